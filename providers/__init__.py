@@ -1,0 +1,1 @@
+"""Model APIs behind one small protocol. Knows nothing of trials, states or stores."""

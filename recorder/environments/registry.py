@@ -1,0 +1,43 @@
+"""Finds the class for an environment `kind`, importing only that one."""
+
+from importlib import import_module
+from importlib.metadata import entry_points
+
+from recorder.environments.protocol import Environment
+from recorder.errors import BadInput, describe
+from recorder.suite.model import Suite
+
+ENTRY_POINT_GROUP = "trialscope.environments"
+
+BUILT_IN = {
+    "python": "recorder.environments.python:PythonEnvironment",
+    "sql": "recorder.environments.sql:SqlEnvironment",
+    "mcp": "recorder.environments.mcp:McpEnvironment",
+    "http": "recorder.environments.http:HttpEnvironment",
+    "thinkingbox": "recorder.environments.thinkingbox:ThinkingBoxEnvironment",
+    "tau-bench": "recorder.environments.tau_bench:TauBenchEnvironment",
+}
+
+
+def environment_class(kind: str) -> type[Environment]:
+    found: type[Environment]
+    if kind in BUILT_IN:
+        module, _, name = BUILT_IN[kind].partition(":")
+        found = getattr(import_module(module), name)
+        return found
+    plugins = entry_points(group=ENTRY_POINT_GROUP)
+    if kind not in plugins.names:
+        known = ", ".join([*BUILT_IN, *sorted(plugins.names)])
+        raise BadInput(f"unknown environment kind {kind!r}; the kinds are {known}")
+    try:
+        found = plugins[kind].load()
+    except Exception as error:
+        raise BadInput(f"the plug-in for {kind!r} failed to load: {describe(error)}") from None
+    return found
+
+
+def create_environment(suite: Suite) -> Environment:
+    """The environment of a suite that `load_suite` has checked."""
+    settings = dict(suite.environment)
+    kind = environment_class(settings.pop("kind"))
+    return kind(kind.Config.model_validate(settings), suite.file)

@@ -1,0 +1,33 @@
+"""The errors that a person reads. The command line and the inspector print them without a traceback."""
+
+from pathlib import Path
+
+
+class TrialscopeError(Exception):
+    """The base of every error whose text is meant for a person."""
+
+
+class BadInput(TrialscopeError):
+    """Something that the user gave us cannot be used. Names the file, the place and the cause."""
+
+    def __init__(self, cause: str, file: Path | str | None = None, place: int | str | None = None) -> None:
+        self.cause, self.file, self.place = cause, file, place
+        where = f"line {place}" if isinstance(place, int) else place
+        super().__init__(": ".join(str(part) for part in (file, where, cause) if part))
+
+
+class StoreError(TrialscopeError):
+    """The store cannot be opened, read or written."""
+
+
+class TrialFault(TrialscopeError):
+    """Something other than the agent failed, so the trial is an `error` and is not scored."""
+
+
+def describe(error: BaseException) -> str:
+    """One line about any exception, looking through the groups that task groups wrap around it."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, TrialscopeError):
+        return str(error)
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__

@@ -1,0 +1,149 @@
+"""A trial is an append-only list of these events. Runs and importers produce the same ones."""
+
+from collections.abc import Iterable
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any, Literal, TypeAlias
+
+from providers.protocol import Message, ToolCall, Usage
+from recorder.state.codec import Json, to_text
+from recorder.state.patches import Patch
+
+Effect: TypeAlias = Literal["read", "idempotent", "side_effect"]
+NoteKind: TypeAlias = Literal[
+    "forbidden", "read_wrote", "fault", "unknown_outcome", "unsettled", "steered", "forked", "info"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    """A message from the user or the agent. The system prompt belongs to the task."""
+
+    role: Literal["system", "user", "assistant"]
+    text: str = ""
+    reasoning: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    """The calls that the message asks for. Each one that is run has its own `Called`."""
+    native: dict[str, Any] | None = None
+    usage: Usage | None = None
+    seconds: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Called:
+    """The intent to make a call. With no `Returned` after it, the call was in flight when the trial stopped."""
+
+    step: int
+    tool: str
+    args: Json
+    """A mapping, or the agent's own text where that was not a JSON object."""
+    call_id: str = ""
+    effect: Effect = "side_effect"
+
+
+@dataclass(frozen=True, slots=True)
+class Returned:
+    step: int
+    result: Json = None
+    error: str | None = None
+    patch: Patch = field(default_factory=list)
+    """From the state before the call to the state after it."""
+    seconds: float | None = None
+    replayed: str | None = None
+    """What the tool answered when a log was replayed, where that differs from the logged result."""
+
+    @property
+    def text(self) -> str:
+        """What the agent read."""
+        if self.error is not None:
+            return self.error
+        return self.result if isinstance(self.result, str) else to_text(self.result)
+
+
+@dataclass(frozen=True, slots=True)
+class Noted:
+    """Something that the recorder saw or did, and that the agent was not told."""
+
+    kind: NoteKind
+    text: str
+    step: int | None = None
+
+
+Event: TypeAlias = Said | Called | Returned | Noted
+
+_TYPES: dict[str, type[Event]] = {"said": Said, "called": Called, "returned": Returned, "noted": Noted}
+_TAGS = {kind: tag for tag, kind in _TYPES.items()}
+_DEFAULTS = {
+    kind: [(item.name, [] if item.default_factory is not MISSING else item.default) for item in fields(kind)]
+    for kind in _TAGS
+}
+
+
+def event_to_json(event: Event) -> dict[str, Json]:
+    """Fields at their defaults are left out."""
+    kind = type(event)
+    data: dict[str, Json] = {"type": _TAGS[kind]}
+    for name, default in _DEFAULTS[kind]:
+        if (value := getattr(event, name)) != default:
+            data[name] = value
+    if isinstance(event, Said):
+        if event.calls:
+            data["calls"] = [[call.id, call.name, call.arguments] for call in event.calls]
+        if event.usage:
+            data["usage"] = {item.name: getattr(event.usage, item.name) for item in fields(Usage)}
+    return data
+
+
+def event_from_json(data: dict[str, Json]) -> Event:
+    values = dict(data)
+    kind = _TYPES[values.pop("type")]
+    if "calls" in values:
+        values["calls"] = tuple(ToolCall(*call) for call in values["calls"])
+    if "usage" in values:
+        values["usage"] = Usage(**values["usage"])
+    return kind(**values)
+
+
+def replies(events: Iterable[Event]) -> list[str]:
+    """All that the agent said to the user."""
+    return [
+        event.text for event in events if isinstance(event, Said) and event.role == "assistant" and event.text
+    ]
+
+
+def conversation(events: Iterable[Event]) -> list[Message]:
+    """The events as a model can be given them: every call has its result, and every result its call."""
+    messages: list[Message] = []
+    asking: int | None = None
+    pending: Called | None = None
+    used: set[str] = set()
+    asked: list[ToolCall] = []
+
+    def close_round() -> None:
+        # A message keeps its signed blocks only if all its calls were run as it asked for them.
+        if asking is not None and tuple(asked) != (message := messages[asking]).calls:
+            messages[asking] = Message("assistant", message.text, message.reasoning, tuple(asked))
+        asked.clear()
+
+    for event in events:
+        if isinstance(event, Said) and event.role != "system":
+            close_round()
+            asking = len(messages) if event.role == "assistant" else None
+            messages.append(
+                Message(event.role, event.text, event.reasoning, event.calls, native=event.native)
+            )
+        elif isinstance(event, Called):
+            pending = event
+        elif isinstance(event, Returned) and pending:
+            if asking is None or (asked and len(asked) >= len(messages[asking].calls)):
+                close_round()
+                asking = len(messages)
+                messages.append(Message("assistant"))
+            planned = messages[asking].calls[len(asked) : len(asked) + 1]
+            call = planned[0] if planned else ToolCall(pending.call_id, pending.tool, to_text(pending.args))
+            if not call.id or call.id in used:
+                call = ToolCall(f"call_step_{pending.step}", call.name, call.arguments)
+            used.add(call.id)
+            asked.append(call)
+            messages.append(Message("tool", event.text, call_id=call.id, is_error=event.error is not None))
+    close_round()
+    return [message for message in messages if message.role != "assistant" or message.text or message.calls]

@@ -1,0 +1,14 @@
+"""Bounds on input, set well above real use. docs/limits.md lists them."""
+
+MIB = 1024 * 1024
+
+SUITE_BYTES = 16 * MIB
+YAML_NODES = 2_000_000
+"""Counted after aliases are expanded."""
+NESTING = 100
+STATE_BYTES = 256 * MIB
+TOOL_RESULT_BYTES = 32 * MIB
+IMPORT_RECORD_BYTES = 512 * MIB
+"""One trial of a log, or a whole log in a format that cannot be streamed."""
+COMPRESSION_RATIO = 1000
+REGEX_SECONDS = 2.0

@@ -1,0 +1,78 @@
+"""Exact JSON: orjson where it is exact, and the standard library where it is not."""
+
+import hashlib
+import json
+import math
+from typing import Any, TypeAlias
+
+import orjson
+
+from recorder.limits import NESTING
+from recorder.state.paths import Path, format_path
+
+Json: TypeAlias = Any
+
+_STRICT = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
+# orjson would read a huge integer back as a float, so bytes that it did not write start with a space.
+_SLOW_MARK = b" "
+
+
+class NotJson(ValueError):
+    def __init__(self, path: Path, cause: str) -> None:
+        self.path, self.cause = format_path(path), cause
+        super().__init__(f"{self.path or 'the top level'}: {cause}")
+
+
+def dumps(value: Json) -> bytes:
+    """Compact JSON in key order. NaN becomes null unseen, so `check` values that come from outside."""
+    try:
+        return orjson.dumps(value, option=_STRICT)
+    except TypeError:
+        check(value, deepest=NESTING * 2)  # our own records wrap values that may be NESTING deep
+        return _SLOW_MARK + json.dumps(value, separators=(",", ":")).encode()
+
+
+def loads(data: bytes) -> Json:
+    """Read what `dumps` wrote. For anyone else's JSON use `parse`."""
+    return json.loads(data) if data.startswith(_SLOW_MARK) else orjson.loads(data)
+
+
+def parse(text: str | bytes) -> Json:
+    """Read JSON from outside. Raises a ValueError: `json.JSONDecodeError` or `NotJson`."""
+    try:
+        value = json.loads(text)
+    except RecursionError:
+        raise NotJson((), f"nested deeper than the limit of {NESTING} levels") from None
+    except ValueError as error:
+        if isinstance(error, json.JSONDecodeError):
+            raise
+        raise NotJson((), str(error).partition(";")[0]) from None
+    check(value)
+    return value
+
+
+def check(value: object, path: Path = (), deepest: int = NESTING) -> None:
+    """Raise `NotJson`, with its path, at the first thing that JSON cannot hold."""
+    if isinstance(value, dict | list | tuple):
+        if len(path) >= deepest:
+            raise NotJson(path[:4], f"nested deeper than the limit of {NESTING} levels, or holds itself")
+        keyed = isinstance(value, dict)
+        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            if keyed and not isinstance(key, str):
+                raise NotJson(path, f"the key {key!r} is not text")
+            if type(child) is not str and type(child) is not int:
+                check(child, (*path, str(key)), deepest)
+    elif isinstance(value, float):
+        if not math.isfinite(value):
+            raise NotJson(path, f"{value} is not a JSON number")
+    elif value is not None and not isinstance(value, str | int):
+        raise NotJson(path, f"a {type(value).__name__} is not JSON")
+
+
+def to_text(value: Json, indent: int | None = None) -> str:
+    """JSON for a person or a model to read."""
+    return json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]

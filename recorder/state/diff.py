@@ -1,0 +1,103 @@
+"""The changes between two states, as records and fields.
+
+DeepDiff takes seconds on a whole state, so it is given only the records that changed.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from recorder.state.codec import Json
+from recorder.state.keys import Keys, all_names
+from recorder.state.paths import Path, format_path
+from recorder.state.values import ABSENT, or_null, same
+
+_RECORD_DEPTH = 2
+_RECORD_FIELDS = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    path: str
+    op: Literal["add", "remove", "replace"]
+    before: Json
+    after: Json
+
+    def to_json(self) -> dict[str, Json]:
+        return {"path": self.path, "op": self.op, "before": self.before, "after": self.after}
+
+
+def changes(before: Json, after: Json, keys: Keys | None = None) -> list[Change]:
+    """One change for each field, and for each record added or removed. A list without keys is one value."""
+    return list(_narrow(before, after, (), keys or Keys()))
+
+
+def changes_inside(before: Json, after: Json) -> list[Change]:
+    """Where two values differ, looking inside lists too. The paths start at the values."""
+    return [_change(*found) for found in _deep_diff(before, after, whole_lists=False)]
+
+
+def _narrow(before: Json, after: Json, path: Path, keys: Keys) -> Iterator[Change]:
+    if same(before, after):
+        return
+    old, new = keys.children(before, path), keys.children(after, path)
+    if old is None or new is None or type(before) is not type(after):
+        yield _change(path, before, after)
+    elif len(path) >= _RECORD_DEPTH and _is_record(before) and _is_record(after):
+        for route, was, now in _deep_diff(before, after, whole_lists=True):
+            yield from _narrow(was, now, path + route, keys)
+    else:
+        for name in all_names(old, new):
+            was, now = old.get(name, ABSENT), new.get(name, ABSENT)
+            if was is not now:
+                yield from _narrow(was, now, (*path, name), keys)
+
+
+def _is_record(value: Json) -> bool:
+    """Small enough for DeepDiff: neither a collection nor a wrapper around one."""
+    return (
+        isinstance(value, dict)
+        and len(value) <= _RECORD_FIELDS
+        and all(_is_record(member) for member in value.values() if isinstance(member, dict))
+    )
+
+
+def _change(path: Path, before: Json, after: Json) -> Change:
+    op: Literal["add", "remove", "replace"]
+    op = "add" if before is ABSENT else "remove" if after is ABSENT else "replace"
+    return Change(format_path(path), op, or_null(before), or_null(after))
+
+
+class _WholeLists:
+    """A DeepDiff operator that reports a changed list as one value."""
+
+    def match(self, level: Any) -> bool:
+        return isinstance(level.t1, list) and isinstance(level.t2, list)
+
+    def give_up_diffing(self, level: Any, diff_instance: Any) -> bool:
+        if not same(level.t1, level.t2):
+            diff_instance.custom_report_result("values_changed", level)
+        return True
+
+
+def _deep_diff(before: Json, after: Json, *, whole_lists: bool) -> list[tuple[Path, Json, Json]]:
+    from deepdiff import DeepDiff  # slow to import, and most commands never need it
+    from deepdiff.helper import notpresent
+
+    operators: list[Any] = [_WholeLists()] if whole_lists else []
+    tree = DeepDiff(
+        before,
+        after,
+        view="tree",
+        ignore_private_variables=False,  # or it skips `__typename`
+        threshold_to_diff_deeper=0,  # or a record whose keys mostly changed is one value
+        zip_ordered_iterables=whole_lists,
+        custom_operators=operators,
+    )
+    found = []
+    for levels in tree.values():
+        for level in levels:
+            was, now = (ABSENT if side is notpresent else side for side in (level.t1, level.t2))
+            if not same(was, now):  # DeepDiff tells 1 from 1.0
+                found.append((tuple(map(str, level.path(output_format="list"))), was, now))
+    return sorted(found, key=lambda change: change[0])

@@ -1,0 +1,85 @@
+"""Lists whose records are known by a key, so that a path names a record wherever it sits."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from urllib.parse import quote
+
+from recorder.state.codec import Json, to_text
+from recorder.state.paths import Path, Patterns, format_path
+from recorder.state.values import ABSENT
+
+
+def key_text(parts: Sequence[Json]) -> str:
+    """A key as it stands in a path. A composite key joins its percent-encoded parts with commas."""
+    texts = [part if isinstance(part, str) else to_text(part) for part in parts]
+    if len(texts) == 1:
+        return texts[0]
+    return ",".join(quote(text, safe="", errors="surrogatepass") for text in texts)
+
+
+class Keys:
+    def __init__(self, declared: Mapping[str, str | Sequence[str]] | None = None) -> None:
+        self._rules = [
+            (Patterns([pattern]), (fields,) if isinstance(fields, str) else tuple(fields))
+            for pattern, fields in (declared or {}).items()
+        ]
+        self.problems: dict[str, str] = {}
+        """For each list met so far that could not be keyed, why not."""
+
+    def fields(self, path: Path) -> tuple[str, ...]:
+        """The fields that make up the key of the list at this path; none if it has no key."""
+        return next((fields for pattern, fields in self._rules if pattern.matches(path)), ())
+
+    def children(self, value: Json, path: Path) -> dict[str, Json] | None:
+        """The members of a mapping or keyed list. None for what changes as one value."""
+        if isinstance(value, dict):
+            return value
+        if not isinstance(value, list) or not (fields := self.fields(path)):
+            return None
+        records: dict[str, Json] = {}
+        for index, record in enumerate(value):
+            key = _key_of(record, fields)
+            if key is None or key in records:
+                cause = f"record {index} has no {', '.join(fields)}" if key is None else f"{key} is repeated"
+                self.problems[format_path(path)] = cause
+                return None
+            records[key] = record
+        return records
+
+    def members(self, value: Json, path: Path) -> dict[str, Json] | None:
+        """Like `children`, but a list without keys gives its items by index."""
+        children = self.children(value, path)
+        if children is None and isinstance(value, list):
+            return {str(index): item for index, item in enumerate(value)}
+        return children
+
+    def get(self, state: Json, path: Path) -> Json:
+        """The value at a path, or ABSENT."""
+        value = state
+        for depth, part in enumerate(path):
+            if isinstance(value, dict):
+                value = value.get(part, ABSENT)
+            elif isinstance(value, list) and (index := self.index(value, path[:depth], part)) is not None:
+                value = value[index]
+            else:
+                return ABSENT
+        return value
+
+    def index(self, items: list[Json], path: Path, part: str) -> int | None:
+        """Where in the list at `path` the member called `part` sits."""
+        if fields := self.fields(path):
+            return next((i for i, record in enumerate(items) if _key_of(record, fields) == part), None)
+        return int(part) if part.isascii() and part.isdigit() and int(part) < len(items) else None
+
+
+def all_names(*members: Iterable[str]) -> Iterable[str]:
+    """Every name in any of these, once, in the order first met."""
+    return dict.fromkeys(name for names in members for name in names)
+
+
+def _key_of(record: Json, fields: tuple[str, ...]) -> str | None:
+    if not isinstance(record, dict):
+        return None
+    if len(fields) == 1 and type(only := record.get(fields[0])) is str:
+        return only
+    parts = [record.get(name) for name in fields]
+    return None if None in parts else key_text(parts)

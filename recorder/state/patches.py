@@ -1,0 +1,102 @@
+"""Patches rebuild a state exactly, key order included. They know nothing of `keys` or `ignore`.
+
+A patch is a list of operations, each a JSON list. A route holds mapping keys and list indexes.
+
+    ["set", route, value]        ["splice", route, start, count, items]
+    ["del", route]               ["order", route, keys]
+"""
+
+from typing import TypeAlias
+
+from recorder.state.codec import Json, dumps
+
+Patch: TypeAlias = list[list[Json]]
+_Route: TypeAlias = list[str | int]
+
+# In a container this wide most members are unchanged, and serialising one is quicker than walking it.
+_WIDE = 16
+
+
+def make_patch(old: Json, new: Json) -> Patch:
+    patch: Patch = []
+    _compare(old, new, [], patch)
+    return patch
+
+
+def apply_patch(state: Json, patch: Patch) -> Json:
+    """A new state that shares all that the patch leaves alone. `state` is not changed."""
+    holder = [state]
+    copies: dict[int, Json] = {}
+
+    def writable(route: _Route) -> Json:
+        node: Json = holder
+        for part in route:
+            child = node[part]
+            if id(child) not in copies:
+                child = node[part] = child.copy()
+                copies[id(child)] = child
+            node = child
+        return node
+
+    for operation, route, *rest in patch:
+        rooted = [0, *route]
+        if operation == "set":
+            writable(rooted[:-1])[rooted[-1]] = rest[0]
+        elif operation == "del":
+            del writable(rooted[:-1])[rooted[-1]]
+        elif operation == "splice":
+            start, count, items = rest
+            writable(rooted)[start : start + count] = items
+        elif operation == "order":
+            mapping = writable(rooted)
+            for key in rest[0]:
+                mapping[key] = mapping.pop(key)
+        else:
+            raise ValueError(f"unknown patch operation {operation!r}")
+    return holder[0]
+
+
+def _compare(old: Json, new: Json, route: _Route, patch: Patch) -> None:
+    if old is new:
+        return
+    if isinstance(old, dict) and isinstance(new, dict):
+        _compare_mappings(old, new, route, patch)
+    elif isinstance(old, list) and isinstance(new, list):
+        _compare_lists(old, new, route, patch)
+    elif type(old) is not type(new) or old != new or (type(old) is float and repr(old) != repr(new)):
+        patch.append(["set", route, new])
+
+
+def _compare_mappings(old: dict[str, Json], new: dict[str, Json], route: _Route, patch: Patch) -> None:
+    wide = len(new) > _WIDE
+    added = []
+    for key, value in new.items():
+        if key not in old:
+            added.append(key)
+            patch.append(["set", [*route, key], value])
+        elif (before := old[key]) is not value and not (wide and _identical(before, value)):
+            _compare(before, value, [*route, key], patch)
+    kept = list(old)
+    if len(old) + len(added) != len(new):
+        patch.extend(["del", [*route, key]] for key in old if key not in new)
+        kept = [key for key in old if key in new]
+    if kept + added != list(new):
+        patch.append(["order", route, list(new)])
+
+
+def _compare_lists(old: list[Json], new: list[Json], route: _Route, patch: Patch) -> None:
+    start, old_end, new_end = 0, len(old), len(new)
+    while start < min(old_end, new_end) and _identical(old[start], new[start]):
+        start += 1
+    while start < min(old_end, new_end) and _identical(old[old_end - 1], new[new_end - 1]):
+        old_end, new_end = old_end - 1, new_end - 1
+    paired_end = min(old_end, new_end)
+    for index in range(start, paired_end):
+        if not _identical(old[index], new[index]):
+            _compare(old[index], new[index], [*route, index], patch)
+    if old_end != new_end:
+        patch.append(["splice", route, paired_end, old_end - paired_end, new[paired_end:new_end]])
+
+
+def _identical(a: Json, b: Json) -> bool:
+    return a is b or dumps(a) == dumps(b)

@@ -1,0 +1,1 @@
+"""Suites: the YAML file, its schema and its errors."""
