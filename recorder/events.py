@@ -30,7 +30,7 @@ class Said:
 
 @dataclass(frozen=True, slots=True)
 class Called:
-    """The intent to make a call. With no `Returned` after it, the call was in flight when the trial stopped."""
+    """The intent to make a call. With no `Returned` after it, it was in flight when the trial stopped."""
 
     step: int
     tool: str

@@ -2,6 +2,7 @@
 
 from importlib import import_module
 from importlib.metadata import entry_points
+from typing import cast
 
 from recorder.environments.protocol import Environment
 from recorder.errors import BadInput, describe
@@ -20,20 +21,17 @@ BUILT_IN = {
 
 
 def environment_class(kind: str) -> type[Environment]:
-    found: type[Environment]
     if kind in BUILT_IN:
         module, _, name = BUILT_IN[kind].partition(":")
-        found = getattr(import_module(module), name)
-        return found
+        return cast(type[Environment], getattr(import_module(module), name))
     plugins = entry_points(group=ENTRY_POINT_GROUP)
     if kind not in plugins.names:
         known = ", ".join([*BUILT_IN, *sorted(plugins.names)])
         raise BadInput(f"unknown environment kind {kind!r}; the kinds are {known}")
     try:
-        found = plugins[kind].load()
+        return cast(type[Environment], plugins[kind].load())
     except Exception as error:
         raise BadInput(f"the plug-in for {kind!r} failed to load: {describe(error)}") from None
-    return found
 
 
 def create_environment(suite: Suite) -> Environment:
