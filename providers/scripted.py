@@ -1,0 +1,109 @@
+"""An agent that follows a script, one call a reply, whatever the tools answer."""
+
+import json
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from providers.protocol import Message, Reply, Request, ToolCall
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """One entry of a script: a call, or something said to the user."""
+
+    tool: str | None = None
+    args: dict[str, Any] = field(default_factory=dict)
+    say: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Line:
+    """One reply. Without a tool it ends the turn."""
+
+    text: str
+    tool: str | None = None
+    arguments: str = ""
+
+
+class ScriptedProvider:
+    """`scripts` maps a task id to its variants, which the repeats take in rotation.
+
+    In a `conversational` task each `say` ends the turn, and the script goes on when the user has
+    answered. Elsewhere nobody answers, so a `say` before a call is the text of that call's message.
+    """
+
+    def __init__(
+        self, scripts: Mapping[str, Sequence[Sequence[Move]]], conversational: Container[str] = ()
+    ) -> None:
+        self._variants = {
+            task: [list(_lines(moves, task in conversational)) for moves in variants]
+            for task, variants in scripts.items()
+        }
+
+    async def complete(self, request: Request) -> Reply:
+        variants = self._variants.get(request.task)
+        lines = variants[(request.repeat - 1) % len(variants)] if variants else []
+        # The id holds the place in the script, and differs from every id that a fork inherited.
+        id_prefix = f"script_{request.inherited}_"
+        position = _position(request, lines, id_prefix)
+        if position >= len(lines):
+            return Reply(Message("assistant"))
+        line = lines[position]
+        calls = () if line.tool is None else (ToolCall(f"{id_prefix}{position}", line.tool, line.arguments),)
+        return Reply(Message("assistant", line.text, calls=calls))
+
+    async def aclose(self) -> None:
+        pass
+
+
+def _lines(moves: Sequence[Move], conversational: bool) -> Iterator[_Line]:
+    said: list[str] = []
+    for move in moves:
+        if move.say:
+            said.append(move.say)
+        if move.tool is not None:
+            yield _Line("\n\n".join(said), move.tool, json.dumps(move.args, ensure_ascii=False, default=str))
+            said.clear()
+        elif conversational:
+            yield _Line("\n\n".join(said))
+            said.clear()
+    if said:
+        yield _Line("\n\n".join(said))
+
+
+def _position(request: Request, lines: Sequence[_Line], id_prefix: str) -> int:
+    """Looks back only as far as our last call, so a step of a long trial costs no more than the first."""
+    replies_since = 0
+    for index in range(len(request.messages) - 1, request.inherited - 1, -1):
+        message = request.messages[index]
+        if message.role == "assistant":
+            replies_since += 1
+            if message.calls and message.calls[0].id.startswith(id_prefix):
+                return int(message.calls[0].id.removeprefix(id_prefix)) + replies_since
+    return _already_performed(lines, request.messages[: request.inherited]) + replies_since
+
+
+def _already_performed(lines: Sequence[_Line], inherited: Sequence[Message]) -> int:
+    """How many leading lines occur among the inherited messages, in order."""
+    done = 0
+    for message in inherited:
+        if message.role != "assistant":
+            continue
+        if done < len(lines) and lines[done] == _Line(message.text):
+            done += 1
+        for call in message.calls:
+            if done < len(lines) and _same_call(lines[done], call):
+                done += 1
+    return done
+
+
+def _same_call(line: _Line, call: ToolCall) -> bool:
+    return line.tool == call.name and _canonical(line.arguments) == _canonical(call.arguments)
+
+
+def _canonical(arguments: str) -> str:
+    try:
+        return json.dumps(json.loads(arguments or "{}"), sort_keys=True)
+    except (ValueError, RecursionError):
+        return arguments
