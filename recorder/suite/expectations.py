@@ -1,0 +1,131 @@
+"""Finds the mistakes in an `expect` or a `says` before anything runs."""
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from recorder.state.codec import Json
+from recorder.suite.sections import did_you_mean, shown
+
+Place: TypeAlias = tuple[str | int, ...]
+Mistakes: TypeAlias = Iterator[tuple[Place, str]]
+
+MATCHERS = (
+    *("$absent", "$in", "$regex", "$contains", "$count", "$approx", "$tol"),
+    *("$unordered", "$eq", "$added", "$ref"),
+)
+
+
+class Expectation:
+    """Reads expected values, and collects the names that they bind and use."""
+
+    def __init__(self) -> None:
+        self.bound: list[tuple[Place, str]] = []
+        self.used: list[tuple[Place, str]] = []
+
+    def mistakes(self, value: Json, at: Place, *, is_whole: bool = False) -> Mistakes:
+        """`is_whole`: the value stands directly at a path of `expect`."""
+        if isinstance(value, dict) and any(key.startswith("$") for key in value):
+            yield from self._matcher(value, at, is_whole)
+        elif isinstance(value, dict | list):
+            for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+                yield from self.mistakes(member, (*at, key))
+
+    def unbound(self) -> Mistakes:
+        names: set[str] = set()
+        for at, name in self.bound:
+            if name in names:
+                yield at, f"$as binds {name!r} twice"
+            names.add(name)
+        for at, name in self.used:
+            if name not in names:
+                yield at, f"$ref names {name!r}, which no $as binds{did_you_mean(name, names)}"
+
+    def _matcher(self, matcher: dict[str, Json], at: Place, is_whole: bool) -> Mistakes:
+        literal = "; to expect a key that starts with '$', wrap the mapping in $eq"
+        for name in matcher:
+            if name == "$as":
+                yield (*at, name), "$as belongs at the top of a record in $added"
+            elif name.startswith("$") and name not in MATCHERS:
+                hint = did_you_mean(name, MATCHERS) or f"; the matchers are {', '.join(MATCHERS)}{literal}"
+                yield (*at, name), f"unknown matcher {name}{hint}"
+        for name, operand in matcher.items():
+            if not name.startswith("$"):
+                yield (*at, name), f"the field {name!r} cannot stand beside a matcher{literal}"
+            elif name == "$added" and not is_whole:
+                yield (*at, name), "$added belongs directly under the path of a collection"
+            elif wanted := _wanted(name, operand):
+                yield (*at, name), f"{name} takes {wanted}, not {shown(operand)}"
+            else:
+                yield from self._operand(name, operand, (*at, name))
+        if ("$approx" in matcher) != ("$tol" in matcher):
+            yield at, "$approx and $tol go together, as in {$approx: 9.99, $tol: 0.01}"
+        if matcher.get("$absent") is True and len(matcher) > 1:
+            yield at, "an absent value can meet no other matcher"
+
+    def _operand(self, name: str, operand: Json, at: Place) -> Mistakes:
+        if name == "$regex":
+            yield from _regex_mistakes(operand, at)
+        elif name == "$ref":
+            self.used.append((at, operand))
+        elif name == "$added":
+            for index, record in enumerate(operand):
+                yield from self._record(record, (*at, index))
+        elif name != "$eq":
+            yield from self.mistakes(operand, at)
+
+    def _record(self, record: Json, at: Place) -> Mistakes:
+        if not isinstance(record, dict):
+            yield at, f"each record of $added is a mapping of fields, not {shown(record)}"
+            return
+        if "$as" in record:
+            if isinstance(record["$as"], str) and record["$as"]:
+                self.bound.append(((*at, "$as"), record["$as"]))
+            else:
+                yield (*at, "$as"), f"$as takes a name, not {shown(record['$as'])}"
+        yield from self.mistakes({key: value for key, value in record.items() if key != "$as"}, at)
+
+
+def says_mistakes(entry: str | dict[str, str], at: Place) -> Mistakes:
+    if isinstance(entry, str):
+        if not entry.strip():
+            yield at, "an entry of says is empty"
+    elif list(entry) != ["$regex"]:
+        yield at, "an entry of says is text or {$regex: PATTERN}; quote text that holds ': '"
+    else:
+        yield from _regex_mistakes(entry["$regex"], at)
+
+
+def _wanted(name: str, operand: Json) -> str | None:
+    """What a matcher takes, if its operand is something else."""
+    kind = type(operand)
+    match name:
+        case "$absent" if kind is not bool:
+            return "true or false"
+        case "$in" if kind is not list or not operand:
+            return "a list of at least one value"
+        case "$unordered" if kind is not list:
+            return "a list"
+        case "$added" if kind is not list:
+            return "a list of records"
+        case "$regex" | "$ref" if kind is not str:
+            return "text"
+        case "$approx" if kind not in (int, float):
+            return "a number"
+        case "$tol" if kind not in (int, float) or operand < 0:
+            return "a number of 0 or more"
+        case "$count" if not (operand >= 0 if kind is int else _is_matcher(operand)):
+            return "a whole number of 0 or more, or a matcher"
+    return None
+
+
+def _is_matcher(value: Json) -> bool:
+    return isinstance(value, dict) and any(key.startswith("$") for key in value)
+
+
+def _regex_mistakes(pattern: str, at: Place) -> Mistakes:
+    import regex  # slow to import, and most suites have no $regex
+
+    try:
+        regex.compile(pattern)
+    except Exception as error:  # beside its own error it raises RecursionError, OverflowError and others
+        yield at, f"{shown(pattern)} is not a regular expression: {error}"

@@ -1,0 +1,118 @@
+"""Reads a suite file. Whatever is wrong with it is a `BadInput` with its line."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, create_model
+
+from recorder.environments import registry
+from recorder.errors import BadInput
+from recorder.limits import SUITE_BYTES
+from recorder.state.codec import Json
+from recorder.suite.expectations import Place
+from recorder.suite.model import Section, Suite
+from recorder.suite.rules import repeats, suite_mistakes, task_mistakes
+from recorder.suite.sections import did_you_mean, read_section, shown
+from recorder.suite.yaml_reader import Document, read_yaml
+from recorder.textfiles import read_text
+
+_fields: dict[str, Any] = {
+    **{name: (field.annotation, field) for name, field in Suite.model_fields.items() if name != "file"},
+    "name": (str | None, Field(default=None, description="Defaults to the name of the file or its folder.")),
+    "system_file": (str | None, Field(default=None, description="A file that holds the system prompt.")),
+}
+SuiteFile = create_model("SuiteFile", __base__=Section, **_fields)
+"""A suite as it is written."""
+
+_CONDITION_TEXTS = (("says", "*"), ("reference", "*", "say"))
+_TEXTS = (
+    ("name",),
+    *(("tasks", "*", *place) for place in (("id",), ("user", "turns", "*"), *_CONDITION_TEXTS)),
+    *(("tasks", "*", "any_of", "*", *place) for place in (("name",), *_CONDITION_TEXTS)),
+)
+"""Where a number can only be meant as text."""
+
+
+def load_suite(file: Path) -> Suite:
+    return suite_from(read_yaml(file))
+
+
+def suite_from(document: Document) -> Suite:
+    if not isinstance(document.value, dict):
+        cause = f"a suite is a mapping with an environment and tasks, and this is {shown(document.value)}"
+        raise document.error((), cause)
+    for pattern in _TEXTS:
+        numbers_as_typed(document, pattern)
+    written = {**vars(read_section(SuiteFile, document.value, document))}
+    file = document.file.resolve()
+    written["file"] = file
+    if written["name"] is None:
+        written["name"] = (file.stem == "suite" and file.parent.name) or file.stem
+    if (system_file := written.pop("system_file")) is not None:
+        written["system"] = _system_prompt(document, file.parent, system_file)
+    suite = Suite.model_construct(**written)
+    for index, name in repeats(task.id for task in suite.tasks):
+        raise document.error(("tasks", index, "id"), f"the task id {name!r} is repeated")
+    _check_environment(suite.environment, document)
+    suite = registry.create_environment(suite).complete(suite)
+    _check_rules(suite, document)
+    return suite
+
+
+def task_places(document: Document) -> dict[str, Place]:
+    """Where each task of a loaded suite is written. One that the environment supplied has no place."""
+    return {task["id"]: ("tasks", index) for index, task in enumerate(document.value.get("tasks", ()))}
+
+
+def numbers_as_typed(document: Document, pattern: tuple[str, ...]) -> None:
+    """Turn the numbers at these places back into their text, so that the id `1.10` is not `1.1`."""
+    for parent, place in _holders(document.value, pattern, ()):
+        if type(parent[place[-1]]) in (int, float):
+            parent[place[-1]] = document.source(place)
+
+
+def _holders(value: Json, pattern: tuple[str, ...], at: Place) -> Iterator[tuple[Json, Place]]:
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            if pattern[0] not in ("*", key):
+                continue
+            if pattern[1:]:
+                yield from _holders(value[key], pattern[1:], (*at, key))
+            else:
+                yield value, (*at, key)
+
+
+def _system_prompt(document: Document, folder: Path, name: str) -> str:
+    if "system" in document.value:
+        raise document.error(("system_file",), "give system or system_file, not both")
+    try:
+        return read_text(folder / name, SUITE_BYTES)
+    except (BadInput, ValueError) as error:
+        raise document.error(("system_file",), f"system_file: {error}") from None
+
+
+def _check_environment(settings: dict[str, Json], document: Document) -> None:
+    kind = settings.get("kind")
+    if not isinstance(kind, str):
+        cause = f"environment needs a kind, such as {', '.join(registry.BUILT_IN)}"
+        raise document.error(("environment", "kind"), cause)
+    try:
+        config = registry.environment_class(kind).Config
+    except BadInput as error:
+        hint = did_you_mean(kind, registry.BUILT_IN)
+        raise document.error(("environment", "kind"), error.cause + hint) from None
+    keys = {key: value for key, value in settings.items() if key != "kind"}
+    read_section(config, keys, document, ("environment",), strict=False)
+
+
+def _check_rules(suite: Suite, document: Document) -> None:
+    for place, cause in suite_mistakes(suite):
+        raise document.error(place, cause)
+    places = task_places(document)
+    for index, name in repeats(task.id for task in suite.tasks):
+        raise document.error(("environment",), f"the id {name!r} of task {index + 1} is repeated")
+    for task in suite.tasks:
+        for place, cause in task_mistakes(task, suite):
+            route = (*places[task.id], *place) if task.id in places else ("environment",)
+            raise document.error(route, f"task {task.id!r}: {cause}")

@@ -1,0 +1,135 @@
+"""What a suite must obey beyond the types of its keys."""
+
+from collections.abc import Iterable, Sequence
+
+from recorder.state.paths import parse_path
+from recorder.suite.expectations import Expectation, Mistakes, Place, says_mistakes
+from recorder.suite.model import Conditions, Move, Suite, Task
+
+
+def suite_mistakes(suite: Suite) -> Mistakes:
+    """Those outside its tasks."""
+    if not suite.name.strip():
+        yield ("name",), "the name is empty"
+    yield from _shared_mistakes(suite)
+    yield from _pattern_mistakes(suite, "unordered", "allow")
+    if not suite.tasks:
+        yield ("tasks",), "the suite has no tasks"
+
+
+def repeats(names: Iterable[str]) -> Iterable[tuple[int, str]]:
+    """Each name that came before, with its position."""
+    seen = set()
+    for index, name in enumerate(names):
+        if name in seen:
+            yield index, name
+        seen.add(name)
+
+
+def task_mistakes(task: Task, suite: Suite) -> Mistakes:
+    """Places start at the task."""
+    if not task.id.strip():
+        yield ("id",), "the id is empty"
+    yield from _shared_mistakes(task)
+    yield from _condition_mistakes(task, ())
+    for pointer in task.state:
+        yield from _path_mistakes(pointer, ("state", pointer), wildcards=False)
+    yield from _user_mistakes(task)
+    yield from _fault_mistakes(task)
+    for index, name in repeats(outcome.name for outcome in task.any_of):
+        yield ("any_of", index, "name"), f"two outcomes are named {name!r}"
+
+    checked = _is_checked(task) or any((task.checks, task.rubric, task.forbid, suite.checks))
+    advice = "give it expect, reference, says or checks (`expect: {}` requires that nothing changes)"
+    if not task.any_of:
+        yield from _expect_mistakes([((), task)])
+        if not checked:
+            yield (), f"it has no check; {advice}"
+    for index, outcome in enumerate(task.any_of):
+        yield from _condition_mistakes(outcome, ("any_of", index))
+        yield from _expect_mistakes([((), task), (("any_of", index), outcome)])
+        if not (checked or _is_checked(outcome)):
+            yield ("any_of", index), f"the outcome {outcome.name!r} has no check; {advice}"
+
+
+def move_mistakes(moves: Sequence[Move], at: Place) -> Mistakes:
+    for index, move in enumerate(moves):
+        if (move.tool is None) == (move.say is None):
+            found = "neither" if move.tool is None else "both"
+            yield (*at, index), f"an entry is either {{tool, args}} or {{say}}, and this one is {found}"
+        elif move.say is not None and move.args:
+            yield (*at, index, "args"), "args go with a tool, not with say"
+
+
+def _is_checked(conditions: Conditions) -> bool:
+    return conditions.expect is not None or conditions.reference is not None or bool(conditions.says)
+
+
+def _shared_mistakes(section: Suite | Task) -> Mistakes:
+    yield from _pattern_mistakes(section, "ignore", "forbid", "generated")
+    for pointer, fields in section.keys.items():
+        yield from _path_mistakes(pointer, ("keys", pointer))
+        if not fields or not all(fields):
+            yield ("keys", pointer), f"the key of {pointer} names no field"
+    for index, check in enumerate(section.checks):
+        file, _, function = check.rpartition(":")
+        if not file or not function.isidentifier():
+            yield ("checks", index), f"write a check as FILE:FUNCTION, not {check!r}"
+
+
+def _condition_mistakes(conditions: Conditions, at: Place) -> Mistakes:
+    for place, cause in _pattern_mistakes(conditions, "allow"):
+        yield (*at, *place), cause
+    for index, entry in enumerate(conditions.says):
+        yield from says_mistakes(entry, (*at, "says", index))
+    yield from move_mistakes(conditions.reference or (), (*at, "reference"))
+
+
+def _expect_mistakes(layers: list[tuple[Place, Conditions]]) -> Mistakes:
+    """An outcome's `expect` lies over its task's, and they share their names."""
+    merged = {
+        pointer: ((*at, "expect", pointer), value)
+        for at, conditions in layers
+        for pointer, value in (conditions.expect or {}).items()
+    }
+    expectation = Expectation()
+    for pointer, (place, value) in merged.items():
+        yield from _path_mistakes(pointer, place, wildcards=False)
+        yield from expectation.mistakes(value, place, is_whole=True)
+    yield from expectation.unbound()
+
+
+def _pattern_mistakes(section: Suite | Conditions, *keys: str) -> Mistakes:
+    for key in keys:
+        for index, pointer in enumerate(getattr(section, key)):
+            yield from _path_mistakes(pointer, (key, index))
+
+
+def _path_mistakes(pointer: str, at: Place, *, wildcards: bool = True) -> Mistakes:
+    try:
+        path = parse_path(pointer)
+    except ValueError as error:
+        yield at, str(error)
+    else:
+        if not wildcards and {"*", "**"} & set(path):
+            yield at, f"{pointer} must name one value, with no wildcard"
+
+
+def _user_mistakes(task: Task) -> Mistakes:
+    user = task.user
+    if user and (user.instructions is None) == (user.turns is None):
+        found = "neither" if user.turns is None else "both"
+        yield ("user",), f"a user has either instructions (simulated) or turns (scripted); this has {found}"
+    if not task.prompt.strip() and not (user and user.instructions):
+        yield ("prompt",), "it needs a prompt, or a simulated user to write one"
+
+
+def _fault_mistakes(task: Task) -> Mistakes:
+    for index, fault in enumerate(task.faults):
+        if fault.kind == "delay" and not fault.seconds:
+            yield ("faults", index), "a delay needs its seconds"
+        elif fault.kind != "delay" and fault.seconds:
+            yield ("faults", index, "seconds"), "only a delay takes seconds"
+    for index, call in repeats(f"call {f.call} to {f.tool}" for f in task.faults if f.kind != "delay"):
+        position = [i for i, fault in enumerate(task.faults) if fault.kind != "delay"][index]
+        yield ("faults", position), f"{call} has two faults"
