@@ -1,0 +1,1 @@
+"""The `sql` environment: each trial acts on a private copy of a SQLite or PostgreSQL database."""
