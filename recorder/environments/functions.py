@@ -96,7 +96,7 @@ def _tool(name: str, function: Callable[..., Any], parameters: list[inspect.Para
             Field(
                 ... if parameter.default is parameter.empty else parameter.default,
                 alias=parameter.name,
-                **({"description": notes[parameter.name]} if notes.get(parameter.name) else {}),  # type: ignore[arg-type]
+                description=notes.get(parameter.name),
             ),
         )
         for index, parameter in enumerate(parameters)

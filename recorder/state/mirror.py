@@ -32,6 +32,21 @@ class Mirror:
         self._baseline = self._image = baseline
         self.live: dict[str, Json] = loads(baseline.data)
 
+    @property
+    def last(self) -> Json:
+        """The latest snapshot."""
+        return self._image.value
+
+    @property
+    def size(self) -> int:
+        return sum(len(part.data) for part in self._image.parts.values())
+
+    def become(self, state: dict[str, Json]) -> None:
+        """Start from another state, which should share most of its parts with the baseline."""
+        kept = {name: self.live[name] for name in self.live if state.get(name) is self.last[name]}
+        self.live = {name: kept[name] if name in kept else loads(dumps(part)) for name, part in state.items()}
+        self.snapshot()
+
     def snapshot(self) -> Json:
         """The live state as it is now. Raises `NotJson` if a tool left something else in it."""
         self._image = _refresh_parts(self._image, self.live, b"", ())

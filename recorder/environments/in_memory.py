@@ -1,0 +1,94 @@
+"""What the kinds whose state is a Python mapping share: a pool of live copies, reset between trials."""
+
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from providers.protocol import ToolSpec
+from recorder.environments.protocol import Environment, Session, ToolResult
+from recorder.environments.threads import ToolThread
+from recorder.errors import TrialFault
+from recorder.limits import MIB, STATE_BYTES
+from recorder.state.codec import Json, NotJson
+from recorder.state.mirror import Image, Mirror
+from recorder.state.patches import apply_patch, make_patch
+from recorder.suite.model import Task
+
+
+class InMemoryEnvironment(Environment):
+    tools: Sequence[ToolSpec]
+    baseline: Image
+    """`start` sets both."""
+
+    def __init__(self, config: Any, suite_file: Path) -> None:
+        super().__init__(config, suite_file)
+        self._idle: list[tuple[Mirror, ToolThread]] = []
+
+    @abstractmethod
+    async def invoke(
+        self, thread: ToolThread, state: dict[str, Json], tool: str, args: dict[str, Json], timeout: float
+    ) -> ToolResult:
+        """Run a tool on the trial's own thread."""
+
+    def initial_state(self, task: Task) -> Json:
+        return self.baseline.value
+
+    def open(self, task: Task) -> AbstractAsyncContextManager[Session]:
+        return self._session(self.initial_state(task))
+
+    def open_at(self, task: Task, state: Json) -> AbstractAsyncContextManager[Session]:
+        return self._session(apply_patch(self.baseline.value, make_patch(self.baseline.value, state)))
+
+    async def stop(self) -> None:
+        while self._idle:
+            self._idle.pop()[1].close()
+
+    @asynccontextmanager
+    async def _session(self, state: Json) -> AsyncIterator[Session]:
+        if self._idle:
+            mirror, thread = self._idle.pop()
+            mirror.reset()
+        else:
+            mirror, thread = Mirror(self.baseline), ToolThread()
+        if state is not self.baseline.value:
+            mirror.become(state)
+        session = _InMemorySession(self, mirror, thread)
+        try:
+            yield session
+        finally:
+            if thread.stuck or session.tainted:
+                thread.close()
+            else:
+                self._idle.append((mirror, thread))
+
+
+class _InMemorySession(Session):
+    def __init__(self, environment: InMemoryEnvironment, mirror: Mirror, thread: ToolThread) -> None:
+        self.tools = environment.tools
+        self.tainted = False
+        """A call that was cut off may yet write to this copy, so no other trial may have it."""
+        self._environment, self._mirror, self._thread = environment, mirror, thread
+        self._last_tool: str | None = None
+
+    async def call(self, tool: str, args: dict[str, Json], timeout: float) -> ToolResult:
+        self._last_tool, was_tainted, self.tainted = tool, self.tainted, True
+        result = await self._environment.invoke(self._thread, self._mirror.live, tool, args, timeout)
+        self.tainted = was_tainted
+        return result
+
+    async def observe(self) -> Json:
+        if self._last_tool is None:
+            return self._mirror.last
+        try:
+            state = self._mirror.snapshot()
+        except NotJson as error:
+            raise TrialFault(f"after {self._last_tool} the state is not JSON: {error}") from None
+        except RuntimeError:
+            if not self._thread.stuck:
+                raise
+            return self._mirror.last  # a call that is still running changed a mapping as we read it
+        if self._mirror.size > STATE_BYTES:
+            raise TrialFault(f"after {self._last_tool} the state is over the limit of {STATE_BYTES // MIB} MiB")
+        return state

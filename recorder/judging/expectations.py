@@ -1,0 +1,122 @@
+"""Compares a state with one outcome: its `expect`, and then every other change."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from recorder.judging.checks import Checks, Outcome
+from recorder.judging.generated import GeneratedKeys
+from recorder.judging.matchers import Bindings, has_fields, is_matcher, matches, unmatched_fields
+from recorder.judging.new_records import Assignment, Collection, assignments
+from recorder.judging.walk import Finding, Walk, claims_of
+from recorder.state.codec import Json
+from recorder.state.keys import Keys, all_names
+from recorder.state.patches import apply_patch
+from recorder.state.paths import Path, Patterns, parse_path, starts_with
+from recorder.state.timelines import Timelines
+from recorder.state.values import ABSENT, same
+
+
+class Expectations:
+    def __init__(self, checks: Checks, outcome: Outcome, keys: Keys, task_initial: Json) -> None:
+        self.outcome = outcome
+        self.claims = claims_of(outcome.expect)
+        patch = outcome.reference_patch
+        self.reference: Json = ABSENT if patch is None else apply_patch(task_initial, patch)
+        self._keys = keys
+        self._expect = {parse_path(pointer): value for pointer, value in (outcome.expect or {}).items()}
+        self._generated = Patterns(checks.generated)
+        # Forbidden paths are watched at every step by the judge, so they are left out here.
+        self._excused = Patterns([*checks.forbid, *checks.ignore, *outcome.allow])
+        self._walk = Walk(keys, Patterns(checks.unordered), self.claims, self._excused.covers)
+
+    def findings(self, initial: Json, state: Json, timelines: Timelines) -> list[Finding]:
+        new_records = partial(self._new_records, initial, state, timelines)
+        references: Iterable[Json] = [initial if self.reference is ABSENT else self.reference]
+        if self._generated and self.reference is not ABSENT:
+            generated = GeneratedKeys(self._keys, self._generated, self._excused, initial, self.reference)
+            references = generated.references(new_records)
+        required = self.outcome.expect is None
+        changes = _fewest(self._walk.findings(initial, state, want, required) for want in references)
+
+        collections = [
+            _collection(path, expected["$added"], new_records(path))
+            for path, expected in self._expect.items()
+            if is_matcher(expected) and "$added" in expected
+        ]
+        unmet = _fewest(self._unmet(initial, state, collections, chosen) for chosen in assignments(collections))
+        # A record that is gone is one discrepancy, not one more for each field expected in it.
+        gone = [change.path for change in changes if change.actual is ABSENT]
+        return [found for found in unmet if not any(starts_with(found.path, path) for path in gone)] + changes
+
+    def _new_records(self, initial: Json, state: Json, timelines: Timelines, path: Path) -> dict[str, Json]:
+        was, now = self._keys.get(initial, path), self._keys.get(state, path)
+        old, new = self._keys.children(was, path), self._keys.children(now, path)
+        if isinstance(now, list) and (new is None or (old is None and isinstance(was, list))):
+            added, _ = self._walk.split_list(was if isinstance(was, list) else [], now, path)
+            found = {str(index): now[index] for index in added}
+        else:
+            found = {key: record for key, record in (new or {}).items() if key not in (old or {})}
+        if len(found) < 2:
+            return found
+        return {key: found[key] for key in sorted(found, key=lambda key: timelines.creation((*path, key)))}
+
+    def _unmet(
+        self, initial: Json, state: Json, collections: list[Collection], assignment: Assignment
+    ) -> Iterator[Finding]:
+        for path, expected in self._expect.items():
+            was, now = self._keys.get(initial, path), self._keys.get(state, path)
+            yield from self._compare(path, was, expected, now, assignment.bindings)
+        for collection, pairs in zip(collections, assignment.pairs, strict=True):
+            yield from _added(collection, pairs, assignment.bindings)
+
+    def _compare(self, path: Path, was: Json, expected: Json, now: Json, bindings: Bindings) -> Iterator[Finding]:
+        if expected is ABSENT:
+            if now is not ABSENT:
+                yield Finding("missing" if same(was, now) else "unexpected", path, was, ABSENT, now)
+            return
+        if matches(expected, now, bindings):
+            return
+        wanted = None if is_matcher(expected) else self._keys.children(expected, path)
+        new = self._keys.children(now, path) if type(now) is type(expected) else None
+        if wanted is None or new is None:
+            yield Finding("missing" if same(was, now) else "wrong", path, was, expected, now)
+            return
+        old = self._keys.children(was, path) or {}
+        for name in all_names(wanted, new):
+            before, goal, after = (members.get(name, ABSENT) for members in (old, wanted, new))
+            yield from self._compare((*path, name), before, goal, after, bindings)
+
+
+def _collection(path: Path, records: list[Json], found: dict[str, Json]) -> Collection:
+    names = [record.get("$as") if isinstance(record, dict) else None for record in records]
+    wanted = [
+        {field: value for field, value in record.items() if field != "$as"} if name else record
+        for record, name in zip(records, names, strict=True)
+    ]
+    return Collection(path, wanted, names, found)
+
+
+def _added(collection: Collection, pairs: dict[int, str], bindings: Bindings) -> Iterator[Finding]:
+    path = collection.path
+    for index, fields in enumerate(collection.wanted):
+        if index not in pairs:
+            yield Finding("missing", path, ABSENT, fields, ABSENT)
+        elif not has_fields(fields, record := collection.found[pairs[index]], bindings):
+            for name in unmatched_fields(fields, record, bindings):
+                yield Finding("wrong", (*path, pairs[index], name), ABSENT, fields[name], record.get(name, ABSENT))
+    paired = set(pairs.values())
+    for key, record in collection.found.items():
+        if key not in paired:
+            copy = any(has_fields(fields, record, bindings) for fields in collection.wanted)
+            yield Finding("duplicate" if copy else "unexpected", (*path, key), ABSENT, ABSENT, record)
+
+
+def _fewest(attempts: Iterable[Iterable[Finding]]) -> list[Finding]:
+    best: list[Finding] | None = None
+    for attempt in attempts:
+        found = list(attempt)
+        if best is None or len(found) < len(best):
+            best = found
+        if not best:
+            break
+    return best or []
