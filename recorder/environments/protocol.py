@@ -72,7 +72,7 @@ class Environment(ABC):
         """Add what the system itself supplies: tasks, a policy, keys, tool effects. The suite's own win."""
         return suite
 
-    async def start(self) -> None:  # noqa: B027
+    async def start(self, suite: Suite) -> None:  # noqa: B027
         """Load files and get ready, once for a run and before anything is stored."""
 
     async def stop(self) -> None:  # noqa: B027
