@@ -1,0 +1,50 @@
+"""Ties a ThinkingBox dataset on disk to a running Session Proxy."""
+
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from recorder.environments.protocol import Environment, Session
+from recorder.environments.thinkingbox.dataset import Agent, Dataset
+from recorder.environments.thinkingbox.session import ProxySession
+from recorder.environments.thinkingbox.settings import Config, world_of
+from recorder.environments.thinkingbox.tasks import complete_suite
+from recorder.secrets import Redactor, expand
+from recorder.suite.model import Suite, Task
+
+if TYPE_CHECKING:
+    from recorder.environments.thinkingbox.proxy import Proxy
+
+
+class ThinkingBoxEnvironment(Environment):
+    Config = Config
+
+    def __init__(self, config: Config, suite_file: Path) -> None:
+        super().__init__(config, suite_file)
+        self._dataset = Dataset(self._path(config.dataset))
+        self._agent = Agent()
+        self._proxy: Proxy | None = None
+
+    def complete(self, suite: Suite) -> Suite:
+        test_list = self._path(self.config.test_list) if self.config.test_list else None
+        return complete_suite(suite, self.config, self._dataset, test_list)
+
+    async def start(self) -> None:
+        from recorder.environments.thinkingbox.proxy import Proxy  # reading a log needs no httpx
+
+        self._agent = self._dataset.agent(self.config.agent)
+        access = [self.config.url, self.config.api_key]
+        url, key = expand(access, self.suite_file)
+        self._proxy = Proxy(url, key and key.strip(), Redactor(access), self.suite_file)
+
+    async def stop(self) -> None:
+        if self._proxy:
+            await self._proxy.aclose()
+
+    def open(self, task: Task) -> AbstractAsyncContextManager[Session]:
+        assert self._proxy, "start() comes first"
+        world = world_of(task, self.config, self._dataset, self.suite_file)
+        return ProxySession(self._proxy, world, self._agent, self.config).opened()
+
+    def _path(self, setting: str) -> Path:
+        return self.suite_file.parent / Path(expand(setting, self.suite_file)).expanduser()
