@@ -1,0 +1,123 @@
+"""One request through an SDK's client.
+
+The SDK supplies credentials, headers and connections. Bodies go in and out as plain JSON through its public
+`post`: `create` spends most of its time transforming the request and building models of the reply.
+"""
+
+import json
+import ssl
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import anyio
+import httpx2
+
+from providers.access import Access
+from providers.failures import Failure
+from providers.json_text import Document, well_formed
+from providers.protocol import ModelSettings
+
+_LONGEST_CONNECT = 10.0
+_LARGEST_EVENT = 64 * 2**20  # the last event of a Responses stream holds the whole reply
+
+
+class Assembler(Protocol):
+    """Builds from a stream's events the document that the same request gives without streaming."""
+
+    text: str
+
+    def add(self, event: Document) -> None: ...
+
+    def finished(self) -> Document | None:
+        """None unless the server has said why the reply ended: a cut stream can end with no error."""
+
+
+def client_options(settings: ModelSettings) -> dict[str, Any]:
+    """The SDKs' own retries are off, as they would bypass the throttle and miss cut streams."""
+    timeout = httpx2.Timeout(settings.timeout, connect=min(settings.timeout, _LONGEST_CONNECT))
+    return {"max_retries": 0, "timeout": timeout}
+
+
+@contextmanager
+def reading_reply() -> Iterator[None]:
+    """A reply of the wrong shape is the server's failure."""
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError) as error:
+        raise Failure(f"the reply is not in the API's format ({type(error).__name__}: {error})") from None
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    client: Any
+    """`AsyncOpenAI` or `AsyncAnthropic`. They have one interface, but no common base."""
+    sdk_error: type[Exception]
+    path: str
+    access: Access
+
+    @property
+    def host(self) -> str:
+        return str(self.client.base_url.netloc.decode())
+
+    async def post(
+        self, body: bytes, assembler: Assembler, on_text: Callable[[str], None] | None
+    ) -> Document:
+        try:
+            response: httpx2.Response = await self.client.post(
+                self.path, cast_to=httpx2.Response, content=body, stream=True
+            )
+            try:
+                # Some servers ignore `stream`, so the reply's own type decides.
+                if "text/event-stream" in response.headers.get("content-type", "").lower():
+                    return await _read_stream(response, assembler, on_text)
+                return _parse((await response.aread()).decode("utf-8-sig", "replace"))
+            finally:
+                await response.aclose()
+        except (self.sdk_error, httpx2.RequestError, ssl.SSLError, anyio.EndOfStream) as error:
+            raise _as_failure(error) from None
+
+
+async def _read_stream(
+    response: httpx2.Response, assembler: Assembler, on_text: Callable[[str], None] | None
+) -> Document:
+    shown = ""
+    # Read to the very end, or the connection could not be used again.
+    async for event in httpx2.EventSource(response, _LARGEST_EVENT):
+        if event.data.strip() in ("", "[DONE]"):
+            continue
+        with reading_reply():
+            assembler.add(_parse(event.data))
+        if on_text and assembler.text != shown:
+            shown = assembler.text
+            on_text(well_formed(shown))
+    with reading_reply():
+        document = assembler.finished()
+    if document is None:
+        raise Failure("the stream ended before the reply did")
+    return document
+
+
+def _parse(text: str) -> Document:
+    # Not orjson, which refuses lone surrogates and rounds large integers.
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError):
+        document = None
+    if not isinstance(document, dict):
+        raise Failure(f"the reply is not a JSON object: {text}")
+    if document.get("error") or document.get("type") == "error":
+        raise Failure(document)
+    return document
+
+
+def _as_failure(error: Exception) -> Failure:
+    response = getattr(error, "response", None)
+    if isinstance(response, httpx2.Response):
+        body = getattr(error, "body", None)
+        return Failure(body or response.reason_phrase, response.status_code, response.headers)
+    cause = error.__cause__ or error
+    if isinstance(error, httpx2.TimeoutException) or isinstance(cause, httpx2.TimeoutException):
+        return Failure("no answer within the timeout")
+    return Failure(f"the connection failed ({str(cause) or type(cause).__name__})")

@@ -1,0 +1,88 @@
+"""What a failed request means. Servers agree on little here, so their words count as well as the status."""
+
+import re
+from collections.abc import Collection, Mapping
+from enum import Enum, auto
+
+_LONGEST_TEXT = 2000
+
+_CONTEXT_FULL = re.compile(
+    r"context_length_exceeded|exceed_context_size|maximum context length|(prompt|input) is too long"
+    r"|exceed\w* (the |its )?(available |model's |maximum )?context|context \w+ (has been |is )?exceeded"
+    r"|maximum (prompt|model) length|exceeds the maximum number of tokens|longer than the model's context",
+    re.IGNORECASE,
+)
+_WRONG_KEY = re.compile(
+    r"invalid.api.key|incorrect api key|api key not valid|authentication_error", re.IGNORECASE
+)
+_WRONG_MODEL = re.compile(
+    r"model_not_found|(invalid|unknown|no such) model|not a valid model"
+    r"|\bmodel\b:? (\S+ )?(is |was )?(not found|does not exist|not exist)",
+    re.IGNORECASE,
+)
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|billing_error", re.IGNORECASE)
+_REQUEST_AT_FAULT = re.compile(r"invalid_request|invalid_prompt|_policy", re.IGNORECASE)
+_PASSING_STATUSES = (408, 409, 425, 429)
+
+
+class Cause(Enum):
+    PASSING = auto()
+    CONTEXT_FULL = auto()
+    KEY = auto()
+    MODEL = auto()
+    CREDIT = auto()
+    REQUEST = auto()
+
+
+class Failure(Exception):
+    """One attempt failed. The text may hold a key, so this never leaves the package."""
+
+    def __init__(
+        self, error: object, status: int | None = None, headers: Mapping[str, str] | None = None
+    ) -> None:
+        """`error` is our own text, an error body, or an error event of a stream."""
+        details = _innermost(error)
+        self.status = status
+        self.headers = headers or {}
+        self.message = str(details.get("message") or details.get("detail") or error or "")[:_LONGEST_TEXT]
+        self.parameter = str(details.get("param") or "")
+        self.cause = _cause(status, f"{details.get('type')} {details.get('code')} {self.message}")
+        super().__init__(self.message)
+
+    def blamed_field(self, fields: Collection[str]) -> str | None:
+        """Which of these request fields the server refused, if any."""
+        if self.cause is not Cause.REQUEST:
+            return None
+        for name in fields:
+            named = re.escape(name)
+            if re.match(rf"{named}\b", self.parameter) or re.search(
+                rf"""^{named}[:.]|['"`]{named}['"`.]|: {named}\b""", self.message
+            ):
+                return name
+        return None
+
+
+def _innermost(error: object) -> Mapping[str, object]:
+    if isinstance(error, list) and error:  # Gemini
+        return _innermost(error[0])
+    if isinstance(error, dict):
+        return _innermost(error["error"]) if error.get("error") and "message" not in error else error
+    return {"message": error}
+
+
+def _cause(status: int | None, words: str) -> Cause:
+    if status == 402 or _NO_CREDIT.search(words):
+        return Cause.CREDIT
+    if status in _PASSING_STATUSES:
+        return Cause.PASSING
+    if _CONTEXT_FULL.search(words):  # llama.cpp reports it as a 500 too
+        return Cause.CONTEXT_FULL
+    if status is not None and status >= 500:
+        return Cause.PASSING
+    if status in (404, 405) or _WRONG_MODEL.search(words):
+        return Cause.MODEL
+    if status in (401, 403) or _WRONG_KEY.search(words):
+        return Cause.KEY
+    if status is None and not _REQUEST_AT_FAULT.search(words):
+        return Cause.PASSING
+    return Cause.REQUEST
