@@ -29,7 +29,7 @@ class ThinkingBoxEnvironment(Environment):
         test_list = self._path(self.config.test_list) if self.config.test_list else None
         return complete_suite(suite, self.config, self._dataset, test_list)
 
-    async def start(self) -> None:
+    async def start(self, suite: Suite) -> None:
         from recorder.environments.thinkingbox.proxy import Proxy  # reading a log needs no httpx
 
         self._agent = self._dataset.agent(self.config.agent)

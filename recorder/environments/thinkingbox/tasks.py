@@ -93,9 +93,7 @@ def _from_test(task: Task, entry: Entry) -> tuple[Task, str | None]:
             raise BadInput(f"{task.id} uses `{key}`, which is not supported", entry.file, entry.line)
     supplied: dict[str, Any] = {"prompt": case.query, "setup": {"scenario": case.scenario, "init": case.init}}
     if case.user_context and case.max_user_sim_turns > 0:
-        supplied["user"] = User(
-            instructions=case.user_context, max_turns=case.max_user_sim_turns, until="<DONE>"
-        )
+        supplied["user"] = User(instructions=case.user_context, max_turns=case.max_user_sim_turns)
     return _with_defaults(task, supplied), case.bot_instructions
 
 
