@@ -1,0 +1,44 @@
+"""Waits for the database off the event loop, and not for ever."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import TypeVar
+
+from recorder.environments.protocol import OutcomeUnknown
+from recorder.environments.sql.copies import cause_of
+from recorder.environments.threads import ToolThread
+from recorder.errors import BadInput, TrialFault
+from recorder.secrets import Redactor
+
+T = TypeVar("T")
+
+COPY_SECONDS = 1800.0
+READ_SECONDS = 120.0
+CLEAN_UP_SECONDS = 60.0
+
+
+async def wait_for(call: Callable[[], T], seconds: float) -> T:
+    with closing(ToolThread()) as thread:
+        return await wait_on(thread, call, seconds)
+
+
+async def wait_on(thread: ToolThread, call: Callable[[], T], seconds: float) -> T:
+    try:
+        return await thread.run(call, seconds)
+    except OutcomeUnknown as silence:
+        raise TrialFault(f"the database gave {silence}") from None
+
+
+@contextmanager
+def explained(redact: Redactor) -> Iterator[None]:
+    """Lets out only the errors of the protocol, with no secret in them."""
+    try:
+        yield
+    except OutcomeUnknown:
+        raise
+    except BadInput as mistake:
+        raise BadInput(redact(mistake.cause), redact(str(mistake.file or "")), mistake.place) from None
+    except TrialFault as fault:
+        raise TrialFault(redact(str(fault))) from None
+    except Exception as error:
+        raise TrialFault(redact(f"the database failed: {cause_of(error)}")) from None

@@ -1,0 +1,80 @@
+"""What the environment needs from each kind of database. Every method blocks."""
+
+import itertools
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any
+
+from sqlalchemy import URL, Engine
+from sqlalchemy.exc import StatementError
+
+from recorder.environments.sql.scripts import Script
+from recorder.errors import BadInput, describe
+
+
+class Copies(ABC):
+    """One run's copies of a database. They carry the name of their `owner`, so that orphans can be found."""
+
+    def __init__(self, original: URL, owner: str | None = None) -> None:
+        self.original = original
+        self.owner = owner or secrets.token_hex(8)
+        self._numbers = itertools.count(1)
+
+    @abstractmethod
+    def claim(self) -> None:
+        """Show this owner as alive, and remove the copies of owners that are not."""
+
+    @abstractmethod
+    def copy_original(self) -> str:
+        """The name of a new copy. The original is only read."""
+
+    @abstractmethod
+    def copy(self, template: str) -> str:
+        """The name of a new copy of a copy to which nothing is connected."""
+
+    @abstractmethod
+    def run(self, name: str, script: Script) -> None:
+        """Raises `BadInput` with the line of a statement that the database refuses."""
+
+    @abstractmethod
+    def engine(self, name: str, revoked: Callable[[], bool]) -> Engine:
+        """With no pool, and with transactions that cover every statement."""
+
+    @abstractmethod
+    def interrupt(self, name: str, drivers: Sequence[Any]) -> None:
+        """End the statements of these connections of the driver, whose engine is now revoked."""
+
+    @abstractmethod
+    def is_outage(self, error: BaseException) -> bool:
+        """Whether this error of the driver is the database's own failure, and not a statement's."""
+
+    @abstractmethod
+    def remove(self, name: str) -> None: ...
+
+    @abstractmethod
+    def remove_all(self) -> None:
+        """Remove all that this owner has made, in this process or another, and give up the claim."""
+
+
+def copies_of(original: URL, owner: str | None = None) -> Copies:
+    copies: Copies
+    if original.get_backend_name() == "sqlite":
+        copies = import_module("recorder.environments.sql.sqlite_copies").SqliteCopies(original, owner)
+        return copies
+    try:
+        import_module("psycopg")
+    except ImportError:
+        raise BadInput("PostgreSQL needs its driver: install trialscope[postgres]") from None
+    copies = import_module("recorder.environments.sql.postgres_copies").PostgresCopies(original, owner)
+    return copies
+
+
+def driver_error(error: BaseException) -> BaseException:
+    """Without the statement, parameters and web link that SQLAlchemy adds."""
+    return error.orig if isinstance(error, StatementError) and error.orig else error
+
+
+def cause_of(error: BaseException) -> str:
+    return " ".join(describe(driver_error(error)).split())

@@ -1,0 +1,193 @@
+"""Copies of a PostgreSQL database, on its own server. An owner lives while a session bears its name."""
+
+import re
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import psycopg
+from sqlalchemy import URL, Engine, NullPool, create_engine, event
+from sqlalchemy.exc import DBAPIError
+
+from recorder.environments.sql import postgres_dump
+from recorder.environments.sql.catalog import quoted
+from recorder.environments.sql.copies import Copies, cause_of
+from recorder.environments.sql.scripts import Script, postgres_statements
+from recorder.errors import BadInput, TrialFault
+
+_PREFIX = "trialscope_copy_"
+_CONNECT_SECONDS = "10"
+# Connections, resources, shutdowns, the operating system, and corruption.
+_OUTAGES = ("08", "53", "57P", "58", "XX")
+
+_ORPHANS = f"""
+SELECT datname FROM pg_database WHERE datname ~ '^{_PREFIX}[0-9a-f]{{16}}_[0-9]+$' AND pg_has_role(datdba, 'USAGE')
+AND NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = left(pg_database.datname, {len(_PREFIX) + 16}))
+"""
+_IN_USE = """
+SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datid = d.oid AND pid <> pg_backend_pid() AND usesysid IS NOT NULL)
+FROM pg_database d WHERE datname = %s
+"""
+# What ALTER DATABASE ... SET has stored, which no copy inherits. A lock on the original is not for its copies.
+_SETTINGS = """
+SELECT setting FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase, unnest(setconfig) AS setting
+WHERE datname = %s AND setrole IN (0, (SELECT oid FROM pg_roles WHERE rolname = session_user))
+AND split_part(setting, '=', 1) NOT IN (
+    SELECT name FROM pg_settings WHERE context <> 'user' OR name = 'default_transaction_read_only')
+AND setting !~ '^[a-z]+_preload_libraries='
+ORDER BY setrole
+"""
+_NEVER_IDLE_OUT = "SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout'"
+
+
+class PostgresCopies(Copies):
+    def __init__(self, original: URL, owner: str | None = None) -> None:
+        super().__init__(original, owner)
+        self._label = _PREFIX + self.owner
+        self._url = original.update_query_dict({"connect_timeout": _CONNECT_SECONDS, **original.query})
+        self._settings: list[str] = []
+        self._server: Engine | None = None
+
+    def claim(self) -> None:
+        for (name,) in self._ask(_ORPHANS):
+            with suppress(DBAPIError):  # another run may be removing it too
+                self.remove(name)
+
+    def copy_original(self) -> str:
+        original = self.original.database
+        if not original:
+            return self.copy("template0")
+        if not (in_use := self._ask(_IN_USE, original)):
+            raise BadInput(f"the server has no database {original!r}")
+        self._settings = [setting for (setting,) in self._ask(_SETTINGS, original)]
+        # A template must have no other session, and those of the user's application are not ours to end.
+        if not (in_use[0][0] and postgres_dump.is_installed()):
+            try:
+                return self.copy(original)
+            except DBAPIError as error:
+                if not isinstance(
+                    error.orig, psycopg.errors.ObjectInUse | psycopg.errors.InsufficientPrivilege
+                ):
+                    raise
+                if not postgres_dump.is_installed():
+                    advice = (
+                        "With pg_dump and pg_restore on PATH, one that is in use or not yours can be copied"
+                    )
+                    raise BadInput(f"the database cannot be copied: {cause_of(error)}. {advice}") from None
+        name = self._create_like(original)
+        postgres_dump.copy(self._url, self._url.set(database=name))
+        return name
+
+    def copy(self, template: str) -> str:
+        return self._create(f"TEMPLATE {quoted(template)}")
+
+    def run(self, name: str, script: Script) -> None:
+        with self.engine(name, lambda: False).connect() as db:
+            driver: Any = db.connection.driver_connection
+            driver.autocommit, offset = True, 0
+            try:
+                for statement in postgres_statements(script.text):
+                    offset = statement.offset
+                    if statement.rows is None:
+                        driver.execute(statement.sql, prepare=False)
+                    else:
+                        with driver.cursor().copy(statement.sql) as rows:
+                            rows.write(statement.rows)
+                driver.commit()
+            except psycopg.Error as error:
+                if driver.broken or self.is_outage(error):
+                    db.invalidate()
+                    raise
+                said = error.diag
+                cause = ": ".join(filter(None, [said.message_primary or str(error), said.message_detail]))
+                raise script.mistake(cause, offset + int(said.statement_position or 1) - 1) from None
+
+    def engine(self, name: str, revoked: Callable[[], bool]) -> Engine:
+        settings = [*self._settings, "synchronous_commit=off"]
+        options = ["-c" + re.sub(r"[\\\s]", r"\\\g<0>", setting) for setting in settings]
+        options += self._url.normalized_query.get("options", ())
+        url = self._url.set(database=name).update_query_dict({"options": " ".join(options)})
+        engine = create_engine(url, poolclass=NullPool)
+
+        @event.listens_for(engine, "connect")
+        def refuse_another_database(driver: Any, _: object) -> None:
+            [(reached,)] = driver.execute("SELECT current_database()")
+            driver.rollback()
+            if reached != name:
+                raise TrialFault(f"a connection to the copy reached {reached}; connect without a pooler")
+
+        return engine
+
+    def interrupt(self, name: str, drivers: Sequence[Any]) -> None:
+        for driver in drivers:
+            with suppress(psycopg.Error):  # it is closed already
+                self._end_sessions("datname = %s AND pid = %s", name, driver.info.backend_pid)
+
+    def is_outage(self, error: BaseException) -> bool:
+        state = getattr(error, "sqlstate", None)
+        return state.startswith(_OUTAGES) if state else isinstance(error, psycopg.OperationalError)
+
+    def remove(self, name: str) -> None:
+        self._ask(f"DROP DATABASE IF EXISTS {quoted(name)} WITH (FORCE)")
+
+    def remove_all(self) -> None:
+        try:
+            self._end_sessions("application_name = %s", self._label)  # one may still be making a copy
+            for (name,) in self._ask(
+                "SELECT datname FROM pg_database WHERE starts_with(datname, %s)", self._label
+            ):
+                self.remove(name)
+        finally:
+            if self._server:
+                self._server.dispose()
+
+    def _create(self, options: str) -> str:
+        name = f"{self._label}_{next(self._numbers)}"
+        try:
+            self._ask(f"CREATE DATABASE {name} {options}")
+        except DBAPIError:
+            if not self._ask("SELECT rolcreatedb OR rolsuper FROM pg_roles WHERE rolname = current_user")[0][
+                0
+            ]:
+                raise BadInput(
+                    "the role needs CREATEDB, since each trial gets a database of its own"
+                ) from None
+            raise
+        return name
+
+    def _create_like(self, original: str) -> str:
+        [(options,)] = self._ask(postgres_dump.LOCALE, original)
+        return self._create(f"TEMPLATE template0 {options}")
+
+    def _end_sessions(self, condition: str, *values: object) -> None:
+        ending = f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {condition} AND pid <> pg_backend_pid()"
+        with self._connected().connect() as db:
+            while db.exec_driver_sql(ending, values).all():
+                time.sleep(0.01)
+
+    def _ask(self, sql: str, *values: object) -> Sequence[Any]:
+        with self._connected().connect() as db:
+            result = db.exec_driver_sql(sql, values, {"no_parameters": not values})
+            return result.all() if result.returns_rows else []
+
+    def _connected(self) -> Engine:
+        if self._server is None:
+            try:
+                # Not the original where we can help it: our session would keep other runs from copying it.
+                self._server = self._stay_connected("postgres")
+            except DBAPIError:
+                if not self.original.database:
+                    raise
+                self._server = self._stay_connected(self.original.database)
+        return self._server
+
+    def _stay_connected(self, database: str) -> Engine:
+        """The one session that the pool keeps is what shows other runs that this one is alive."""
+        url = self._url.set(database=database).update_query_dict({"application_name": self._label})
+        engine = create_engine(
+            url, isolation_level="AUTOCOMMIT", pool_size=1, max_overflow=-1, pool_pre_ping=True
+        )
+        event.listen(engine, "connect", lambda driver, _: driver.execute(_NEVER_IDLE_OUT))
+        engine.connect().close()
+        return engine

@@ -1,0 +1,147 @@
+"""Copies of a SQLite file, in a temporary folder that is locked while its owner lives."""
+
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Engine, NullPool, create_engine, event
+
+from recorder.environments.sql.copies import Copies
+from recorder.environments.sql.scripts import Script, sqlite_statements
+from recorder.errors import BadInput
+
+_PREFIX = "trialscope-copies-"
+_STEPS_BETWEEN_CHECKS = 100_000
+_OUTAGES = (
+    "SQLITE_IOERR",
+    "SQLITE_FULL",
+    "SQLITE_CORRUPT",
+    "SQLITE_NOTADB",
+    "SQLITE_CANTOPEN",
+    "SQLITE_NOMEM",
+)
+
+
+class SqliteCopies(Copies):
+    def __init__(self, original: URL, owner: str | None = None) -> None:
+        super().__init__(original, owner)
+        self._folder = Path(tempfile.gettempdir(), _PREFIX + self.owner)
+        self._lock: sqlite3.Connection | None = None
+
+    def claim(self) -> None:
+        if self._lock is None:
+            self._folder.mkdir(mode=0o700)
+            # SQLite's own lock works on every platform, and ends with the process.
+            self._lock = sqlite3.connect(self._folder / "lock", check_same_thread=False)
+            self._lock.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA user_version = 1")
+        for folder in self._folder.parent.glob(_PREFIX + "?" * len(self.owner)):
+            if _is_orphan(folder):
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def copy_original(self) -> str:
+        name = self._new_name()
+        with closing(_connect(name)) as copy:
+            if self.original.database:
+                _back_up(Path(self.original.database), copy)
+            # So that the state can be read while a hung tool holds the write lock.
+            copy.execute("PRAGMA journal_mode = WAL")
+        return name
+
+    def copy(self, template: str) -> str:
+        return shutil.copyfile(template, self._new_name())
+
+    def run(self, name: str, script: Script) -> None:
+        with closing(_connect(name)) as driver:
+            offset = 0
+            try:
+                for statement in sqlite_statements(script.text):
+                    offset = statement.offset
+                    driver.execute(statement.sql).fetchall()
+                driver.commit()
+            except (sqlite3.Error, ValueError) as error:
+                if self.is_outage(error):
+                    raise
+                raise script.mistake(str(error), offset) from None
+            driver.execute("PRAGMA journal_mode = WAL")
+
+    def engine(self, name: str, revoked: Callable[[], bool]) -> Engine:
+        def connect() -> sqlite3.Connection:
+            driver = _connect(f"{Path(name).as_uri()}?mode=rw")
+            driver.set_progress_handler(revoked, _STEPS_BETWEEN_CHECKS)
+            # A tool may run SQL that the agent wrote, and ATTACH would reach the original.
+            driver.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+            return driver
+
+        engine = create_engine(URL.create("sqlite", database=name), creator=connect, poolclass=NullPool)
+        # The driver's own transactions leave out DDL and savepoints.
+        event.listen(engine, "begin", lambda db: db.exec_driver_sql("BEGIN"))
+        return engine
+
+    def interrupt(self, name: str, drivers: Sequence[Any]) -> None:
+        """Their progress handlers do it."""
+
+    def is_outage(self, error: BaseException) -> bool:
+        return str(getattr(error, "sqlite_errorname", "")).startswith(_OUTAGES)
+
+    def remove(self, name: str) -> None:
+        for suffix in ("", "-wal", "-shm"):
+            Path(name + suffix).unlink(missing_ok=True)
+
+    def remove_all(self) -> None:
+        if self._lock:
+            self._lock.close()
+            self._lock = None
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _new_name(self) -> str:
+        return str(self._folder / f"{next(self._numbers)}.db")
+
+
+def _connect(name: str) -> sqlite3.Connection:
+    driver = sqlite3.connect(name, uri=True, isolation_level=None, check_same_thread=False)
+    driver.executescript("PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON")
+    return driver
+
+
+def _back_up(file: Path, copy: sqlite3.Connection) -> None:
+    if not file.is_file():
+        raise BadInput("there is no such database; to start from an empty one, use `url: sqlite://`", file)
+    try:
+        changed_at = file.stat().st_mtime_ns
+        # Even a read-only connection would leave -wal and -shm files beside an idle database in WAL mode.
+        if _is_idle_wal(file):
+            _read_into(copy, f"{file.as_uri()}?immutable=1")
+            if file.stat().st_mtime_ns == changed_at:
+                return
+        _read_into(copy, f"{file.as_uri()}?mode=ro")
+    except (sqlite3.Error, OSError) as error:
+        raise BadInput(f"cannot be copied: {error}", file) from None
+
+
+def _is_idle_wal(file: Path) -> bool:
+    if Path(f"{file}-wal").exists():
+        return False
+    with file.open("rb") as stream:
+        return stream.read(20)[18:] == b"\2\2"
+
+
+def _read_into(copy: sqlite3.Connection, uri: str) -> None:
+    with closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as original:
+        # Take the read lock first, since `backup` would wait for it without end.
+        original.execute("BEGIN")
+        original.execute("PRAGMA schema_version").fetchall()
+        original.backup(copy)
+
+
+def _is_orphan(folder: Path) -> bool:
+    lock = folder / "lock"
+    with suppress(OSError, sqlite3.Error):
+        if lock.stat().st_size:  # while it is empty, its owner has yet to lock it
+            with closing(sqlite3.connect(f"{lock.as_uri()}?mode=ro", uri=True, timeout=0)) as probe:
+                probe.execute("PRAGMA user_version")
+            return True
+    return False
