@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from recorder.environments.protocol import Environment, Session
 from recorder.environments.thinkingbox.dataset import Agent, Dataset
 from recorder.environments.thinkingbox.session import ProxySession
-from recorder.environments.thinkingbox.settings import Config, world_of
-from recorder.environments.thinkingbox.tasks import complete_suite
+from recorder.environments.thinkingbox.settings import Settings, world_of
+from recorder.environments.thinkingbox.tasks import complete_suite, follows_golden
 from recorder.secrets import Redactor, expand
 from recorder.suite.model import Suite, Task
 
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 
 class ThinkingBoxEnvironment(Environment):
-    Config = Config
+    Config = Settings
 
-    def __init__(self, config: Config, suite_file: Path) -> None:
+    def __init__(self, config: Settings, suite_file: Path) -> None:
         super().__init__(config, suite_file)
         self._dataset = Dataset(self._path(config.dataset))
         self._agent = Agent()
@@ -44,7 +44,8 @@ class ThinkingBoxEnvironment(Environment):
     def open(self, task: Task) -> AbstractAsyncContextManager[Session]:
         assert self._proxy, "start() comes first"
         world = world_of(task, self.config, self._dataset, self.suite_file)
-        return ProxySession(self._proxy, world, self._agent, self.config).opened()
+        golden = follows_golden(task, world, self.suite_file)
+        return ProxySession(self._proxy, world, self._agent, self.config, wants_golden=golden).opened()
 
     def _path(self, setting: str) -> Path:
         return self.suite_file.parent / Path(expand(setting, self.suite_file)).expanduser()

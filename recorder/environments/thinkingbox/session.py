@@ -17,8 +17,7 @@ from recorder.environments.thinkingbox.effects import (
     is_tool_error,
     state_in,
 )
-from recorder.environments.thinkingbox.settings import Config
-from recorder.environments.thinkingbox.tasks import has_golden
+from recorder.environments.thinkingbox.settings import Settings
 from recorder.errors import TrialFault, TrialscopeError
 from recorder.state.codec import Json
 
@@ -32,13 +31,16 @@ _CLEANUP_SECONDS = 10.0
 
 
 class ProxySession(Session):
-    def __init__(self, proxy: "Proxy", world: Scenario, agent: Agent, config: Config) -> None:
+    def __init__(
+        self, proxy: "Proxy", world: Scenario, agent: Agent, config: Settings, *, wants_golden: bool
+    ) -> None:
         self._proxy, self._world, self._config = proxy, world, config
         self._id = {"session_id": str(uuid.uuid4())}
         self._built_in = agent.builtin_tools
         # Such a name reaches any tool of any server, the ones that reset the state included.
         self._served = [tool for tool in world.tools if not tool.name.startswith("__reserved__")]
         self._reporting: set[str] = set()
+        self._wants_golden = wants_golden
         self._golden: Json = None
 
     @contextlib.asynccontextmanager
@@ -70,14 +72,14 @@ class ProxySession(Session):
         effects = {server: answer.get(server, {}) for server in self._world.world_state}
         for server, report in effects.items():
             self._verify(server, report, effects)
-        if has_golden(self._world) and self._golden is None:
+        if self._wants_golden and self._golden is None:
             self._golden = self._proxy.redact(database(effects, "golden"))
             if self._golden is None:
                 raise self._proxy.fault("reported no golden state for a task with golden calls")
         return self._proxy.redact(state_in(effects))
 
     async def golden(self) -> Json | None:
-        if has_golden(self._world) and self._golden is None:
+        if self._wants_golden and self._golden is None:
             await self.observe()
         return self._golden
 

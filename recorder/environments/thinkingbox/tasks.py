@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from recorder.environments.thinkingbox.benchmark import Server
 from recorder.environments.thinkingbox.dataset import Agent, Dataset, Entry, Scenario, checked, read_yaml
 from recorder.environments.thinkingbox.effects import rules_for
-from recorder.environments.thinkingbox.settings import Config, world_of
+from recorder.environments.thinkingbox.settings import Settings, world_of
 from recorder.errors import BadInput
 from recorder.state.codec import Json
 from recorder.suite.model import Move, Suite, Task, ToolPolicy, User
@@ -37,7 +37,12 @@ def has_golden(world: Scenario) -> bool:
     return len(servers) == 1 and bool(servers[0].get("golden_test_case"))
 
 
-def complete_suite(suite: Suite, config: Config, dataset: Dataset, test_list: Path | None) -> Suite:
+def follows_golden(task: Task, world: Scenario, suite_file: Path) -> bool:
+    """False also where the suite gives the task a `reference` of its own."""
+    return has_golden(world) and task.reference == _checks(task, world, suite_file)["reference"]
+
+
+def complete_suite(suite: Suite, config: Settings, dataset: Dataset, test_list: Path | None) -> Suite:
     own = {task.id: task for task in suite.tasks}
     entries = _selected(suite, config, dataset, test_list)
     agent = dataset.agent(config.agent)
@@ -52,7 +57,9 @@ def complete_suite(suite: Suite, config: Config, dataset: Dataset, test_list: Pa
         if name in entries and not (has_golden(world) or _has_check(task, suite)):
             cause = f"{name} is judged by Python code, which is not run; give it an `expect` under `tasks`"
             raise BadInput(cause, entries[name].file, entries[name].line)
-        supplied = _checks(task, world, config, suite)
+        supplied = _checks(task, world, suite.file)
+        if not config.rubrics:
+            supplied.pop("rubric", None)
         if not suite.system:
             supplied["system"] = _system(agent, world, instructions)
         task = _with_defaults(task, supplied)
@@ -69,7 +76,7 @@ def complete_suite(suite: Suite, config: Config, dataset: Dataset, test_list: Pa
     )
 
 
-def _selected(suite: Suite, config: Config, dataset: Dataset, test_list: Path | None) -> dict[str, Entry]:
+def _selected(suite: Suite, config: Settings, dataset: Dataset, test_list: Path | None) -> dict[str, Entry]:
     names = list(config.tests)
     if test_list:
         listed = read_yaml(test_list)
@@ -97,15 +104,15 @@ def _from_test(task: Task, entry: Entry) -> tuple[Task, str | None]:
     return _with_defaults(task, supplied), case.bot_instructions
 
 
-def _checks(task: Task, world: Scenario, config: Config, suite: Suite) -> dict[str, Any]:
+def _checks(task: Task, world: Scenario, suite_file: Path) -> dict[str, Any]:
     if not has_golden(world):
         return {}
     (settings,) = world.world_state.values()
-    checks = checked(_Checks, settings, suite.file, f"init of task {task.id}")
+    checks = checked(_Checks, settings, suite_file, f"init of task {task.id}")
     calls = checks.golden_test_case.tool_interactions if checks.golden_test_case else []
     return {
         "reference": [Move(tool=call.tool, args=call.parameters or {}) for call in calls if call.tool],
-        "rubric": checks.rubrics_yesno or [] if config.rubrics else [],
+        "rubric": checks.rubrics_yesno or [],
     }
 
 
