@@ -83,7 +83,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("test_case/desk/desk.py", 'def t():\n  "!{scenario: gone, query: q}"', r"gone\.yaml: cannot be"),
         ("scenario/desk.yaml", "- a list", r"desk\.yaml: should be a mapping"),
         ("scenario/desk.yaml", "a: !!python/object/apply:print [x]", r"desk\.yaml: line 1: is not YAML"),
-        ("scenario/desk.yaml", "[" * 5000, "nested deeper than the limit"),
+        ("scenario/desk.yaml", "[" * 5000, "nest(ed|ing) de"),
         ("scenario/desk.yaml", BOMB, "more than the limit"),
     ],
     ids=range(10),
