@@ -1,4 +1,4 @@
-"""The suite's `url`, as the address of a database. No message here quotes it, since it may hold a password."""
+"""The suite's `url`, as the address of a database. No message quotes it, since it may hold a password."""
 
 import re
 from pathlib import Path

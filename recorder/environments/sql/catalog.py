@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from recorder.state.codec import Json
 
@@ -48,7 +48,7 @@ class Catalog(ABC):
     @abstractmethod
     def converter(self, table: Table) -> Callable[[Any], dict[str, Json]]: ...
 
-    def query(self, sql: str) -> Sequence[Row[Any]]:
+    def query(self, sql: str) -> Sequence[Any]:
         # With no parameters, a `%` in a name is not taken for a placeholder.
         return self.connection.exec_driver_sql(sql, execution_options={"no_parameters": True}).all()
 

@@ -4,14 +4,13 @@ import itertools
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from typing import Any
 
 from sqlalchemy import URL, Engine
 from sqlalchemy.exc import StatementError
 
 from recorder.environments.sql.scripts import Script
-from recorder.errors import BadInput, describe
+from recorder.errors import describe
 
 
 class Copies(ABC):
@@ -56,19 +55,6 @@ class Copies(ABC):
     @abstractmethod
     def remove_all(self) -> None:
         """Remove all that this owner has made, in this process or another, and give up the claim."""
-
-
-def copies_of(original: URL, owner: str | None = None) -> Copies:
-    copies: Copies
-    if original.get_backend_name() == "sqlite":
-        copies = import_module("recorder.environments.sql.sqlite_copies").SqliteCopies(original, owner)
-        return copies
-    try:
-        import_module("psycopg")
-    except ImportError:
-        raise BadInput("PostgreSQL needs its driver: install trialscope[postgres]") from None
-    copies = import_module("recorder.environments.sql.postgres_copies").PostgresCopies(original, owner)
-    return copies
 
 
 def driver_error(error: BaseException) -> BaseException:

@@ -13,7 +13,8 @@ from recorder.environments.functions import FunctionTool, load_functions
 from recorder.environments.protocol import Environment, Session
 from recorder.environments.sql.address import redactor_for, resolve
 from recorder.environments.sql.blocking import CLEAN_UP_SECONDS, COPY_SECONDS, explained, wait_for
-from recorder.environments.sql.copies import Copies, copies_of
+from recorder.environments.sql.copies import Copies
+from recorder.environments.sql.dialects import copies_of
 from recorder.environments.sql.janitor import Janitor
 from recorder.environments.sql.reading import Reader
 from recorder.environments.sql.scripts import Script
@@ -93,7 +94,7 @@ class SqlEnvironment(Environment):
             await session.close()
 
     async def _template(self, scripts: tuple[Script, ...]) -> tuple[str, Reader]:
-        """A setup runs once and its result is kept, so that repeats start alike even if it reads the clock."""
+        """A setup runs only once, so that repeats start alike even if it reads the clock."""
         key = tuple(script.text for script in scripts)
         async with self._preparing:
             if self._base is None:

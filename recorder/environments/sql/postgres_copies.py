@@ -22,14 +22,16 @@ _CONNECT_SECONDS = "10"
 _OUTAGES = ("08", "53", "57P", "58", "XX")
 
 _ORPHANS = f"""
-SELECT datname FROM pg_database WHERE datname ~ '^{_PREFIX}[0-9a-f]{{16}}_[0-9]+$' AND pg_has_role(datdba, 'USAGE')
-AND NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = left(pg_database.datname, {len(_PREFIX) + 16}))
+SELECT d.datname FROM pg_database d
+WHERE d.datname ~ '^{_PREFIX}[0-9a-f]{{16}}_[0-9]+$' AND pg_has_role(datdba, 'USAGE')
+AND NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = substring(d.datname, '^(.*)_'))
 """
 _IN_USE = """
-SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datid = d.oid AND pid <> pg_backend_pid() AND usesysid IS NOT NULL)
+SELECT EXISTS (
+    SELECT FROM pg_stat_activity WHERE datid = d.oid AND pid <> pg_backend_pid() AND usesysid IS NOT NULL)
 FROM pg_database d WHERE datname = %s
 """
-# What ALTER DATABASE ... SET has stored, which no copy inherits. A lock on the original is not for its copies.
+# What ALTER DATABASE ... SET has stored, which no copy inherits. Only the original is to be read-only.
 _SETTINGS = """
 SELECT setting FROM pg_db_role_setting JOIN pg_database d ON d.oid = setdatabase, unnest(setconfig) AS setting
 WHERE datname = %s AND setrole IN (0, (SELECT oid FROM pg_roles WHERE rolname = session_user))
@@ -161,9 +163,9 @@ class PostgresCopies(Copies):
         return self._create(f"TEMPLATE template0 {options}")
 
     def _end_sessions(self, condition: str, *values: object) -> None:
-        ending = f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {condition} AND pid <> pg_backend_pid()"
+        sessions = f"pg_stat_activity WHERE {condition} AND pid <> pg_backend_pid()"
         with self._connected().connect() as db:
-            while db.exec_driver_sql(ending, values).all():
+            while db.exec_driver_sql(f"SELECT pg_terminate_backend(pid) FROM {sessions}", values).all():
                 time.sleep(0.01)
 
     def _ask(self, sql: str, *values: object) -> Sequence[Any]:

@@ -15,7 +15,8 @@ from recorder.errors import BadInput
 LOCALE = """
 SELECT format('ENCODING %%s LC_COLLATE %%L LC_CTYPE %%L', encoding, datcollate, datctype)
     || CASE j->>'datlocprovider'
-       WHEN 'i' THEN format(' LOCALE_PROVIDER icu ICU_LOCALE %%L', coalesce(j->>'datlocale', j->>'daticulocale'))
+       WHEN 'i' THEN format(' LOCALE_PROVIDER icu ICU_LOCALE %%L',
+                            coalesce(j->>'datlocale', j->>'daticulocale'))
        WHEN 'b' THEN format(' LOCALE_PROVIDER builtin BUILTIN_LOCALE %%L', j->>'datlocale')
        WHEN 'c' THEN ' LOCALE_PROVIDER libc' ELSE '' END
 FROM pg_database d, to_jsonb(d) j WHERE datname = %s

@@ -75,7 +75,7 @@ def plain(returned: object) -> object:
         return {field.name: plain(getattr(returned, field.name)) for field in dataclasses.fields(returned)}
     # What is left unconverted is refused later, as a fault of the tool rather than of the agent.
     try:
-        return to_jsonable_python(returned, inf_nan_mode="strings")  # type: ignore[no-any-return]
+        return to_jsonable_python(returned, inf_nan_mode="strings")
     except ValueError:
         return returned
 
