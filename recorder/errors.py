@@ -17,7 +17,18 @@ class BadInput(TrialscopeError):
 
 
 class StoreError(TrialscopeError):
-    """The store cannot be opened, read or written."""
+    """The store cannot be used."""
+
+
+class NoStore(StoreError):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"{name}: there is no store here yet; `trialscope demo`, `run` or `import` makes one"
+        )
+
+
+class StoreFailure(StoreError):
+    """A read or write failed after the store was opened: the disk is full, say, or a lock is held."""
 
 
 class TrialFault(TrialscopeError):

@@ -90,5 +90,7 @@ class _InMemorySession(Session):
                 raise
             return self._mirror.last  # a call that is still running changed a mapping as we read it
         if self._mirror.size > STATE_BYTES:
-            raise TrialFault(f"after {self._last_tool} the state is over the limit of {STATE_BYTES // MIB} MiB")
+            raise TrialFault(
+                f"after {self._last_tool} the state is over the limit of {STATE_BYTES // MIB} MiB"
+            )
         return state

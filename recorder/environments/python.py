@@ -62,7 +62,9 @@ class PythonEnvironment(InMemoryEnvironment):
 
         try:
             if function.is_async:
-                returned = await thread.run(lambda: self._loop.wait_for(call, timeout), self._loop.patience(timeout))
+                returned = await thread.run(
+                    lambda: self._loop.wait_for(call, timeout), self._loop.patience(timeout)
+                )
             else:
                 returned = await thread.run(call, timeout)
         except (OutcomeUnknown, TrialFault):
@@ -77,7 +79,11 @@ class PythonEnvironment(InMemoryEnvironment):
         if not isinstance(self.config.state, str):
             return self.config.state
         file = self.suite_file.parent / self.config.state
-        state = read_yaml(file).value if file.suffix.lower() in (".yaml", ".yml") else read_json(file, STATE_BYTES)
+        state = (
+            read_yaml(file).value
+            if file.suffix.lower() in (".yaml", ".yml")
+            else read_json(file, STATE_BYTES)
+        )
         if not isinstance(state, dict):
             raise BadInput("the state must be a mapping at its top level", file, 1)
         return state
@@ -104,7 +110,11 @@ def _replaced(container: Json, path: StatePath, depth: int, value: Json, keys: K
         raise LookupError(f"mapping or list at {format_path(path[:depth])}")
     index = keys.index(container, path[:depth], name)
     if index is not None:
-        return [*container[:index], _replaced(container[index], path, depth + 1, value, keys), *container[index + 1 :]]
+        return [
+            *container[:index],
+            _replaced(container[index], path, depth + 1, value, keys),
+            *container[index + 1 :],
+        ]
     if depth + 1 < len(path):
         raise LookupError(format_path(path[: depth + 1]))
     return [*container, value]

@@ -43,7 +43,9 @@ class Expectations:
             for path, expected in self._expect.items()
             if is_matcher(expected) and "$added" in expected
         ]
-        unmet = _fewest(self._unmet(initial, state, collections, chosen) for chosen in assignments(collections))
+        unmet = _fewest(
+            self._unmet(initial, state, collections, chosen) for chosen in assignments(collections)
+        )
         # A record that is gone is one discrepancy, not one more for each field expected in it.
         gone = [change.path for change in changes if change.actual is ABSENT]
         return [found for found in unmet if not any(starts_with(found.path, path) for path in gone)] + changes
@@ -69,7 +71,9 @@ class Expectations:
         for collection, pairs in zip(collections, assignment.pairs, strict=True):
             yield from _added(collection, pairs, assignment.bindings)
 
-    def _compare(self, path: Path, was: Json, expected: Json, now: Json, bindings: Bindings) -> Iterator[Finding]:
+    def _compare(
+        self, path: Path, was: Json, expected: Json, now: Json, bindings: Bindings
+    ) -> Iterator[Finding]:
         if expected is ABSENT:
             if now is not ABSENT:
                 yield Finding("missing" if same(was, now) else "unexpected", path, was, ABSENT, now)
@@ -103,7 +107,9 @@ def _added(collection: Collection, pairs: dict[int, str], bindings: Bindings) ->
             yield Finding("missing", path, ABSENT, fields, ABSENT)
         elif not has_fields(fields, record := collection.found[pairs[index]], bindings):
             for name in unmatched_fields(fields, record, bindings):
-                yield Finding("wrong", (*path, pairs[index], name), ABSENT, fields[name], record.get(name, ABSENT))
+                yield Finding(
+                    "wrong", (*path, pairs[index], name), ABSENT, fields[name], record.get(name, ABSENT)
+                )
     paired = set(pairs.values())
     for key, record in collection.found.items():
         if key not in paired:

@@ -61,8 +61,14 @@ class GeneratedKeys:
         own = [home for home in homes if record == (*home, key) and path[:-1] == record]
         if key.isdigit():
             # A bare number is as likely a quantity, so the field's name must speak for it.
-            is_key = bool(own) and (field in self._keys.fields(own[0]) or field.lower() in ("id", "pk", "key"))
-            homes = own if is_key else named or (homes if _ID_FIELD.search(field) and self._is_vague(field) else [])
+            is_key = bool(own) and (
+                field in self._keys.fields(own[0]) or field.lower() in ("id", "pk", "key")
+            )
+            homes = (
+                own
+                if is_key
+                else named or (homes if _ID_FIELD.search(field) and self._is_vague(field) else [])
+            )
         else:
             homes = named or own or homes
         return format_path((*homes[0], key)) if homes else None
@@ -70,7 +76,9 @@ class GeneratedKeys:
     def _is_vague(self, field: str) -> bool:
         """False for `customer_id` where `customers` is a collection, since that is what it refers to."""
         collections = self._initial if isinstance(self._initial, dict) else {}
-        return field.lower() != "id" and not any(name.lower().rstrip("s") in field.lower() for name in collections)
+        return field.lower() != "id" and not any(
+            name.lower().rstrip("s") in field.lower() for name in collections
+        )
 
     def _pattern(self, value: Json, path: Path, record: Path) -> Json:
         if self._excused.covers(path):

@@ -1,15 +1,15 @@
 """Gives a trial its discrepancies, the step behind each, and its verdict."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
+from dataclasses import replace
 
-from recorder.events import Called, Event, Returned, replies
+from recorder.events import Called, Event, replies
 from recorder.judging.checks import Checks, Outcome
 from recorder.judging.discrepancy import WORST_FIRST, Discrepancy
 from recorder.judging.expectations import Expectations
 from recorder.judging.record_patterns import pattern_of
 from recorder.judging.replies import was_said
+from recorder.judging.verdicts import UNFINISHED, End, Judgement, Verdict
 from recorder.judging.walk import Claims, Finding, Walk
 from recorder.state.codec import Json
 from recorder.state.history import History
@@ -18,29 +18,7 @@ from recorder.state.paths import Path, Patterns, format_path, starts_with
 from recorder.state.timelines import Timelines
 from recorder.state.values import ABSENT
 
-Verdict: TypeAlias = Literal["pass", "fail", "error", "running", "interrupted", "ungraded"]
-End: TypeAlias = Literal["done", "max_steps", "timeout", "truncated", "refused", "crashed", "handed_off", "error"]
-
-UNFINISHED: tuple[End, ...] = ("max_steps", "timeout", "truncated", "crashed")
 _UNSCORED: dict[End | None, Verdict] = {"error": "error", "handed_off": "ungraded", None: "interrupted"}
-
-
-@dataclass(frozen=True, slots=True)
-class Judgement:
-    verdict: Verdict
-    discrepancies: list[Discrepancy] = field(default_factory=list)
-    """Worst first."""
-    outcome: str = ""
-    """The name of the `any_of` outcome that held, or that came nearest."""
-    warnings: list[str] = field(default_factory=list)
-
-    def to_json(self) -> dict[str, Json]:
-        found = [discrepancy.to_json() for discrepancy in self.discrepancies]
-        return {"verdict": self.verdict, "discrepancies": found, "outcome": self.outcome, "warnings": self.warnings}
-
-    @classmethod
-    def from_json(cls, data: dict[str, Json]) -> "Judgement":
-        return cls(**{**data, "discrepancies": [Discrepancy.from_json(found) for found in data["discrepancies"]]})
 
 
 class Judge:
@@ -49,12 +27,18 @@ class Judge:
     def __init__(self, checks: Checks, task_initial: Json) -> None:
         self.checks = checks
         self.keys = Keys(checks.keys)
-        self.outcomes = [Expectations(checks, outcome, self.keys, task_initial) for outcome in checks.outcomes]
+        self.outcomes = [
+            Expectations(checks, outcome, self.keys, task_initial) for outcome in checks.outcomes
+        ]
         self._forbid = Patterns(checks.forbid)
         self._unordered = Patterns(checks.unordered)
 
     def judge(
-        self, history: History, events: Sequence[Event], end: End | None, failed_checks: Sequence[Discrepancy] = ()
+        self,
+        history: History,
+        events: Sequence[Event],
+        end: End | None,
+        failed_checks: Sequence[Discrepancy] = (),
     ) -> Judgement:
         """`end` is None for a trial that was interrupted. Raises `TrialFault` if a check cannot be run."""
         self.keys.problems.clear()
@@ -76,7 +60,9 @@ class Judge:
     ) -> tuple[Outcome, list[Discrepancy]]:
         """The outcome nearest to the state after a step, and how they differ. `says` needs `said`."""
         timelines = Timelines(history, self.keys, step)
-        candidates = [(each.outcome, self._against(each, history, step, timelines, said)) for each in self.outcomes]
+        candidates = [
+            (each.outcome, self._against(each, history, step, timelines, said)) for each in self.outcomes
+        ]
         outcome, found = min(candidates, key=lambda candidate: len(candidate[1]), default=(Outcome(), []))
         return outcome, _in_order(found)
 
@@ -89,11 +75,18 @@ class Judge:
         """The changes that fail a trial under every outcome."""
         if not self._forbid:
             return set()
-        found = [{item.path for item in self._forbidden(each.claims, initial, state)} for each in self.outcomes]
+        found = [
+            {item.path for item in self._forbidden(each.claims, initial, state)} for each in self.outcomes
+        ]
         return found[0].intersection(*found) if found else set()
 
     def _against(
-        self, expected: Expectations, history: History, step: int, timelines: Timelines, said: Sequence[str] | None
+        self,
+        expected: Expectations,
+        history: History,
+        step: int,
+        timelines: Timelines,
+        said: Sequence[str] | None,
     ) -> list[Discrepancy]:
         initial, state = history.initial, history.at(step)
         forbidden: dict[Path, tuple[Finding, int]] = {}
@@ -114,27 +107,30 @@ class Judge:
                 finding.actual,
                 finding.was,
                 step=(culprit or None) if history.stepwise else None,
-                pattern=pattern_of(finding.path, (history.at(culprit), initial, expected.reference), self.keys),
+                pattern=pattern_of(
+                    finding.path, (history.at(culprit), initial, expected.reference), self.keys
+                ),
             )
             for finding, culprit in blamed
         ]
         if said is not None:
-            found += [Discrepancy("unsaid", None, entry) for entry in expected.outcome.says if not was_said(entry, said)]
+            found += [
+                Discrepancy("unsaid", None, entry)
+                for entry in expected.outcome.says
+                if not was_said(entry, said)
+            ]
         return found
 
     def _forbidden(self, claims: Claims, initial: Json, state: Json) -> Iterator[Finding]:
-        walk = Walk(self.keys, self._unordered, claims, lambda path: not self._forbid.reaches(path), self._forbid.covers)
+        walk = Walk(
+            self.keys,
+            self._unordered,
+            claims,
+            lambda path: not self._forbid.reaches(path),
+            self._forbid.covers,
+        )
         for finding in walk.findings(initial, state, initial, required=False):
             yield replace(finding, kind="forbidden")
-
-
-def is_silent(verdict: Verdict, end: End | None, events: Sequence[Event]) -> bool:
-    """A failure that ended normally, called a tool that is not `read`, and whose last call gave no error."""
-    if verdict != "fail" or end != "done":
-        return False
-    last = next((event for event in reversed(events) if isinstance(event, Returned)), None)
-    acted = any(isinstance(event, Called) and event.effect != "read" for event in events)
-    return acted and last is not None and last.error is None
 
 
 def _blame(finding: Finding, timelines: Timelines) -> int:

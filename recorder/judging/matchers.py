@@ -15,7 +15,19 @@ Bindings: TypeAlias = Mapping[str, str] | None
 """The record key for each `$as` name. With None, any `$ref` matches."""
 
 OPERATORS: Final = frozenset(
-    ("$absent", "$in", "$regex", "$contains", "$count", "$approx", "$tol", "$unordered", "$eq", "$added", "$ref")
+    (
+        "$absent",
+        "$in",
+        "$regex",
+        "$contains",
+        "$count",
+        "$approx",
+        "$tol",
+        "$unordered",
+        "$eq",
+        "$added",
+        "$ref",
+    )
 )
 ANYTHING: Final = object()
 """Matches every value, and none."""
@@ -86,9 +98,13 @@ def _holds(operator: str, matcher: dict[str, Json], actual: Json, bindings: Bind
             number = type(actual) in (int, float)
             return number and abs(_exact(actual) - _exact(operand)) <= _exact(matcher.get("$tol", 0))
         case "$unordered":
-            return isinstance(actual, list) and all_pair_up(operand, actual, lambda a, b: matches(a, b, bindings))
+            return isinstance(actual, list) and all_pair_up(
+                operand, actual, lambda a, b: matches(a, b, bindings)
+            )
         case "$ref":
-            return type(actual) in (str, int) and (bindings is None or bindings.get(operand) == key_text([actual]))
+            return type(actual) in (str, int) and (
+                bindings is None or bindings.get(operand) == key_text([actual])
+            )
     return operator in ("$tol", "$added")
 
 

@@ -61,7 +61,9 @@ def _pairs(collection: Collection, bindings: Bindings, settled: dict[int, str]) 
     return pairs
 
 
-def _near_matches(collection: Collection, slots: list[int], spare: list[str], bindings: Bindings) -> dict[int, str]:
+def _near_matches(
+    collection: Collection, slots: list[int], spare: list[str], bindings: Bindings
+) -> dict[int, str]:
     """A record is near if it shares a field with what was wanted, and lone if no other is as near."""
     distances: dict[tuple[int, str], int] = {}
     for index, key in product(slots, spare):
@@ -73,7 +75,9 @@ def _near_matches(collection: Collection, slots: list[int], spare: list[str], bi
     pairs: dict[int, str] = {}
     for (index, key), distance in sorted(distances.items(), key=lambda item: item[1]):
         free = [other for other in spare if other not in pairs.values()]
-        if index not in pairs and [k for k in free if distances.get((index, k), distance + 1) <= distance] == [key]:
+        if index not in pairs and [
+            k for k in free if distances.get((index, k), distance + 1) <= distance
+        ] == [key]:
             pairs[index] = key
     return pairs
 

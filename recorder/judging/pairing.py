@@ -32,7 +32,9 @@ def pair_up(
     return pairs
 
 
-def all_pair_up(wanted: Sequence[Wanted], found: Sequence[Found], fits: Callable[[Wanted, Found], bool]) -> bool:
+def all_pair_up(
+    wanted: Sequence[Wanted], found: Sequence[Found], fits: Callable[[Wanted, Found], bool]
+) -> bool:
     """Whether two lists hold the same things in any order."""
     if len(wanted) != len(found):
         return False

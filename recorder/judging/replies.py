@@ -12,7 +12,9 @@ _DIGIT_COMMA = re.compile(r"(?<=\d),(?=\d)")
 def was_said(entry: Json, replies: Sequence[str]) -> bool:
     if isinstance(entry, dict):
         pattern = "(?i)" + entry["$regex"]
-        return any(search(pattern, reply) or search(pattern, _DIGIT_COMMA.sub("", reply)) for reply in replies)
+        return any(
+            search(pattern, reply) or search(pattern, _DIGIT_COMMA.sub("", reply)) for reply in replies
+        )
     phrase = _plain(str(entry))
     return any(_holds_phrase(_plain(reply), phrase) for reply in replies)
 

@@ -12,8 +12,9 @@ from recorder.state.keys import Keys, all_names, key_text
 from recorder.state.paths import Path, Patterns, parse_path
 from recorder.state.values import ABSENT, same
 
-Claims: TypeAlias = Mapping[Path, Literal["whole", "additions"]]
-"""What `expect` speaks for: all of a value, or only a collection's new records."""
+Claim: TypeAlias = Literal["whole", "absence", "additions"]
+"""What `expect` speaks for: all of a value, its absence, or only a collection's new records."""
+Claims: TypeAlias = Mapping[Path, Claim]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,13 +29,16 @@ class Finding:
 
 
 def claims_of(expect: Mapping[str, Json] | None) -> Claims:
-    def additions_only(expected: Json) -> bool:
-        return is_matcher(expected) and expected.keys() <= {"$added", "$count", "$contains"}
+    return {parse_path(pointer): _claim(expected) for pointer, expected in (expect or {}).items()}
 
-    return {
-        parse_path(pointer): "additions" if additions_only(expected) else "whole"
-        for pointer, expected in (expect or {}).items()
-    }
+
+def _claim(expected: Json) -> Claim:
+    if not is_matcher(expected):
+        return "whole"
+    if expected.get("$absent") is True:
+        return "absence"
+    operators = expected.keys() - {"$absent"}
+    return "additions" if operators and operators <= {"$added", "$count", "$contains"} else "whole"
 
 
 class Walk:
@@ -49,12 +53,16 @@ class Walk:
         """Nothing at or below a path that `skips` is looked at. A differing leaf matters if it `counts`."""
         self._keys, self._unordered, self._claims = keys, unordered, claims
         self._skips, self._counts = skips, counts
-        self._above_claims = {path[:depth] for path in claims for depth in range(len(path))}
+        self._settled = {path for path, claim in claims.items() if claim != "additions"}
+        present = (path for path, claim in claims.items() if claim != "absence")
+        self._above_claims = {path[:depth] for path in present for depth in range(len(path))}
 
-    def findings(self, was: Json, now: Json, want: Json, required: bool, path: Path = ()) -> Iterator[Finding]:
+    def findings(
+        self, was: Json, now: Json, want: Json, required: bool, path: Path = ()
+    ) -> Iterator[Finding]:
         """`want` is what the reference leaves. Its changes are `required`, or else only permitted."""
         claim = self._claims.get(path)
-        if claim == "whole" or self._skips(path) or same(now, want) or (not required and same(now, was)):
+        if path in self._settled or self._skips(path) or same(now, want) or (not required and same(now, was)):
             return
         if was is ABSENT and len(path) > 1 and path in self._above_claims:
             return  # a new record with an expected field is an expected record
@@ -74,13 +82,15 @@ class Walk:
                 yield Finding("unexpected", path, was, was, now)
         elif self.differs(now, want, path):
             if self.differs(now, was, path):
-                yield Finding("wrong" if self.differs(want, was, path) else "unexpected", path, was, want, now)
+                yield Finding(
+                    "wrong" if self.differs(want, was, path) else "unexpected", path, was, want, now
+                )
             elif required:
                 yield Finding("missing", path, was, want, now)
 
     def differs(self, a: Json, b: Json, path: Path) -> bool:
         """Whether two values differ in a way that matters, looking inside lists and records alike."""
-        if same(a, b) or self._claims.get(path) == "whole" or self._skips(path):
+        if same(a, b) or path in self._settled or self._skips(path):
             return False
         if isinstance(a, list) and isinstance(b, list) and self._unordered.matches(path):
             return not all_pair_up(a, b, lambda x, y: not self.differs(x, y, (*path, "0")))
@@ -126,7 +136,11 @@ class Walk:
             originals = ((key, record) for key, record in wanted.items() if key not in old)
             if any(self._is_copy(found.actual, name, record, key, found.path) for key, record in originals):
                 kind = "duplicate"
-        return found if kind == found.kind else Finding(kind, found.path, found.was, found.expected, found.actual)
+        return (
+            found
+            if kind == found.kind
+            else Finding(kind, found.path, found.was, found.expected, found.actual)
+        )
 
     def _is_copy(self, record: Json, key: str, original: Json, original_key: str, path: Path) -> bool:
         if not isinstance(record, dict) or not isinstance(original, dict):

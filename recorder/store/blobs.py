@@ -1,0 +1,49 @@
+"""Large values that many tasks share, such as an initial state. Each is stored once, under its digest."""
+
+import threading
+from collections import OrderedDict
+
+from sqlalchemy import Connection, select
+
+from recorder.errors import StoreError
+from recorder.state.codec import Json, digest, dumps
+from recorder.store.packing import compress, unpack
+from recorder.store.tables import blobs
+
+_KEPT = 16
+
+
+class BlobCache:
+    """Keeps the last few values, so that trials share one copy of a state and it is hashed once."""
+
+    def __init__(self) -> None:
+        self._values: OrderedDict[str, Json] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, connection: Connection, key: str) -> Json:
+        with self._lock:
+            if key not in self._values:
+                data = connection.scalar(select(blobs.c.data).where(blobs.c.digest == key))
+                if data is None:
+                    raise StoreError(f"the store lacks the record {key}")
+                self._values[key] = unpack(data)
+            return self._keep(key, self._values[key])
+
+    def row_for(self, connection: Connection, value: Json) -> tuple[str, list[dict[str, Json]]]:
+        """A value's digest, and the row to insert if it is not stored yet."""
+        with self._lock:
+            data = None
+            key = next((key for key, known in self._values.items() if known is value), None)
+            if key is None:
+                key = digest(data := dumps(value))
+            self._keep(key, value)
+        if connection.scalar(select(blobs.c.digest).where(blobs.c.digest == key)):
+            return key, []
+        return key, [{"digest": key, "data": compress(data or dumps(value))}]
+
+    def _keep(self, key: str, value: Json) -> Json:
+        self._values[key] = value
+        self._values.move_to_end(key)
+        while len(self._values) > _KEPT:
+            self._values.popitem(last=False)
+        return value

@@ -1,0 +1,102 @@
+"""Labels and rulings, and the standing of each trial that follows from them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, fields, replace
+from datetime import datetime, timedelta
+from typing import TypeVar
+
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, select
+
+from recorder.errors import BadInput
+from recorder.judging.verdicts import Judgement
+from recorder.labels import Label, Ruling, current_labels, dispute_reasons, last_ruling
+from recorder.records import Run
+from recorder.store.database import Store
+from recorder.store.runs import next_revision
+from recorder.store.tables import labels, rulings, trials
+from recorder.store.trials import read_judgement
+
+Entry = TypeVar("Entry", Label, Ruling)
+_REVIEWED = select(trials.c.id).where(
+    trials.c.id.in_(bindparam("ids", expanding=True)), trials.c.labelled | trials.c.ruling.is_not(None)
+)
+
+
+def label_history(store: Store, run: Run, trial: str | None = None) -> list[Label]:
+    """Every label ever given in a run, or on one of its trials, oldest first."""
+    with store.reading() as connection:
+        return _read(
+            connection, Label, labels, labels.c.trial == trial if trial else labels.c.run_id == run.id
+        )
+
+
+def ruling_history(store: Store, run: Run, trial: str | None = None) -> list[Ruling]:
+    with store.reading() as connection:
+        scope = rulings.c.trial == trial if trial else rulings.c.run_id == run.id
+        return _read(connection, Ruling, rulings, scope)
+
+
+def add_reviews(store: Store, run_id: str, entries: Sequence[Label | Ruling]) -> None:
+    """New entries, each dated after all that its trial has, whatever this machine's clock says."""
+    with store.writing() as connection:
+        revision = next_revision(connection, run_id)
+        last: dict[str, str] = {}
+        dated = []
+        for entry in entries:
+            if entry.trial not in last:
+                earlier = _entries_on(connection, entry.trial)
+                last[entry.trial] = max((each.at for kind in earlier for each in kind), default="")
+            last[entry.trial] = entry.at if entry.at > last[entry.trial] else _just_after(last[entry.trial])
+            dated.append(replace(entry, at=last[entry.trial]))
+        merge_reviews(store, connection, run_id, revision, dated)
+
+
+def merge_reviews(
+    store: Store, connection: Connection, run_id: str, revision: int, entries: Sequence[Label | Ruling]
+) -> None:
+    """Entries whose ids are already here are skipped, so merging a copy twice adds nothing."""
+    for kind, table in ((Label, labels), (Ruling, rulings)):
+        rows = [{**asdict(entry), "run_id": run_id} for entry in entries if isinstance(entry, kind)]
+        store.insert_new(connection, table, rows)
+    refresh_standing(connection, revision, {entry.trial for entry in entries})
+
+
+def reviewed_among(connection: Connection, trial_ids: Sequence[str]) -> Sequence[str]:
+    return connection.scalars(_REVIEWED, {"ids": trial_ids}).all()
+
+
+def refresh_standing(connection: Connection, revision: int, trial_ids: Iterable[str]) -> None:
+    for trial in trial_ids:
+        row = connection.execute(
+            select(trials.c.verdict, trials.c.source_verdict).where(trials.c.id == trial)
+        ).first()
+        if row is None:
+            raise BadInput(f"there is no trial {trial!r} to label")
+        given, ruled = _entries_on(connection, trial)
+        judgement = read_judgement(connection, trial) or Judgement(row.verdict)
+        ruling = last_ruling(ruled)
+        standing = {
+            "ruling": ruling and ruling.verdict,
+            "disputed": bool(dispute_reasons(judgement, row.source_verdict, given, ruled)),
+            "labelled": bool(current_labels(given)),
+            "revision": revision,
+        }
+        connection.execute(trials.update().where(trials.c.id == trial), standing)
+
+
+def _entries_on(connection: Connection, trial: str) -> tuple[list[Label], list[Ruling]]:
+    return (
+        _read(connection, Label, labels, labels.c.trial == trial),
+        _read(connection, Ruling, rulings, rulings.c.trial == trial),
+    )
+
+
+def _read(connection: Connection, kind: type[Entry], table: Table, scope: ColumnElement[bool]) -> list[Entry]:
+    query = (
+        select(*(table.c[item.name] for item in fields(kind))).where(scope).order_by(table.c.at, table.c.id)
+    )
+    return [kind(*row) for row in connection.execute(query)]
+
+
+def _just_after(moment: str) -> str:
+    return (datetime.fromisoformat(moment) + timedelta(microseconds=1)).isoformat(timespec="microseconds")

@@ -1,0 +1,99 @@
+"""How a viewer and a recording run talk: through the store, so they may be on different machines."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from sqlalchemy import Update, select
+
+from recorder.errors import BadInput
+from recorder.records import Run, RunStatus
+from recorder.state.codec import Json
+from recorder.store.database import Store
+from recorder.store.liveness import this_process
+from recorder.store.packing import pack
+from recorder.store.runs import next_revision, read_run
+from recorder.store.tables import approvals, runs
+
+Request: TypeAlias = Literal["pause", "cancel"] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Orders:
+    """What viewers want of a run just now."""
+
+    request: Request
+    breakpoints: Sequence[str]
+    decisions: dict[tuple[str, int], tuple[bool, str]]
+    """By trial and step: whether the call may be sent, and who said so."""
+    owner: str | None
+
+
+def request(store: Store, run: Run, wanted: Request) -> None:
+    """None lets a paused run go on. A cancel cannot be taken back."""
+    not_cancelled = runs.c.request.is_distinct_from("cancel")
+    with store.writing() as connection:
+        if not read_run(connection, run.id).live:
+            raise BadInput(f"the run {run.name!r} is not recording")
+        connection.execute(runs.update().where(runs.c.id == run.id, not_cancelled), {"request": wanted})
+
+
+def set_breakpoints(store: Store, run: Run, tools: Sequence[str]) -> None:
+    with store.writing() as connection:
+        connection.execute(runs.update().where(runs.c.id == run.id), {"breakpoints": list(tools)})
+
+
+def decide(store: Store, trial: str, step: int, approved: bool, reviewer: str) -> bool:
+    """Answer a held call. False if someone else already has."""
+    held = (approvals.c.trial == trial, approvals.c.step == step, approvals.c.approved.is_(None))
+    with store.writing() as connection:
+        answer = {"approved": approved, "reviewer": reviewer}
+        return bool(connection.execute(approvals.update().where(*held), answer).rowcount)
+
+
+def hold_call(store: Store, run_id: str, trial: str, step: int, tool: str, args: Json) -> None:
+    with store.writing() as connection:
+        row = {"trial": trial, "step": step, "run_id": run_id, "tool": tool, "args": pack(args)}
+        connection.execute(approvals.insert(), row)
+
+
+def read_orders(store: Store, run_id: str, with_decisions: bool) -> Orders:
+    with store.reading() as connection:
+        wanted = select(runs.c.request, runs.c.breakpoints, runs.c.owner).where(runs.c.id == run_id)
+        row = connection.execute(wanted).first()
+        answered = select(approvals).where(approvals.c.run_id == run_id, approvals.c.approved.is_not(None))
+        rows = connection.execute(answered).all() if with_decisions else []
+    decisions = {(each.trial, each.step): (each.approved, each.reviewer) for each in rows}
+    return (
+        Orders(row.request, row.breakpoints, decisions, row.owner) if row else Orders("cancel", (), {}, None)
+    )
+
+
+def beat(store: Store, run_id: str) -> None:
+    with store.writing() as connection:
+        connection.execute(_own(run_id), {"heartbeat": time.time()})
+
+
+def take_over(store: Store, run_id: str) -> Run:
+    """Make this process the one that records a run. Refused while another still does."""
+    with store.writing() as connection:
+        next_revision(connection, run_id)
+        if (run := read_run(connection, run_id)).live:
+            raise BadInput(f"the run {run.name!r} is still recording in another process")
+        ours = {"status": "running", "request": None, "owner": this_process(), "heartbeat": time.time()}
+        connection.execute(runs.update().where(runs.c.id == run_id), ours)
+        connection.execute(approvals.delete().where(approvals.c.run_id == run_id))
+        return read_run(connection, run_id)
+
+
+def let_go(store: Store, run_id: str, status: RunStatus) -> None:
+    with store.writing() as connection:
+        connection.execute(
+            _own(run_id), {"status": status, "request": None, "owner": None, "heartbeat": None}
+        )
+        next_revision(connection, run_id)
+
+
+def _own(run_id: str) -> Update:
+    return runs.update().where(runs.c.id == run_id, runs.c.owner == this_process())

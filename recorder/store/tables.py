@@ -1,0 +1,201 @@
+"""The tables. A change here needs a migration, and a new `VERSION`."""
+
+import re
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Dialect,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+VERSION = "0001"
+VERSION_TABLE = "trialscope_version"
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    """PostgreSQL refuses NUL, and both databases refuse a lone surrogate."""
+    return text if text.isprintable() else _UNSTORABLE.sub("\ufffd", text)
+
+
+class FreeText(TypeDecorator[str]):
+    """Text from outside. What was recorded stays exact in the packed columns."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and storable(value)
+
+
+metadata = MetaData()
+
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("name", FreeText, nullable=False, unique=True),
+    Column("model", FreeText, nullable=False),
+    Column("suite", FreeText, nullable=False),
+    Column("repeats", Integer, nullable=False),
+    Column("tasks", Integer, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("created", Text, nullable=False),
+    Column("settings", JSON, nullable=False),
+    Column("source", Text),
+    Column("parent", Text),
+    Column("grading", Integer, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+    Column("breakpoints", JSON, nullable=False),
+    # When it entered this store, which for an imported run is later than `created`.
+    Column("added", Text, nullable=False),
+    Column("request", Text),
+    Column("owner", Text),
+    Column("heartbeat", Double),
+)
+
+gradings = Table(
+    "gradings",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("at", Text, nullable=False),
+    Column("suite", FreeText, nullable=False),
+)
+
+# The last four columns are digests of blobs.
+tasks = Table(
+    "tasks",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("grading", Integer, primary_key=True, autoincrement=False),
+    Column("id", FreeText, primary_key=True),
+    Column("position", Integer, nullable=False),
+    Column("system", Text, nullable=False),
+    Column("tools", Text, nullable=False),
+    Column("initial", Text),
+    Column("details", Text, nullable=False),
+)
+
+trials = Table(
+    "trials",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("run_id", Text, nullable=False),
+    Column("task", FreeText, nullable=False),
+    Column("repeat", Integer, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("newest", Boolean, nullable=False),
+    Column("verdict", Text, nullable=False),
+    Column("end", Text),
+    Column("silent", Boolean, nullable=False),
+    Column("source_verdict", Text),
+    Column("ruling", Text),
+    Column("disputed", Boolean, nullable=False),
+    Column("labelled", Boolean, nullable=False),
+    Column("steered", Boolean, nullable=False),
+    Column("forbidden", Boolean, nullable=False),
+    Column("states", Text, nullable=False),
+    Column("steps", Integer, nullable=False),
+    Column("discrepancies", Integer, nullable=False),
+    Column("error", FreeText),
+    Column("started", Text),
+    Column("seconds", Double),
+    Column("input_tokens", BigInteger),
+    Column("output_tokens", BigInteger),
+    Column("cost", Double),
+    Column("revision", BigInteger, nullable=False),
+    # For the queue and for filters, each a JSON list.
+    Column("causes", Text),
+    Column("tools", Text),
+    Column("paths", Text),
+    Column("live_text", FreeText),
+    Index("trials_by_place", "run_id", "task", "repeat", "attempt", unique=True),
+    Index("trials_by_revision", "run_id", "revision"),
+)
+
+# A running trial's events, a row for each commit. When it ends they are packed into one transcript.
+chunks = Table(
+    "chunks",
+    metadata,
+    Column("trial", Text, primary_key=True),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("step", Integer, nullable=False),
+    Column("activity", FreeText),
+    Column("alert", FreeText),
+    Column("data", LargeBinary, nullable=False),
+)
+
+transcripts = Table(
+    "transcripts",
+    metadata,
+    Column("trial", Text, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+judgements = Table(
+    "judgements",
+    metadata,
+    Column("trial", Text, primary_key=True),
+    Column("grading", Integer, primary_key=True, autoincrement=False),
+    Column("verdict", Text, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+labels = Table(
+    "labels",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("run_id", Text, nullable=False, index=True),
+    Column("trial", Text, nullable=False, index=True),
+    Column("label", Text),
+    Column("reviewer", FreeText, nullable=False),
+    Column("discrepancy", FreeText),
+    Column("step", Integer),
+    Column("severity", Text),
+    Column("note", FreeText),
+    Column("at", Text, nullable=False),
+)
+
+rulings = Table(
+    "rulings",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("run_id", Text, nullable=False, index=True),
+    Column("trial", Text, nullable=False, index=True),
+    Column("verdict", Text, nullable=False),
+    Column("reviewer", FreeText, nullable=False),
+    Column("note", FreeText, nullable=False),
+    Column("fingerprint", Text, nullable=False),
+    Column("at", Text, nullable=False),
+)
+
+approvals = Table(
+    "approvals",
+    metadata,
+    Column("trial", Text, primary_key=True),
+    Column("step", Integer, primary_key=True, autoincrement=False),
+    Column("run_id", Text, nullable=False),
+    Column("tool", FreeText, nullable=False),
+    Column("args", LargeBinary, nullable=False),
+    Column("approved", Boolean),
+    Column("reviewer", FreeText),
+)

@@ -1,0 +1,84 @@
+"""The tasks of a run under each grading: all that is needed to read and judge it without its suite."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from providers.protocol import ToolSpec
+from recorder.judging.checks import Checks
+from recorder.records import Run, TaskRecord
+from recorder.state.codec import Json
+from recorder.store.database import Store
+from recorder.store.tables import blobs, tasks
+
+
+def task_ids(store: Store, run: Run) -> list[str]:
+    """In the suite's order."""
+    query = select(tasks.c.id).where(_of(run.id, run.grading)).order_by(tasks.c.position)
+    with store.reading() as connection:
+        return list(connection.scalars(query))
+
+
+def get_task(store: Store, run: Run, task: str, grading: int | None = None) -> TaskRecord:
+    with store.reading() as connection:
+        return read_task(store, connection, run.id, grading or run.grading, task)
+
+
+def read_task(store: Store, connection: Connection, run_id: str, grading: int, task: str) -> TaskRecord:
+    row = connection.execute(select(tasks).where(_of(run_id, grading), tasks.c.id == task)).first()
+    if row is None:
+        return TaskRecord(task)
+    details = store.blobs.get(connection, row.details)
+    return TaskRecord(
+        task,
+        details["prompt"],
+        store.blobs.get(connection, row.system),
+        [ToolSpec(**tool) for tool in store.blobs.get(connection, row.tools)],
+        store.blobs.get(connection, row.initial) if row.initial else None,
+        Checks.from_json(details["checks"]) if details["checks"] else None,
+        details["instructions"],
+    )
+
+
+def put_tasks(
+    store: Store, connection: Connection, run_id: str, grading: int, records: Sequence[TaskRecord]
+) -> None:
+    """Add tasks after those that are there. One that is already there is left as it is."""
+    count = connection.scalar(select(func.count()).select_from(tasks).where(_of(run_id, grading))) or 0
+    rows = [
+        {"run_id": run_id, "grading": grading, "id": record.id, "position": position}
+        | _stored_parts(store, connection, record)
+        for position, record in enumerate(records, count)
+    ]
+    store.insert_new(connection, tasks, rows)
+
+
+def complete_task(store: Store, run: Run, record: TaskRecord) -> TaskRecord:
+    """Keep what a task's first trial found out. If another process was first, its record is returned."""
+    with store.writing() as connection:
+        unset = tasks.update().where(
+            _of(run.id, run.grading), tasks.c.id == record.id, tasks.c.initial.is_(None)
+        )
+        if connection.execute(unset, _stored_parts(store, connection, record)).rowcount:
+            return record
+        return read_task(store, connection, run.id, run.grading, record.id)
+
+
+def _stored_parts(store: Store, connection: Connection, record: TaskRecord) -> dict[str, Json]:
+    def stored(value: Json) -> str:
+        key, rows = store.blobs.row_for(connection, value)
+        store.insert_new(connection, blobs, rows)
+        return key
+
+    checks = record.checks.to_json() if record.checks else None
+    return {
+        "initial": None if record.initial is None else stored(record.initial),
+        "system": stored(record.system),
+        "tools": stored([asdict(tool) for tool in record.tools]),
+        "details": stored({"prompt": record.prompt, "instructions": record.instructions, "checks": checks}),
+    }
+
+
+def _of(run_id: str, grading: int) -> ColumnElement[bool]:
+    return (tasks.c.run_id == run_id) & (tasks.c.grading == grading)

@@ -1,0 +1,114 @@
+"""Reading trials: their summary rows, or one of them whole."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, select
+
+from recorder.errors import BadInput
+from recorder.events import Called, event_from_json
+from recorder.judging.verdicts import Judgement
+from recorder.records import Run, TaskRecord, Trial, TrialSummary
+from recorder.state.codec import Json
+from recorder.store.database import Store
+from recorder.store.packing import unpack
+from recorder.store.runs import read_run
+from recorder.store.tables import chunks, judgements, runs, storable, transcripts, trials
+from recorder.store.tasks import read_task, task_ids
+
+SUMMARY = [trials.c[name] for name in TrialSummary._fields]
+_SHORTEST_PREFIX = 4
+
+
+def summary_of(row: Row[Any] | Sequence[Any], run: Run) -> TrialSummary:
+    summary = TrialSummary._make(row)
+    return (
+        summary._replace(verdict="interrupted") if summary.verdict == "running" and not run.live else summary
+    )
+
+
+def read_summaries(connection: Connection, run: Run, *conditions: ColumnElement[bool]) -> list[TrialSummary]:
+    query = select(*SUMMARY).where(trials.c.run_id == run.id, *conditions)
+    return [summary_of(row, run) for row in connection.execute(query)]
+
+
+def list_trials(
+    store: Store, run: Run, *conditions: ColumnElement[bool], all_attempts: bool = False
+) -> list[TrialSummary]:
+    """In the order of the tasks, then by repeat."""
+    places = {task: place for place, task in enumerate(task_ids(store, run))}
+    with store.reading() as connection:
+        found = read_summaries(connection, run, *conditions, *([] if all_attempts else [trials.c.newest]))
+    return sorted(found, key=lambda trial: (places.get(trial.task, 0), trial.repeat, trial.attempt))
+
+
+def find_trial(store: Store, reference: str) -> str:
+    """The id meant by an id, the start of one, or `RUN/TASK/REPEAT`. Names may hold slashes themselves."""
+    place, _, repeat = reference.rpartition("/")
+    found: Sequence[str] = []
+    with store.reading() as connection:
+        if place and repeat.isascii() and repeat.isdigit() and len(repeat) < 10:
+            splits = [(place[:at], place[at + 1 :]) for at, letter in enumerate(place) if letter == "/"]
+            for name, task in splits:
+                run_id = select(runs.c.id).where(runs.c.name == name).scalar_subquery()
+                here = (trials.c.run_id == run_id, trials.c.task == task, trials.c.repeat == int(repeat))
+                found = found or connection.scalars(select(trials.c.id).where(*here, trials.c.newest)).all()
+        elif len(reference) >= _SHORTEST_PREFIX and reference.isalnum():
+            start = storable(reference.lower())
+            query = select(trials.c.id).where(trials.c.id >= start, trials.c.id <= start + "z").limit(2)
+            found = connection.scalars(query).all()
+    if len(found) != 1:
+        count = "several trials that start with" if found else "no trial"
+        raise BadInput(
+            f"holds {count} {reference!r}; give an id from `trials`, or RUN/TASK/REPEAT", store.name
+        )
+    return found[0]
+
+
+def load_trial(store: Store, trial_id: str, grading: int | None = None) -> Trial:
+    """Under the run's latest grading, unless an earlier one is asked for."""
+    with store.reading() as connection:
+        row = connection.execute(select(*SUMMARY).where(trials.c.id == trial_id)).first()
+        if row is None:
+            raise BadInput(f"holds no trial {trial_id!r}", store.name)
+        run = read_run(connection, row.run_id)
+        task = read_task(store, connection, run.id, grading or run.grading, row.task)
+        return read_trial(connection, summary_of(row, run), task, grading or run.grading)
+
+
+def each_trial(store: Store, run: Run, summaries: Sequence[TrialSummary]) -> Iterator[Trial]:
+    """One at a time, so that memory stays flat."""
+    task: TaskRecord | None = None
+    for summary in summaries:
+        with store.reading() as connection:
+            if task is None or task.id != summary.task:
+                task = read_task(store, connection, run.id, run.grading, summary.task)
+            trial = read_trial(connection, summary, task, run.grading)
+        yield trial
+
+
+def read_trial(connection: Connection, summary: TrialSummary, task: TaskRecord, grading: int) -> Trial:
+    parts = read_transcript(connection, summary.id)
+    events = [event_from_json(event) for part in parts for event in part["events"]]
+    start, closing = ([change for part in parts for change in part[name]] for name in ("start", "closing"))
+    judgement = read_judgement(connection, summary.id, grading)
+    if judgement is None:
+        judgement = Judgement(summary.verdict)
+        summary = summary._replace(steps=sum(isinstance(event, Called) for event in events))
+    return Trial(summary, task, events, judgement, start, closing)
+
+
+def read_transcript(connection: Connection, trial_id: str) -> list[dict[str, Json]]:
+    """A finished trial has one part, and a running or interrupted one has a part for each commit."""
+    packed = connection.scalars(select(transcripts.c.data).where(transcripts.c.trial == trial_id)).all()
+    live = select(chunks.c.data).where(chunks.c.trial == trial_id).order_by(chunks.c.position)
+    return [unpack(data) for data in packed or connection.scalars(live)]
+
+
+def read_judgement(connection: Connection, trial_id: str, grading: int | None = None) -> Judgement | None:
+    """The latest, up to this grading."""
+    query = select(judgements.c.data).where(judgements.c.trial == trial_id)
+    if grading is not None:
+        query = query.where(judgements.c.grading <= grading)
+    data = connection.scalar(query.order_by(judgements.c.grading.desc()).limit(1))
+    return None if data is None else Judgement.from_json(unpack(data))
