@@ -1,0 +1,104 @@
+import datetime
+import uuid
+from random import Random
+
+import pytest
+from hypothesis import given
+
+from recorder.state.codec import NotJson, dumps, loads, parse
+from recorder.state.history import History
+from recorder.state.mirror import Image, Mirror
+from recorder.state.patches import apply_patch, make_patch
+from tests.state.strategies import VALUES, copy_of, edit, exact, random_state
+
+
+@given(VALUES)
+def test_the_codec_loses_nothing(value):
+    assert exact(loads(dumps(value))) == exact(value)
+
+
+@pytest.mark.parametrize(
+    "text", ['{"a": NaN}', '{"a": 1e999}', "[" * 101 + "]" * 101, "[" * 10**5, "9" * 9999]
+)
+def test_json_from_outside_that_cannot_be_kept_is_refused(text):
+    with pytest.raises(NotJson):
+        parse(text)
+
+
+@given(VALUES, VALUES)
+def test_a_stored_patch_rebuilds_any_value_and_leaves_the_old_one_alone(old, new):
+    before = exact(old)
+    patch = loads(dumps(make_patch(old, new)))
+    assert exact(apply_patch(old, patch)) == exact(new)
+    assert exact(old) == before
+    assert (patch == []) == (before == exact(new))
+
+
+@pytest.mark.parametrize("records", [2, 30, 400], ids=["copied whole", "searched", "restored in part"])
+@pytest.mark.parametrize("seed", range(8))
+def test_snapshots_patches_and_resets_are_exact_whatever_a_tool_does(records, seed):
+    random = Random(seed)
+    initial = random_state(random, records)
+    mirror = Mirror(Image(copy_of(initial)))
+    for _trial in range(4):
+        assert exact(mirror.live) == exact(initial)
+        history, snapshots, truths = History(mirror.last), [mirror.last], [exact(initial)]
+        for _step in range(8):
+            for _edit in range(random.randrange(4)):
+                edit(mirror.live, random)
+            truths.append(exact(mirror.live))
+            snapshots.append(mirror.snapshot())
+            history.append(loads(dumps(make_patch(*snapshots[-2:]))))
+        if random.random() < 0.5:
+            edit(mirror.live, random)  # after the last snapshot, as a call that is cut off does
+        mirror.reset()
+        assert [exact(snapshot) for snapshot in snapshots] == truths
+        assert [exact(history.at(step)) for step in range(9)] == truths
+
+
+def large_state():
+    return {"rows": {f"K-{n}": {"note": None, "tags": ["a"], "text": "x" * 200} for n in range(500)}}
+
+
+def test_a_snapshot_shares_the_records_that_did_not_change():
+    mirror = Mirror(Image(large_state()))
+    before = mirror.snapshot()
+    mirror.live["rows"]["K-7"]["note"] = "seen"
+    after = mirror.snapshot()
+    assert after["rows"]["K-8"] is before["rows"]["K-8"]
+    assert make_patch(before, after) == [["set", ["rows", "K-7", "note"], "seen"]]
+    assert mirror.snapshot() is after
+
+
+@pytest.mark.parametrize(
+    "value", [float("nan"), float("inf"), {1: "a"}, {"a"}, b"a", datetime.date(2026, 1, 5), uuid.UUID(int=1)]
+)
+def test_a_value_that_is_not_json_is_named_and_does_not_outlive_the_reset(value):
+    mirror = Mirror(Image(large_state()))
+    mirror.live["rows"]["K-7"]["note"] = value
+    with pytest.raises(NotJson) as raised:
+        mirror.snapshot()
+    assert raised.value.path == "/rows/K-7/note"
+    mirror.reset()
+    assert mirror.live == large_state()
+
+
+def test_a_state_that_holds_itself_is_refused():
+    mirror = Mirror(Image({"a": {}}))
+    mirror.live["a"]["self"] = mirror.live
+    with pytest.raises(NotJson, match="holds itself"):
+        mirror.snapshot()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_mirror_can_start_from_another_state_and_come_back(seed):
+    random = Random(seed)
+    initial = random_state(random, 400)
+    other = copy_of(initial)
+    for _ in range(3):
+        edit(other, random)
+    mirror = Mirror(Image(initial))
+    mirror.become(apply_patch(initial, make_patch(initial, other)))
+    assert exact(mirror.live) == exact(mirror.last) == exact(other)
+    mirror.reset()
+    assert exact(mirror.live) == exact(initial)
