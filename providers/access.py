@@ -5,13 +5,15 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
+import httpx2
+
 from providers.protocol import ProviderSetupError
 
 NO_KEY = "no-key-given"
 """The SDKs insist on a key, though a local server needs none."""
 
 # OpenAI echoes a wrong key with its middle starred out.
-_KEY_LIKE = re.compile(r"\bsk-[\w*.-]{6,}|[\w-]*\*{3,}[\w-]*")
+_KEY_LIKE = re.compile(r"\bsk-[\w*.-]{6,}|[\w-]{0,40}\*{3,}[\w-]*")
 _SHORTEST_REAL_KEY = 8
 
 
@@ -23,9 +25,14 @@ class Access:
 
     @classmethod
     def find(cls, base_url: str | None, url_variable: str, *key_variables: str) -> "Access":
-        base_url = base_url or os.environ.get(url_variable) or None
+        stored = bool(base_url)
+        base_url = (base_url or os.environ.get(url_variable, "")).strip() or None
         if base_url and not _is_web_address(base_url):
             raise ProviderSetupError("The base URL must look like http://HOST:PORT/v1 or https://HOST/v1.")
+        if stored and urlsplit(base_url or "").password:
+            raise ProviderSetupError(
+                f"The base URL is stored with the run, so give one that holds a password in {url_variable}."
+            )
         for variable in key_variables:
             if key := os.environ.get(variable, "").strip():
                 if not (key.isascii() and key.isprintable()):
@@ -50,6 +57,7 @@ class Access:
 def _is_web_address(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
+        host = httpx2.URL(url).host
+        return parts.scheme in ("http", "https") and bool(host) and parts.port != 0
+    except (ValueError, httpx2.InvalidURL):
         return False

@@ -1,16 +1,16 @@
 """All that the model APIs have in common. A subclass only writes and reads its own format."""
 
-import asyncio
 from abc import ABC, abstractmethod
+from asyncio import sleep
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from providers import backoff
 from providers.call_ids import CallIds, is_portable
 from providers.endpoint import Assembler, Endpoint, reading_reply
-from providers.failures import Cause, Failure
+from providers.failures import Cause, Failure, Unreachable
 from providers.history import sendable
-from providers.json_text import Document, encode, well_formed, without_nulls
+from providers.json_text import Document, encode, storable, well_formed, without_nulls
 from providers.protocol import (
     Message,
     ModelSettings,
@@ -43,6 +43,7 @@ class ApiProvider(ABC):
         self._settings = settings
         self._throttle = throttle
         self._refused_fields: set[str] = set()
+        self._answered = self._gave_up = False
         self._endpoint = self._connect()
 
     @abstractmethod
@@ -92,7 +93,7 @@ class ApiProvider(ABC):
         )
         # An unusual id may mean something to its server. Even an empty `native` has it sent back as it is.
         keep = message.native or not all(is_portable(call.id) for call in calls)
-        native = {self._model: message.native or {}} if keep else None
+        native = {self._model: storable(message.native or {})} if keep else None
         return Message(
             "assistant", well_formed(message.text), well_formed(message.reasoning), calls, native=native
         )
@@ -106,6 +107,7 @@ class ApiProvider(ABC):
             sent = {name: value for name, value in body.items() if name not in self._refused_fields}
             try:
                 document = await self._endpoint.post(encode(sent), self._assembler(), on_text)
+                self._answered = True
                 with reading_reply():
                     return self._read(document)
             except Failure as failure:
@@ -115,18 +117,21 @@ class ApiProvider(ABC):
                 if refused := failure.blamed_field(ours):
                     self._refused_fields.add(refused)
                     continue
-                if failure.cause is not Cause.PASSING or retries >= self._settings.retries:
-                    raise self._error(failure, retries) from None
                 wait = backoff.seconds_to_wait(retries, failure.headers)
-                if wait > backoff.LONGEST_ASKED_WAIT:
+                if not self._worth_retrying(failure, retries) or wait > backoff.LONGEST_ASKED_WAIT:
+                    self._gave_up = True
                     raise self._error(failure, retries) from None
-            await asyncio.sleep(wait)
+            await sleep(wait)
             retries += 1
 
+    def _worth_retrying(self, failure: Failure, retries: int) -> bool:
+        """A mistyped address costs one round of waiting, not one for every trial."""
+        never_there = isinstance(failure, Unreachable) and self._gave_up and not self._answered
+        return failure.cause is Cause.PASSING and retries < self._settings.retries and not never_there
+
     def _error(self, failure: Failure, retries: int) -> ProviderError:
-        access = self._endpoint.access
-        words = "".join(char if char.isprintable() else " " for char in access.scrub(failure.message))
-        quote = " ".join(words.split())[:_LONGEST_QUOTE]
+        words = " ".join(self._endpoint.access.scrub(failure.message).split())[:_LONGEST_QUOTE]
+        quote = "".join(char if char.isprintable() else " " for char in words)
         if failure.status:
             quote = f"HTTP {failure.status}: {quote}"
         where = f"{self._model} at {self._endpoint.host}"
@@ -148,6 +153,8 @@ class ApiProvider(ABC):
             return "the account has no credit left"
         if option := failure.blamed_field(self._settings.options):
             return f"the option {option!r} was refused"
+        if failure.blamed_field(["max_tokens"]):
+            return "the model allows less output; set the option 'max_tokens'"
         return None
 
 

@@ -4,10 +4,11 @@ The SDK supplies credentials, headers and connections. Bodies go in and out as p
 `post`: `create` spends most of its time transforming the request and building models of the reply.
 """
 
+import asyncio
 import json
 import ssl
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -15,11 +16,15 @@ import anyio
 import httpx2
 
 from providers.access import Access
-from providers.failures import Failure
+from providers.failures import Failure, Unreachable
 from providers.json_text import Document, well_formed
 from providers.protocol import ModelSettings
 
+_CONNECTION_ERRORS = (httpx2.RequestError, ssl.SSLError, anyio.EndOfStream)
 _LONGEST_CONNECT = 10.0
+_LONGEST_LINGER = 0.25
+_EVENT_STREAM = "text/event-stream"
+_LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
 _LARGEST_EVENT = 64 * 2**20  # the last event of a Responses stream holds the whole reply
 
 
@@ -69,13 +74,16 @@ class Endpoint:
                 self.path, cast_to=httpx2.Response, content=body, stream=True
             )
             try:
-                # Some servers ignore `stream`, so the reply's own type decides.
-                if "text/event-stream" in response.headers.get("content-type", "").lower():
-                    return await _read_stream(response, assembler, on_text)
-                return _parse((await response.aread()).decode("utf-8-sig", "replace"))
+                # Some servers ignore `stream`, and some mislabel a stream, so the reply itself decides.
+                if _EVENT_STREAM not in response.headers.get("content-type", "").lower():
+                    text = (await response.aread()).decode("utf-8-sig", "replace")
+                    if not text.lstrip().startswith(("data:", "event:", ":")):
+                        return _parse(text)
+                response.headers["content-type"] = _EVENT_STREAM
+                return await _read_stream(response, assembler, on_text)
             finally:
                 await response.aclose()
-        except (self.sdk_error, httpx2.RequestError, ssl.SSLError, anyio.EndOfStream) as error:
+        except (self.sdk_error, *_CONNECTION_ERRORS) as error:
             raise _as_failure(error) from None
 
 
@@ -83,20 +91,34 @@ async def _read_stream(
     response: httpx2.Response, assembler: Assembler, on_text: Callable[[str], None] | None
 ) -> Document:
     shown = ""
-    # Read to the very end, or the connection could not be used again.
-    async for event in httpx2.EventSource(response, _LARGEST_EVENT):
-        if event.data.strip() in ("", "[DONE]"):
+    events = aiter(httpx2.EventSource(response, _LARGEST_EVENT))
+    async for sent in events:
+        if not (data := sent.data.strip()):
             continue
+        if data == "[DONE]":
+            break
+        event = _parse(data)
         with reading_reply():
-            assembler.add(_parse(event.data))
+            assembler.add(event)
         if on_text and assembler.text != shown:
             shown = assembler.text
             on_text(well_formed(shown))
+        if event.get("type") in _LAST_EVENTS:
+            break
+    await _drain(events)
     with reading_reply():
         document = assembler.finished()
     if document is None:
         raise Failure("the stream ended before the reply did")
     return document
+
+
+async def _drain(events: AsyncIterator[object]) -> None:
+    """Only a connection that was read to its end is used again. No fault here spoils the reply."""
+    with suppress(TimeoutError, *_CONNECTION_ERRORS):
+        async with asyncio.timeout(_LONGEST_LINGER):
+            async for _ in events:
+                pass
 
 
 def _parse(text: str) -> Document:
@@ -118,6 +140,8 @@ def _as_failure(error: Exception) -> Failure:
         body = getattr(error, "body", None)
         return Failure(body or response.reason_phrase, response.status_code, response.headers)
     cause = error.__cause__ or error
+    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+        return Unreachable(f"cannot connect; is the server running there? ({str(cause) or 'timed out'})")
     if isinstance(error, httpx2.TimeoutException) or isinstance(cause, httpx2.TimeoutException):
         return Failure("no answer within the timeout")
     return Failure(f"the connection failed ({str(cause) or type(cause).__name__})")

@@ -22,6 +22,7 @@ _WRONG_MODEL = re.compile(
 )
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|billing_error", re.IGNORECASE)
 _REQUEST_AT_FAULT = re.compile(r"invalid_request|invalid_prompt|_policy", re.IGNORECASE)
+_MODERATED = re.compile(r"moderation|flagged", re.IGNORECASE)
 _PASSING_STATUSES = (408, 409, 425, 429)
 
 
@@ -44,9 +45,11 @@ class Failure(Exception):
         details = _innermost(error)
         self.status = status
         self.headers = headers or {}
-        self.message = str(details.get("message") or details.get("detail") or error or "")[:_LONGEST_TEXT]
+        self.message = str(details.get("message") or details.get("detail") or error or "")
         self.parameter = str(details.get("param") or "")
-        self.cause = _cause(status, f"{details.get('type')} {details.get('code')} {self.message}")
+        self.cause = _cause(
+            status, f"{details.get('type')} {details.get('code')} {self.message[:_LONGEST_TEXT]}"
+        )
         super().__init__(self.message)
 
     def blamed_field(self, fields: Collection[str]) -> str | None:
@@ -56,10 +59,14 @@ class Failure(Exception):
         for name in fields:
             named = re.escape(name)
             if re.match(rf"{named}\b", self.parameter) or re.search(
-                rf"""^{named}[:.]|['"`]{named}['"`.]|: {named}\b""", self.message
+                rf"""^{named}[:.]|['"`]{named}['"`.]|: {named}\b""", self.message[:_LONGEST_TEXT]
             ):
                 return name
         return None
+
+
+class Unreachable(Failure):
+    """No connection could be made."""
 
 
 def _innermost(error: object) -> Mapping[str, object]:
@@ -81,6 +88,8 @@ def _cause(status: int | None, words: str) -> Cause:
         return Cause.PASSING
     if status in (404, 405) or _WRONG_MODEL.search(words):
         return Cause.MODEL
+    if _MODERATED.search(words):  # OpenRouter answers 403, but to this conversation alone
+        return Cause.REQUEST
     if status in (401, 403) or _WRONG_KEY.search(words):
         return Cause.KEY
     if status is None and not _REQUEST_AT_FAULT.search(words):

@@ -1,5 +1,6 @@
 """JSON for the wire. A lone surrogate cannot be written as UTF-8, so it becomes U+FFFD."""
 
+import json
 from typing import Any, TypeAlias
 
 import orjson
@@ -19,6 +20,12 @@ def encode(value: Any) -> bytes:
         return orjson.dumps(value)
     except orjson.JSONEncodeError:
         return orjson.dumps(_writable(value), default=str, option=orjson.OPT_NON_STR_KEYS)
+
+
+def storable(document: Document) -> Document:
+    """The same JSON without lone surrogates or NaN."""
+    cleaned: Document = json.loads(encode(document))
+    return cleaned
 
 
 def _writable(value: Any) -> Any:

@@ -7,7 +7,7 @@
 A script is a list, used up one request at a time, or a function from `Asked` to an outcome:
 
     Answer(text, calls, reasoning, stop)   a reply, streamed if the request says so
-    Answer(..., cut="quiet" | "reset")     a reply that stops half-way
+    Answer(..., cut="quiet" | "reset")     a reply that stops half-way ("never_closed": whole, but left open)
     Answer(..., delay=seconds)             a slow one
     Fault(429, headers={"retry-after": "0"})   an error in the API's own format
     Raw(document | [events] | bytes)       exactly this
@@ -180,12 +180,13 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send(self, content, status=200, headers=None, cut=None):
         kind = "text/event-stream" if isinstance(content, list) else "application/json"
+        halved, unended = cut in ("quiet", "reset"), cut in ("reset", "never_closed")
         if isinstance(content, list):
-            payload = b"".join(map(_event, content[: len(content) // 2] if cut else content))
+            payload = b"".join(map(_event, content[: len(content) // 2] if halved else content))
         else:
             payload = content if isinstance(content, bytes) else json.dumps(content).encode()
-            payload = payload[: len(payload) // 2] if cut else payload
-        fields = {"content-type": kind, "content-length": len(payload) + (cut == "reset"), **(headers or {})}
+            payload = payload[: len(payload) // 2] if halved else payload
+        fields = {"content-type": kind, "content-length": len(payload) + unended, **(headers or {})}
         head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
         self.wfile.write(f"HTTP/1.1 {status} Scripted\r\n{head}\r\n".encode() + payload)
         if cut == "reset":
