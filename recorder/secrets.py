@@ -21,13 +21,18 @@ _SHORTEST = 8
 _SHORTEST_CREDENTIAL = 4
 
 
-def expand(value: Json, file: Path) -> Json:
-    """A copy with each `${NAME}` or `${NAME:-default}` filled in. `$${` stands for a literal `${`."""
+def expand(value: Json, file: Path, own: Mapping[str, str] | None = None) -> Json:
+    """A copy with each `${NAME}` or `${NAME:-default}` filled in. `$${` stands for a literal `${`.
+
+    `own` holds variables that we set ourselves.
+    """
 
     def fill(found: re.Match[str]) -> str:
         name, default = found.groups()
         if name is None:
             return "${"
+        if own and name in own:
+            return own[name]
         if default is not None:
             return os.environ.get(name) or default
         if name not in os.environ:

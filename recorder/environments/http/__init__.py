@@ -1,0 +1,5 @@
+"""The `http` kind: a REST API that is already running."""
+
+from recorder.environments.http.environment import HttpEnvironment
+
+__all__ = ["HttpEnvironment"]

@@ -1,0 +1,131 @@
+"""Sends the agent's calls to a REST API."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import httpx
+
+from recorder.environments.http.late_calls import LateCalls
+from recorder.environments.http.openapi import OpenApi
+from recorder.environments.http.operations import Operation
+from recorder.environments.http.settings import HttpConfig
+from recorder.environments.protocol import OutcomeUnknown, ToolResult
+from recorder.environments.servers.environment import Driver, Plan, ServerEnvironment
+from recorder.environments.servers.exposing import exposed
+from recorder.environments.servers.settings import steps_of
+from recorder.environments.web import Reply, shown
+from recorder.errors import TrialFault
+from recorder.limits import TOOL_RESULT_BYTES
+from recorder.state.codec import Json
+from recorder.suite.model import Suite
+
+
+class HttpEnvironment(ServerEnvironment):
+    Config = HttpConfig
+    config: HttpConfig
+    isolated = False
+
+    def __init__(self, config: HttpConfig, suite_file: Path) -> None:
+        super().__init__(config, suite_file)
+        self.operations: dict[str, Operation] = {}
+        self.reads: set[str] = set()
+        self.late_calls = LateCalls()
+
+    def prepare(self, plan: Plan, suite: Suite) -> None:
+        from recorder.environments.http.declared import declared_operation  # jsonschema is slow to import
+
+        config = plan.config
+        assert isinstance(config, HttpConfig)
+        api = OpenApi(self.suite_file.parent / config.openapi) if config.openapi else None
+        routes = {
+            name: route for name, route in (api.routes if api else {}).items() if name not in config.tools
+        }
+        # Later steps of a reset add records, most often by the same operations that the agent needs.
+        wipe = [(step.method, step.path) for step in steps_of(config.reset)[:1]]
+        ours = [name for name, (method, path) in routes.items() if (method.upper(), path) in wipe]
+        for name in exposed([*routes, *config.tools], config.expose, ours):
+            if api and name in routes:
+                operation = api.operation(name, config.headers)
+            else:
+                operation = declared_operation(name, config.tools[name])
+            plan.site.headers(plan.site.url(operation.path), operation.headers)
+            self.operations[name] = operation
+            if suite.policy(name).effect == "read":
+                self.reads.add(name)
+
+    async def before_reset(self, plan: Plan) -> None:
+        await self.late_calls.before_reset()
+
+    @contextlib.asynccontextmanager
+    async def connect(self, plan: Plan) -> AsyncIterator[Driver]:
+        yield _HttpDriver(self, plan)
+
+    async def stop(self) -> None:
+        await self.late_calls.abandon()
+        await super().stop()
+
+
+class _HttpDriver(Driver):
+    def __init__(self, environment: HttpEnvironment, plan: Plan) -> None:
+        self._environment, self._plan = environment, plan
+        self._cookies = httpx.Cookies()
+        self.tools = [operation.spec for operation in environment.operations.values()]
+
+    async def call(self, tool: str, args: dict[str, Json], timeout: float) -> ToolResult:
+        from recorder.environments.http.declared import check_arguments
+
+        operation = self._environment.operations[tool]
+        try:
+            # A description may be stricter than its server, so there the server decides.
+            if tool in self._environment.config.tools:
+                check_arguments(operation.spec, args)
+            request = operation.request(self._plan.site, args)
+        except (ValueError, httpx.InvalidURL) as error:
+            return ToolResult(error=f"Invalid arguments for {tool}. {error}")
+        self._cookies.set_cookie_header(request)
+        reply = await self._send(tool, request, timeout)
+        self._cookies.extract_cookies(reply.head)
+        return self._result(request, reply)
+
+    async def check(self) -> None:
+        self._environment.late_calls.check()
+
+    async def _send(self, tool: str, request: httpx.Request, timeout: float) -> Reply:
+        environment = self._environment
+        if tool in environment.reads:
+            return await environment.web.send(request, timeout, TOOL_RESULT_BYTES)
+        sending = asyncio.create_task(environment.web.send(request, None, TOOL_RESULT_BYTES))
+        try:
+            await asyncio.wait([sending], timeout=timeout)
+        except asyncio.CancelledError:
+            environment.late_calls.watch(tool, sending)
+            raise
+        if not sending.done():
+            environment.late_calls.watch(tool, sending)
+            raise OutcomeUnknown(f"no reply within {timeout:g} s")
+        return sending.result()
+
+    def _result(self, request: httpx.Request, reply: Reply) -> ToolResult:
+        status = reply.head.status_code
+        if status in (502, 504):
+            raise OutcomeUnknown(f"a gateway lost the reply ({reply.summary})")
+        # An outage, or credentials of the suite's that are refused, says nothing about the agent.
+        if status == 503 or (status == 401 and self._plan.config.all_headers()):
+            raise TrialFault(f"{shown(request)} gave {reply.summary}")
+        if status in (302, 303) and request.method not in ("GET", "HEAD"):
+            return ToolResult(f"HTTP {status} to {reply.head.headers.get('location')}")
+        if not reply.head.is_success:
+            return ToolResult(error=reply.summary)
+        if not reply.body:
+            return ToolResult(reply.summary)
+        media_type = reply.head.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if media_type.endswith(("/json", "+json")):
+            try:
+                return ToolResult(reply.json())
+            except ValueError as error:
+                raise TrialFault(f"{shown(request)} gave broken JSON ({error}): {reply.text}") from None
+        if "\0" in reply.text:
+            return ToolResult(f"[{media_type or 'binary'}, {len(reply.body)} bytes]")
+        return ToolResult(reply.text)

@@ -1,0 +1,138 @@
+"""One MCP session. It uses the SDK's `ClientSession`, since its `Client` may send a call again."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TypeVar
+
+from mcp import ClientSession, types
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
+
+from providers.protocol import ToolSpec
+from recorder.environments.mcp.link import Link
+from recorder.environments.mcp.results import data_of, text_of
+from recorder.environments.protocol import OutcomeUnknown, ToolResult
+from recorder.environments.servers.environment import Driver
+from recorder.environments.web import too_large
+from recorder.errors import TrialFault, describe
+from recorder.limits import TOOL_RESULT_BYTES
+from recorder.state.codec import Json, to_text
+from recorder.suite.sections import did_you_mean
+
+T = TypeVar("T")
+_CLOSE_SECONDS = 5
+_MOST_TOOL_PAGES = 1000
+
+# Without a handler the SDK prints tracebacks that quote raw messages, secrets included.
+for _logger in ("mcp", "client"):
+    logging.getLogger(_logger).addHandler(logging.NullHandler())
+
+
+class Connection(Driver):
+    def __init__(self, session: ClientSession, link: Link, timeout: float) -> None:
+        self._session, self._link, self._timeout = session, link, timeout
+        self._listed: list[str] = []
+        self.tools = []
+
+    async def begin(self) -> None:
+        try:
+            self.tools = await self._request(self._greet, self._timeout)
+        except (MCPError, OutcomeUnknown) as error:
+            raise TrialFault(f"{self._link.name} did not start a session: {error}") from None
+        self._listed = [tool.name for tool in self.tools]
+
+    async def call(self, tool: str, args: dict[str, Json], timeout: float) -> ToolResult:
+        try:
+            to_text(args).encode()
+        except UnicodeEncodeError:
+            return ToolResult(error=f"Invalid arguments for {tool}. They hold half of a surrogate pair.")
+        try:
+            result = await self._request(lambda: self._session.call_tool(tool, args), timeout)
+        except MCPError as refusal:
+            return ToolResult(error=str(refusal) or f"MCP error {refusal.code}")
+        text = text_of(result)
+        if len(text) > TOOL_RESULT_BYTES:
+            raise TrialFault(f"{tool}: {too_large(TOOL_RESULT_BYTES)}")
+        return ToolResult(error=text or "The tool failed.") if result.is_error else ToolResult(text)
+
+    async def ask(self, tool: str, args: dict[str, Json], as_text: bool) -> Json:
+        hint = "" if tool in self._listed else did_you_mean(tool, self._listed)
+        try:
+            result = await self._request(lambda: self._session.call_tool(tool, args), self._timeout)
+        except (MCPError, OutcomeUnknown) as error:
+            raise TrialFault(f"the tool {tool} failed: {error}{hint}") from None
+        if result.is_error:
+            raise TrialFault(f"the tool {tool} failed: {text_of(result)}{hint}")
+        try:
+            return text_of(result) if as_text else data_of(result)
+        except ValueError as error:
+            cause = f"the tool {tool} did not give JSON ({error}; `as: text` keeps text)"
+            raise TrialFault(f"{cause}: {text_of(result)}") from None
+
+    async def check(self) -> None:
+        await self._link.explain(None)
+
+    async def _greet(self) -> list[ToolSpec]:
+        # The handshake goes first: an older server may hang or exit on a request that it does not know.
+        try:
+            await self._session.initialize()
+        except ConnectionClosedError:
+            raise
+        except MCPError:
+            await self._session.discover()
+        tools: dict[str, ToolSpec] = {}
+        page = await self._session.list_tools()
+        for _ in range(_MOST_TOOL_PAGES):
+            tools |= {t.name: ToolSpec(t.name, t.description or "", t.input_schema) for t in page.tools}
+            if not page.next_cursor:
+                return list(tools.values())
+            page = await self._session.list_tools(
+                params=types.PaginatedRequestParams(cursor=page.next_cursor)
+            )
+        raise ValueError(f"its tools take more than the limit of {_MOST_TOOL_PAGES} pages")
+
+    async def _request(self, send: Callable[[], Awaitable[T]], timeout: float) -> T:
+        """An `MCPError` that comes out of here is the server's own refusal."""
+        self._link.begin_request()
+        try:
+            async with asyncio.timeout(timeout):
+                return await send()
+        except Exception as error:
+            await self._link.explain(error)
+            if isinstance(error, TimeoutError):
+                raise OutcomeUnknown(f"no reply within {timeout:g} s") from None
+            if isinstance(error, MCPError) and error.code not in (types.PARSE_ERROR, types.INVALID_REQUEST):
+                raise
+            raise TrialFault(
+                f"{self._link.name} gave an answer that cannot be used: {describe(error)}"
+            ) from None
+
+
+@contextlib.asynccontextmanager
+async def connected(link: Link, timeout: float) -> AsyncIterator[Connection]:
+    """The SDK's cancel scopes must close in the reverse of their order, so each gets a task of its own."""
+    opened: asyncio.Future[ClientSession] = asyncio.get_running_loop().create_future()
+    leave = asyncio.Event()
+
+    async def hold() -> None:
+        async with link.streams() as streams, ClientSession(*streams, validate_tool_results=False) as session:
+            opened.set_result(session)
+            await leave.wait()
+
+    holder = asyncio.create_task(hold())
+    holder.add_done_callback(lambda done: done.cancelled() or done.exception())
+    try:
+        await asyncio.wait([opened, holder], return_when=asyncio.FIRST_COMPLETED)
+        if not opened.done():
+            raise TrialFault(describe(holder.exception() or ConnectionError()))
+        connection = Connection(opened.result(), link, timeout)
+        await connection.begin()
+        yield connection
+    finally:
+        leave.set()
+        try:
+            await asyncio.wait([holder], timeout=_CLOSE_SECONDS)
+        finally:
+            if holder.cancel():
+                await asyncio.wait([holder], timeout=_CLOSE_SECONDS)

@@ -1,0 +1,86 @@
+"""Starts or reaches an MCP server for each trial. The SDK is only imported once one is needed."""
+
+import asyncio
+import contextlib
+import shutil
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from recorder.environments.mcp.settings import McpConfig
+from recorder.environments.servers.environment import TRIAL_DIR, Driver, Plan, ServerEnvironment
+from recorder.environments.servers.exposing import exposed
+from recorder.environments.servers.processes import locate
+from recorder.environments.servers.settings import steps_of
+from recorder.environments.web import address
+from recorder.errors import BadInput, TrialFault
+from recorder.state.codec import to_text
+from recorder.suite.model import Suite
+
+_RESERVED = "__reserved__"
+
+
+class McpEnvironment(ServerEnvironment):
+    Config = McpConfig
+    config: McpConfig
+
+    def __init__(self, config: McpConfig, suite_file: Path) -> None:
+        super().__init__(config, suite_file)
+        self.isolated = self._seems_isolated() if config.isolated is None else config.isolated
+
+    def prepare(self, plan: Plan, suite: Suite) -> None:
+        config, folder = _config(plan), self.suite_file.parent
+        if config.url is not None:
+            address(config.url)
+        if config.command and TRIAL_DIR not in config.command[0]:
+            locate(config.command[0], folder, config.env.get("PATH"))
+        for key, name in (("cwd", config.cwd), ("trial_dir", config.trial_dir)):
+            if name and TRIAL_DIR not in name and not (folder / name).is_dir():
+                raise ValueError(f"{key}: there is no folder {name!r}")
+
+    async def before_reset(self, plan: Plan) -> None:
+        if name := _config(plan).trial_dir:
+            try:
+                source = self.suite_file.parent / name
+                await asyncio.to_thread(shutil.copytree, source, plan.trial_dir, dirs_exist_ok=True)
+            except OSError as error:
+                raise TrialFault(f"{name} cannot be copied ({error})") from None
+
+    @contextlib.asynccontextmanager
+    async def connect(self, plan: Plan) -> AsyncIterator[Driver]:
+        from recorder.environments.mcp.connection import connected
+        from recorder.environments.mcp.stdio import StdioLink
+        from recorder.environments.mcp.streamable import StreamableLink
+
+        config = _config(plan)
+        if config.url is None:
+            link: StdioLink | StreamableLink = StdioLink(config, self.suite_file.parent, plan.trial_dir)
+        else:
+            link = StreamableLink(config)
+        async with connected(link, config.timeout) as connection:
+            names = [tool.name for tool in connection.tools]
+            ours = [part.tool for part in (*config.sources().values(), *steps_of(config.reset)) if part.tool]
+            reserved = [name for name in names if name.startswith(_RESERVED)]
+            try:
+                # A server may keep its hooks out of its list, so only `expose` is held to it.
+                chosen = exposed(names, config.expose, ours + reserved)
+            except ValueError as error:
+                raise BadInput(str(error), self.suite_file, "environment") from None
+            connection.tools = [tool for tool in connection.tools if tool.name in chosen]
+            yield connection
+
+    def _seems_isolated(self) -> bool:
+        """A server of its own is not enough: a reset, or state read from elsewhere, means that data outlives it."""
+        config = self.config
+        if config.command is None:
+            return False
+        for source in config.sources().values():
+            if source.tool is None and TRIAL_DIR not in (source.sql or source.files or ""):
+                return False
+        steps = steps_of(config.reset)
+        in_own_folder = TRIAL_DIR in to_text([config.command, config.env, config.cwd])
+        return not steps or (in_own_folder and all(step.path is None for step in steps))
+
+
+def _config(plan: Plan) -> McpConfig:
+    assert isinstance(plan.config, McpConfig)
+    return plan.config

@@ -1,0 +1,35 @@
+"""The keys of the `mcp` kind."""
+
+from typing import Self
+from urllib.parse import urljoin
+
+from pydantic import model_validator
+
+from recorder.environments.observing.settings import only_one
+from recorder.environments.servers.settings import Command, ServerConfig, Text
+
+
+class McpConfig(ServerConfig):
+    command: Command | None = None
+    """Starts a server over stdio, anew for each trial."""
+    url: str | None = None
+    """A running server's streamable HTTP endpoint."""
+    env: dict[str, Text] = {}
+    """Variables for `command`, which inherits only a few such as PATH and HOME."""
+    cwd: str | None = None
+    """Where `command` runs. Defaults to the suite's folder."""
+    trial_dir: str | None = None
+    """A folder that is copied into `${TRIAL_DIR}` before each trial."""
+    isolated: bool | None = None
+    """Whether trials share nothing, and so may run at the same time."""
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        way = only_one(self, "command", "url")
+        misfits = {"headers", "basic_auth"} if way == "command" else {"env", "cwd", "trial_dir"}
+        for key in sorted(self.model_fields_set & misfits):
+            raise ValueError(f"{key} does not go with {way}")
+        return self
+
+    def server_url(self) -> str | None:
+        return self.url and urljoin(self.url, "/")

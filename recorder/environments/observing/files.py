@@ -1,0 +1,70 @@
+"""Files as state: a folder is a mapping by name, and a file is its JSON or its text."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from recorder.errors import BadInput, TrialFault
+from recorder.limits import MIB, NESTING, STATE_BYTES
+from recorder.state.codec import Json, parse
+from recorder.suite.yaml_reader import parse_yaml
+from recorder.textfiles import encoding_of
+
+
+def read_files(root: Path, exclude: Sequence[str], as_text: bool) -> Json:
+    """Null if there is nothing at `root`: the agent may have removed it, or be meant to make it."""
+    room = STATE_BYTES
+
+    def read(path: Path, depth: int) -> Json:
+        nonlocal room
+        if depth and path.is_symlink():
+            return {"link": os.readlink(path)}
+        if path.is_dir():
+            if depth > NESTING // 2:
+                raise TrialFault(f"{root} is nested deeper than the limit of {NESTING // 2} folders")
+            return {_name(child): read(child, depth + 1) for child in sorted(path.iterdir()) if wanted(child)}
+        if not path.is_file():
+            return None
+        room -= path.stat().st_size
+        if room < 0:
+            raise TrialFault(f"{root} holds more than the limit of {STATE_BYTES // MIB} MiB")
+        return _content(path, path.read_bytes(), as_text)
+
+    def wanted(path: Path) -> bool:
+        names = (path.name, path.relative_to(root).as_posix())
+        return not any(fnmatchcase(name, pattern) for name in names for pattern in exclude)
+
+    try:
+        try:
+            return read(root, 0)
+        except FileNotFoundError:  # a server's temporary file, gone since it was listed
+            room = STATE_BYTES
+            return read(root, 0)
+    except OSError as error:
+        raise TrialFault(f"{error.filename} cannot be read ({error.strerror})") from None
+
+
+def _name(path: Path) -> str:
+    return os.fsencode(path.name).decode(errors="backslashreplace")
+
+
+def _content(file: Path, data: bytes, as_text: bool) -> Json:
+    try:
+        text = data.decode(encoding_of(data[:4]))
+    except UnicodeDecodeError:
+        text = None
+    if text is None or "\0" in text:
+        return {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+    try:
+        match "" if as_text else file.suffix.lower():
+            case ".json":
+                return parse(text)
+            case ".jsonl" | ".ndjson":
+                return [parse(line) for line in text.split("\n") if line.strip()]
+            case ".yaml" | ".yml":
+                return parse_yaml(text, file).value
+    except (ValueError, BadInput):
+        pass  # the agent may be the one that broke it, and that must show as a change
+    return text

@@ -1,0 +1,181 @@
+"""Puts the state together from its sources."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+import httpx
+
+from recorder.environments.observing.files import read_files
+from recorder.environments.observing.pages import Page, Turn, read_pages, selected
+from recorder.environments.observing.settings import Source, selector, state_path
+from recorder.environments.protocol import OutcomeUnknown
+from recorder.environments.templates import fill_json, names_in
+from recorder.environments.threads import ToolThread
+from recorder.environments.web import Site, Web, fill_path, plain, same_origin, shown
+from recorder.errors import TrialFault
+from recorder.limits import MIB, STATE_BYTES
+from recorder.state.codec import Json, dumps
+from recorder.state.keys import Keys, key_text
+from recorder.state.paths import Path as StatePath
+from recorder.state.paths import format_path
+from recorder.state.values import ABSENT
+
+_AT_ONCE = 4
+
+
+class AskTool(Protocol):
+    def __call__(self, tool: str, args: dict[str, Json], as_text: bool) -> Awaitable[Json]: ...
+
+
+class Observer:
+    def __init__(
+        self, sources: Mapping[str, Source], keys: Keys, web: Web, site: Site, folder: Path, timeout: float
+    ) -> None:
+        """Raises ValueError for a source that cannot be used. It reads nothing yet."""
+        # A parent is read before its parts, and a collection before the `each` that names it.
+        direct = sorted((path for path in sources if not sources[path].each), key=state_path)
+        self._sources = {path: sources[path] for path in (*direct, *sources)}
+        self._keys, self._web, self._site, self._folder, self._timeout = keys, web, site, folder, timeout
+        self._room = STATE_BYTES
+        self._blocking: dict[str, Callable[[], Json]] = {}
+        for path, source in sources.items():
+            if source.get is not None:
+                site.headers(site.url(source.get), source.headers)
+            elif source.tool is None:
+                self._blocking[path] = self._blocking_reader(source)
+
+    async def observe(self, ask_tool: AskTool) -> Json:
+        state: Json = {}
+        self._room = STATE_BYTES
+        for path, source in self._sources.items():
+            try:
+                if path in self._blocking:
+                    value = selected(await self._off_loop(self._blocking[path]), source.select)
+                elif source.each:
+                    value = await self._read_each(source, state, ask_tool)
+                else:
+                    value = await self._read(source, source.get, source.args, ask_tool)
+                state = _placed(state, state_path(path), value)
+            except (TrialFault, OutcomeUnknown) as fault:
+                raise TrialFault(f"observing {path}: {fault}") from None
+        return state
+
+    def _blocking_reader(self, source: Source) -> Callable[[], Json]:
+        if source.sql is not None:
+            from recorder.environments.observing.database import Database  # SQLAlchemy is slow to import
+
+            return partial(Database(source.sql, self._folder).read, source.tables)
+        return partial(read_files, self._folder / str(source.files), source.exclude, source.form == "text")
+
+    async def _off_loop(self, read: Callable[[], Json]) -> Json:
+        thread = ToolThread()
+        try:
+            return await thread.run(read, self._timeout)
+        finally:
+            thread.close()
+
+    async def _read_each(self, source: Source, state: Json, ask_tool: AskTool) -> Json:
+        records = self._records(source, state)
+        found: dict[str, Json] = dict.fromkeys(records)
+        waiting = iter(records.items())
+
+        async def work() -> None:
+            for key, record in waiting:
+                fields = {"key": key, **(record if isinstance(record, dict) else {})}
+                try:
+                    get = source.get and fill_path(source.get, fields)
+                    args = fill_json(source.args, fields, required=True)
+                except ValueError:
+                    continue  # a draft with no slug has no page, which is for the checks to judge
+                found[key] = await self._read(source, get, args, ask_tool)
+
+        try:
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(_AT_ONCE):
+                    workers.create_task(work())
+        except ExceptionGroup as faults:
+            raise faults.exceptions[0] from None
+        return found
+
+    def _records(self, source: Source, state: Json) -> dict[str, Json]:
+        path = selector(source.each or "")
+        collection = self._keys.get(state, path)
+        if not isinstance(collection, dict | list):
+            found = "not in the state" if collection is ABSENT else "not a list or a mapping"
+            raise TrialFault(f"`each` names {format_path(path)}, which is {found}")
+        if (keyed := self._keys.children(collection, path)) is not None:
+            return keyed
+        names = self._keys.fields(path) or names_in([source.get, source.args])
+        return {
+            key_text([record.get(name) for name in names] if isinstance(record, dict) else [record]): record
+            for record in collection
+        }
+
+    async def _read(self, source: Source, get: str | None, args: dict[str, Json], ask_tool: AskTool) -> Json:
+        counter = source.pages.number if source.pages else None
+        if get is not None:
+            return await self._get(source, self._site.url(get), counter)
+
+        async def fetch(turn: Turn) -> Page:
+            more = turn if isinstance(turn, dict) else {}
+            body = await ask_tool(str(source.tool), args | more, source.form == "text")
+            self._spend(len(dumps(body)) if source.pages or source.each else 0)
+            return Page(body)
+
+        return await read_pages(source, fetch, _first_number(args.get(counter or "")))
+
+    async def _get(self, source: Source, first: httpx.URL, counter: str | None) -> Json:
+        headers, url = self._site.headers(first, source.headers), first
+        if source.form == "status":
+            reply = await self._web.ask(httpx.Request("GET", url, headers=headers), self._timeout, 0)
+            return reply.head.status_code
+
+        async def fetch(turn: Turn) -> Page:
+            nonlocal url
+            url = _turned(first, url, turn)
+            request = httpx.Request("GET", url, headers=headers)
+            reply = await self._web.ask(request, self._timeout, STATE_BYTES)
+            self._spend(len(reply.body))
+            if not reply.head.is_success:
+                raise TrialFault(f"{shown(request)} gave {reply.summary}")
+            if source.form == "text":
+                return Page(reply.text)
+            try:
+                return Page(reply.json(), reply.head.headers, reply.head.links.get("next", {}).get("url"))
+            except ValueError as error:
+                cause = f"{shown(request)} did not give JSON ({error}; `as: text` keeps text)"
+                raise TrialFault(f"{cause}: {reply.text}") from None
+
+        return await read_pages(source, fetch, _first_number(first.params.get(counter or "")))
+
+    def _spend(self, size: int) -> None:
+        self._room -= size
+        if self._room < 0:
+            raise TrialFault(f"the state is larger than the limit of {STATE_BYTES // MIB} MiB")
+
+
+def _first_number(given: Json) -> int:
+    return int(given) if str(given).isdecimal() else 1
+
+
+def _turned(first: httpx.URL, last: httpx.URL, turn: Turn) -> httpx.URL:
+    try:
+        if isinstance(turn, dict):
+            return first.copy_merge_params({k: plain(v) for k, v in turn.items()}) if turn else first
+        url = last.join(turn)
+    except (httpx.InvalidURL, ValueError):
+        raise TrialFault(f"the next page has no valid address: {turn}") from None
+    if not same_origin(url, first):  # it would be sent our credentials
+        raise TrialFault(f"the next page is on another server, {url.scheme}://{url.netloc.decode()}")
+    return url.copy_with(userinfo=first.userinfo) if first.userinfo else url
+
+
+def _placed(state: Json, path: StatePath, value: Json) -> Json:
+    if not path:
+        return value
+    if not isinstance(state, dict) or (len(path) == 1 and path[0] in state):
+        raise TrialFault("another source has already filled this path")
+    return {**state, path[0]: _placed(state.get(path[0], {}), path[1:], value)}

@@ -1,0 +1,114 @@
+"""The keys that the `http` and `mcp` kinds have in common."""
+
+import shlex
+from base64 import b64encode
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from recorder.environments.observing.settings import Source, only_one, state_path
+from recorder.state.codec import Json
+from recorder.suite.model import Section
+
+
+def _words(command: str | list[str]) -> list[str]:
+    words = shlex.split(command) if isinstance(command, str) else command
+    if not words:
+        raise ValueError("the command is empty")
+    return words
+
+
+def _number_as_text(value: Json) -> Json:
+    return str(value) if type(value) is int else value
+
+
+Text = Annotated[str, BeforeValidator(_number_as_text)]
+Command = Annotated[str | list[Text], AfterValidator(_words)]
+"""Always a list once read. It is split before `${NAME}` is filled in, so a value may hold spaces."""
+Method = Annotated[
+    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"],
+    BeforeValidator(lambda method: method.upper() if isinstance(method, str) else method),
+]
+
+
+class Step(Section):
+    """One thing that a reset does: an HTTP request (`path`), an MCP `tool` or a `command`."""
+
+    method: Method = "POST"
+    path: str | None = None
+    body: Json = Field(default=None, alias="json")
+    headers: dict[str, Text | None] = {}
+    accept: list[int] = []
+    """Statuses besides 2xx that are no fault, such as 404 for a DELETE."""
+    tool: str | None = None
+    args: dict[str, Json] = {}
+    command: Command | None = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        way = only_one(self, "path", "tool", "command")
+        fitting = {"path": {"method", "body", "headers", "accept"}, "tool": {"args"}}.get(way, set())
+        for key in sorted(self.model_fields_set - fitting - {way}):
+            raise ValueError(f"{'json' if key == 'body' else key} does not go with {way}")
+        return self
+
+
+Steps = str | Step | list[str | Step] | None
+
+
+def steps_of(steps: Steps) -> list[Step]:
+    """Text is a path to POST to if it starts like one, and otherwise a tool."""
+    listed = steps if isinstance(steps, list) else [] if steps is None else [steps]
+    return [
+        step if isinstance(step, Step) else Step(path=step) if _is_address(step) else Step(tool=step)
+        for step in listed
+    ]
+
+
+class ServerConfig(Section):
+    observe: str | dict[str, str | Source]
+    """Maps each path of the state (`/` for all of it) to where it is read."""
+    reset: Steps = None
+    """What is done before each trial. A task's `setup` takes the same form, and follows it."""
+    headers: dict[str, Text] = {}
+    """Sent with each request to the server."""
+    basic_auth: str | None = None
+    """`USER:PASSWORD`."""
+    expose: list[str] | None = None
+    """The only tools that the agent gets."""
+    timeout: float = Field(default=30, gt=0)
+    """Seconds for a server to start, and for each step of a reset or an observation."""
+
+    @field_validator("observe")
+    @classmethod
+    def _has_paths(cls, observe: str | dict[str, str | Source]) -> str | dict[str, str | Source]:
+        if not observe:
+            raise ValueError("it is empty, so there would be no state to judge")
+        for path in observe if isinstance(observe, dict) else ():
+            state_path(path)
+        return observe
+
+    def sources(self) -> dict[str, Source]:
+        observe = {"/": self.observe} if isinstance(self.observe, str) else self.observe
+        return {
+            path: source if isinstance(source, Source) else self._shorthand(source)
+            for path, source in observe.items()
+        }
+
+    def all_headers(self) -> dict[str, str]:
+        basic = {"Authorization": f"Basic {self.basic_token()}"} if self.basic_auth else {}
+        return basic | self.headers
+
+    def basic_token(self) -> str:
+        return b64encode((self.basic_auth or "").strip().encode(errors="replace")).decode()
+
+    def server_url(self) -> str | None:
+        """What `headers` are sent to, and paths are relative to."""
+        raise NotImplementedError
+
+    def _shorthand(self, text: str) -> Source:
+        return Source(get=text) if _is_address(text) else Source(tool=text)
+
+
+def _is_address(text: str) -> bool:
+    return text.startswith(("/", "${")) or "://" in text
