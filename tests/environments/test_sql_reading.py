@@ -139,7 +139,8 @@ def test_keys(db):
         db,
         """CREATE TABLE lines (sku text, "order" int, n int, PRIMARY KEY ("order", sku));
         INSERT INTO lines VALUES ('a,b/c', 7, 1);
-        CREATE TABLE log (n int, what text); INSERT INTO log VALUES (10, 'x'), (9, NULL), (10, 'x'), (NULL, 'y');
+        CREATE TABLE log (n int, what text);
+        INSERT INTO log VALUES (10, 'x'), (9, NULL), (10, 'x'), (NULL, 'y');
         CREATE TABLE no_rows (id int PRIMARY KEY); CREATE TABLE no_key (id int)""",
     )
     assert read_tables(db, None) == {
@@ -161,7 +162,8 @@ def test_odd_identifiers(db):
     name = '"Or""der %s :x ?/é"'
     run(
         db,
-        f"""CREATE TABLE {name} ("a b" text PRIMARY KEY, t int, "%" int); INSERT INTO {name} VALUES ('k', 1, 2)""",
+        f"""CREATE TABLE {name} ("a b" text PRIMARY KEY, t int, "%" int);
+        INSERT INTO {name} VALUES ('k', 1, 2)""",
     )
     assert read_tables(db, None) == {'Or"der %s :x ?/é': {"k": {"a b": "k", "t": 1, "%": 2}}}
 
@@ -178,7 +180,8 @@ def test_tables_chooses_and_may_name_a_view(db):
 def test_sqlite_internals_are_left_out(sqlite):
     run(
         sqlite,
-        """CREATE TABLE a (id integer PRIMARY KEY AUTOINCREMENT, twice AS (id * 2)); INSERT INTO a DEFAULT VALUES;
+        """CREATE TABLE a (id integer PRIMARY KEY AUTOINCREMENT, twice AS (id * 2));
+        INSERT INTO a DEFAULT VALUES;
         CREATE VIRTUAL TABLE pages USING fts5(body); INSERT INTO pages VALUES ('hi');
         CREATE VIEW broken AS SELECT * FROM gone""",
     )

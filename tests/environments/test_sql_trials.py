@@ -27,6 +27,13 @@ async def test_the_state_shows_triggers_cascades_and_typed_values(shop):
         assert before["orders"]["1"]["total"] == 19.99 and len(before["lines"]) == 2
 
 
+async def test_sqlite_may_leave_foreign_keys_unenforced(sqlite_shop):
+    async with sqlite_shop.trial(url="sqlite:///app.db?foreign_keys=OFF") as trial:
+        await sql(trial, "DELETE FROM orders")
+        state = await trial.observe()
+    assert (len(state["orders"]), len(state["lines"])) == (0, 2)
+
+
 async def test_each_trial_has_its_own_copy(shop):
     async def delete(environment, order):
         async with environment.open(TASK) as trial:

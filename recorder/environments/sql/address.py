@@ -53,9 +53,11 @@ def _sqlite(url: URL, suite_file: Path) -> URL:
     name = url.database or ""
     if "uri" in url.query:
         name = unquote(name.removeprefix("file:"))
-    if name in ("", ":memory:"):
-        return URL.create("sqlite")
-    return URL.create("sqlite", database=str((suite_file.parent / name).resolve()))
+    enforced = url.normalized_query.get("foreign_keys", ["on"])[-1].lower()
+    if enforced not in ("on", "off"):
+        raise _bad("foreign_keys must be on or off", suite_file)
+    file = None if name in ("", ":memory:") else str((suite_file.parent / name).resolve())
+    return URL.create("sqlite", database=file, query={"foreign_keys": enforced})
 
 
 def _bad(cause: str, suite_file: Path) -> BadInput:

@@ -36,6 +36,10 @@ class Script:
     place: str | None = None
     """Where in the suite it stands, if it has no file of its own."""
 
+    def __post_init__(self) -> None:
+        if "\0" in self.text:  # a driver would drop the rest of the statement
+            raise self.mistake("holds a NUL character, so it is not SQL", self.text.index("\0"))
+
     def mistake(self, cause: str, offset: int) -> BadInput:
         line = self.text.count("\n", 0, offset) + 1
         return BadInput(cause, self.file, f"{self.place}, line {line} of its SQL" if self.place else line)
@@ -48,7 +52,7 @@ def sqlite_statements(text: str) -> Iterator[Statement]:
             start = token.start()
         if start is not None and token[0] == ";":
             sql = text[start : token.end()]
-            if "\0" in sql or sqlite3.complete_statement(sql):  # a trigger's body holds semicolons
+            if sqlite3.complete_statement(sql):  # a trigger's body holds semicolons
                 yield Statement(sql, start)
                 start = None
     if start is not None:

@@ -30,6 +30,7 @@ class SqliteCopies(Copies):
     def __init__(self, original: URL, owner: str | None = None) -> None:
         super().__init__(original, owner)
         self._folder = Path(tempfile.gettempdir(), _PREFIX + self.owner)
+        self._enforces_keys = original.query.get("foreign_keys") != "off"
         self._lock: sqlite3.Connection | None = None
 
     def claim(self) -> None:
@@ -58,6 +59,9 @@ class SqliteCopies(Copies):
         with closing(_connect(name)) as driver:
             offset = 0
             try:
+                # A dump fills an empty database table by table, whatever refers to what.
+                if self._enforces_keys and driver.execute("SELECT 1 FROM sqlite_master").fetchall():
+                    driver.execute("PRAGMA foreign_keys = ON")
                 for statement in sqlite_statements(script.text):
                     offset = statement.offset
                     driver.execute(statement.sql).fetchall()
@@ -71,6 +75,7 @@ class SqliteCopies(Copies):
     def engine(self, name: str, revoked: Callable[[], bool]) -> Engine:
         def connect() -> sqlite3.Connection:
             driver = _connect(f"{Path(name).as_uri()}?mode=rw")
+            driver.execute(f"PRAGMA foreign_keys = {self._enforces_keys}")
             driver.set_progress_handler(revoked, _STEPS_BETWEEN_CHECKS)
             # A tool may run SQL that the agent wrote, and ATTACH would reach the original.
             driver.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
@@ -103,7 +108,7 @@ class SqliteCopies(Copies):
 
 def _connect(name: str) -> sqlite3.Connection:
     driver = sqlite3.connect(name, uri=True, isolation_level=None, check_same_thread=False)
-    driver.executescript("PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON")
+    driver.execute("PRAGMA synchronous = OFF")
     return driver
 
 
