@@ -18,6 +18,7 @@ Route: TypeAlias = Sequence[str | int]
 """Keys and list indexes, from the top of a document."""
 
 _CHARACTERS_PER_NODE = 64  # so that aliases of one long text count for what they weigh
+_TOO_DEEP = f"is nested deeper than the limit of {NESTING} levels"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -66,7 +67,9 @@ def read_yaml(file: Path, most_bytes: int = SUITE_BYTES) -> Document:
 def parse_yaml(text: str, file: Path) -> Document:
     try:
         return _Builder(yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)), file).document()
-    except (yaml.YAMLError, ValueError, OverflowError):
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
+        if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark and "nesting depth" in str(error):
+            raise BadInput(_TOO_DEEP, file, error.problem_mark.line + 1) from None
         # libyaml is many times faster, but refuses some of YAML 1.2, such as JSON's "\ud83d\ude00".
         return _Builder(_events_of_yaml_1_2(text, file), file).document()
 
@@ -214,7 +217,7 @@ class _Builder:
 
     def _check_depth(self, depth: int, event: Any) -> None:
         if depth > NESTING:
-            raise self._error(f"is nested deeper than the limit of {NESTING} levels", event)
+            raise self._error(_TOO_DEEP, event)
 
     def _count(self, weight: int, event: Any) -> None:
         self._weight += weight

@@ -26,7 +26,7 @@ SCALARS = st.sampled_from(
         "3",
         "3.0",
         "null",
-        "�",
+        "\ud83d",
         "two\nlines",
         "two\nlines\n",
         "x" * 1500,
