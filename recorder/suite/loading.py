@@ -32,6 +32,8 @@ _TEXTS = (
     *(("tasks", "*", "any_of", "*", *place) for place in (("name",), *_CONDITION_TEXTS)),
 )
 """Where a number can only be meant as text."""
+_CHOICES = (("tools", "*", "effect"), ("tools", "*", "on_unknown"), ("tasks", "*", "faults", "*", "kind"))
+"""Where one of a few words stands, in any letter case."""
 
 
 def load_suite(file: Path) -> Suite:
@@ -44,6 +46,7 @@ def suite_from(document: Document) -> Suite:
         raise document.error((), cause)
     for pattern in _TEXTS:
         numbers_as_typed(document, pattern)
+    _lower_choices(document)
     written = {**vars(read_section(SuiteFile, document.value, document))}
     file = document.file.resolve()
     written["file"] = file
@@ -70,6 +73,16 @@ def numbers_as_typed(document: Document, pattern: tuple[str, ...]) -> None:
     for parent, place in _holders(document.value, pattern, ()):
         if type(parent[place[-1]]) in (int, float):
             parent[place[-1]] = document.source(place)
+
+
+def _lower_choices(document: Document) -> None:
+    for pattern in _CHOICES:
+        for parent, place in _holders(document.value, pattern, ()):
+            if isinstance(word := parent[place[-1]], str):
+                parent[place[-1]] = word.lower()
+    for parent, _ in _holders(document.value, ("environment", "kind"), ()):
+        if (kind := str(parent["kind"]).lower()) in registry.BUILT_IN:
+            parent["kind"] = kind
 
 
 def _holders(value: Json, pattern: tuple[str, ...], at: Place) -> Iterator[tuple[Json, Place]]:

@@ -19,6 +19,7 @@ Route: TypeAlias = Sequence[str | int]
 
 _CHARACTERS_PER_NODE = 64  # so that aliases of one long text count for what they weigh
 _TOO_DEEP = f"is nested deeper than the limit of {NESTING} levels"
+_ODD_SPACE = re.compile(r"(?m)^ *(- )?([^\s:#]+:|-)?\xa0")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -90,18 +91,21 @@ def _events_of_yaml_1_2(text: str, file: Path) -> Iterator[Any]:
         line = text.count("\n", 0, error.position) + 1
         raise BadInput(f"holds the control character U+{error.character:04X}", file, line) from None
     except MarkedYAMLError as error:
-        raise _syntax_error(error, file) from None
+        raise _syntax_error(error, text, file) from None
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:
         raise BadInput(f"is not YAML: {error}", file, line) from None
 
 
-def _syntax_error(error: Any, file: Path) -> BadInput:
+def _syntax_error(error: Any, text: str, file: Path) -> BadInput:
     mark = error.problem_mark or error.context_mark
     cause = f"is not YAML: {error.problem} (column {mark.column + 1})"
     if error.context and error.context_mark and error.context_mark.line != mark.line:
         cause += f", {error.context} that starts on line {error.context_mark.line + 1}"
     if "'\\t'" in cause:
         cause += "; indent with spaces, not tabs"
+    elif odd := _ODD_SPACE.search(text):
+        line = text.count("\n", 0, odd.start()) + 1
+        cause += f"; line {line} has a non-breaking space where YAML needs a plain one"
     elif "mapping values are not allowed" in cause:
         cause += "; check the indentation, and quote text that holds ': '"
     elif "escape" in cause:

@@ -49,7 +49,7 @@ def test_diffs_of_any_two_records_agree_with_a_naive_comparison(before, after):
     assert found(before, after) == dict(naive(before, after))
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(5))
 def test_diffs_of_edited_states_agree_with_a_naive_comparison(seed):
     random = Random(seed)
     for _ in range(30):

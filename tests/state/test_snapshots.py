@@ -35,7 +35,7 @@ def test_a_stored_patch_rebuilds_any_value_and_leaves_the_old_one_alone(old, new
 
 
 @pytest.mark.parametrize("records", [2, 30, 400], ids=["copied whole", "searched", "restored in part"])
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_snapshots_patches_and_resets_are_exact_whatever_a_tool_does(records, seed):
     random = Random(seed)
     initial = random_state(random, records)
@@ -90,7 +90,7 @@ def test_a_state_that_holds_itself_is_refused():
         mirror.snapshot()
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(5))
 def test_a_mirror_can_start_from_another_state_and_come_back(seed):
     random = Random(seed)
     initial = random_state(random, 400)

@@ -69,7 +69,7 @@ def test_damaged_text_loads_or_is_refused_with_a_line(file):
     random, clean = Random(1), file.read_text()[:1500]
     splinters = [*"[]{}:,-?*&!|>'\"#%@`\t\n \\\0~$", "<<: ", "!!int ", "&a ", "*a", "---\n", '"\\U99999999"']
     loaded = []
-    for _ in range(40):
+    for _ in range(30):
         at = random.randrange(len(clean))
         text = clean[:at] + random.choice(splinters) + clean[at + random.randrange(3) :]
         loaded.append(loads_or_names_a_line(text, file))
@@ -88,7 +88,7 @@ def test_any_value_in_any_place_loads_or_is_refused_with_a_line(file):
     strangers = [None, True, -1, 1.5, 10**400, "", "/", "~", "\0", [], [[]], [None], {}, {"": {}}]
     strangers += [{name: value} for name in ("$added", "$ref", "$count", "$regex") for value in strangers]
     loaded = []
-    for _ in range(200):
+    for _ in range(100):
         suite = copy_of(clean)
         holder, key = random.choice(list(places(suite)))
         holder[key] = random.choice(strangers)

@@ -36,6 +36,7 @@ MISTAKES = [
     (HEAD + "tools:\n  a: {effect: write}", 3, "'read', 'idempotent' or 'side_effect'"),
     (HEAD + "tools:\n  a:\n    timeout: 0", 4, "greater than 0"),
     (HEAD + "tasks:\n\t- id: a", 3, "not tabs"),
+    (HEAD + "name:\xa0a\nsystem: b", 3, "line 2 has a non-breaking space"),
     (HEAD + "system: a\nsystem_file: b", 3, "not both"),
     (HEAD + "system_file: absent.md", 2, "cannot be read"),
     (HEAD + "system: Rule: be kind", 2, "quote text"),
@@ -96,6 +97,11 @@ def test_yaml_is_read_as_1_2(write):
 def test_a_number_where_only_text_can_stand_is_kept_as_typed(write):
     [task] = load_suite(write(HEAD + "tasks: [{id: 1.10, prompt: Go., says: [007, 9.50]}]")).tasks
     assert (task.id, task.says) == ("1.10", ["007", "9.50"])
+
+
+def test_a_choice_may_be_in_any_letter_case(write):
+    text = "tools: {Look: {effect: %s}}\n" + task_with("expect: {}")
+    assert load_suite(write((text % "Read").replace("python", "PYTHON"))) == load_suite(write(text % "read"))
 
 
 def test_tasks_can_share_keys_through_a_merge(write):
