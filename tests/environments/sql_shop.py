@@ -30,7 +30,7 @@ POSTGRES = SCHEMA.format(binary="bytea") + (
 
 TOOLS = '''
 import asyncio, contextlib, datetime, pathlib, time
-from sqlalchemy import text
+from sqlalchemy import orm, text
 
 def sql(db, statements: list[str], then: str = "return"):
     """Run SQL."""
@@ -46,6 +46,20 @@ def sql(db, statements: list[str], then: str = "return"):
 def fill(db, placed: datetime.date):
     values = {"placed": placed.isoformat(), "extra": '{"a": [1, true]}', "scan": b"\\x00\\xff"}
     db.execute(text("UPDATE orders SET total = 0.10, placed = :placed, extra = :extra, scan = :scan"), values)
+
+class Base(orm.DeclarativeBase):
+    pass
+
+class Order(Base):
+    __tablename__ = "orders"
+    id: orm.Mapped[int] = orm.mapped_column(primary_key=True)
+
+def place(db, id: int):
+    with orm.Session(db, expire_on_commit=False) as session, session.begin():
+        session.add(order := Order(id=id))
+        with contextlib.suppress(Exception), session.begin_nested():
+            session.add(Order(id=1))
+    return order
 
 def swallow(db, statement: str):
     with contextlib.suppress(Exception):

@@ -51,6 +51,13 @@ async def test_a_mistake_is_found_at_the_start_with_its_line(shop):
     assert shop.copies() == []
 
 
+async def test_an_empty_dump_is_refused(sqlite_shop):
+    (sqlite_shop.folder / "dump.sql").touch()
+    with pytest.raises(BadInput, match="leaves the database with no table"):
+        async with sqlite_shop.started(url="sqlite://", setup="dump.sql"):
+            pass
+
+
 async def assert_the_dump_behaves_as_the_original(shop, empty):
     states = []
     for settings in ({}, {"url": empty, "setup": "dump.sql"}):

@@ -34,6 +34,12 @@ async def test_sqlite_may_leave_foreign_keys_unenforced(sqlite_shop):
     assert (len(state["orders"]), len(state["lines"])) == (0, 2)
 
 
+async def test_a_tool_may_use_the_orm_and_savepoints(shop):
+    async with shop.trial() as trial:
+        assert (await trial.call("place", {"id": 3}, 60)).value == {"id": 3}
+        assert list((await trial.observe())["orders"]) == ["1", "2", "3"]
+
+
 async def test_each_trial_has_its_own_copy(shop):
     async def delete(environment, order):
         async with environment.open(TASK) as trial:

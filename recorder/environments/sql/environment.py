@@ -115,9 +115,11 @@ class SqlEnvironment(Environment):
         for script in self._setup:
             self._copies.run(base.name, script)
         with self._copies.engine(base.name, lambda: False).connect() as db:
-            base.reader.read(db)
+            state = base.reader.read(db)
         if complaint := base.reader.unknown_tables():
             raise BadInput(complaint, self.suite_file, "environment, tables")
+        if self._setup and not state:
+            raise BadInput("leaves the database with no table", self._setup[0].file)
         return base
 
     def _derive(self, scripts: tuple[Script, ...]) -> str:
