@@ -74,10 +74,14 @@ class ResponsesProvider(ApiProvider):
             native=self._native(items),
         )
         reason = (document.get("incomplete_details") or {}).get("reason")
-        stop: Stop = "truncated" if status == "incomplete" else "done"
+        usage = openai_usage(document.get("usage"), "input_tokens", "output_tokens")
+        # llama.cpp says `completed` even where the limit cut the reply off.
+        limit = self._settings.options.get("max_output_tokens")
+        at_limit = usage is not None and usage.output_tokens == limit
+        stop: Stop = "truncated" if status == "incomplete" or at_limit else "done"
         if reason == "content_filter" or any(part["type"] == "refusal" for part in parts):
             stop = "refused"
-        return Reply(message, stop, openai_usage(document.get("usage"), "input_tokens", "output_tokens"))
+        return Reply(message, stop, usage)
 
     def _native(self, items: list[Document]) -> Document | None:
         """None where the message's text and calls say it all."""

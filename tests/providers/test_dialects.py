@@ -94,6 +94,12 @@ async def test_a_reply_that_the_server_gave_up_on_is_not_the_agents(chat_with, a
         await chat_with(api, [Answer("Half", stop=reason)], retries=0).next()
 
 
+async def test_a_response_at_its_limit_is_truncated_whatever_its_status(chat_with):
+    answers = [Answer("Hi", output_tokens=count) for count in (47, 48)]
+    chat = chat_with("responses", answers, options={"max_output_tokens": 48})
+    assert [(await chat.next()).stop for _ in answers] == ["done", "truncated"]
+
+
 async def test_a_failed_response_is_retried(chat_with):
     failed = {"type": "response.failed", "response": {"error": {"code": "server_error", "message": "Oops"}}}
     assert (await chat_with("responses", [Raw([failed]), DONE]).next()).message.text == "Done."
