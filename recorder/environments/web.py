@@ -151,7 +151,7 @@ def checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
 
 
 def fill_path(template: str, values: Mapping[str, Json]) -> str:
-    """`{name}` is one segment, and `{+name}` may be several. Raises ValueError if a value cannot be either."""
+    """`{name}` is one segment, and `{+name}` may be several. Raises ValueError for a value that cannot be."""
 
     def fill(found: re.Match[str]) -> str:
         several, name = found.groups()

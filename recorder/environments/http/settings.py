@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from recorder.environments.observing.settings import Source
-from recorder.environments.servers.settings import Method, ServerConfig, Text, steps_of
+from recorder.environments.servers.settings import Method, ServerConfig, Text
 from recorder.state.codec import Json
 from recorder.suite.model import Section
 
@@ -36,9 +36,8 @@ class HttpConfig(ServerConfig):
     def _has_tools(self) -> Self:
         if not (self.openapi or self.tools):
             raise ValueError("give openapi or tools")
-        for part in (*self.sources().values(), *steps_of(self.reset)):
-            if part.tool is not None:
-                raise ValueError(f"{part.tool!r} would be an MCP tool; a path starts with '/'")
+        for tool in self.own_tools():
+            raise ValueError(f"{tool!r} would be an MCP tool; a path starts with '/'")
         return self
 
     def server_url(self) -> str:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from mcp import ClientSession, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
@@ -123,7 +123,8 @@ async def connected(link: Link, timeout: float) -> AsyncIterator[Connection]:
     holder = asyncio.create_task(hold())
     holder.add_done_callback(lambda done: done.cancelled() or done.exception())
     try:
-        await asyncio.wait([opened, holder], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [opened, holder]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not opened.done():
             raise TrialFault(describe(holder.exception() or ConnectionError()))
         connection = Connection(opened.result(), link, timeout)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import shutil
 from collections.abc import AsyncIterator
+from importlib import import_module
 from pathlib import Path
 
 from recorder.environments.mcp.settings import McpConfig
@@ -36,6 +37,7 @@ class McpEnvironment(ServerEnvironment):
         for key, name in (("cwd", config.cwd), ("trial_dir", config.trial_dir)):
             if name and TRIAL_DIR not in name and not (folder / name).is_dir():
                 raise ValueError(f"{key}: there is no folder {name!r}")
+        import_module("recorder.environments.mcp.connection")  # slow, so not while a trial's clock runs
 
     async def before_reset(self, plan: Plan) -> None:
         if name := _config(plan).trial_dir:
@@ -58,18 +60,16 @@ class McpEnvironment(ServerEnvironment):
             link = StreamableLink(config)
         async with connected(link, config.timeout) as connection:
             names = [tool.name for tool in connection.tools]
-            ours = [part.tool for part in (*config.sources().values(), *steps_of(config.reset)) if part.tool]
             reserved = [name for name in names if name.startswith(_RESERVED)]
             try:
-                # A server may keep its hooks out of its list, so only `expose` is held to it.
-                chosen = exposed(names, config.expose, ours + reserved)
+                chosen = exposed(names, config.expose, config.own_tools() + reserved)
             except ValueError as error:
                 raise BadInput(str(error), self.suite_file, "environment") from None
             connection.tools = [tool for tool in connection.tools if tool.name in chosen]
             yield connection
 
     def _seems_isolated(self) -> bool:
-        """A server of its own is not enough: a reset, or state read from elsewhere, means that data outlives it."""
+        """A reset, or state that is read from elsewhere, means that the data outlives a trial's server."""
         config = self.config
         if config.command is None:
             return False

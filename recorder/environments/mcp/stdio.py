@@ -39,7 +39,7 @@ class StdioLink(Link):
 
     @contextlib.asynccontextmanager
     async def streams(self) -> AsyncIterator[tuple[Any, Any]]:
-        name, *arguments = self._config.command or ()
+        name, *arguments = list(self._config.command or ())
         try:
             command = [locate(name, self._folder, self._env.get("PATH")), *arguments]
         except ValueError as error:

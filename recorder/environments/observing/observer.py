@@ -32,13 +32,20 @@ class AskTool(Protocol):
 
 class Observer:
     def __init__(
-        self, sources: Mapping[str, Source], keys: Keys, web: Web, site: Site, folder: Path, timeout: float
+        self,
+        sources: Mapping[str, Source],
+        keys: Keys,
+        web: Web,
+        site: Site,
+        suite_file: Path,
+        timeout: float,
     ) -> None:
         """Raises ValueError for a source that cannot be used. It reads nothing yet."""
         # A parent is read before its parts, and a collection before the `each` that names it.
         direct = sorted((path for path in sources if not sources[path].each), key=state_path)
         self._sources = {path: sources[path] for path in (*direct, *sources)}
-        self._keys, self._web, self._site, self._folder, self._timeout = keys, web, site, folder, timeout
+        self._keys, self._web, self._site, self._timeout = keys, web, site, timeout
+        self._suite_file = suite_file
         self._room = STATE_BYTES
         self._blocking: dict[str, Callable[[], Json]] = {}
         for path, source in sources.items():
@@ -67,8 +74,10 @@ class Observer:
         if source.sql is not None:
             from recorder.environments.observing.database import Database  # SQLAlchemy is slow to import
 
-            return partial(Database(source.sql, self._folder).read, source.tables)
-        return partial(read_files, self._folder / str(source.files), source.exclude, source.form == "text")
+            return partial(Database(source.sql, self._suite_file).read, source.tables)
+        return partial(
+            read_files, self._suite_file.parent / str(source.files), source.exclude, source.form == "text"
+        )
 
     async def _off_loop(self, read: Callable[[], Json]) -> Json:
         thread = ToolThread()

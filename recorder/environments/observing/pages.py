@@ -60,6 +60,7 @@ def _next(paging: Paging | None, page: Page, number: int, offset: int | None) ->
         return page.link
     if counter := paging.number or paging.offset:
         return None if offset is None else {counter: number if paging.number else offset}
+    token: Json
     if paging.header:
         token = page.headers.get(paging.header)
     else:

@@ -121,8 +121,8 @@ class ServerEnvironment(Environment):
             for step in steps:
                 if step.path is not None:
                     site.headers(site.url(step.path), step.headers)
-            keys, folder = Keys(self._keys | task.keys), self.suite_file.parent
-            observer = Observer(config.sources(), keys, self.web, site, folder, config.timeout)
+            keys = Keys(self._keys | task.keys)
+            observer = Observer(config.sources(), keys, self.web, site, self.suite_file, config.timeout)
         # With its folder's name masked, each trial starts from an equal state.
         masks = {trial_dir: TRIAL_DIR} | (
             {config.basic_token(): "${basic_auth}"} if config.basic_auth else {}

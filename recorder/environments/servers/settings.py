@@ -95,6 +95,11 @@ class ServerConfig(Section):
             for path, source in observe.items()
         }
 
+    def own_tools(self) -> list[str]:
+        """The MCP tools that `observe` and `reset` name."""
+        observing = [source.tool for source in self.sources().values()]
+        return list(filter(None, observing + [step.tool for step in steps_of(self.reset)]))
+
     def all_headers(self) -> dict[str, str]:
         basic = {"Authorization": f"Basic {self.basic_token()}"} if self.basic_auth else {}
         return basic | self.headers
