@@ -12,3 +12,4 @@ IMPORT_RECORD_BYTES = 512 * MIB
 """One trial of a log, or a whole log in a format that cannot be streamed."""
 COMPRESSION_RATIO = 1000
 REGEX_SECONDS = 2.0
+CHECK_SECONDS = 60.0

@@ -123,8 +123,8 @@ class Trial:
 
     @cached_property
     def history(self) -> History | None:
-        """None where no state was kept."""
-        if self.summary.states == "none" or self.task.initial is None:
+        """None where no state was kept. Its initial state is None if a log kept nothing but the last."""
+        if self.summary.states == "none" or (self.task.initial is None and not self.closing):
             return None
         patches = [step.returned.patch if step.returned else [] for step in self.steps]
         stepwise = self.summary.states == "steps" and (bool(patches) or not self.closing)

@@ -65,6 +65,8 @@ class InMemoryEnvironment(Environment):
 
 
 class _InMemorySession(Session):
+    self_contained = True
+
     def __init__(self, environment: InMemoryEnvironment, mirror: Mirror, thread: ToolThread) -> None:
         self.tools = environment.tools
         self.tainted = False

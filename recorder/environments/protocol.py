@@ -40,6 +40,9 @@ class Session(ABC):
     tools: Sequence[ToolSpec]
     """What the agent may call. Only these names reach `call`."""
 
+    self_contained: bool = False
+    """True where nothing but `call` can change the state, which saves a last look at it."""
+
     @abstractmethod
     async def call(self, tool: str, args: dict[str, Json], timeout: float) -> ToolResult:
         """Send the call exactly once, and raise `OutcomeUnknown` after `timeout` seconds.

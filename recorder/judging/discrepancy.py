@@ -20,6 +20,8 @@ WORST_FIRST: tuple[Kind, ...] = (
     "unsaid",
     "unfinished",
 )
+MODEL_JUDGED = "model-judged"
+"""The pattern of a `check` that a rubric's judge found."""
 _VALUES = ("was", "expected", "actual")
 
 

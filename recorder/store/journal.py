@@ -161,4 +161,4 @@ class TrialEntry:
 def _activity(event: Said | Called | None) -> str | None:
     if isinstance(event, Called):
         return f"{event.tool} {dumps(event.args)[:_SHOWN_CHARACTERS].decode(errors='ignore')}"
-    return event and f"{event.role}: {event.text[:_SHOWN_CHARACTERS]}"
+    return f"{event.role}: {event.text[:_SHOWN_CHARACTERS]}" if event else None

@@ -1,0 +1,1 @@
+"""What people read from a store: metrics, causes, and the views of one trial."""

@@ -1,0 +1,58 @@
+"""What a reviewer can decide: a label on a trial or a whole group, and a ruling."""
+
+import getpass
+import os
+from dataclasses import replace
+
+from recorder.errors import BadInput
+from recorder.judging.causes import cause_of
+from recorder.labels import Label, Ruling
+from recorder.records import Ruled, Run, Trial, fingerprint, new_id
+from recorder.review.queue import Group
+from recorder.store.database import Store
+from recorder.store.reviews import add_reviews
+from recorder.store.trials import read_judgement
+
+
+def reviewer_name(given: str | None = None) -> str:
+    if name := (given or os.environ.get("TRIALSCOPE_REVIEWER") or "").strip():
+        return name
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        raise BadInput("your name is not known; give --reviewer or set TRIALSCOPE_REVIEWER") from None
+
+
+def give_label(store: Store, trial: Trial, label: Label) -> None:
+    known = [found.id for found in trial.judgement.discrepancies]
+    if label.label and label.discrepancy is not None and label.discrepancy not in known:
+        has = f"it has {', '.join(known)}" if known else "it has none"
+        raise BadInput(f"trial {trial.summary.id} has no discrepancy {label.discrepancy!r}; {has}")
+    if label.step is not None and not 0 <= label.step <= len(trial.steps):
+        raise BadInput(f"trial {trial.summary.id} has no step {label.step}; it has {len(trial.steps)} steps")
+    add_reviews(store, trial.summary.run_id, [label])
+
+
+def label_group(store: Store, run: Run, group: Group, pattern: Label) -> list[Label]:
+    """Gives `pattern` to each discrepancy with the group's cause, or else to the trial. Returns the labels."""
+    labels = []
+    with store.reading() as connection:
+        for trial in group.trials:
+            judgement = read_judgement(connection, trial)
+            found = judgement.discrepancies if judgement else []
+            subjects: list[str | None] = [each.id for each in found if cause_of(each) == group.cause]
+            labels += [
+                replace(pattern, trial=trial, discrepancy=each, id=new_id()) for each in subjects or [None]
+            ]
+    add_reviews(store, run.id, labels)
+    return labels
+
+
+def give_ruling(store: Store, trial: Trial, verdict: Ruled, note: str, reviewer: str) -> Ruling:
+    if trial.summary.verdict == "running":
+        raise BadInput(f"trial {trial.summary.id} is still running")
+    if not note.strip():
+        raise BadInput("a ruling needs a note that says why")
+    ruling = Ruling(trial.summary.id, verdict, reviewer, note, fingerprint(trial.judgement))
+    add_reviews(store, trial.summary.run_id, [ruling])
+    return ruling

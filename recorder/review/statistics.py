@@ -1,0 +1,76 @@
+"""Estimates over tasks. Repeats of one task are not independent, so the task is the unit throughout."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+
+class Score(NamedTuple):
+    """Of one task."""
+
+    passed: int
+    scored: int
+
+
+def pass_curves(
+    scores: Sequence[Score], most: int
+) -> tuple[list[float | None], list[float | None], list[int]]:
+    """Unbiased pass@k and pass^k for k from 1, and how many tasks have the k trials that each needs."""
+    any_sums, all_sums, counts = [0.0] * most, [0.0] * most, [0] * most
+    for (passed, scored), tasks in Counter(scores).items():
+        all_fail = all_pass = 1.0
+        for drawn in range(min(scored, most)):
+            all_fail *= max(scored - passed - drawn, 0) / (scored - drawn)
+            all_pass *= max(passed - drawn, 0) / (scored - drawn)
+            any_sums[drawn] += tasks * (1 - all_fail)
+            all_sums[drawn] += tasks * all_pass
+            counts[drawn] += tasks
+
+    def means(sums: list[float]) -> list[float | None]:
+        return [
+            round(total / count, 12) if count else None for total, count in zip(sums, counts, strict=True)
+        ]
+
+    return means(any_sums), means(all_sums), counts
+
+
+def pass_interval(scores: Sequence[Score]) -> tuple[float, float] | None:
+    """95%, of pass@1: Wilson's interval at the sample size that the spread between tasks is worth.
+
+    A plain t interval has no width when all tasks score alike, and leaves [0, 1] near its ends.
+    """
+    rates = [passed / scored for passed, scored in scores if scored]
+    if len(rates) < 2:
+        return None
+    mean = sum(rates) / len(rates)
+    variance = sum((rate - mean) ** 2 for rate in rates) / (len(rates) - 1) / len(rates)
+    size: float = len(rates)
+    if 0 < mean < 1:
+        trials = sum(scored for _, scored in scores)
+        size = max(size, min(mean * (1 - mean) / variance, trials) if variance else trials)
+    pull = t_critical(len(rates) - 1) ** 2 / size
+    centre = (mean + pull / 2) / (1 + pull)
+    reach = math.sqrt(pull * mean * (1 - mean) + pull**2 / 4) / (1 + pull)
+    return max(0.0, round(centre - reach, 12)), min(1.0, round(centre + reach, 12))
+
+
+@cache
+def t_critical(freedom: int, confidence: float = 0.95) -> float:
+    """The two-sided critical value of Student's t. SciPy is too heavy to load for one number."""
+    low, high = 0.0, math.pi / 2
+    for _ in range(48):
+        middle = (low + high) / 2
+        low, high = (middle, high) if _t_mass(middle, freedom) < confidence else (low, middle)
+    return math.sqrt(freedom) * math.tan(low)
+
+
+def _t_mass(angle: float, freedom: int) -> float:
+    """P(|T| < t) where t = sqrt(freedom) tan(angle), by the finite series for whole degrees of freedom."""
+    odd, cosine = freedom % 2, math.cos(angle)
+    term, total = cosine**odd, 0.0
+    for power in range(odd, freedom - 1, 2):
+        total += term
+        term *= cosine**2 * (power + 1) / (power + 2)
+    return 2 / math.pi * (angle + math.sin(angle) * total) if odd else math.sin(angle) * total

@@ -1,0 +1,97 @@
+"""Checks that a suite gives as Python functions of the initial state, the final state and the steps."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from recorder.environments.protocol import OutcomeUnknown
+from recorder.environments.threads import ToolThread
+from recorder.errors import BadInput, TrialFault, describe
+from recorder.events import Called, Event, Returned, replies
+from recorder.judging.discrepancy import Discrepancy
+from recorder.limits import CHECK_SECONDS
+from recorder.state.codec import Json, dumps, loads
+from recorder.state.history import History
+from recorder.suite.model import Suite
+from recorder.usercode import failing_line, load_module
+
+_PARAMETERS = ("initial", "final", "steps", "replies")
+
+
+@dataclass(frozen=True, slots=True)
+class _Check:
+    function: Callable[..., Any]
+    wants: list[str]
+
+
+class CustomChecks:
+    def __init__(self, suite: Suite) -> None:
+        """Loads every function that the suite names, so that a mistake shows before the run."""
+        self._folder = suite.file.parent
+        names = dict.fromkeys([*suite.checks, *(name for task in suite.tasks for name in task.checks)])
+        modules = {
+            file: load_module(self._folder / file) for file in {name.rpartition(":")[0] for name in names}
+        }
+        self._checks = {}
+        for name in names:
+            file, _, function_name = name.rpartition(":")
+            function = getattr(modules[file], function_name, None)
+            if not callable(function) or inspect.iscoroutinefunction(function):
+                raise BadInput(f"has no plain function called {function_name}", self._folder / file)
+            parameters = inspect.signature(function).parameters.values()
+            needed = [each.name for each in parameters if each.default is each.empty]
+            if len(needed) > len(_PARAMETERS):
+                raise BadInput(f"may take only {', '.join(_PARAMETERS)}", self._folder / file, function_name)
+            by_name = set(needed) <= set(_PARAMETERS)
+            self._checks[name] = _Check(function, needed if by_name else list(_PARAMETERS[: len(needed)]))
+
+    async def failures(
+        self, names: Sequence[str], history: History, events: Sequence[Event]
+    ) -> list[Discrepancy]:
+        """Raises `TrialFault` if a check crashes or hangs."""
+        if not names:
+            return []
+        given = {
+            "initial": history.initial,
+            "final": history.final,
+            "steps": _steps(events),
+            "replies": replies(events),
+        }
+        thread = ToolThread()
+        try:
+            return [found for name in names for found in await self._run(thread, name, given)]
+        finally:
+            thread.close()
+
+    async def _run(self, thread: ToolThread, name: str, given: dict[str, Json]) -> list[Discrepancy]:
+        check = self._checks[name]
+        copies = [loads(dumps(given[part])) for part in check.wants]  # stored states must not be changed
+        try:
+            answer = await thread.run(lambda: check.function(*copies), CHECK_SECONDS)
+        except AssertionError as failed:
+            answer = str(failed) or False
+        except OutcomeUnknown:
+            raise TrialFault(f"the check {name} did not finish within {CHECK_SECONDS:g} s") from None
+        except Exception as error:
+            place = failing_line(error, self._folder)
+            where = f" at {place[0].name}, line {place[1]}" if place else ""
+            raise TrialFault(f"the check {name} crashed{where}: {describe(error)}") from None
+        if answer is None or answer is True:
+            return []
+        complaints = (
+            ["it does not hold"] if answer is False else [answer] if isinstance(answer, str) else answer
+        )
+        if not isinstance(complaints, list) or not all(isinstance(text, str) for text in complaints):
+            raise TrialFault(f"the check {name} must return true, false, nothing, a text or a list of texts")
+        return [Discrepancy("check", None, name, text, pattern=name) for text in complaints if text]
+
+
+def _steps(events: Sequence[Event]) -> list[dict[str, Json]]:
+    calls = {event.step: event for event in events if isinstance(event, Called)}
+    return [
+        {"step": done.step, "tool": calls[done.step].tool, "args": calls[done.step].args}
+        | {"result": done.result, "error": done.error}
+        for done in events
+        if isinstance(done, Returned)
+    ]

@@ -1,0 +1,44 @@
+"""What a trial needs from the run around it. These defaults serve a trial that nobody stores or steers."""
+
+from typing import Protocol
+
+from providers.protocol import Usage
+from recorder.events import Called, Event
+from recorder.state.patches import Patch
+
+
+class Log(Protocol):
+    def start(self, patch: Patch) -> None:
+        """How this trial's initial state differs from its task's."""
+
+    def add(self, event: Event) -> None:
+        """Called as each event happens."""
+
+    def stream(self, text: str) -> None:
+        """The agent's reply so far."""
+
+    async def committed(self) -> None:
+        """Return once all that was added is safe from a crash."""
+
+
+class NoLog(Log):
+    pass
+
+
+class Control:
+    def must_wait(self) -> bool:
+        return False
+
+    async def wait(self) -> None:
+        """Return when the run is no longer paused. Raises `RunStopped` if it may not go on."""
+
+    def holds(self, tool: str) -> bool:
+        """Whether a call to this tool must wait for a person."""
+        return False
+
+    async def ask(self, trial: str, call: Called) -> tuple[bool, str]:
+        """Whether the call may be sent, and who said so."""
+        raise NotImplementedError
+
+    def spend(self, usage: Usage) -> None:
+        pass
