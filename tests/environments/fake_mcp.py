@@ -44,6 +44,8 @@ def _call(name, args, notes):
     elif name == "save":
         Path(args["path"]).write_text(args["text"])
     value = {"notes": notes} if name == "state" else args
+    if "pages" in args:
+        value = args["pages"][args.get("cursor", 0)]
     if "variable" in args:
         value = os.environ.get(args["variable"])
     return {"content": [{"type": "text", "text": json.dumps(value)}]}

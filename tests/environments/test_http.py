@@ -28,7 +28,7 @@ def api(tmp_path):
 async def test_arguments_go_to_the_path_the_query_and_the_body(api):
     tools = {
         "find": {"path": "/t/{id}?tenant=ours"},
-        "edit": {"method": "PATCH", "path": "/t/{id}", "query": ["notify"]},
+        "edit": {"method": "PATCH", "path": "/t/{id}", "query": ["notify"], "headers": {"If-Match": "{v}"}},
         "wrap": {
             "method": "PUT",
             "path": "/t/1",
@@ -37,13 +37,14 @@ async def test_arguments_go_to_the_path_the_query_and_the_body(api):
     }
     async with session_on(api.suite(tools=tools, base_url=api.url + "/v1/")) as session:
         await session.call("find", {"id": "a/b ?", "tag": ["x", "y"], "open": True, "tenant": "theirs"}, 30)
-        await session.call("edit", {"id": 7, "notify": False, "note": None}, 30)
+        await session.call("edit", {"id": 7, "notify": False, "note": None, "v": 3}, 30)
         await session.call("wrap", {"n": 10**30, "who": "{n}"}, 30)
     assert [(sent.method, sent.target, sent.body and json.loads(sent.body)) for sent in api.requests] == [
         ("GET", "/v1/t/a%2Fb%20%3F?tenant=ours&tag=x&tag=y&open=true", b""),
         ("PATCH", "/v1/t/7?notify=false", {"note": None}),
         ("PUT", "/v1/t/1", {"data": {"n": 10**30, "by": "by {n}"}}),
     ]
+    assert api.requests[1].headers["If-Match"] == "3"
 
 
 @given(st.text() | st.text("./%?#@:\\", max_size=6))

@@ -87,6 +87,20 @@ async def test_state_is_what_the_tool_returned_however_its_sdk_wrapped_it(stdio,
         assert await session.observe() == {"it": state}
 
 
+async def test_a_tool_is_read_by_pages_and_for_each_record(stdio):
+    pages = [{"rows": [{"id": 1}], "more": 1}, {"rows": [{"id": 2}]}]
+    paged = {"select": "/rows", "pages": {"next": "/more", "cursor": "cursor"}}
+    observe = {
+        "/rows": {"tool": "echo", "args": {"pages": pages}, **paged},
+        "/details": {"tool": "echo", "args": {"of": "{id}"}, "each": "/rows"},
+    }
+    async with session_on(stdio(observe=observe)) as session:
+        assert await session.observe() == {
+            "rows": [{"id": 1}, {"id": 2}],
+            "details": {"1": {"of": 1}, "2": {"of": 2}},
+        }
+
+
 async def test_two_servers_close_in_the_order_opened_and_share_nothing(stdio):
     suite = stdio()
     async with started(suite) as environment:
@@ -235,6 +249,25 @@ async def test_a_call_over_http_is_sent_once_whatever_happens(remote, monkeypatc
         if error is OutcomeUnknown:
             assert await session.observe() == {"notes": []}
     assert len(remote.calls) == 1
+
+
+async def test_a_server_with_no_handshake_is_discovered(remote):
+    usual = remote.routes["/mcp"]
+    newest = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+
+    def endpoint(request):
+        message = json.loads(request.body)
+        reply = {"jsonrpc": "2.0", "id": message["id"]}
+        if message["method"] == "initialize":
+            return 400, reply | {"error": {"code": -32022, "message": "unsupported version"}}
+        if message["method"] == "server/discover":
+            return reply | {"result": newest | {"supportedVersions": ["2026-07-28"], "capabilities": {}}}
+        return reply | {"result": newest | usual(request)["result"]}
+
+    remote.routes["/mcp"] = endpoint
+    async with session_on(remote.suite()) as session:
+        assert await session.observe() == {"notes": []}
+    assert remote.requests[-1].headers["MCP-Protocol-Version"] == "2026-07-28"
 
 
 async def test_a_server_that_is_down_is_a_fault(remote):

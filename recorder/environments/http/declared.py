@@ -21,13 +21,15 @@ def declared_operation(name: str, tool: HttpTool) -> Operation:
         Draft202012Validator.check_schema(schema)
     except SchemaError as error:
         raise ValueError(f"tools.{name}.parameters is not a JSON Schema: {error.message}") from None
-    slots = dict.fromkeys(names_in([tool.path, tool.body]), Slot("template"))
+    slots = dict.fromkeys(names_in([tool.path, tool.body, tool.headers]), Slot("template"))
     slots |= dict.fromkeys(tool.query, Slot("query"))
     others = None
     if tool.body is None:
         others = Slot("query" if tool.method in ("GET", "HEAD", "DELETE") else "field")
     elif unused := schema["properties"].keys() - slots.keys():
-        raise ValueError(f"tools.{name}: the parameter {min(unused)!r} is not used in path, query or json")
+        raise ValueError(
+            f"tools.{name}: the parameter {min(unused)!r} is not used in path, query, headers or json"
+        )
     body = tool.body if tool.body is not None else {} if others == Slot("field") else ABSENT
     spec = ToolSpec(name, tool.description or f"{tool.method} {tool.path.partition('?')[0]}", schema)
     return Operation(spec, tool.method, tool.path, slots, others, body, headers=tool.headers)
@@ -54,7 +56,7 @@ def _schema(tool: HttpTool) -> dict[str, Json]:
     if not isinstance(properties, dict) or not isinstance(required, list):
         return given  # for `check_schema` to complain of
     in_path = names_in(tool.path)
-    implied: dict[str, Json] = {name: {} for name in (*names_in(tool.body), *tool.query)}
+    implied: dict[str, Json] = {name: {} for name in (*names_in([tool.body, tool.headers]), *tool.query)}
     implied |= {name: {"type": ["string", "integer"]} for name in in_path}
     return {
         "type": "object",

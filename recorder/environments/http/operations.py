@@ -15,7 +15,7 @@ from recorder.state.values import ABSENT
 
 @dataclass(frozen=True, slots=True)
 class Slot:
-    """Where an argument goes. `template` is the path or the body's template, and `field` is in the body."""
+    """Where an argument goes. `template` fills a `{name}`, and `field` is a member of the body."""
 
     place: Literal["template", "query", "header", "field", "body"]
     separator: str | None = None
@@ -35,12 +35,14 @@ class Operation:
     body: Json = ABSENT
     """A template, sent even when no argument goes in the body."""
     media_type: str = "application/json"
-    headers: Mapping[str, str | None] = field(default_factory=dict)
+    headers: dict[str, str | None] = field(default_factory=dict)
 
     def request(self, site: Site, args: dict[str, Json]) -> httpx.Request:
         """Raises ValueError for arguments that cannot be sent."""
         query: list[tuple[str, Any]] = []
-        headers, body = dict(self.headers), fill_json(self.body, args)
+        filled = fill_json(self.headers, args)
+        headers = {name: None if value is None else plain(value) for name, value in filled.items()}
+        body = fill_json(self.body, args)
         for name, value in args.items():
             slot = self.slots.get(name, self.others)
             if slot is None:
