@@ -27,6 +27,11 @@ def starts_with(path: Path, prefix: Path) -> bool:
     return path[: len(prefix)] == prefix
 
 
+def overlap(a: Path, b: Path) -> bool:
+    """Whether one path is the other, or lies below it."""
+    return a[: len(b)] == b[: len(a)]
+
+
 class Patterns:
     def __init__(self, pointers: Iterable[str] = ()) -> None:
         self._start = _with_skips(parse_path(pointer) for pointer in pointers)

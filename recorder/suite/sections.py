@@ -95,6 +95,7 @@ def _wanted(error: ErrorDetails) -> str | None:
 def _route_in(value: Json, location: Route) -> tuple[str | int, ...]:
     """Pydantic's location, without the names that it gives to the members of a union."""
     route = []
+    part: Any
     for part in location:
         if (isinstance(value, dict) and part in value) or (isinstance(value, list) and isinstance(part, int)):
             route.append(part)

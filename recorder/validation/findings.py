@@ -1,0 +1,79 @@
+"""What validating a suite found."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Literal, TypeAlias
+
+from recorder.state.codec import Json
+from recorder.suite.expectations import Place
+from recorder.suite.loading import task_places
+from recorder.suite.yaml_reader import Document
+
+Kind: TypeAlias = Literal[
+    "reference_fails",
+    "reference_error",
+    "noop_passes",
+    "dirty_reset",
+    "varies",
+    "read_writes",
+    "unknown_tool",
+    "unknown_path",
+    "bad_key",
+    "fault",
+    "unproven",
+    "hole",
+]
+Level: TypeAlias = Literal["error", "warning"]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    level: Level
+    kind: Kind
+    task: str | None
+    line: int | None
+    text: str
+
+
+@dataclass(slots=True)
+class TaskResult:
+    task: str
+    mutants: int = 0
+    """Those that had another effect than the reference."""
+    caught: int = 0
+    varies: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Validation:
+    findings: list[Finding]
+    tasks: list[TaskResult]
+
+    def passes(self, *, strict: bool = False) -> bool:
+        return not any(strict or finding.level == "error" for finding in self.findings)
+
+    def to_json(self, *, strict: bool = False) -> dict[str, Json]:
+        return {"ok": self.passes(strict=strict), **asdict(self)}
+
+
+class Findings:
+    """Collects findings, each once, with the line that it is about."""
+
+    def __init__(self, document: Document) -> None:
+        self._document, self._places = document, task_places(document)
+        self._found: dict[Finding, None] = {}
+
+    def add(self, kind: Kind, task: str | None, at: Place, text: str, level: Level = "error") -> None:
+        """`at` starts at the task, if there is one."""
+        start = () if task is None else self._places.get(task)
+        line = None if start is None else self._document.line((*start, *at))
+        self._found[Finding(level, kind, task, line, text)] = None
+
+    def written(self, task: str | None) -> dict[str, Json]:
+        """A task or the suite as the file has it, without what the environment supplied."""
+        section = self._document.value
+        if task is not None:
+            section = section["tasks"][self._places[task][1]] if task in self._places else {}
+        return dict(section)
+
+    def in_order(self) -> list[Finding]:
+        return sorted(self._found, key=lambda finding: finding.line or 0)

@@ -1,0 +1,77 @@
+"""Finds the patterns, keys and tool names of a suite that name nothing in the real system."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from recorder.state.codec import Json
+from recorder.state.keys import Keys
+from recorder.state.paths import format_path
+from recorder.suite.expectations import Place
+from recorder.suite.sections import did_you_mean
+from recorder.validation.findings import Findings, Level
+from recorder.validation.patterns import Search, search
+
+_PATTERN_KEYS = ("keys", "ignore", "allow", "forbid", "unordered", "generated")
+
+
+@dataclass(slots=True)
+class _Rule:
+    at: Place
+    pointer: str
+    found: bool = False
+    miss: Search | None = None
+
+
+class Typos:
+    """For one task, or for the rules of the whole suite, which need name something in only one task."""
+
+    def __init__(self, findings: Findings, task: str | None) -> None:
+        self._findings, self._task = findings, task
+        self._written = findings.written(task)
+        self._rules = list(_rules_in(self._written, ()))
+        self._tools: set[str] = set()
+
+    def look_at(self, states: Sequence[Json], keys: Keys, tools: Collection[str]) -> None:
+        self._tools.update(tools)
+        for rule in self._rules:
+            if rule.found:
+                continue
+            result = search(rule.pointer, states, keys)
+            rule.found, rule.miss = bool(result.found), rule.miss or (result if result.dead_end else None)
+            if rule.at[0] == "keys":
+                self._check_keys(rule, result, keys)
+
+    def report(self, level: Level = "error") -> None:
+        for rule in self._rules:
+            if not rule.found and rule.miss and (segment := rule.miss.dead_end):
+                # The key of a record that is yet to be made looks like a typo of an old one.
+                hint = "" if any(map(str.isdigit, segment)) else did_you_mean(segment, rule.miss.names)
+                if "expect" not in rule.at[-2:-1] or hint:
+                    text = f"{rule.pointer} names nothing in any state seen: there is no {segment!r}{hint}"
+                    self._findings.add("unknown_path", self._task, rule.at, text, level)
+        for at, name in self._tool_names() if self._tools else ():
+            if name not in self._tools:
+                text = f"there is no tool called {name!r}{did_you_mean(name, self._tools)}"
+                self._findings.add("unknown_tool", self._task, at, text, level)
+
+    def _tool_names(self) -> Iterator[tuple[Place, str]]:
+        for name in self._written.get("tools", ()):
+            yield ("tools", name), name
+        for index, fault in enumerate(self._written.get("faults", ())):
+            yield ("faults", index), fault["tool"]
+
+    def _check_keys(self, rule: _Rule, result: Search, keys: Keys) -> None:
+        for path, value in result.found:
+            if isinstance(value, list) and keys.children(value, path) is None:
+                text = f"{format_path(path)} cannot be matched by key: {keys.problems[format_path(path)]}"
+                self._findings.add("bad_key", self._task, rule.at, text)
+                return
+
+
+def _rules_in(section: dict[str, Json], at: Place) -> Iterator[_Rule]:
+    for key in (*_PATTERN_KEYS, "expect"):
+        pointers = section.get(key) or ()
+        for index, pointer in enumerate(pointers):
+            yield _Rule((*at, key, pointer if isinstance(pointers, dict) else index), pointer)
+    for index, outcome in enumerate(section.get("any_of", ())):
+        yield from _rules_in(outcome, (*at, "any_of", index))
