@@ -35,7 +35,7 @@ def mutants_of(reference: Sequence[Move], history: History, keys: Keys) -> Itera
         yield Mutant("repeat", step, index, [*before, move, move, *after], f"making {call} twice")
         state, written = history.at(step - 1), _written(history, step, keys)
         for name, value in move.args.items():
-            if (other := _neighbour(name, value, state, written, keys)) is not None:
+            for other in _neighbours(name, value, state, written, keys):
                 stray = Move(tool=move.tool, args={**move.args, name: other})
                 aim = f"{name} {to_text(other)}"
                 yield Mutant(
@@ -57,8 +57,10 @@ def has_effect(
     if step > history.steps:
         return False
     written = _written(history, step, keys)
-    if mutant.kind == "repeat":
-        written = [path for path in written if not Patterns(checks.ignore).covers(path)]
+    # Ignored paths are noise, unless the reference's call changes nothing else: then `ignore` is a hole.
+    ignored = Patterns(checks.ignore).covers
+    if mutant.kind == "repeat" or not all(map(ignored, _written(reference, mutant.step, keys))):
+        written = [path for path in written if not ignored(path)]
     differing = [
         parse_path(change.path)
         for change in changes(reference.final, mutated.final, keys)
@@ -71,10 +73,10 @@ def _written(history: History, step: int, keys: Keys) -> list[Path]:
     return [parse_path(change.path) for change in changes(history.at(step - 1), history.at(step), keys)]
 
 
-def _neighbour(name: str, value: Json, state: Json, written: list[Path], keys: Keys) -> Json:
-    """If an argument is the key of a record, the key of the record beside it."""
+def _neighbours(name: str, value: Json, state: Json, written: list[Path], keys: Keys) -> list[Json]:
+    """If an argument is the key of a record, the keys of the records on either side of it."""
     if type(value) not in (str, int):
-        return None
+        return []
     key = key_text([value])
     homes = [path[:depth] for path in written for depth in range(len(path)) if path[depth] == key]
     # A bare number is as likely a quantity, unless its name says otherwise.
@@ -86,6 +88,6 @@ def _neighbour(name: str, value: Json, state: Json, written: list[Path], keys: K
         if isinstance(records.get(key), dict) and len(records) > 1:
             order = list(records)
             place = order.index(key)
-            other = order[place + 1 if place + 1 < len(order) else place - 1]
-            return int(other) if type(value) is int and other.isascii() and other.isdigit() else other
-    return None
+            others = order[max(place - 1, 0) : place] + order[place + 1 : place + 2]
+            return [int(other) if type(value) is int and other.isdecimal() else other for other in others]
+    return []

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from recorder.errors import BadInput
+from recorder.running.production import chosen_tasks
 from recorder.running.stage import Stage
 from recorder.suite.loading import suite_from
-from recorder.suite.sections import did_you_mean
 from recorder.suite.yaml_reader import read_yaml
 from recorder.validation.findings import Findings, Validation
 from recorder.validation.proof import Proof
@@ -23,11 +22,7 @@ async def validate(
     """Raises `BadInput` for a suite that cannot be loaded, and `TrialFault` if its system cannot start."""
     document = read_yaml(file)
     suite = suite_from(document)
-    known = [task.id for task in suite.tasks]
-    for name in task_ids:
-        if name not in known:
-            raise BadInput(f"has no task {name!r}{did_you_mean(name, known)}", file)
-    tasks = [task for task in suite.tasks if not task_ids or task.id in task_ids]
+    tasks = chosen_tasks(suite, task_ids)
     findings, results = Findings(document), []
     suite_typos = Typos(findings, None)
     async with Stage(suite) as stage:
@@ -41,5 +36,5 @@ async def validate(
             results.append(proof.result)
             progress(len(results), len(tasks))
     # A rule of the whole suite may be meant for a task that was left out.
-    suite_typos.report("error" if len(tasks) == len(known) else "warning")
+    suite_typos.report("error" if len(tasks) == len(suite.tasks) else "warning")
     return Validation(findings.in_order(), results)
