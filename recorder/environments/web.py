@@ -49,7 +49,7 @@ class Web:
     def __init__(self) -> None:
         self._client: httpx.AsyncClient | None = None
 
-    async def send(self, request: httpx.Request, timeout: float | None, most_bytes: int) -> Reply:
+    async def send(self, request: httpx.Request, timeout: float, most_bytes: int) -> Reply:
         """`TrialFault` if the server is down, and `OutcomeUnknown` if it took the request and fell silent."""
         try:
             async with asyncio.timeout(timeout):

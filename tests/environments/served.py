@@ -47,11 +47,11 @@ def refusing_url():
 
 
 @contextlib.contextmanager
-def listening(*command, cwd=None):
+def listening(*command):
     """Runs a server whose last argument is its port."""
     with refusing_url() as url:
         port = urlsplit(url).port
-    process = subprocess.Popen([*map(str, command), str(port)], cwd=cwd)
+    process = subprocess.Popen([*map(str, command), str(port)])
     try:
         while True:
             assert process.poll() is None, "the server did not start"

@@ -108,7 +108,7 @@ async def test_a_server_that_is_down_is_a_fault(api):
 
 
 async def test_a_call_that_lands_in_a_later_trial_makes_that_trial_an_error(api, monkeypatch):
-    monkeypatch.setattr("recorder.environments.http.late_calls._GRACE_SECONDS", 0.01)
+    monkeypatch.setattr("recorder.environments.servers.late_calls._GRACE_SECONDS", 0.01)
     release = threading.Event()
     api.routes["/orders"] = lambda request: release.wait(60)
     suite = api.suite()

@@ -2,6 +2,7 @@ import asyncio
 import json
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -249,6 +250,35 @@ async def test_a_call_over_http_is_sent_once_whatever_happens(remote, monkeypatc
         if error is OutcomeUnknown:
             assert await session.observe() == {"notes": []}
     assert len(remote.calls) == 1
+
+
+async def test_a_call_that_lands_in_a_later_trial_makes_that_trial_an_error(remote, monkeypatch):
+    monkeypatch.setattr("recorder.environments.servers.late_calls._GRACE_SECONDS", 0.01)
+    release = threading.Event()
+    remote.trouble = lambda request: release.wait(60) and fake_mcp.answer(json.loads(request.body), [])
+    suite = remote.suite()
+    async with started(suite) as environment:
+        async with environment.open(suite.tasks[0]) as session:
+            with pytest.raises(OutcomeUnknown, match="no reply within"):
+                await session.call("misbehave", {}, 0.1)
+        async with environment.open(suite.tasks[0]) as session:
+            await session.observe()
+            release.set()
+            with pytest.raises(TrialFault, match="earlier trial"):
+                for _ in range(500):
+                    await asyncio.sleep(0.02)
+                    await session.observe()
+
+
+async def test_a_call_that_never_ends_does_not_outlive_the_run(remote):
+    release, before = threading.Event(), asyncio.all_tasks()
+    remote.trouble = lambda request: release.wait(60)
+    async with session_on(remote.suite()) as session:
+        with pytest.raises(OutcomeUnknown):
+            await session.call("misbehave", {}, 0.1)
+    await asyncio.sleep(0.05)
+    assert asyncio.all_tasks() == before
+    release.set()
 
 
 async def test_a_server_with_no_handshake_is_discovered(remote):

@@ -4,6 +4,7 @@ import os
 import sqlite3
 
 import pytest
+from sqlalchemy import NullPool, create_engine, make_url
 
 from recorder.errors import TrialFault
 from tests.environments.served import Canned, session_on, suite_with
@@ -155,3 +156,15 @@ async def test_a_folder_is_read_as_it_is(api, tmp_path):
         "n": 1,
         "absent": None,
     }
+
+
+async def test_postgresql_is_read_where_it_stands(api, postgres_url, monkeypatch):
+    monkeypatch.setenv("APP_DATABASE", postgres_url)
+    with create_engine(make_url(postgres_url).set("postgresql+psycopg"), poolclass=NullPool).begin() as db:
+        db.exec_driver_sql(
+            "create table posts(id int primary key, title text); insert into posts values (7, 'Hi')"
+        )
+    source = {"sql": "${APP_DATABASE}", "select": "/posts"}
+    assert await api.observe({"/posts": source}) == {"posts": {"7": {"id": 7, "title": "Hi"}}}
+    with pytest.raises(TrialFault, match="no table 'pots'"):
+        await api.observe({"/": source | {"tables": ["pots"]}})

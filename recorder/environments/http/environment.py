@@ -1,25 +1,23 @@
 """Sends the agent's calls to a REST API."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from pathlib import Path
 
 import httpx
 
-from recorder.environments.http.late_calls import LateCalls
 from recorder.environments.http.openapi import OpenApi
 from recorder.environments.http.operations import Operation
 from recorder.environments.http.settings import HttpConfig
 from recorder.environments.protocol import OutcomeUnknown, ToolResult
-from recorder.environments.servers.environment import Driver, Plan, ServerEnvironment
+from recorder.environments.servers.environment import ServerEnvironment
 from recorder.environments.servers.exposing import exposed
+from recorder.environments.servers.session import Driver, Plan
 from recorder.environments.servers.settings import steps_of
 from recorder.environments.web import Reply, shown
 from recorder.errors import TrialFault
 from recorder.limits import TOOL_RESULT_BYTES
 from recorder.state.codec import Json
-from recorder.suite.model import Suite
 
 
 class HttpEnvironment(ServerEnvironment):
@@ -30,10 +28,8 @@ class HttpEnvironment(ServerEnvironment):
     def __init__(self, config: HttpConfig, suite_file: Path) -> None:
         super().__init__(config, suite_file)
         self.operations: dict[str, Operation] = {}
-        self.reads: set[str] = set()
-        self.late_calls = LateCalls()
 
-    def prepare(self, plan: Plan, suite: Suite) -> None:
+    def prepare(self, plan: Plan) -> None:
         from recorder.environments.http.declared import declared_operation  # jsonschema is slow to import
 
         config = plan.config
@@ -52,19 +48,10 @@ class HttpEnvironment(ServerEnvironment):
                 operation = declared_operation(name, config.tools[name])
             plan.site.headers(plan.site.url(operation.path), operation.headers)
             self.operations[name] = operation
-            if suite.policy(name).effect == "read":
-                self.reads.add(name)
-
-    async def before_reset(self, plan: Plan) -> None:
-        await self.late_calls.before_reset()
 
     @contextlib.asynccontextmanager
     async def connect(self, plan: Plan) -> AsyncIterator[Driver]:
         yield _HttpDriver(self, plan)
-
-    async def stop(self) -> None:
-        await self.late_calls.abandon()
-        await super().stop()
 
 
 class _HttpDriver(Driver):
@@ -85,27 +72,9 @@ class _HttpDriver(Driver):
         except (ValueError, httpx.InvalidURL) as error:
             return ToolResult(error=f"Invalid arguments for {tool}. {error}")
         self._cookies.set_cookie_header(request)
-        reply = await self._send(tool, request, timeout)
+        reply = await self._environment.web.send(request, timeout, TOOL_RESULT_BYTES)
         self._cookies.extract_cookies(reply.head)
         return self._result(request, reply)
-
-    async def check(self) -> None:
-        self._environment.late_calls.check()
-
-    async def _send(self, tool: str, request: httpx.Request, timeout: float) -> Reply:
-        environment = self._environment
-        if tool in environment.reads:
-            return await environment.web.send(request, timeout, TOOL_RESULT_BYTES)
-        sending = asyncio.create_task(environment.web.send(request, None, TOOL_RESULT_BYTES))
-        try:
-            await asyncio.wait([sending], timeout=timeout)
-        except asyncio.CancelledError:
-            environment.late_calls.watch(tool, sending)
-            raise
-        if not sending.done():
-            environment.late_calls.watch(tool, sending)
-            raise OutcomeUnknown(f"no reply within {timeout:g} s")
-        return sending.result()
 
     def _result(self, request: httpx.Request, reply: Reply) -> ToolResult:
         status = reply.head.status_code

@@ -13,7 +13,7 @@ from providers.protocol import ToolSpec
 from recorder.environments.mcp.link import Link
 from recorder.environments.mcp.results import data_of, text_of
 from recorder.environments.protocol import OutcomeUnknown, ToolResult
-from recorder.environments.servers.environment import Driver
+from recorder.environments.servers.session import Driver
 from recorder.environments.web import too_large
 from recorder.errors import TrialFault, describe
 from recorder.limits import TOOL_RESULT_BYTES

@@ -8,14 +8,14 @@ from importlib import import_module
 from pathlib import Path
 
 from recorder.environments.mcp.settings import McpConfig
-from recorder.environments.servers.environment import TRIAL_DIR, Driver, Plan, ServerEnvironment
+from recorder.environments.servers.environment import ServerEnvironment
 from recorder.environments.servers.exposing import exposed
 from recorder.environments.servers.processes import locate
+from recorder.environments.servers.session import TRIAL_DIR, Driver, Plan
 from recorder.environments.servers.settings import steps_of
 from recorder.environments.web import address
 from recorder.errors import BadInput, TrialFault
 from recorder.state.codec import to_text
-from recorder.suite.model import Suite
 
 _RESERVED = "__reserved__"
 
@@ -28,7 +28,7 @@ class McpEnvironment(ServerEnvironment):
         super().__init__(config, suite_file)
         self.isolated = self._seems_isolated() if config.isolated is None else config.isolated
 
-    def prepare(self, plan: Plan, suite: Suite) -> None:
+    def prepare(self, plan: Plan) -> None:
         config, folder = _config(plan), self.suite_file.parent
         if config.url is not None:
             address(config.url)
