@@ -1,7 +1,7 @@
 """What reviewers said about a trial, and whether that amounts to a dispute. Both lists are append-only."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Literal, TypeAlias, get_args
 
 from recorder.judging.verdicts import Judgement, Verdict
@@ -32,6 +32,9 @@ class Label:
     def subject(self) -> tuple[str, str | None, int | None]:
         """The thing that is labelled: a discrepancy, else a step, else the trial."""
         return self.trial, self.discrepancy, None if self.discrepancy else self.step
+
+    def to_json(self) -> dict[str, object]:
+        return asdict(self)
 
 
 @dataclass(frozen=True, slots=True)

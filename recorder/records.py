@@ -19,6 +19,8 @@ RunStatus: TypeAlias = Literal["running", "paused", "finished", "stopped", "inte
 """`stopped` by a person or a limit; `interrupted` by Ctrl-C or because its process died."""
 StatesKept: TypeAlias = Literal["steps", "final", "none"]
 Ruled: TypeAlias = Literal["pass", "fail"]
+_LISTED = ("id", "task", "repeat", "verdict", "end", "silent", "disputed", "ruling", "source_verdict")
+_ALSO_LISTED = ("attempt", "steered", "states", "error", "seconds", "input_tokens", "output_tokens", "cost")
 
 
 def new_id() -> str:
@@ -148,6 +150,10 @@ def summarised(summary: TrialSummary, events: Sequence[Event], judgement: Judgem
         output_tokens=sum(usage.output_tokens for usage in usages) if usages else summary.output_tokens,
         cost=sum(costs) if costs else summary.cost,
     )
+
+
+def summary_json(summary: TrialSummary) -> dict[str, Json]:
+    return {name: getattr(summary, name) for name in (*_LISTED, *_ALSO_LISTED)}
 
 
 def fingerprint(judgement: Judgement) -> str:

@@ -1,4 +1,4 @@
-"""The `tau-bench` kind: tools, data, policy and tasks from the user's checkout of sierra-research/tau-bench."""
+"""The `tau-bench` kind: tools, data, policy and tasks from a checkout of sierra-research/tau-bench."""
 
 import sys
 from collections.abc import Iterator

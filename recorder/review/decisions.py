@@ -34,7 +34,7 @@ def give_label(store: Store, trial: Trial, label: Label) -> None:
 
 
 def label_group(store: Store, run: Run, group: Group, pattern: Label) -> list[Label]:
-    """Gives `pattern` to each discrepancy with the group's cause, or else to the trial. Returns the labels."""
+    """Gives `pattern` to each discrepancy with the group's cause, or else to its trial."""
     labels = []
     with store.reading() as connection:
         for trial in group.trials:

@@ -7,15 +7,13 @@ from recorder.errors import BadInput
 from recorder.events import Noted, Said
 from recorder.judging.discrepancy import Discrepancy
 from recorder.judging.judge import Judge
-from recorder.records import Trial, TrialSummary
+from recorder.records import Trial, summary_json
 from recorder.state.codec import Json
 from recorder.state.diff import Change, changes
 from recorder.state.history import History
 from recorder.state.keys import Keys
 
 Direction: TypeAlias = Literal["toward", "away", "mixed", "neutral"]
-_LISTED = ("id", "task", "repeat", "verdict", "end", "silent", "disputed", "ruling", "source_verdict")
-_ALSO_LISTED = ("attempt", "steered", "states", "error", "seconds", "input_tokens", "output_tokens", "cost")
 
 
 class TrialReader:
@@ -139,7 +137,3 @@ class TrialReader:
         if history.initial is None or (step and not history.stepwise):
             raise BadInput(f"{name} has no state for step {step}: its log kept only the last")
         return history, step
-
-
-def summary_json(summary: TrialSummary) -> dict[str, Json]:
-    return {name: getattr(summary, name) for name in (*_LISTED, *_ALSO_LISTED)}

@@ -69,18 +69,16 @@ class Report:
 def report_of(store: Store, run: Run) -> Report:
     first = (trials.c.attempt == 1).label("first")
     columns = [first if name == "first" else trials.c[name] for name in Kind._fields]
-    sums = (func.sum(trials.c[name]) for name in ("input_tokens", "output_tokens", "cost"))
+    used = trials.c.input_tokens, trials.c.output_tokens, trials.c.cost
+    own = trials.c.run_id == run.id
     kinds: Counter[Kind] = Counter()
     with store.reading() as connection:
-        rows = connection.execute(
-            select(*columns, func.count()).where(trials.c.run_id == run.id).group_by(*columns)
-        )
-        for task, verdict, *rest, count in rows:
-            kinds[Kind(task, "interrupted" if verdict == "running" and not run.live else verdict, *rest)] += (
-                count
-            )
-        tokens_in, tokens_out, cost = connection.execute(select(*sums).where(trials.c.run_id == run.id)).one()
-    spending = Spending(tokens_in and int(tokens_in), tokens_out and int(tokens_out), cost)
+        for row in connection.execute(select(*columns, func.count()).where(own).group_by(*columns)):
+            kind = Kind._make(row[:-1])
+            dead = kind.verdict == "running" and not run.live
+            kinds[kind._replace(verdict="interrupted") if dead else kind] += row[-1]
+        sums = connection.execute(select(*map(func.sum, used)).where(own)).one()
+    spending = Spending(sums[0] and int(sums[0]), sums[1] and int(sums[1]), sums[2])
     machine = figures(run, kinds)
     ruled = figures(run, kinds, ruled=True) if any(kind.ruling for kind in kinds) else machine
     return Report(run, machine, ruled, _review(kinds, current_labels(label_history(store, run))), spending)

@@ -21,8 +21,18 @@ class Log(Protocol):
         """Return once all that was added is safe from a crash."""
 
 
-class NoLog(Log):
-    pass
+class NoLog:
+    def start(self, patch: Patch) -> None:
+        pass
+
+    def add(self, event: Event) -> None:
+        pass
+
+    def stream(self, text: str) -> None:
+        pass
+
+    async def committed(self) -> None:
+        pass
 
 
 class Control:

@@ -1,4 +1,4 @@
-"""Finds out what a task's trials are judged by: its initial state, and the states that its references leave."""
+"""What a task's trials are judged by: its checks and its initial state."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

@@ -60,7 +60,7 @@ async def record_run(
     default_name: str | None = None,
     executor: Executor = record_here,
 ) -> Recorded:
-    """`agent` replaces the one that the settings name, and then `settings.model` is only what it is called."""
+    """`agent` replaces the one that the settings name, and `settings.model` is then only its name."""
     if name is not None:
         check_name(name)
     async with produce(settings, agent) as production:

@@ -1,6 +1,7 @@
 """Reading trials: their summary rows, or one of them whole."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, select
@@ -8,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row, select
 from recorder.errors import BadInput
 from recorder.events import Called, event_from_json
 from recorder.judging.verdicts import Judgement
-from recorder.records import Run, TaskRecord, Trial, TrialSummary
+from recorder.records import Run, TaskRecord, Trial, TrialSummary, summarised
 from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.packing import unpack
@@ -73,7 +74,12 @@ def load_trial(store: Store, trial_id: str, grading: int | None = None) -> Trial
             raise BadInput(f"holds no trial {trial_id!r}", store.name)
         run = read_run(connection, row.run_id)
         task = read_task(store, connection, run.id, grading or run.grading, row.task)
-        return read_trial(connection, summary_of(row, run), task, grading or run.grading)
+        trial = read_trial(connection, summary_of(row, run), task, grading or run.grading)
+    if grading is None or grading == run.grading:
+        return trial
+    if grading > run.grading:
+        raise BadInput(f"the run {run.name!r} has no grading {grading}; its latest is {run.grading}")
+    return replace(trial, summary=summarised(trial.summary, trial.events, trial.judgement))
 
 
 def each_trial(store: Store, run: Run, summaries: Sequence[TrialSummary]) -> Iterator[Trial]:

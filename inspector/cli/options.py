@@ -1,0 +1,50 @@
+"""Options that many commands share. Each module of this package names its command `command`."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import click
+
+Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+store_option = click.option(
+    "--store",
+    "location",
+    metavar="PATH_OR_URL",
+    help="A file or a postgresql:// URL. Default: TRIALSCOPE_STORE, else ./trialscope.db.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+reviewer_option = click.option(
+    "--reviewer", help="Who decides. Default: TRIALSCOPE_REVIEWER, else your login."
+)
+run_argument = click.argument("run_name", metavar="[RUN]", required=False)
+trial_argument = click.argument("reference", metavar="TRIAL")
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+common_options = together(store_option, json_option)
+
+
+def choice(*names: str) -> click.Choice[str]:
+    return click.Choice(names, case_sensitive=False)
+
+
+class Number(click.FloatRange):
+    """Click lets NaN through any range."""
+
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number: float = super().convert(value, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number

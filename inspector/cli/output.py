@@ -1,0 +1,52 @@
+"""Printing. All text passes through here, so nothing recorded can act on the terminal."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+from unicodedata import combining, east_asian_width
+
+from inspector.text import one_line, visible
+from recorder.state.codec import Json
+
+
+def say(text: str = "") -> None:
+    _write(sys.stdout, text)
+
+
+def warn(text: str) -> None:
+    """For progress and errors, which never mix with a command's JSON."""
+    _write(sys.stderr, text)
+
+
+def print_json(value: Json) -> None:
+    """ASCII, and indented only for a person: a large document prints much faster without."""
+    sys.stdout.write(json.dumps(value, indent=2 if sys.stdout.isatty() else None) + "\n")
+
+
+def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], indent: str = "") -> None:
+    cells = [
+        ["" if cell is None else _cell(str(cell)) for cell in row]
+        for row in ([header] if header else []) + [*rows]
+    ]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    padded = (
+        (cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
+        for row in cells
+    )
+    say("\n".join((indent + "  ".join(row)).rstrip() for row in padded))
+
+
+def _cell(text: str) -> str:
+    return text if len(text) <= 200 and text.isprintable() else one_line(text)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if combining(letter) else 2 if east_asian_width(letter) in "WF" else 1 for letter in text)
+
+
+def _write(stream: TextIO, text: str) -> None:
+    encoding = stream.encoding or "utf-8"
+    stream.write(visible(text).encode(encoding, "backslashreplace").decode(encoding) + "\n")

@@ -1,0 +1,60 @@
+"""A progress bar on stderr."""
+
+import sys
+import time
+from collections import Counter
+
+from inspector.cli.output import warn
+from inspector.text import counted, one_line
+from recorder.records import Run, TrialSummary
+from recorder.running.recording import Progress
+
+_BAR = 24
+_REDRAW_SECONDS = 0.1
+_LOGGED_SECONDS = 10.0
+_MOST_ERRORS = 5
+
+
+class ProgressBar(Progress):
+    """Without a terminal it writes a plain line now and then."""
+
+    def __init__(self) -> None:
+        self.run: Run | None = None
+        self._verdicts: Counter[str] = Counter()
+        self._errors: set[str] = set()
+        self._total, self._began, self._drawn = 0, 0.0, 0.0
+        self._on_terminal = sys.stderr.isatty()
+
+    def started(self, run: Run, trials: int) -> None:
+        self.run, self._total = run, trials
+        self._began = self._drawn = time.monotonic()
+        warn(f"Recording {run.name}: {counted(trials, 'trial')} with {one_line(run.model)}")
+        if self._on_terminal and trials:
+            self._draw()
+
+    def finished(self, trial: TrialSummary) -> None:
+        self._verdicts[trial.verdict] += 1
+        if trial.end == "error" and trial.error not in self._errors and len(self._errors) < _MOST_ERRORS:
+            self._errors.add(trial.error or "")
+            self.clear()
+            warn(one_line(f"{trial.task}/{trial.repeat} is an error: {trial.error}", 600))
+        pause = _REDRAW_SECONDS if self._on_terminal else _LOGGED_SECONDS
+        if time.monotonic() - self._drawn >= pause or self._verdicts.total() == self._total:
+            self._draw()
+
+    def clear(self) -> None:
+        if self._on_terminal:
+            sys.stderr.write("\r\x1b[K")
+
+    def _draw(self) -> None:
+        self._drawn, done = time.monotonic(), self._verdicts.total()
+        filled = _BAR * done // self._total
+        counts = "  ".join(f"{count} {verdict}" for verdict, count in self._verdicts.items())
+        left = round((self._drawn - self._began) / done * (self._total - done)) if done else 0
+        line = (
+            f"[{'#' * filled:-<{_BAR}}] {done}/{self._total}  {counts}"
+            + f"  {left // 60}:{left % 60:02} left" * (left > 0)
+        )
+        self.clear()
+        sys.stderr.write(line[:79] if self._on_terminal else line + "\n")
+        sys.stderr.flush()

@@ -1,0 +1,53 @@
+import click
+
+from inspector.cli.options import common_options
+from inspector.cli.output import print_json, print_table, say
+from inspector.text import percent
+from recorder.errors import NoStore
+from recorder.review.report import Report, report_of
+from recorder.store.database import Store
+from recorder.store.runs import list_runs
+
+
+@click.command()
+@common_options
+def command(location: str | None, as_json: bool) -> None:
+    """List the runs, newest first."""
+    try:
+        with Store(location) as store:
+            reports = [report_of(store, run) for run in list_runs(store)]
+    except NoStore:
+        reports = []
+    if as_json:
+        print_json([_listed(report) for report in reports])
+    elif not reports:
+        say("No runs yet. `trialscope demo`, `run` or `import` adds one.")
+    else:
+        rows = [
+            (
+                r.run.name,
+                r.run.model,
+                r.run.status,
+                r.machine.trials,
+                r.machine.failed,
+                r.machine.errors,
+                percent(r.machine.pass_at.get("1")),
+                r.run.created[:16].replace("T", " "),
+            )
+            for r in reports
+        ]
+        print_table(("run", "model", "status", "trials", "failed", "errors", "pass@1", "started (UTC)"), rows)
+
+
+def _listed(report: Report) -> dict[str, object]:
+    run, figures = report.run, report.machine
+    return {
+        "name": run.name,
+        "run": run.name,
+        **{name: getattr(run, name) for name in ("model", "suite", "status", "created", "source", "parent")},
+        **{
+            name: getattr(figures, name)
+            for name in ("tasks", "repeats", "trials", "passed", "failed", "errors")
+        },
+        "pass_at_1": figures.pass_at.get("1"),
+    }
