@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.command_line import CommandLine
+
 pytest_plugins = ["tests.postgres"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
@@ -18,3 +20,22 @@ def shared_data():
     if not (SHARED / "data").is_dir():
         pytest.skip("needs the peers' logs in ../shared/data, which are not part of this project")
     return SHARED / "data"
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """The command line, in this process, in an empty folder that holds its store."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TRIALSCOPE_STORE", str(tmp_path / "trialscope.db"))
+    monkeypatch.setenv("TRIALSCOPE_REVIEWER", "tester")
+    return CommandLine(capsys)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store_location(request, tmp_path):
+    """Where no store is yet, on each database."""
+    return (
+        str(tmp_path / "trialscope.db")
+        if request.param == "sqlite"
+        else request.getfixturevalue("postgres_url")
+    )
