@@ -1,0 +1,32 @@
+"""Times a real run into a real store."""
+
+import asyncio
+import time
+from pathlib import Path
+from typing import Any
+
+from recorder.records import Run, TrialSummary, new_id
+from recorder.running.recording import Progress, record_run
+from recorder.running.settings import RunSettings
+
+
+class _Clock(Progress):
+    def __init__(self) -> None:
+        self.began, self.passed = 0.0, 0
+
+    def started(self, run: Run, trials: int) -> None:
+        self.began = time.perf_counter()
+
+    def finished(self, trial: TrialSummary) -> None:
+        self.passed += trial.verdict == "pass"
+
+
+def trials_per_second(suite: Path, trials: int, model: str = "scripted/reference", **settings: Any) -> float:
+    """From the run's start to its last commit. Every trial is judged, and must pass."""
+    clock = _Clock()
+    run = RunSettings(str(suite), model, repeats=trials, **settings)
+    asyncio.run(record_run(suite.with_name(f"{new_id()}.db"), run, progress=clock))
+    took = time.perf_counter() - clock.began
+    if clock.passed != trials:
+        raise RuntimeError(f"only {clock.passed} of {trials} trials passed")
+    return trials / took
