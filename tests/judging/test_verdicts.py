@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from recorder.events import Called, Returned
-from recorder.judging.judge import Judgement, is_silent
+from recorder.judging.verdicts import Judgement, is_silent
 from recorder.state.codec import dumps, loads
 from tests.judging.trials import DESK, GONE, found, judged, order, outcome
 
