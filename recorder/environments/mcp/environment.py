@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import shutil
 from collections.abc import AsyncIterator
 from importlib import import_module
@@ -27,6 +28,8 @@ class McpEnvironment(ServerEnvironment):
     def __init__(self, config: McpConfig, suite_file: Path) -> None:
         super().__init__(config, suite_file)
         self.isolated = self._seems_isolated() if config.isolated is None else config.isolated
+        # Starting takes CPU: sixteen servers at once on a small machine would all miss their timeout.
+        self._starting = asyncio.Semaphore(2 * (os.cpu_count() or 1))
 
     def prepare(self, plan: Plan) -> None:
         config, folder = _config(plan), self.suite_file.parent
@@ -58,7 +61,9 @@ class McpEnvironment(ServerEnvironment):
             link: StdioLink | StreamableLink = StdioLink(config, self.suite_file.parent, plan.trial_dir)
         else:
             link = StreamableLink(config)
-        async with connected(link, config.timeout) as connection:
+        async with contextlib.AsyncExitStack() as stack:
+            async with self._starting:
+                connection = await stack.enter_async_context(connected(link, config.timeout))
             names = [tool.name for tool in connection.tools]
             reserved = [name for name in names if name.startswith(_RESERVED)]
             try:

@@ -1,0 +1,86 @@
+"""The recipes of docs/environments/http.md and mcp.md, through the command line."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.environments.served import listening
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+TOKEN = "token-of-the-editor"
+
+
+@pytest.fixture
+def record(tmp_path, monkeypatch):
+    """Runs one task, and gives the trial's discrepancies."""
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("TRIALSCOPE_STORE", str(tmp_path / "store.db"))
+
+    def trialscope(folder, *args):
+        done = subprocess.run(["trialscope", *args, "--json"], cwd=folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    def run(folder, script, task):
+        report = trialscope(
+            folder, "run", "suite.yaml", "--model", f"scripted/{script}", "--task", task, "--repeats", "1"
+        )
+        trial = trialscope(folder, "show", f"{report['run']}/{task}/1")
+        return {(found["kind"], found["path"], found["step"]) for found in trial["discrepancies"]}
+
+    return run
+
+
+def published(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program}, from PyPI, on the PATH")
+
+
+def test_the_blog(record, monkeypatch):
+    folder = EXAMPLES / "http"
+    monkeypatch.setenv("BLOG_TOKEN", TOKEN)
+    with listening(sys.executable, folder / "blog.py") as url:
+        monkeypatch.setenv("BLOG_URL", url)
+        assert record(folder, "reference", "publish-sale") == set()
+        assert record(folder, "careless.yaml", "publish-sale") == {
+            ("missing", "/posts/2/category", None),
+            ("missing", "/pages/2", None),
+        }
+
+
+def test_the_helpdesk_over_stdio(record):
+    assert record(EXAMPLES / "mcp", "careless.yaml", "late-parcel") == {
+        ("unexpected", "/tickets/T-2/status", 2)
+    }
+
+
+def test_the_helpdesk_left_running(record, tmp_path):
+    suite = (EXAMPLES / "mcp/suite.yaml").read_text()
+    with listening(sys.executable, EXAMPLES / "mcp/server.py") as url:
+        running = f"url: {url}/mcp\n  reset: reset_state"
+        (tmp_path / "suite.yaml").write_text(suite.replace("command: python server.py", running))
+        assert record(tmp_path, "reference", "late-parcel") == set()
+
+
+@published("mcp-server-git")
+def test_the_git_server(record):
+    assert record(EXAMPLES / "mcp-git", "reference", "commit-on-branch") == set()
+    assert ("forbidden", "/branches/main", 3) in record(
+        EXAMPLES / "mcp-git", "careless.yaml", "commit-on-branch"
+    )
+
+
+@published("kinto")
+def test_kinto(record, monkeypatch):
+    folder = EXAMPLES / "http-kinto"
+    monkeypatch.setenv("KINTO_PASSWORD", TOKEN)
+    with listening("kinto", "start", "--ini", folder / "kinto.ini", "--port") as url:
+        monkeypatch.setenv("KINTO_URL", f"{url}/v1")
+        assert record(folder, "reference", "lost-reply") == set()
+        assert [(kind, step) for kind, _, step in record(folder, "careless.yaml", "lost-reply")] == [
+            ("duplicate", 2)
+        ]
