@@ -1,0 +1,22 @@
+"""The formats that `import` reads. The first that recognises a file has it."""
+
+from recorder.errors import BadInput
+from recorder.formats import tau_bench
+from recorder.formats.logged import Format
+from recorder.formats.source import Source
+
+FORMATS = [
+    tau_bench.FORMAT,
+]
+
+
+def format_of(source: Source) -> Format:
+    for known in FORMATS:
+        if known.recognises(source):
+            return known
+    if not source.head:
+        raise BadInput("is empty", source.file)
+    if source.head.startswith(("{", "[")) and next(source.records(), None) is None:  # or it says what is broken
+        raise BadInput("holds no trial", source.file)
+    names = ", ".join(known.name for known in FORMATS)
+    raise BadInput(f"is in no format that can be imported; the known ones are: {names}", source.file)
