@@ -27,9 +27,9 @@ def test_a_test_becomes_a_task_and_a_skipped_one_does_not(load):
     (task,) = load().tasks
     assert (task.id, task.prompt) == (HOLD, "My parcel is late.")
     assert task.system == "Be brief.\n\nLate parcels stay on hold."
-    assert (task.user.instructions, task.user.max_turns) == ("Your ticket is 2.", 10)
+    assert (task.user.instructions, task.user.max_turns) == ("Your ticket is 2.", 11)
     assert [move.tool for move in task.reference] == ["get_ticket", "set_status"]
-    assert task.rubric == ["Is the reply polite?"]
+    assert task.rubric == ["Of the assistant's last message, the answer to this is yes: Is the reply polite?"]
     assert task.keys == {"/*": "id"}
 
 

@@ -15,6 +15,8 @@ from recorder.state.codec import Json
 from recorder.suite.model import Move, Suite, Task, ToolPolicy, User
 
 _UID = re.compile(r"[^:/]+\.(py|yaml):[^:]+")
+# Its rubrics are questions about the last reply, and ours are statements about all of them.
+_RUBRIC = "Of the assistant's last message, the answer to this is yes: "
 
 
 class _GoldenCall(BaseModel):
@@ -100,7 +102,8 @@ def _from_test(task: Task, entry: Entry) -> tuple[Task, str | None]:
             raise BadInput(f"{task.id} uses `{key}`, which is not supported", entry.file, entry.line)
     supplied: dict[str, Any] = {"prompt": case.query, "setup": {"scenario": case.scenario, "init": case.init}}
     if case.user_context and case.max_user_sim_turns > 0:
-        supplied["user"] = User(instructions=case.user_context, max_turns=case.max_user_sim_turns)
+        # Our count includes the first message.
+        supplied["user"] = User(instructions=case.user_context, max_turns=case.max_user_sim_turns + 1)
     return _with_defaults(task, supplied), case.bot_instructions
 
 
@@ -112,7 +115,7 @@ def _checks(task: Task, world: Scenario, suite_file: Path) -> dict[str, Any]:
     calls = checks.golden_test_case.tool_interactions if checks.golden_test_case else []
     return {
         "reference": [Move(tool=call.tool, args=call.parameters or {}) for call in calls if call.tool],
-        "rubric": checks.rubrics_yesno or [],
+        "rubric": [_RUBRIC + question for question in checks.rubrics_yesno or []],
     }
 
 
