@@ -1,9 +1,7 @@
 """The recipes of docs/environments/http.md and mcp.md, through the command line."""
 
-import json
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -16,21 +14,15 @@ TOKEN = "token-of-the-editor"
 
 
 @pytest.fixture
-def record(tmp_path, monkeypatch):
+def record(cli, monkeypatch):
     """Runs one task, and gives the trial's discrepancies."""
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setenv("TRIALSCOPE_STORE", str(tmp_path / "store.db"))
-
-    def trialscope(folder, *args):
-        done = subprocess.run(["trialscope", *args, "--json"], cwd=folder, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
 
     def run(folder, script, task):
-        report = trialscope(
-            folder, "run", "suite.yaml", "--model", f"scripted/{script}", "--task", task, "--repeats", "1"
-        )
-        trial = trialscope(folder, "show", f"{report['run']}/{task}/1")
+        monkeypatch.chdir(folder)
+        report = cli.json("run", "suite.yaml", "--model", f"scripted/{script}", "--task", task)
+        assert report["errors"] == 0
+        trial = cli.json("show", f"{report['run']}/{task}/1")
         return {(found["kind"], found["path"], found["step"]) for found in trial["discrepancies"]}
 
     return run
