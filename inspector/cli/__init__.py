@@ -38,6 +38,9 @@ SECTIONS = {
     },
     "Fix": {
         "fork": "Keep a trial's first steps, and let an agent go on.",
+        "bisect": "Find the step after which the agent stops recovering.",
+        "propose": "Propose an edit to the checks from a labelled discrepancy.",
+        "accept": "Make a reviewed trial its task's expect and reference.",
         "regrade": "Judge a stored run again by edited checks.",
         "compare": "Compare two runs, task by task.",
     },

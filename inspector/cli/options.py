@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import click
@@ -17,6 +18,9 @@ store_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 reviewer_option = click.option(
     "--reviewer", help="Who decides. Default: TRIALSCOPE_REVIEWER, else your login."
+)
+suite_option = click.option(
+    "--suite", type=click.Path(path_type=Path), help="Default: the run's own. An imported run has none."
 )
 run_argument = click.argument("run_name", metavar="[RUN]", required=False)
 trial_argument = click.argument("reference", metavar="TRIAL")

@@ -26,6 +26,8 @@ class ProgressBar(Progress):
         self._on_terminal = sys.stderr.isatty()
 
     def started(self, run: Run, trials: int) -> None:
+        self.clear()
+        self._verdicts.clear()
         self.run, self._total = run, trials
         self._began = self._drawn = time.monotonic()
         warn(f"Recording {run.name}: {counted(trials, 'trial')} with {one_line(run.model)}")

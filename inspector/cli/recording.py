@@ -6,7 +6,7 @@ import shlex
 import signal
 import threading
 from collections.abc import Awaitable, Callable
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import click
 
@@ -21,6 +21,7 @@ from recorder.running.pool import record_here
 from recorder.running.recording import Executor, Progress, Recorded
 from recorder.store.database import Store
 
+T = TypeVar("T")
 Record: TypeAlias = Callable[[Progress], Awaitable[Recorded]]
 
 watch_option = click.option("--watch", is_flag=True, help="Show the run live in the inspector.")
@@ -68,10 +69,10 @@ def record_and_report(
     return 0 if gates.met_by(report) and not recorded.stopped and not report.machine.errors else 1
 
 
-def record_until_stopped(record: Record, progress: Progress) -> Recorded:
+def record_until_stopped(record: Callable[[Progress], Awaitable[T]], progress: Progress) -> T:
     """SIGTERM, which CI sends, cleans up as Ctrl-C does."""
 
-    async def guarded() -> Recorded:
+    async def guarded() -> T:
         task = asyncio.current_task()
         if task and threading.current_thread() is threading.main_thread():
             with contextlib.suppress(NotImplementedError):

@@ -31,6 +31,8 @@ class Checks:
     functions: list[str] = field(default_factory=list)
     """The names of custom checks, for display. Only a suite can make them run."""
     rubric: list[str] = field(default_factory=list)
+    premise: str | None = None
+    """A digest of the task's `state`, `setup` and scripted turns, which a regrade may not change."""
 
     def to_json(self) -> dict[str, Json]:
         return asdict(self)

@@ -28,7 +28,7 @@ class GeneratedKeys:
         collections = [
             Collection(
                 path,
-                [self._pattern(record, (*path, key), (*path, key)) for key, record in records.items()],
+                [self.pattern(record, (*path, key), (*path, key)) for key, record in records.items()],
                 [format_path((*path, key)) for key in records],
                 new_records(path),
             )
@@ -80,16 +80,17 @@ class GeneratedKeys:
             name.lower().rstrip("s") in field.lower() for name in collections
         )
 
-    def _pattern(self, value: Json, path: Path, record: Path) -> Json:
+    def pattern(self, value: Json, path: Path, record: Path) -> Json:
+        """An expectation of a value in `record` that holds whatever keys are generated."""
         if self._excused.covers(path):
             return ANYTHING
         if is_matcher(value):
             return {"$eq": value}
         if isinstance(value, dict):
-            fields = {name: self._pattern(item, (*path, name), record) for name, item in value.items()}
+            fields = {name: self.pattern(item, (*path, name), record) for name, item in value.items()}
             return {name: want for name, want in fields.items() if want is not ANYTHING or path != record}
         if isinstance(value, list):
-            return [self._pattern(item, (*path, str(index)), record) for index, item in enumerate(value)]
+            return [self.pattern(item, (*path, str(index)), record) for index, item in enumerate(value)]
         name = self._named_by(value, path, record)
         return value if name is None else ANYTHING if name == format_path(record) else {"$ref": name}
 

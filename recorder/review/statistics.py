@@ -56,6 +56,30 @@ def pass_interval(scores: Sequence[Score]) -> tuple[float, float] | None:
     return max(0.0, round(centre - reach, 12)), min(1.0, round(centre + reach, 12))
 
 
+def paired_interval(differences: Sequence[float]) -> tuple[float, float] | None:
+    """95%, of the mean change in a task's pass rate: a t interval, after adding one task of +1 and one of -1.
+
+    That is Bonett and Price's adjustment. Without it a few tasks that happen to agree would look certain.
+    """
+    if len(differences) < 2:
+        return None
+    padded = [*differences, -1.0, 1.0]
+    centre = sum(padded) / len(padded)
+    variance = sum((each - centre) ** 2 for each in padded) / (len(padded) - 1) / len(padded)
+    reach = t_critical(len(padded) - 1) * math.sqrt(variance)
+    return max(-1.0, round(centre - reach, 12)), min(1.0, round(centre + reach, 12))
+
+
+def fisher_p(higher: Score, lower: Score) -> float:
+    """The chance that `higher` would get this many of the passes, or more, if both had one pass rate."""
+    passes = higher.passed + lower.passed
+    ways = sum(
+        math.comb(higher.scored, own) * math.comb(lower.scored, passes - own)
+        for own in range(higher.passed, passes + 1)
+    )
+    return ways / math.comb(higher.scored + lower.scored, passes)
+
+
 @cache
 def t_critical(freedom: int, confidence: float = 0.95) -> float:
     """The two-sided critical value of Student's t. SciPy is too heavy to load for one number."""

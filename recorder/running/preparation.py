@@ -10,7 +10,7 @@ from recorder.judging.judge import Judge
 from recorder.records import TaskRecord
 from recorder.running.live import LiveTrial
 from recorder.running.observation import changed_paths, named
-from recorder.state.codec import Json
+from recorder.state.codec import Json, digest, dumps
 from recorder.state.patches import Patch, apply_patch, make_patch
 from recorder.suite.model import Alternative, Move, Suite, Task
 
@@ -39,6 +39,7 @@ def checks_of(suite: Suite, task: Task) -> Checks:
         [*suite.generated, *task.generated],
         [*suite.checks, *task.checks],
         list(task.rubric),
+        digest(dumps([task.state, task.setup, task.user and task.user.turns]))[:12],
     )
 
 

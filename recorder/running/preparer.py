@@ -83,7 +83,7 @@ class Preparer:
         for moves in [each.reference for each in checks.outcomes if each.reference and golden is None]:
             if dumps(moves) not in left:
                 session = session or await stack.enter_async_context(self.environment.open(task))
-                left[dumps(moves)] = await self._left_by(task, bare, session, moves)
+                left[dumps(moves)] = await self.left_by(task, bare, session, moves)
                 await stack.aclose()
                 session = None
         patches = [
@@ -93,7 +93,7 @@ class Preparer:
         checks = with_reference_patches(checks, patches if golden is None else [make_patch(initial, golden)])
         return replace(bare.record, checks=checks), session
 
-    async def _left_by(self, task: Task, bare: PreparedTask, session: Session, moves: list[Json]) -> Patch:
+    async def left_by(self, task: Task, bare: PreparedTask, session: Session, moves: list[Json]) -> Patch:
         observed, _ = await observe(session, self.suite.settle, bare.judge.checks)
         setting = Setting("", self.suite, task, 1, bare.judge, NoLog(), Control(), with_faults=False)
         live = LiveTrial(setting, session, observed, bare.fresh_start(observed)[1])

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from recorder.environments.protocol import Environment
 from recorder.errors import BadInput
-from recorder.events import Event, Noted, Returned, Said
-from recorder.records import Trial
+from recorder.events import Called, Event, Noted, Returned, Said
+from recorder.records import Step, Trial
 from recorder.running.endings import TrialEnded
 from recorder.running.hooks import Control, NoLog
 from recorder.running.live import LiveTrial, Setting
@@ -19,17 +19,35 @@ def first_steps(trial: Trial, step: int) -> Trial:
     """A trial cut off after a step. Step 0 keeps only the first message."""
     if trial.history is None or not trial.history.stepwise:
         raise BadInput("this trial has no state for each step; import its log with --suite to rebuild them")
-    if not 0 <= step <= sum(each.returned is not None for each in trial.steps):
-        raise BadInput(f"this trial has no finished step {step}; it has {len(trial.steps)} steps")
+    finished = sum(each.returned is not None for each in trial.steps)
+    if not 0 <= step <= finished:
+        raise BadInput(f"this trial has no finished step {step}; fork it at a step from 0 to {finished}")
     kept: list[Event] = []
+    reached = 0
     for event in trial.events:
-        if step == 0 and not (isinstance(event, Said) and event.role != "assistant"):
-            break
-        if not (isinstance(event, Noted) and event.kind == "forked"):
+        if isinstance(event, Noted):
+            if event.kind != "forked" and (event.step or 0) <= step:
+                kept.append(event)
+        elif reached < step or (step == 0 and isinstance(event, Said) and event.role != "assistant"):
             kept.append(event)
-        if isinstance(event, Returned) and event.step == step:
+            reached = event.step if isinstance(event, Returned) else reached
+        else:
             break
-    return replace(trial, events=kept, closing=[])
+    return replace(trial, events=_without_unmade_calls(kept), closing=[])
+
+
+def _without_unmade_calls(events: list[Event]) -> list[Event]:
+    """A cut can fall among parallel calls. The message then asks only for those that were made."""
+    made = 0
+    for index in reversed(range(len(events))):
+        event = events[index]
+        made += isinstance(event, Called)
+        if isinstance(event, Said):
+            if len(event.calls) > made:
+                # The provider's own copy of the message still holds them all.
+                events[index] = replace(event, calls=event.calls[:made], native=None)
+            break
+    return events
 
 
 async def restore(
@@ -44,18 +62,32 @@ async def restore(
     session = await stack.enter_async_context(at_snapshot or environment.open(setting.task))
     observed, _ = await observe(session, settle, checks)
     if at_snapshot is None:
-        unseen = replace(setting, log=NoLog(), control=Control(), max_steps=None)
+        unseen = replace(setting, log=NoLog(), control=Control(), max_steps=None, with_faults=False)
         replay = LiveTrial(unseen, session, observed, prepared.fresh_start(observed)[1])
         try:
-            for step in kept.steps:
+            for step in _sent_steps(kept):
                 await replay.call(step.called.tool, step.called.args, logged=step.returned)
         except TrialEnded as ended:
             raise BadInput(f"cannot fork: the replay of its calls stopped: {ended}") from None
         observed, _ = await observe(session, settle, checks)
     if paths := changed_paths(wanted, observed, checks):
-        raise BadInput(f"cannot fork: after its calls were replayed, the state differs at {named(paths)}")
+        how = "its calls were replayed" if at_snapshot is None else "its snapshot was restored"
+        raise BadInput(f"cannot fork: after {how}, the state differs at {named(paths)}")
     start = make_patch(prepared.record.initial, kept.history.initial)
     # Later patches are made against the stored state, from which ignored paths may differ.
     live = LiveTrial(setting, session, wanted, apply_patch(prepared.record.initial, start))
     live.inherit(kept.events)
     return start, live
+
+
+def _sent_steps(trial: Trial) -> list[Step]:
+    """Without the calls that a person refused or an injected fault stopped: they never reached the system."""
+    held = {
+        note.step for note in trial.events if isinstance(note, Noted) and note.kind in ("fault", "steered")
+    }
+    return [
+        step
+        for step in trial.steps
+        if step.returned
+        and (step.called.step not in held or step.returned.error is None or step.returned.patch)
+    ]
