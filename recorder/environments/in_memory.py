@@ -49,7 +49,7 @@ class InMemoryEnvironment(Environment):
     async def _session(self, state: Json) -> AsyncIterator[Session]:
         if self._idle:
             mirror, thread = self._idle.pop()
-            mirror.reset()
+            mirror.reset(untouched_since_snapshot=True)
         else:
             mirror, thread = Mirror(self.baseline), ToolThread()
         if state is not self.baseline.value:
@@ -58,7 +58,7 @@ class InMemoryEnvironment(Environment):
         try:
             yield session
         finally:
-            if thread.stuck or session.tainted:
+            if thread.stuck or session.tainted or session.unobserved:
                 thread.close()
             else:
                 self._idle.append((mirror, thread))
@@ -71,11 +71,13 @@ class _InMemorySession(Session):
         self.tools = environment.tools
         self.tainted = False
         """A call that was cut off may yet write to this copy, so no other trial may have it."""
+        self.unobserved = False
         self._environment, self._mirror, self._thread = environment, mirror, thread
         self._last_tool: str | None = None
 
     async def call(self, tool: str, args: dict[str, Json], timeout: float) -> ToolResult:
         self._last_tool, was_tainted, self.tainted = tool, self.tainted, True
+        self.unobserved = True
         result = await self._environment.invoke(self._thread, self._mirror.live, tool, args, timeout)
         self.tainted = was_tainted
         return result
@@ -91,6 +93,7 @@ class _InMemorySession(Session):
             if not self._thread.stuck:
                 raise
             return self._mirror.last  # a call that is still running changed a mapping as we read it
+        self.unobserved = False
         if self._mirror.size > STATE_BYTES:
             raise TrialFault(
                 f"after {self._last_tool} the state is over the limit of {STATE_BYTES // MIB} MiB"

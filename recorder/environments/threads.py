@@ -52,6 +52,7 @@ class ToolThread:
                 outcome = None, error
             with contextlib.suppress(RuntimeError):  # the run ended while the call hung
                 finished.get_loop().call_soon_threadsafe(_resolve, finished, outcome)
+            del job, call, finished, outcome  # a reset counts who holds each part of a state
 
 
 class ToolLoop:

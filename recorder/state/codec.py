@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from itertools import repeat
 from typing import Any, TypeAlias
 
 import orjson
@@ -30,6 +31,13 @@ def dumps(value: Json) -> bytes:
     except TypeError:
         check(value, deepest=NESTING * 2)  # our own records wrap values that may be NESTING deep
         return _SLOW_MARK + json.dumps(value, separators=(",", ":")).encode()
+
+
+def dumps_each(values: list[Json]) -> list[bytes]:
+    try:
+        return list(map(orjson.dumps, values, repeat(None), repeat(_STRICT)))
+    except TypeError:
+        return [dumps(value) for value in values]
 
 
 def loads(data: bytes) -> Json:

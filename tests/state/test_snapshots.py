@@ -102,3 +102,24 @@ def test_a_mirror_can_start_from_another_state_and_come_back(seed):
     assert exact(mirror.live) == exact(mirror.last) == exact(other)
     mirror.reset()
     assert exact(mirror.live) == exact(initial)
+
+
+@pytest.mark.parametrize("elsewhere_too", [False, True])
+def test_two_equal_containers_that_a_tool_made_one_are_two_again_after_a_reset(elsewhere_too):
+    mirror = Mirror(Image(large_state()))
+    mirror.live["rows"]["K-1"]["tags"] = mirror.live["rows"]["K-2"]["tags"]
+    if elsewhere_too:
+        mirror.live["rows"]["K-3"]["note"] = "seen"
+    mirror.snapshot()
+    mirror.reset(untouched_since_snapshot=True)
+    mirror.live["rows"]["K-2"]["tags"].append("b")
+    assert mirror.live["rows"]["K-1"]["tags"] == ["a"]
+
+
+def test_a_reset_reloads_only_the_records_that_changed():
+    mirror = Mirror(Image(large_state()))
+    untouched = id(mirror.live["rows"]["K-8"])
+    mirror.live["rows"]["K-7"]["tags"] = ["b"]
+    mirror.reset()
+    assert mirror.live == large_state()
+    assert id(mirror.live["rows"]["K-8"]) == untouched

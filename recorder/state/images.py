@@ -1,0 +1,81 @@
+"""Frozen values with their serialised form, so that comparing bytes finds what a tool changed."""
+
+from collections.abc import Sequence
+from itertools import compress, repeat
+from operator import attrgetter, ne, or_
+
+from recorder.state.codec import Json, check, dumps, dumps_each, loads
+from recorder.state.paths import Path
+
+SPLIT_BYTES = 2048
+"""A changed part smaller than this is copied whole; a larger one is searched for what changed."""
+
+
+class Image:
+    """Images of successive snapshots share their parts."""
+
+    __slots__ = ("_parts", "data", "has_null", "value")
+
+    def __init__(self, value: Json, data: bytes | None = None, parts: "dict[Json, Image] | None" = None):
+        self.value = value
+        self.data = dumps(value) if data is None else data
+        self.has_null: bool = any(map(_HAS_NULL, parts.values())) if parts else b"null" in self.data
+        self._parts = parts
+
+    @property
+    def parts(self) -> "dict[Json, Image]":
+        if self._parts is None:
+            members = self.value.items() if isinstance(self.value, dict) else enumerate(self.value)
+            self._parts = {name: Image(member) for name, member in members}
+        return self._parts
+
+
+_HAS_NULL, _DATA, _VALUE = attrgetter("has_null"), attrgetter("data"), attrgetter("value")
+_NEW = Image(None, b"")
+
+
+def refreshed(image: Image, live: dict[str, Json]) -> Image:
+    """The image of `live`, which is `image` itself if nothing changed. A new one holds no bytes of its own."""
+    return _refresh_parts(image, live, b"", ())
+
+
+def _refresh(image: Image, live: Json, data: bytes, path: Path) -> Image:
+    # orjson writes NaN as null, so equal bytes settle it only where there is no null.
+    if image.data == data and (not image.has_null or image.value == live):
+        return image
+    if len(data) > SPLIT_BYTES and type(live) is type(image.value) and type(live) in (dict, list):
+        return _refresh_parts(image, live, data, path)
+    value = loads(data)
+    if value != live:
+        check(live, path)
+    return image if image.data == data else Image(value, data)
+
+
+def _refresh_parts(image: Image, live: Json, data: bytes, path: Path) -> Image:
+    """A collection may hold thousands of records, so Python code runs only for those that changed."""
+    before, is_list = image.parts, type(live) is list
+    names: Sequence[Json] = range(len(live)) if is_list else list(live)
+    members = live if is_list else list(live.values())
+    try:
+        serialised = dumps_each(members)
+    except ValueError:
+        check(live, path)  # raises again, with the whole path
+        raise
+    parts = list(map(before.get, names, repeat(_NEW)))
+    suspects = map(or_, map(ne, serialised, map(_DATA, parts)), map(_HAS_NULL, parts))
+    moved: dict[bytes, Image] = {}
+    changed = False
+    for index in list(compress(range(len(parts)), suspects)):
+        old = similar = parts[index]
+        if not is_list and type(names[index]) is not str:
+            check({names[index]: None}, path)
+        if is_list and old.data != serialised[index]:
+            moved = moved or dict(zip(map(_DATA, before.values()), before.values(), strict=True))
+            similar = moved.get(serialised[index], old)
+        parts[index] = _refresh(similar, members[index], serialised[index], (*path, str(names[index])))
+        changed = changed or parts[index] is not old
+    if not changed and list(names) == list(before):
+        return image
+    values = map(_VALUE, parts)
+    value = list(values) if is_list else dict(zip(names, values, strict=True))
+    return Image(value, data, dict(zip(names, parts, strict=True)))
