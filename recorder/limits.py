@@ -10,6 +10,9 @@ STATE_BYTES = 256 * MIB
 TOOL_RESULT_BYTES = 32 * MIB
 IMPORT_RECORD_BYTES = 512 * MIB
 """One trial of a log, or a whole log in a format that cannot be streamed."""
+REPEATS = 100_000
+TASK_ID_CHARACTERS = 500
+"""These two bound what a log may claim."""
 COMPRESSION_RATIO = 1000
 REGEX_SECONDS = 2.0
 CHECK_SECONDS = 60.0

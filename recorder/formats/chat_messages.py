@@ -35,7 +35,9 @@ def plain_text(content: Json) -> str:
 def tool_specs(tools: Sequence[Json]) -> list[ToolSpec]:
     described = (mapping(tool, "function") or tool for tool in tools)
     return [
-        ToolSpec(name, text(tool, "description"), mapping(tool, "parameters") or mapping(tool, "input_schema"))
+        ToolSpec(
+            name, text(tool, "description"), mapping(tool, "parameters") or mapping(tool, "input_schema")
+        )
         for tool in described
         if (name := text(tool, "name"))
     ]

@@ -1,12 +1,14 @@
 """The formats that `import` reads. The first that recognises a file has it."""
 
 from recorder.errors import BadInput
-from recorder.formats import tau_bench
+from recorder.formats import jsonl_reading, tau_bench, thinkingbox
 from recorder.formats.logged import Format
 from recorder.formats.source import Source
 
 FORMATS = [
+    jsonl_reading.FORMAT,
     tau_bench.FORMAT,
+    thinkingbox.FORMAT,
 ]
 
 
@@ -16,7 +18,9 @@ def format_of(source: Source) -> Format:
             return known
     if not source.head:
         raise BadInput("is empty", source.file)
-    if source.head.startswith(("{", "[")) and next(source.records(), None) is None:  # or it says what is broken
+    if (
+        source.head.startswith(("{", "[")) and next(source.records(), None) is None
+    ):  # or it says what is broken
         raise BadInput("holds no trial", source.file)
     names = ", ".join(known.name for known in FORMATS)
     raise BadInput(f"is in no format that can be imported; the known ones are: {names}", source.file)

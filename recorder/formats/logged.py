@@ -57,6 +57,10 @@ class LoggedTrial:
     output_tokens: int | None = None
     cost: float | None = None
     """These totals count where no message has a `usage` of its own."""
+    names_task: bool = True
+    """False where `task` is only a stand-in, such as the file's name."""
+    had_faults: bool = False
+    """It was recorded here, so a replay injects the suite's faults again."""
 
 
 @dataclass(frozen=True, slots=True)

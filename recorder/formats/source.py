@@ -115,7 +115,9 @@ class Source:
         for piece in self._pieces():
             pieces.append(piece)
             if (size := size + len(piece)) > limits.IMPORT_RECORD_BYTES:
-                raise self.error(f"is larger than the limit of {limits.IMPORT_RECORD_BYTES // limits.MIB} MiB")
+                raise self.error(
+                    f"is larger than the limit of {limits.IMPORT_RECORD_BYTES // limits.MIB} MiB"
+                )
         if self._cut:
             raise self.error("is cut off")
         return "".join(pieces)
@@ -147,7 +149,9 @@ class Source:
                 # `read` would drop all that it has unpacked when it meets a cut.
                 while data := stream.read1(_PIECE):
                     if (size := size + len(data)) > most:
-                        cause = f"unpacks to over {limits.COMPRESSION_RATIO} times its size, which is the limit"
+                        cause = (
+                            f"unpacks to over {limits.COMPRESSION_RATIO} times its size, which is the limit"
+                        )
                         raise BadInput(cause, self.file)
                     if len(piece := piece + data) >= _PIECE:
                         yield piece

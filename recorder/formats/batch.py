@@ -1,0 +1,63 @@
+"""A run that has been read and checked, waiting on disk until the whole import is known to be good."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from tempfile import SpooledTemporaryFile
+from typing import IO, NamedTuple
+
+from recorder.events import event_from_json
+from recorder.judging.verdicts import Judgement
+from recorder.labels import Label, Ruling
+from recorder.limits import MIB
+from recorder.records import Run, TaskRecord, Trial, TrialSummary
+from recorder.store.packing import pack, transcript_json, unpack
+
+
+class Grading(NamedTuple):
+    number: int
+    at: str
+    suite: str
+
+
+class Place(NamedTuple):
+    task: str
+    repeat: int
+    attempt: int
+
+
+@dataclass(slots=True)
+class Batch:
+    run: Run
+    gradings: list[Grading] = field(default_factory=list)
+    """Empty for another tool's log, whose run and trials get their ids when they are stored."""
+    tasks: dict[int, dict[str, TaskRecord]] = field(default_factory=dict)
+    """By grading."""
+    reviews: list[Label | Ruling] = field(default_factory=list)
+    places: dict[str, Place] = field(default_factory=dict)
+    """By trial id."""
+    unfinished: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+    _spool: IO[bytes] = field(default_factory=lambda: SpooledTemporaryFile(MIB))  # noqa: SIM115
+
+    def add(self, trial: Trial, judgements: dict[int, Judgement]) -> None:
+        summary = trial.summary
+        self.places[summary.id] = Place(summary.task, summary.repeat, summary.attempt)
+        if summary.verdict == "interrupted":
+            self.unfinished.add(summary.id)
+        judged = [[grading, judgement.to_json()] for grading, judgement in sorted(judgements.items())]
+        data = pack([list(summary), transcript_json(trial.events, trial.start, trial.closing), judged])
+        self._spool.write(len(data).to_bytes(8) + data)
+
+    def trials(self) -> Iterator[tuple[Trial, dict[int, Judgement]]]:
+        """Each with its judgements by grading, oldest first."""
+        self._spool.seek(0)
+        while size := int.from_bytes(self._spool.read(8)):
+            row, parts, judged = unpack(self._spool.read(size))
+            summary, events = TrialSummary._make(row), [event_from_json(each) for each in parts["events"]]
+            judgements = {grading: Judgement.from_json(data) for grading, data in judged}
+            task = self.tasks[self.run.grading][summary.task]
+            latest = judgements[max(judgements)]
+            yield Trial(summary, task, events, latest, parts["start"], parts["closing"]), judgements
+
+    def close(self) -> None:
+        self._spool.close()

@@ -1,0 +1,111 @@
+"""Imports logs and exports. All is read, checked and replayed first, and then stored in one transaction."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from sqlalchemy.exc import IntegrityError
+
+from recorder.errors import BadInput, NoStore, StoreFailure, describe
+from recorder.formats import jsonl_reading
+from recorder.formats.batch import Batch
+from recorder.formats.collecting import Collector
+from recorder.formats.fields import Malformed
+from recorder.formats.known import format_of
+from recorder.formats.merging import Imported, Merger
+from recorder.formats.replaying import Replayer
+from recorder.formats.source import Source
+from recorder.store.database import Store
+from recorder.store.runs import check_name
+from recorder.suite.loading import load_suite
+
+__all__ = ["Imported", "import_files"]
+_LONGEST_STEM = 150
+
+
+def import_files(
+    location: str | Path | None,
+    files: Sequence[str | Path],
+    name: str | None = None,
+    suite: str | Path | None = None,
+    on_trial: Callable[[], None] = lambda: None,
+) -> list[Imported]:
+    """Each file becomes a run, or with `name` all become one. Raises `BadInput` with the store untouched.
+
+    With `suite`, the logged calls are replayed on its environment; call it outside any event loop then.
+    """
+    if name is not None:
+        check_name(name)
+    with suppress(NoStore):
+        Store(location).close()  # a file that is no store is refused before a long replay
+    with ExitStack() as stack:
+        with ExitStack() as stage:
+            replayer = stage.enter_context(Replayer(load_suite(Path(suite)))) if suite else None
+            batches = _read(dict.fromkeys(map(Path, files)), name, replayer, stack, on_trial)
+        try:
+            with Store(location, create=True) as store, store.writing() as connection:
+                merged = [Merger(store, connection, batch, named=bool(name)).merge() for batch, _ in batches]
+        except StoreFailure as failure:
+            if isinstance(failure.__cause__, IntegrityError):
+                raise BadInput("nothing was imported: a trial's id belongs to another run here") from None
+            raise
+    return [
+        replace(imported, notes=(*warnings, *imported.notes))
+        for imported, (_, warnings) in zip(merged, batches, strict=True)
+    ]
+
+
+def _read(
+    files: dict[Path, None],
+    name: str | None,
+    replayer: Replayer | None,
+    stack: ExitStack,
+    on_trial: Callable[[], None],
+) -> list[tuple[Batch, list[str]]]:
+    exports: list[tuple[Batch, list[str]]] = []
+    logs: dict[object, tuple[Collector, list[str]]] = {}
+    for file in files:
+        source, found = Source(file), 0
+        with _blamed_on(source):
+            known = format_of(source)
+            if known is jsonl_reading.FORMAT and not replayer:
+                for batch in jsonl_reading.read_batches(source):
+                    stack.callback(batch.close)
+                    batch.run = replace(batch.run, name=name or batch.run.name)
+                    exports.append((batch, source.warnings))
+                continue
+            group = name or (known.name if known.pooled else file)
+            if group not in logs:
+                logs[group] = Collector(name or _name_from(source), replayer), []
+                stack.callback(logs[group][0].batch.close)
+            for logged in known.read(source):
+                logs[group][0].add(logged, known.name)
+                found += 1
+                on_trial()
+            if not found:
+                raise BadInput("holds no trial", file)
+            logs[group][1].extend(source.warnings)
+    if name and len({batch.run.id for batch, _ in exports}) + len(logs) > 1:
+        raise BadInput("an export is a run of its own, so --name cannot join it with another")
+    return [(collector.finish(), warnings) for collector, warnings in logs.values()] + exports
+
+
+@contextmanager
+def _blamed_on(source: Source) -> Iterator[None]:
+    """A log is anyone's JSON. Whatever shape trips its reader, the user is told the file and the line."""
+    try:
+        yield
+    except Malformed as error:
+        raise source.error(str(error)) from None
+    except BadInput as error:
+        raise error if error.file else source.error(error.cause) from None
+    except KeyError as error:
+        raise source.error(f"{str(error)[:80]} is missing") from None
+    except (TypeError, ValueError, AttributeError, IndexError, ArithmeticError, RecursionError) as error:
+        raise source.error(f"a record is not as its format says ({describe(error)[:200]})") from None
+
+
+def _name_from(source: Source) -> str:
+    name = "".join(letter if letter.isprintable() else "_" for letter in source.stem[:_LONGEST_STEM])
+    return name.strip() or "imported"
