@@ -1,0 +1,98 @@
+"""Turns a reviewed trial into its task's `expect` and `reference`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from recorder.errors import BadInput
+from recorder.events import Returned, Said, replies
+from recorder.judging.judge import Judge
+from recorder.judging.replies import was_said
+from recorder.records import Trial
+from recorder.repair.describing import Description
+from recorder.repair.proposals import Proposal, excused_in, require_state
+from recorder.repair.regrading import preview_regrade
+from recorder.repair.suite_edits import SuiteText
+from recorder.running.observation import named
+from recorder.running.preparation import checks_of
+from recorder.running.production import chosen_tasks
+from recorder.state.codec import Json
+from recorder.state.history import History
+from recorder.state.paths import Patterns, overlap, parse_path
+from recorder.store.database import Store
+from recorder.store.runs import get_run
+from recorder.suite.model import Suite, Task
+
+
+async def accept_trial(store: Store, trial: Trial, suite_file: Path) -> Proposal:
+    """A task with `any_of` gets one more outcome. The new reference is run, and must meet `expect`."""
+    require_state(trial)
+    _require_review(store, trial)
+    text = SuiteText(suite_file)
+    (task,) = chosen_tasks(text.suite, [trial.summary.task])
+    conditions = {"expect": _expect_of(trial, text.suite, task), "reference": _reference_of(trial, task)}
+    draft = text.draft()
+    entry, outcome = text.task_in(draft, task.id), f"as in trial {trial.summary.id}" if task.any_of else ""
+    if outcome:
+        entry["any_of"] = [each for each in entry.get("any_of", ()) if each["name"] != outcome]
+        entry["any_of"].append({"name": outcome, **conditions})
+    else:
+        entry.update(conditions)
+    edit = text.edit(draft)
+    effect = await preview_regrade(store, get_run(store, trial.summary.run_id), edit.suite)
+    summary = f"task {task.id} {'also takes' if outcome else 'requires'} what trial {trial.summary.id} did"
+    proposal = Proposal("accept", summary, edit, effect)
+    _require_reproducible(proposal, task.id, outcome)
+    if left := sorted({found.kind for found in proposal.left_in(trial)}):
+        note = f"The trial itself still fails, as {' and '.join(left)}: `expect` does not decide that."
+        proposal = replace(proposal, effect=replace(effect, notes=[*effect.notes, note]))
+    return proposal
+
+
+def _require_review(store: Store, trial: Trial) -> None:
+    summary, found = trial.summary, trial.judgement.discrepancies
+    excused = bool(found) and len(excused_in(store, trial)) == len(found) and summary.ruling is None
+    if (summary.ruling or summary.verdict) != "pass" and not excused:
+        advice = "label it acceptable or check_wrong, or rule it a pass"
+        raise BadInput(f"trial {summary.id} is not a pass; if what it did is right, first {advice}")
+    if forbidden := [str(each.path) for each in found if each.kind == "forbidden"]:
+        raise BadInput(
+            f"trial {summary.id} changed {named(forbidden)}; take that out of `forbid` and regrade"
+        )
+
+
+def _expect_of(trial: Trial, suite: Suite, task: Task) -> dict[str, Json]:
+    """What the task allows stays open, unless it was expected as well."""
+    assert trial.history is not None
+    checks, initial, final = checks_of(suite, task), trial.history.initial, trial.history.final
+    calls, allowed = [step.called.args for step in trial.steps], [*suite.allow, *task.allow]
+    expect = Description(checks, initial, final, calls, allowed).expect()
+    open_to_all = Patterns([*allowed, *checks.ignore])
+    plain = Description(replace(checks, ignore=[]), initial, final, calls)
+    for path in map(parse_path, task.expect or ()):
+        if open_to_all.covers(path) and not any(overlap(path, parse_path(each)) for each in expect):
+            expect |= plain.expect(below=path)
+    return expect
+
+
+def _reference_of(trial: Trial, task: Task) -> list[dict[str, Json]]:
+    """Calls that failed and changed nothing are left out, and so are replies that no check needs."""
+    last, moves = replies(trial.events)[-1:], list[dict[str, Json]]()
+    for event in trial.events:
+        if isinstance(event, Returned) and (event.error is None or event.patch):
+            called = trial.steps[event.step - 1].called
+            moves.append({"tool": called.tool, "args": called.args} if called.args else {"tool": called.tool})
+        elif isinstance(event, Said) and event.role == "assistant" and event.text:
+            needed = event.text in last or any(was_said(entry, [event.text]) for entry in task.says)
+            moves += [{"say": event.text}] if needed else []
+    return moves
+
+
+def _require_reproducible(proposal: Proposal, task_id: str, outcome: str) -> None:
+    record = next(each for each in proposal.effect.tasks if each.id == task_id)
+    assert record.checks is not None
+    patch = next(each for each in record.checks.outcomes if each.name == outcome).reference_patch
+    history = History(record.initial, [patch or []])
+    if differing := Judge(record.checks, record.initial).against(outcome, history, 1):
+        paths = named([str(found.path) for found in differing])
+        cause = f"the same calls on a fresh state leave other values at {paths}; if they vary, `ignore` them"
+        raise BadInput(cause, proposal.edit.file, f"task {task_id}")

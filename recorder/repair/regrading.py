@@ -1,0 +1,175 @@
+"""Judges a stored run again by edited checks. All is worked out first, and then stored in one commit."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import NamedTuple
+
+from recorder.errors import BadInput, TrialFault
+from recorder.events import Called, Event
+from recorder.judging.discrepancy import MODEL_JUDGED, Discrepancy
+from recorder.judging.judge import Judge
+from recorder.judging.verdicts import Judgement, Verdict
+from recorder.records import Run, TaskRecord, Trial, fingerprint, summarised
+from recorder.repair.new_checks import NewChecks
+from recorder.review.metrics import Figures, count_kinds, figures
+from recorder.running.custom_checks import CustomChecks
+from recorder.state.codec import Json
+from recorder.store.database import Store
+from recorder.store.gradings import add_grading, refuse_live
+from recorder.store.runs import get_run
+from recorder.store.tasks import get_task, task_ids
+from recorder.store.trials import each_trial, list_trials
+from recorder.suite.model import Suite
+
+
+class Flip(NamedTuple):
+    trial: str
+    task: str
+    repeat: int
+    before: Verdict
+    after: Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Regrade:
+    """The counts are of each trial's newest attempt."""
+
+    run: Run
+    suite: Suite
+    tasks: list[TaskRecord]
+    trials: list[Trial]
+    """Newly judged, and without their messages and states, so that a large run fits in memory."""
+    flips: list[Flip]
+    judged: int
+    changed: int
+    """Trials whose discrepancies differ, whether or not their verdict does."""
+    stateless: int
+    references_run: int
+    before: Figures
+    after: Figures
+    notes: list[str]
+
+    def to_json(self) -> dict[str, Json]:
+        plain = ("judged", "changed", "stateless", "references_run", "notes")
+        return {
+            "run": self.run.name,
+            "flips": [flip._asdict() for flip in self.flips],
+            **{name: getattr(self, name) for name in plain},
+            "before": self.before.to_json(),
+            "after": self.after.to_json(),
+        }
+
+
+async def preview_regrade(store: Store, run: Run, suite: Suite) -> Regrade:
+    """Calls no model and writes nothing."""
+    run = get_run(store, run.id)
+    refuse_live(run)
+    grader = _Grader(suite)
+    async with AsyncExitStack() as stack:
+        new = NewChecks(run, suite, stack)
+        records = {task: await new.record_for(get_task(store, run, task)) for task in task_ids(store, run)}
+    summaries = list_trials(store, run, all_attempts=True)
+    for task, trials in groupby(each_trial(store, run, summaries), lambda trial: trial.task.id):
+        record = records[task]
+        judge = Judge(record.checks, record.initial) if record.checks and record.initial is not None else None
+        for trial in trials:
+            await grader.grade(trial, judge)
+    notes = grader.notes()
+    if new.unverified and grader.counts["judged"]:
+        notes.append(f"The initial state was not compared with the stored one, since {new.unverified}.")
+    return Regrade(
+        run,
+        suite,
+        list(records.values()),
+        grader.trials,
+        grader.flips,
+        judged=grader.counts["judged"],
+        changed=grader.counts["changed"],
+        stateless=grader.counts["stateless"],
+        references_run=new.references_run,
+        before=figures(run, count_kinds(summaries)),
+        after=figures(run, count_kinds(trial.summary for trial in grader.trials)),
+        notes=notes,
+    )
+
+
+def apply_regrade(store: Store, regrade: Regrade) -> Run:
+    """Earlier gradings, labels and rulings stay. From now on this suite is the run's own."""
+    run, suite = regrade.run, regrade.suite
+    settings = run.settings if run.source else {**run.settings, "suite_file": str(suite.file)}
+    add_grading(store, replace(run, settings=settings), suite.name, regrade.tasks, regrade.trials)
+    return get_run(store, run.id)
+
+
+class _Grader:
+    def __init__(self, suite: Suite) -> None:
+        self.trials: list[Trial] = []
+        self.flips: list[Flip] = []
+        self.counts: Counter[str] = Counter()
+        self._suite, self._custom = suite, CustomChecks(suite)
+        self._unjudged: set[str] = set()
+
+    async def grade(self, trial: Trial, judge: Judge | None) -> None:
+        old = trial.summary
+        try:
+            judgement = await self._judged(trial, judge)
+        except TrialFault as error:
+            raise BadInput(f"{error}; nothing was regraded", self._suite.file, f"task {old.task}") from None
+        events = self._with_new_effects(trial)
+        summary = summarised(old, events, judgement or trial.judgement)
+        calls = [Called(step.called.step, step.called.tool, None) for step in trial.steps]
+        self.trials.append(Trial(summary, TaskRecord(old.task), calls, judgement or trial.judgement))
+        if not old.newest:
+            return
+        if judgement is None:
+            self.counts["stateless"] += old.verdict in ("pass", "fail", "ungraded")
+            return
+        self.counts["judged"] += 1
+        self.counts["changed"] += fingerprint(judgement) != fingerprint(trial.judgement)
+        if summary.verdict != old.verdict:
+            self.flips.append(Flip(old.id, old.task, old.repeat, old.verdict, summary.verdict))
+
+    def notes(self) -> list[str]:
+        notes = []
+        if kept := self.counts["stateless"]:
+            notes.append(f"Trials with no state to judge keep their verdict: {kept:,}. See `import --suite`.")
+        if carried := self.counts["rubric"]:
+            notes.append(f"Trials whose model-judged rubric results were carried over: {carried:,}.")
+        return notes + [
+            f"No model has judged the new rubric statement {each!r}." for each in sorted(self._unjudged)
+        ]
+
+    async def _judged(self, trial: Trial, judge: Judge | None) -> Judgement | None:
+        history, end = trial.history, trial.summary.end
+        if judge is None or history is None:
+            return None
+        failed: list[Discrepancy] = []
+        rubric, unjudged = judge.checks.rubric, []
+        if end not in (None, "error", "handed_off"):
+            failed = await self._custom.failures(judge.checks.functions, history, trial.events)
+            found = trial.judgement.discrepancies
+            failed += [each for each in found if each.pattern == MODEL_JUDGED and each.expected in rubric]
+            asked = trial.task.checks.rubric if trial.task.checks else []
+            warned = trial.judgement.warnings
+            unjudged = [each for each in rubric if each not in asked or _never_judged(each) in warned]
+            self._unjudged.update(unjudged)
+            self.counts["rubric"] += trial.summary.newest and len(unjudged) < len(rubric)
+        judgement = judge.judge(history, trial.events, end, failed)
+        return replace(judgement, warnings=[*judgement.warnings, *map(_never_judged, unjudged)])
+
+    def _with_new_effects(self, trial: Trial) -> Sequence[Event]:
+        """A call to a tool that does not exist stays without effect."""
+        known = {tool.name for tool in trial.task.tools} or self._suite.tools
+        return [
+            replace(event, effect=self._suite.policy(event.tool).effect)
+            if isinstance(event, Called) and event.tool in known
+            else event
+            for event in trial.events
+        ]
+
+
+def _never_judged(statement: str) -> str:
+    return f"the rubric statement {statement!r} was added after the run, and is not judged"

@@ -1,0 +1,101 @@
+"""An edit to a suite file that leaves its comments, layout, line endings and encoding as they are."""
+
+import codecs
+import os
+import shutil
+import tempfile
+from dataclasses import dataclass
+from difflib import unified_diff
+from pathlib import Path
+
+from recorder.errors import BadInput
+from recorder.repair.yaml_splicing import spliced
+from recorder.state.codec import Json, dumps, loads
+from recorder.state.values import same
+from recorder.suite.loading import load_suite, suite_from
+from recorder.suite.model import Suite
+from recorder.suite.yaml_reader import Document, parse_yaml
+from recorder.textfiles import encoding_of
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class SuiteEdit:
+    file: Path
+    before: bytes
+    after: bytes
+    diff: str
+    suite: Suite
+    """What the file will say."""
+
+    def write(self) -> None:
+        """All at once, and only if the file is still as it was read."""
+        target = self.file.resolve()
+        try:
+            with target.open("r+b") as stream:  # so that a read-only file is refused, not replaced
+                if stream.read() != self.before:
+                    raise BadInput("has changed since this edit was worked out; propose it again", self.file)
+            with tempfile.TemporaryDirectory(dir=target.parent, prefix=".trialscope-") as folder:
+                draft = Path(folder) / target.name
+                draft.write_bytes(self.after)
+                shutil.copymode(target, draft)
+                os.replace(draft, target)
+        except OSError as error:
+            raise BadInput(f"cannot be written ({error.strerror})", self.file) from None
+
+
+class SuiteText:
+    """A suite both as it is written and as it is understood."""
+
+    def __init__(self, file: Path) -> None:
+        self.file, self.suite = file, load_suite(file)
+        self._bytes = file.read_bytes()
+        unmarked = b"", encoding_of(self._bytes[:4]).removesuffix("-sig")
+        self._mark, self._encoding = next(
+            (each for each in _MARKS if self._bytes.startswith(each[0])), unmarked
+        )
+        self._text = self._bytes[len(self._mark) :].decode(self._encoding)
+        self._document = self._parsed(self._text)
+
+    def draft(self) -> dict[str, Json]:
+        """A copy of what is written, to change and give to `edit`."""
+        draft: dict[str, Json] = loads(dumps(self._document.value))
+        return draft
+
+    def task_in(self, draft: dict[str, Json], task_id: str) -> dict[str, Json]:
+        """A task that the environment supplies gets an entry of its id."""
+        tasks: list[dict[str, Json]] = draft.setdefault("tasks", [])
+        for index, task in enumerate(tasks):
+            if task_id in (task["id"], self._document.source(("tasks", index, "id"))):
+                return task
+        tasks.append({"id": task_id})
+        return tasks[-1]
+
+    def edit(self, draft: dict[str, Json]) -> SuiteEdit:
+        as_json = self.file.suffix.lower() == ".json"
+        text = spliced(self._text, self._document.value, draft, as_json=as_json)
+        try:
+            document = self._parsed(text)
+        except BadInput:
+            document = None
+        lines = unified_diff(_plain(self._text).split("\n"), _plain(text).split("\n"), n=1, lineterm="")
+        diff = "\n".join(list(lines)[2:])
+        if document is None or not same(document.value, draft):
+            cause = "this edit would change more than it should, as under a YAML anchor, so make it by hand"
+            raise BadInput(f"{cause}:\n{diff}", self.file)
+        after = self._mark + text.encode(self._encoding)
+        return SuiteEdit(self.file, self._bytes, after, diff, suite_from(document))
+
+    def _parsed(self, text: str) -> Document:
+        return parse_yaml(_plain(text), self.file)
+
+
+def _plain(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")

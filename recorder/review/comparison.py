@@ -1,0 +1,154 @@
+"""Two runs, task by task. Only tasks with a scored trial on both sides are compared, and each counts once."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from statistics import fmean
+from typing import Literal, TypeAlias
+
+from recorder.judging.causes import RANKS, Cause
+from recorder.records import Run
+from recorder.review.comparison_sides import Side, Tally
+from recorder.review.statistics import Score, paired_interval
+from recorder.state.codec import Json
+from recorder.store.database import Store
+
+Change: TypeAlias = Literal["broken", "fixed", "flaky", "failing", "passing"]
+Conclusion: TypeAlias = Literal["better", "worse", "noise", "unknown"]
+CHANGES: tuple[Change, ...] = ("broken", "fixed", "flaky", "failing", "passing")
+_NAMED_TASKS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class TaskChange:
+    task: str
+    before: Score
+    after: Score
+
+    @property
+    def change(self) -> Change:
+        """A task is `fixed` or `broken` when it begins or ceases to pass every time."""
+        was, now = (score.passed == score.scored for score in (self.before, self.after))
+        if was or now:
+            return "passing" if was and now else "fixed" if now else "broken"
+        return "flaky" if self.before.passed or self.after.passed else "failing"
+
+    def to_json(self) -> dict[str, Json]:
+        scores = {"before": self.before._asdict(), "after": self.after._asdict()}
+        return {"task": self.task, "change": self.change, **scores}
+
+
+@dataclass(frozen=True, slots=True)
+class CauseChange:
+    """With the number of failed trials that have it."""
+
+    cause: Cause
+    before: int
+    after: int
+
+    @property
+    def change(self) -> Literal["new", "gone", "both"]:
+        return "new" if not self.before else "gone" if not self.after else "both"
+
+    def to_json(self) -> dict[str, Json]:
+        return {**self.cause._asdict(), "change": self.change, "before": self.before, "after": self.after}
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    before: Side
+    after: Side
+    tasks: list[TaskChange]
+    causes: list[CauseChange]
+    difference: float | None
+    """In pass@1, after minus before."""
+    interval: tuple[float, float] | None
+    left_out: list[str]
+    """Tasks without a scored trial on both sides."""
+    notes: list[str]
+
+    @property
+    def conclusion(self) -> Conclusion:
+        if self.interval is None:
+            return "unknown"
+        return "better" if self.interval[0] > 0 else "worse" if self.interval[1] < 0 else "noise"
+
+    @property
+    def finding(self) -> str:
+        if self.difference is None:
+            return "No task has a scored trial in both runs."
+        moved = f"pass@1 moves by {self.difference * 100:+.1f} points"
+        if self.interval is None:
+            return f"{moved}. One task is too few for an interval."
+        low, high = (100 * end for end in self.interval)
+        meaning = "could be noise" if self.conclusion == "noise" else f"is {self.conclusion}, beyond noise"
+        return f"{moved} (95%: {low:+.1f} to {high:+.1f}). That {meaning}."
+
+    def to_json(self) -> dict[str, Json]:
+        return {
+            "before": asdict(self.before),
+            "after": asdict(self.after),
+            "difference": self.difference,
+            "interval": self.interval and list(self.interval),
+            "conclusion": self.conclusion,
+            **{change: [each.task for each in self.tasks if each.change == change] for change in CHANGES[:3]},
+            "tasks": [each.to_json() for each in self.tasks],
+            "causes": [each.to_json() for each in self.causes],
+            "left_out": self.left_out,
+            "notes": self.notes,
+        }
+
+
+def compare_runs(store: Store, before: Run, after: Run, *, ruled: bool = False) -> Comparison:
+    """A run whose `grading` is set back stands for that earlier grading. `ruled` applies the rulings."""
+    old, new = Tally(store, before, ruled), Tally(store, after, ruled)
+    shared = {task: None for task in old.scores if task in new.scores}
+    tasks = [TaskChange(task, old.scores[task], new.scores[task]) for task in shared]
+    differences = [_rate(each.after) - _rate(each.before) for each in tasks]
+    was, now = old.causes(shared), new.causes(shared)
+    causes = [CauseChange(cause, was[cause], now[cause]) for cause in was | now]
+    causes.sort(key=lambda each: (RANKS[each.cause.kind], -abs(each.after - each.before), str(each.cause)))
+    return Comparison(
+        old.side(shared),
+        new.side(shared),
+        tasks,
+        causes,
+        round(fmean(differences), 12) if tasks else None,
+        paired_interval(differences),
+        [task for task in dict.fromkeys([*old.tasks, *new.tasks]) if task not in shared],
+        list(_notes(old, new, shared)),
+    )
+
+
+def _notes(old: Tally, new: Tally, shared: Collection[str]) -> Iterator[str]:
+    for tally, other in ((old, new), (new, old)):
+        if only := [task for task in tally.tasks if task not in other.tasks]:
+            yield f"Left out, since only {tally.name} has them: {_listed(only)}."
+    both = [task for task in old.tasks if task in new.tasks]
+    if unscored := [task for task in both if task not in shared]:
+        yield f"Left out, since one side has no scored trial: {_listed(unscored)}."
+    for tally in (old, new):
+        if tally.run.status != "finished":
+            yield f"{tally.name} is {tally.run.status}."
+        if counts := tally.unscored(both):
+            listed = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
+            yield f"Not scored in {tally.name}: {listed}."
+    if (old.unscored(both) or new.unscored(both)) and (
+        tried := [t for t in both if old.floor(t).scored * new.floor(t).scored]
+    ):
+        floor = fmean(_rate(new.floor(task)) - _rate(old.floor(task)) for task in tried)
+        yield f"With those counted as failures, pass@1 moves by {floor * 100:+.1f} points."
+    sizes = {tally.scores[task].scored for tally in (old, new) for task in shared}
+    if len(sizes) > 1:
+        yield f"Repeats are uneven, from {min(sizes)} to {max(sizes)} scored trials. Each task counts once."
+    if edited := [task for task in shared if old.checks(task) != new.checks(task)]:
+        yield f"The checks differ for {_listed(edited)}."
+
+
+def _rate(score: Score) -> float:
+    return score.passed / score.scored
+
+
+def _listed(tasks: Sequence[str]) -> str:
+    rest = len(tasks) - _NAMED_TASKS
+    noun = "task" if len(tasks) == 1 else "tasks"
+    return f"{noun} {', '.join(tasks[:_NAMED_TASKS])}" + (f" and {rest:,} more" if rest > 0 else "")

@@ -1,0 +1,46 @@
+"""Adds a grading to a run. The earlier ones stay."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import func, select
+
+from recorder.errors import BadInput
+from recorder.records import Run, TaskRecord, Trial, now
+from recorder.store.database import Store
+from recorder.store.reviews import refresh_standing, reviewed_among
+from recorder.store.runs import next_revision, read_run
+from recorder.store.tables import gradings, runs, trials
+from recorder.store.tasks import put_tasks
+from recorder.store.writing import grade_trials
+
+_BATCH = 500
+
+
+def refuse_live(run: Run) -> None:
+    if run.live:
+        raise BadInput(f"the run {run.name!r} is still recording; regrade it when it has ended")
+
+
+def add_grading(
+    store: Store, run: Run, suite: str, tasks: Sequence[TaskRecord], judged: Sequence[Trial]
+) -> None:
+    """`run` is as it was when `judged`, which must be all its trials, were read."""
+    number = run.grading + 1
+    with store.writing() as connection:
+        revision = next_revision(connection, run.id)
+        current = read_run(connection, run.id)
+        refuse_live(current)
+        count = connection.scalar(select(func.count()).select_from(trials).where(trials.c.run_id == run.id))
+        if current.grading != run.grading or count != len(judged):
+            raise BadInput(f"the run {run.name!r} changed while it was being regraded; regrade it again")
+        connection.execute(
+            gradings.insert(), {"run_id": run.id, "number": number, "at": now(), "suite": suite}
+        )
+        put_tasks(store, connection, run.id, number, tasks)
+        connection.execute(
+            runs.update().where(runs.c.id == run.id), {"grading": number, "settings": run.settings}
+        )
+        for start in range(0, len(judged), _BATCH):
+            batch = judged[start : start + _BATCH]
+            grade_trials(connection, number, revision, batch)
+            refresh_standing(connection, revision, reviewed_among(connection, [t.summary.id for t in batch]))
