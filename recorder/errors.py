@@ -31,6 +31,13 @@ class StoreFailure(StoreError):
     """A read or write failed after the store was opened: the disk is full, say, or a lock is held."""
 
 
+class Dismissed(StoreFailure):
+    """This process was taken for dead, so it may record no more of its run."""
+
+    def __init__(self, text: str = "another process has taken over this run's trials") -> None:
+        super().__init__(text)
+
+
 class TrialFault(TrialscopeError):
     """Something other than the agent failed, so the trial is an `error` and is not scored."""
 

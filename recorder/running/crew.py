@@ -32,10 +32,10 @@ class Slot(NamedTuple):
 
 
 class Crew:
-    def __init__(self, store: Store, run: Run, production: Production) -> None:
+    def __init__(self, store: Store, run: Run, production: Production, supervisor: Supervisor) -> None:
         self.run, self.production = run, production
         self.journal = Journal(store, run)
-        self.supervisor = Supervisor(store, run, production.settings)
+        self.supervisor = supervisor
         self._tasks = {task.id: task for task in production.tasks}
         self._kept = _kept_part(store, run, production.settings)
         production.stage.tasks.keeper = _StoredTasks(store, run)
@@ -51,7 +51,7 @@ class Crew:
             task,
             self._play,
             max_steps,
-            settings.timeout,
+            settings.trial_timeout,
             kept=self._kept,
             log=entry,
             control=self.supervisor,
@@ -73,8 +73,10 @@ class Crew:
 
 
 @asynccontextmanager
-async def crew_for(store: Store, run: Run, production: Production) -> AsyncIterator[Crew]:
-    crew = Crew(store, run, production)
+async def crew_for(
+    store: Store, run: Run, production: Production, supervisor: Supervisor | None = None
+) -> AsyncIterator[Crew]:
+    crew = Crew(store, run, production, supervisor or Supervisor(store, run, production.settings))
     try:
         yield crew
     finally:

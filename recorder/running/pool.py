@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeAlias
 
 from recorder.records import Run, TrialSummary
@@ -10,54 +10,77 @@ from recorder.running.crew import Crew, Slot, crew_for
 from recorder.running.endings import RunStopped
 from recorder.running.production import Production
 from recorder.store.database import Store
+from recorder.store.steering import as_owner
 
 OnTrial: TypeAlias = Callable[[TrialSummary], None]
+NextSlot: TypeAlias = Callable[[], Awaitable[Slot | None]]
 
 
 async def record_here(
     store: Store, run: Run, production: Production, slots: Sequence[Slot], on_trial: OnTrial
 ) -> str | None:
     """Returns why the run stopped early, if it did."""
-    async with crew_for(store, run, production) as crew:
-        width = production.settings.concurrency if production.stage.environment.isolated else 1
-        work = _Work(crew, slots, on_trial)
-        workers = [asyncio.create_task(work.take_slots()) for _ in range(min(width, len(slots)))]
+    waiting, unfinished = iter(slots), len(slots)
 
-        def cancel() -> None:
-            for worker in workers:
-                if not worker.cancelling():  # a second cancel would cut its clean-up short
-                    worker.cancel()
+    async def next_slot() -> Slot | None:
+        return next(waiting, None)
 
-        listening = asyncio.create_task(crew.supervisor.listen(cancel))
-        try:
-            if workers:
-                await asyncio.wait(workers, return_when=asyncio.FIRST_EXCEPTION)
-        finally:
-            listening.cancel()
-            cancel()
-            outcomes = await asyncio.gather(*workers, return_exceptions=True)
-        for outcome in outcomes:
-            if isinstance(outcome, Exception):
-                raise outcome
-        return crew.supervisor.stopped if work.unfinished else None
+    def count(trial: TrialSummary) -> None:
+        nonlocal unfinished
+        unfinished -= trial.end is not None
+        on_trial(trial)
+
+    async with crew_for(as_owner(store, run.id), run, production) as crew:
+        await work_through(crew, min(trials_at_once(production), len(slots)), next_slot, count)
+        return crew.supervisor.stopped if unfinished else None
+
+
+def trials_at_once(production: Production) -> int:
+    return production.settings.concurrency if production.stage.environment.isolated else 1
+
+
+async def work_through(crew: Crew, width: int, next_slot: NextSlot, on_trial: OnTrial) -> None:
+    """Until no slot is left or the supervisor stops the run."""
+    work = _Work(crew, next_slot, on_trial)
+    lanes = [asyncio.create_task(work.take_slots()) for _ in range(width)]
+
+    def cancel() -> None:
+        for lane in lanes:
+            if not lane.cancelling():  # a second cancel would cut its clean-up short
+                lane.cancel()
+
+    listening = asyncio.create_task(crew.supervisor.listen(cancel))
+    try:
+        if lanes:
+            await asyncio.wait(lanes, return_when=asyncio.FIRST_EXCEPTION)
+    finally:
+        listening.cancel()
+        cancel()
+        outcomes = await asyncio.gather(*lanes, return_exceptions=True)
+    for outcome in outcomes:
+        if isinstance(outcome, Exception):
+            raise outcome
 
 
 class _Work:
-    def __init__(self, crew: Crew, slots: Sequence[Slot], on_trial: OnTrial) -> None:
-        self.unfinished = len(slots)
-        self._crew, self._on_trial = crew, on_trial
-        self._slots = iter(slots)
-        self._left = Counter(slot.task for slot in slots)
+    def __init__(self, crew: Crew, next_slot: NextSlot, on_trial: OnTrial) -> None:
+        self._crew, self._next_slot, self._on_trial = crew, next_slot, on_trial
+        self._running: Counter[str] = Counter()
 
     async def take_slots(self) -> None:
-        for slot in self._slots:
+        while slot := await self._next_slot():
             try:
                 await self._crew.supervisor.wait()
             except RunStopped:
                 return
+            self._running[slot.task] += 1
+            self._forget_idle_tasks()
             summary = (await self._crew.record(slot)).summary
-            self.unfinished -= summary.end is not None
-            self._left[slot.task] -= 1
-            if not self._left[slot.task]:
-                self._crew.production.stage.tasks.forget(slot.task)
+            self._running[slot.task] -= 1
             self._on_trial(summary)
+
+    def _forget_idle_tasks(self) -> None:
+        """Slots come task by task, so memory stays flat."""
+        for task in [task for task, count in self._running.items() if not count]:
+            del self._running[task]
+            self._crew.production.stage.tasks.forget(task)

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from providers.protocol import ProviderSetupError
 from recorder.errors import BadInput, StoreError, StoreFailure
-from recorder.records import Run, RunStatus, TrialSummary
+from recorder.records import Run, TrialSummary
 from recorder.running.agents import Agent
 from recorder.running.crew import Slot
 from recorder.running.pool import OnTrial, record_here
@@ -19,7 +19,7 @@ from recorder.running.production import Production, produce
 from recorder.running.recovery import close_abandoned_trials, slots_left
 from recorder.running.restoring import first_steps
 from recorder.running.settings import RunSettings
-from recorder.store import steering
+from recorder.store import claims, steering
 from recorder.store.database import Store
 from recorder.store.liveness import HEARTBEAT_SECONDS
 from recorder.store.runs import check_name, delete_run, get_run, insert_run
@@ -67,7 +67,7 @@ async def record_run(
         suite, tasks = production.stage.suite, production.tasks
         run = Run(
             name or default_name or suite.name,
-            settings.model or f"agent/{settings.agent}",
+            settings.agent_name,
             suite.name,
             settings.repeats,
             len(tasks),
@@ -108,8 +108,11 @@ async def resume_run(
                 cause = "its prompt has changed since the run began, so start a new run"
                 raise BadInput(cause, settings.suite_file, f"task {task.id}")
         run = steering.take_over(store, run.id)
-        close_abandoned_trials(store, run)
-        return await _record(store, run, production, slots_left(store, run), progress or Progress(), executor)
+        with _owning(store, run):
+            claims.withdraw(store, run.id)  # a cluster's workers may have outlived the last process
+            close_abandoned_trials(store, run)
+            slots = slots_left(store, run)
+        return await _record(store, run, production, slots, progress or Progress(), executor)
 
 
 async def fork_trial(
@@ -143,23 +146,16 @@ async def _record(
     progress: Progress,
     executor: Executor,
 ) -> Recorded:
-    status: RunStatus = "interrupted"
-    try:
-        with _heartbeat(store, run):
-            progress.started(run, len(slots))
-            stopped = await executor(store, run, production, slots, progress.finished)
-        status = "stopped" if stopped else "finished"
-    except BaseException:
-        with contextlib.suppress(StoreError):  # the first error says more, and the run then shows as dead
-            steering.let_go(store, run.id, status)
-        raise
-    await asyncio.to_thread(steering.let_go, store, run.id, status)
+    with _owning(store, run):
+        progress.started(run, len(slots))
+        stopped = await executor(store, run, production, slots, progress.finished)
+    await asyncio.to_thread(steering.let_go, store, run.id, "stopped" if stopped else "finished")
     return Recorded(get_run(store, run.id), stopped)
 
 
 @contextlib.contextmanager
-def _heartbeat(store: Store, run: Run) -> Iterator[None]:
-    """On a thread, so that a busy event loop does not make the run look dead."""
+def _owning(store: Store, run: Run) -> Iterator[None]:
+    """Keeps the heartbeat, on a thread so that a busy event loop does not make the run look dead."""
     over = threading.Event()
 
     def beat() -> None:
@@ -170,5 +166,9 @@ def _heartbeat(store: Store, run: Run) -> Iterator[None]:
     threading.Thread(target=beat, name="trialscope-heartbeat", daemon=True).start()
     try:
         yield
+    except BaseException:
+        with contextlib.suppress(StoreError):  # the first error says more, and the run then shows as dead
+            steering.let_go(store, run.id, "interrupted")
+        raise
     finally:
         over.set()

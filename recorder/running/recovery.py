@@ -9,6 +9,7 @@ from recorder.judging.judge import Judge
 from recorder.judging.verdicts import Judgement
 from recorder.records import Run, Trial, summarised
 from recorder.running.crew import Slot
+from recorder.store import claims
 from recorder.store.database import Store
 from recorder.store.reviews import refresh_standing
 from recorder.store.runs import next_revision
@@ -30,6 +31,14 @@ def close_abandoned_trials(store: Store, run: Run, *which: ColumnElement[bool]) 
             revision = next_revision(connection, run.id)
             finish_trials(connection, run, revision, [closed])
             refresh_standing(connection, revision, [trial.summary.id])
+
+
+def take_seat(store: Store, run: Run, owner: str, seat: int) -> Store:
+    """Begin a shift on a cluster, and offer again what the seat's last shift left undone."""
+    shift = claims.begin_shift(store, run.id, owner, seat)
+    close_abandoned_trials(shift, run, claims.claimed_by(seat))
+    claims.release(shift, run.id, seat)
+    return shift
 
 
 def slots_left(store: Store, run: Run) -> list[Slot]:

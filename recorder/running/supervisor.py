@@ -1,7 +1,6 @@
 """Carries out what viewers ask of a run, and holds it to its spending limit."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable
 
 from providers.protocol import Usage
@@ -13,16 +12,19 @@ from recorder.running.hooks import Control
 from recorder.running.settings import RunSettings
 from recorder.store import steering
 from recorder.store.database import Store
+from recorder.store.liveness import this_process
 
 _POLL_SECONDS = 0.1
 
 
 class Supervisor(Control):
-    def __init__(self, store: Store, run: Run, settings: RunSettings) -> None:
+    def __init__(self, store: Store, run: Run, settings: RunSettings, owner: str | None = None) -> None:
+        """`owner` is the process that the run belongs to, if not this one."""
         self.stopped: str | None = None
         """Why the run may not go on."""
         self._store, self._run, self._settings = store, run, settings
-        self._orders = steering.Orders(None, run.breakpoints, {}, None)
+        self._owner = owner or this_process()
+        self._orders = steering.Orders("pause" if run.status == "paused" else None, run.breakpoints, {}, None)
         self._cost, self._tokens = 0.0, 0
         self._held = 0
 
@@ -30,12 +32,14 @@ class Supervisor(Control):
         """Runs until it is cancelled."""
         while True:
             await asyncio.sleep(_POLL_SECONDS)
-            with contextlib.suppress(StoreFailure):  # a store that stays unusable stops the journal
+            try:
                 self._orders = await asyncio.to_thread(
                     steering.read_orders, self._store, self._run.id, self._held > 0
                 )
-            if self._orders.request == "cancel":
-                self.stopped = "it was cancelled"
+            except StoreFailure:
+                continue  # a store that stays unusable stops the journal
+            if self._orders.request == "cancel" or self._orders.owner != self._owner:
+                self.stopped = "it was cancelled" if self._orders.request else "it was taken for dead"
                 on_cancel()
                 return
 
@@ -66,8 +70,11 @@ class Supervisor(Control):
     def spend(self, usage: Usage) -> None:
         self._cost += usage.cost or 0.0
         self._tokens += usage.input_tokens + usage.output_tokens
+        self._hold_to_limit(self._cost, self._tokens)
+
+    def _hold_to_limit(self, cost: float, tokens: int) -> None:
         most_cost, most_tokens = self._settings.max_cost, self._settings.max_tokens
-        if most_cost is not None and self._cost >= most_cost:
+        if most_cost is not None and cost >= most_cost:
             self.stopped = f"it reached its spending limit of {most_cost:g}"
-        elif most_tokens is not None and self._tokens >= most_tokens:
+        elif most_tokens is not None and tokens >= most_tokens:
             self.stopped = f"it reached its limit of {most_tokens:,} tokens"

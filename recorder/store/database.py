@@ -1,8 +1,9 @@
 """Opens a store and hands out its transactions."""
 
+import copy
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +14,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from recorder.errors import NoStore, StoreError, StoreFailure
 from recorder.store import schema
 from recorder.store.blobs import BlobCache
-from recorder.store.location import store_location
+from recorder.store.location import SQLITE_MARK, store_location
 
 LOCK_WAIT_SECONDS = 30.0
 _SQLITE_MAGIC = b"SQLite format 3\x00"
@@ -29,6 +30,7 @@ class Store:
         """Opens the same store from any folder. It may hold a password, so show `name` instead."""
         self.name = _shown(self.file) if self.file else url.set(query={}).render_as_string()
         self.blobs = BlobCache()
+        self._guard: Callable[[Connection], None] | None = None
         self._engine = self._sqlite(self.file, create) if self.file else self._postgres(url)
         try:
             self._prepare(create)
@@ -45,6 +47,12 @@ class Store:
     def close(self) -> None:
         self._engine.dispose()
 
+    def guarded(self, guard: Callable[[Connection], None]) -> Self:
+        """The same store, where `guard` comes first in each write, and may raise."""
+        view = copy.copy(self)
+        view._guard = guard
+        return view
+
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """One consistent view. Keep it short: an open reader stops SQLite from trimming its log."""
@@ -59,6 +67,10 @@ class Store:
         with self.connected("written") as connection:
             if self.file:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            if self._guard:
+                if not self.file:  # a recorder that freezes in mid-write must not keep its locks
+                    connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '20s'")
+                self._guard(connection)
             yield connection
             connection.commit()
 
@@ -100,6 +112,7 @@ class Store:
             try:
                 with self.connected("created") as connection:
                     connection.exec_driver_sql("PRAGMA auto_vacuum=INCREMENTAL")  # only before the log
+                    connection.exec_driver_sql(f"PRAGMA application_id={int.from_bytes(SQLITE_MARK)}")
                     connection.exec_driver_sql("PRAGMA journal_mode=WAL")
                 return
             except StoreFailure as error:

@@ -14,7 +14,7 @@ DEAD_AFTER_SECONDS = 45.0
 
 
 def this_process() -> str:
-    return f"{_machine()}:{os.getpid()}:{_birth(os.getpid())}"
+    return f"{this_machine()}:{os.getpid()}:{_birth(os.getpid())}"
 
 
 def is_alive(owner: str | None, heartbeat: float | None) -> bool:
@@ -22,9 +22,9 @@ def is_alive(owner: str | None, heartbeat: float | None) -> bool:
     if not owner or heartbeat is None:
         return False
     machine, pid, birth = owner.split(":")
-    if machine == _machine() and birth:
+    if machine == this_machine() and birth:
         return _birth(int(pid)) == birth
-    if machine == _machine() and os.name == "posix":
+    if machine == this_machine() and os.name == "posix":
         try:
             os.kill(int(pid), 0)
         except ProcessLookupError:
@@ -35,7 +35,7 @@ def is_alive(owner: str | None, heartbeat: float | None) -> bool:
 
 
 @cache
-def _machine() -> str:
+def this_machine() -> str:
     """Containers can share a host name while their process ids mean different things."""
     parts = [socket.gethostname()]
     with suppress(OSError):

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from sqlalchemy import Update, select
+from sqlalchemy import Connection, Update, select
 
-from recorder.errors import BadInput
+from recorder.errors import BadInput, Dismissed
 from recorder.records import Run, RunStatus
 from recorder.state.codec import Json
 from recorder.store.database import Store
-from recorder.store.liveness import this_process
+from recorder.store.liveness import is_alive, this_process
 from recorder.store.packing import pack
 from recorder.store.runs import next_revision, read_run
 from recorder.store.tables import approvals, runs
@@ -28,6 +28,7 @@ class Orders:
     decisions: dict[tuple[str, int], tuple[bool, str]]
     """By trial and step: whether the call may be sent, and who said so."""
     owner: str | None
+    """The process that records the run, while it lives."""
 
 
 def request(store: Store, run: Run, wanted: Request) -> None:
@@ -60,14 +61,15 @@ def hold_call(store: Store, run_id: str, trial: str, step: int, tool: str, args:
 
 def read_orders(store: Store, run_id: str, with_decisions: bool) -> Orders:
     with store.reading() as connection:
-        wanted = select(runs.c.request, runs.c.breakpoints, runs.c.owner).where(runs.c.id == run_id)
-        row = connection.execute(wanted).first()
+        wanted = select(runs.c.request, runs.c.breakpoints, runs.c.owner, runs.c.heartbeat)
+        row = connection.execute(wanted.where(runs.c.id == run_id)).first()
         answered = select(approvals).where(approvals.c.run_id == run_id, approvals.c.approved.is_not(None))
         rows = connection.execute(answered).all() if with_decisions else []
+    if row is None:
+        return Orders("cancel", (), {}, None)
     decisions = {(each.trial, each.step): (each.approved, each.reviewer) for each in rows}
-    return (
-        Orders(row.request, row.breakpoints, decisions, row.owner) if row else Orders("cancel", (), {}, None)
-    )
+    owner = row.owner if is_alive(row.owner, row.heartbeat) else None
+    return Orders(row.request, row.breakpoints, decisions, owner)
 
 
 def beat(store: Store, run_id: str) -> None:
@@ -85,6 +87,20 @@ def take_over(store: Store, run_id: str) -> Run:
         connection.execute(runs.update().where(runs.c.id == run_id), ours)
         connection.execute(approvals.delete().where(approvals.c.run_id == run_id))
         return read_run(connection, run_id)
+
+
+def as_owner(store: Store, run_id: str) -> Store:
+    """The store, where each write raises `Dismissed` once another process has taken the run over.
+
+    That takes a heartbeat that was missed, as when a laptop sleeps. On one machine it cannot happen.
+    """
+    ours = select(runs.c.id).where(runs.c.id == run_id, runs.c.owner == this_process()).with_for_update()
+
+    def check(connection: Connection) -> None:
+        if connection.scalar(ours) is None:
+            raise Dismissed
+
+    return store if store.file else store.guarded(check)
 
 
 def let_go(store: Store, run_id: str, status: RunStatus) -> None:

@@ -199,3 +199,35 @@ approvals = Table(
     Column("approved", Boolean),
     Column("reviewer", FreeText),
 )
+
+# The last three tables hold rows only while a cluster records the run.
+shifts = Table(
+    "shifts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("run_id", Text, nullable=False),
+    Column("seat", Integer, nullable=False),
+)
+
+claims = Table(
+    "claims",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("task", FreeText, nullable=False),
+    Column("repeat", Integer, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("seat", Integer),
+    # How often it lost its worker.
+    Column("losses", Integer, nullable=False),
+    Index("claims_by_seat", "run_id", "seat", "position"),
+)
+
+budgets = Table(
+    "budgets",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("cost", Double, nullable=False),
+    Column("tokens", BigInteger, nullable=False),
+    Column("next_request", Double, nullable=False),
+)

@@ -85,7 +85,7 @@ class Watcher:
         last = select(func.max(others.c.position)).where(others.c.trial == trials.c.id).scalar_subquery()
         query = (
             select(trials.c.id, chunks.c.position, chunks.c.step, chunks.c.activity, trials.c.live_text)
-            .join(chunks, (chunks.c.trial == trials.c.id) & (chunks.c.position == last))
+            .join_from(trials, chunks, (chunks.c.trial == trials.c.id) & (chunks.c.position == last))
             .where(trials.c.id.in_(self._running))
         )
         return {

@@ -1,0 +1,94 @@
+"""How the workers of a cluster share out a run's trials.
+
+A run has a fixed number of seats. A shift is one worker's time in one seat, and it claims trials for that
+seat. A new shift ends the one before it, which can then write nothing more.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+from sqlalchemy import ColumnElement, Connection, select
+
+from recorder.errors import Dismissed
+from recorder.records import new_id
+from recorder.store.database import Store
+from recorder.store.runs import next_revision, read_run
+from recorder.store.tables import budgets, claims, runs, shifts, trials
+
+MOST_LOSSES = 3
+"""A trial that lost its worker this often may be what kills them, so it is left for `resume`."""
+
+_SAME_ATTEMPT = [claims.c[name] == trials.c[name] for name in ("run_id", "task", "repeat", "attempt")]
+
+
+def offer(store: Store, run_id: str, slots: Sequence[tuple[str, int, int]]) -> None:
+    """Put up each task, repeat and attempt to be claimed, in this order."""
+    rows = [
+        {"run_id": run_id, "position": at, "task": task, "repeat": repeat, "attempt": attempt, "losses": 0}
+        for at, (task, repeat, attempt) in enumerate(slots)
+    ]
+    with store.writing() as connection:
+        store.insert_new(connection, claims, rows)
+        connection.execute(budgets.insert(), {"run_id": run_id, "cost": 0, "tokens": 0, "next_request": 0})
+
+
+def withdraw(store: Store, run_id: str) -> None:
+    """End every shift, and forget what was offered."""
+    with store.writing() as connection:
+        for table in (shifts, claims, budgets):
+            connection.execute(table.delete().where(table.c.run_id == run_id))
+
+
+def begin_shift(store: Store, run_id: str, owner: str, seat: int) -> Store:
+    """The store as this shift may use it: once the shift is over, each write raises `Dismissed`."""
+    shift = new_id()
+    with store.writing() as connection:
+        connection.execute(shifts.delete().where(shifts.c.run_id == run_id, shifts.c.seat == seat))
+        next_revision(connection, run_id)
+        ours = select(runs.c.id).where(runs.c.id == run_id, runs.c.owner == owner)
+        if not (connection.scalar(ours) and read_run(connection, run_id).live):
+            raise Dismissed
+        connection.execute(shifts.insert(), {"id": shift, "run_id": run_id, "seat": seat})
+    return store.guarded(partial(_check_shift, shift))
+
+
+def claim(store: Store, run_id: str, seat: int, most: int) -> list[tuple[str, int, int]]:
+    """The next few trials that no seat has. Each goes to one seat only."""
+    free = (
+        select(claims.c.position, claims.c.task, claims.c.repeat, claims.c.attempt)
+        .where(claims.c.run_id == run_id, claims.c.seat.is_(None))
+        .order_by(claims.c.position)
+        .limit(most)
+        .with_for_update(skip_locked=True)
+    )
+    with store.writing() as connection:
+        rows = connection.execute(free).all()
+        taken = claims.c.position.in_([row.position for row in rows])
+        connection.execute(claims.update().where(claims.c.run_id == run_id, taken), {"seat": seat})
+    return [(row.task, row.repeat, row.attempt) for row in rows]
+
+
+def claimed_by(seat: int) -> ColumnElement[bool]:
+    """A condition on trials."""
+    return select(claims.c.seat).where(*_SAME_ATTEMPT, claims.c.seat == seat).exists()
+
+
+def release(store: Store, run_id: str, seat: int) -> None:
+    """Offer again what a seat left undone. One that had begun comes back as a new attempt."""
+    held = claims.update().where(claims.c.run_id == run_id, claims.c.seat == seat)
+    begun = select(trials.c.id).where(*_SAME_ATTEMPT)
+    lost = held.where(begun.where(trials.c.verdict == "interrupted").exists())
+    with store.writing() as connection:
+        connection.execute(held.where(~begun.exists()).values(seat=None))
+        connection.execute(
+            lost.where(claims.c.losses < MOST_LOSSES - 1).values(
+                seat=None, attempt=claims.c.attempt + 1, losses=claims.c.losses + 1
+            )
+        )
+
+
+def _check_shift(shift: str, connection: Connection) -> None:
+    """The row stays locked until the commit, so no write can land after the shift's end."""
+    row = select(shifts.c.id).where(shifts.c.id == shift).with_for_update(read=True, key_share=True)
+    if connection.scalar(row) is None:
+        raise Dismissed
