@@ -11,6 +11,7 @@ from providers.endpoint import Assembler, Endpoint, reading_reply
 from providers.failures import Cause, Failure, Unreachable
 from providers.history import sendable
 from providers.json_text import Document, encode, storable, well_formed, without_nulls
+from providers.overhearing import Listener
 from providers.protocol import (
     Message,
     ModelSettings,
@@ -70,6 +71,10 @@ class ApiProvider(ABC):
         reply = await self._exchange(self._with_options(body), request.on_text)
         message = self._adopted(reply.message, names, request.messages)
         return Reply(message, reply.stop, priced(reply.usage, self._settings.prices))
+
+    def listener(self) -> Listener:
+        """Reads one reply in this API's format, for a relay."""
+        return Listener(self._assembler(), self._read)
 
     async def aclose(self) -> None:
         await self._endpoint.client.close()

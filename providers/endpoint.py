@@ -24,7 +24,7 @@ _CONNECTION_ERRORS = (httpx2.RequestError, ssl.SSLError, anyio.EndOfStream)
 _LONGEST_CONNECT = 10.0
 _LONGEST_LINGER = 0.25
 _EVENT_STREAM = "text/event-stream"
-_LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
+LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
 _LARGEST_EVENT = 64 * 2**20  # the last event of a Responses stream holds the whole reply
 
 
@@ -78,7 +78,7 @@ class Endpoint:
                 if _EVENT_STREAM not in response.headers.get("content-type", "").lower():
                     text = (await response.aread()).decode("utf-8-sig", "replace")
                     if not text.lstrip().startswith(("data:", "event:", ":")):
-                        return _parse(text)
+                        return parse_document(text)
                 response.headers["content-type"] = _EVENT_STREAM
                 return await _read_stream(response, assembler, on_text)
             finally:
@@ -97,13 +97,13 @@ async def _read_stream(
             continue
         if data == "[DONE]":
             break
-        event = _parse(data)
+        event = parse_document(data)
         with reading_reply():
             assembler.add(event)
         if on_text and assembler.text != shown:
             shown = assembler.text
             on_text(well_formed(shown))
-        if event.get("type") in _LAST_EVENTS:
+        if event.get("type") in LAST_EVENTS:
             break
     await _drain(events)
     with reading_reply():
@@ -121,7 +121,7 @@ async def _drain(events: AsyncIterator[object]) -> None:
                 pass
 
 
-def _parse(text: str) -> Document:
+def parse_document(text: str) -> Document:
     # Not orjson, which refuses lone surrogates and rounds large integers.
     try:
         document = json.loads(text)

@@ -26,6 +26,12 @@ class Said:
     native: dict[str, Any] | None = None
     usage: Usage | None = None
     seconds: float | None = None
+    relayed: bool = False
+    """A model said it to the user's agent program. The user never read it."""
+
+    @property
+    def is_reply(self) -> bool:
+        return self.role == "assistant" and bool(self.text) and not self.relayed
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,9 +111,7 @@ def event_from_json(data: dict[str, Json]) -> Event:
 
 def replies(events: Iterable[Event]) -> list[str]:
     """All that the agent said to the user."""
-    return [
-        event.text for event in events if isinstance(event, Said) and event.role == "assistant" and event.text
-    ]
+    return [event.text for event in events if isinstance(event, Said) and event.is_reply]
 
 
 def conversation(events: Iterable[Event]) -> list[Message]:
@@ -125,7 +129,7 @@ def conversation(events: Iterable[Event]) -> list[Message]:
         asked.clear()
 
     for event in events:
-        if isinstance(event, Said) and event.role != "system":
+        if isinstance(event, Said) and event.role != "system" and not event.relayed:
             close_round()
             asking = len(messages) if event.role == "assistant" else None
             messages.append(

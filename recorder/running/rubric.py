@@ -18,7 +18,8 @@ _ANSWER = re.compile(r"\b(HOLDS|FAILS)\W*$")
 async def rubric_failures(
     judge: Provider, statements: Sequence[str], events: Sequence[Event]
 ) -> list[Discrepancy]:
-    spoken = [{event.role: event.text} for event in events if isinstance(event, Said) and event.text]
+    said = (event for event in events if isinstance(event, Said))
+    spoken = [{message.role: message.text} for message in said if message.text and not message.relayed]
     found = []
     for statement in statements:
         question = f"Conversation:\n{to_text(spoken, indent=1)}\n\nStatement: {statement}"

@@ -5,10 +5,12 @@ from urllib.parse import urlsplit
 
 from providers.protocol import ModelSettings, Prices
 from recorder.errors import BadInput
+from recorder.running.masking import masked_command
 from recorder.state.codec import Json
 
 DEFAULT_CONCURRENCY = 16
 DEFAULT_MAX_STEPS = 100
+DEFAULT_PROGRAM_TIMEOUT = 600.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +52,8 @@ class RunSettings:
         for url in filter(None, (self.base_url, self.user_base_url, self.judge_base_url)):
             if "@" in urlsplit(url).netloc:
                 raise BadInput("a base URL is stored with the run, so it may not hold a user or password")
+        if self.relay and not self.agent:
+            raise BadInput("--relay is for --agent; the messages of a --model are always recorded")
         if self.max_cost is not None and self.prices is None and not self.scripted:
             raise BadInput("--max-cost needs --price, since providers do not say what a reply cost")
 
@@ -57,12 +61,21 @@ class RunSettings:
     def scripted(self) -> bool:
         return (self.model or "").startswith("scripted/")
 
+    @property
+    def agent_name(self) -> str:
+        return self.model or f"agent/{masked_command(self.agent or '')}"
+
+    @property
+    def trial_timeout(self) -> float | None:
+        """A model's requests and calls have limits of their own, but a program could wait for ever."""
+        return self.timeout or (DEFAULT_PROGRAM_TIMEOUT if self.agent else None)
+
     def model_settings(self) -> ModelSettings:
         prices = Prices(**self.prices) if self.prices else None
         return ModelSettings(self.base_url, self.options, self.stream, retries=self.retries, prices=prices)
 
     def to_json(self) -> dict[str, Json]:
-        return asdict(self)
+        return asdict(self) | {"agent": self.agent and masked_command(self.agent)}
 
     @classmethod
     def from_json(cls, data: dict[str, Json]) -> "RunSettings":

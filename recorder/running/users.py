@@ -39,15 +39,20 @@ async def converse(trial: LiveTrial, agent: Agent, simulator: Provider | None) -
 
 
 def _closed(trial: LiveTrial) -> bool:
-    last = next((event for event in reversed(trial.events) if isinstance(event, Said)), None)
-    return last is not None and last.text.rstrip().endswith(_CLOSINGS)
+    spoken = _spoken(trial)
+    return bool(spoken) and spoken[-1].text.rstrip().endswith(_CLOSINGS)
+
+
+def _spoken(trial: LiveTrial) -> list[Said]:
+    said = (event for event in trial.events if isinstance(event, Said))
+    return [message for message in said if message.role != "system" and not message.relayed]
 
 
 async def _next(trial: LiveTrial, simulator: Provider | None) -> Said | None:
     user = trial.task.user
     if user is None:
         return None
-    spoken = [event for event in trial.events if isinstance(event, Said) and event.role != "system"]
+    spoken = _spoken(trial)
     turns = sum(message.role == "user" for message in spoken)
     if user.turns is not None:
         added = sum(message.role == "user" and message.native == ADDED for message in spoken)

@@ -1,0 +1,92 @@
+"""Stands between trialscope and an agent program, and ends all that the program started.
+
+Run as a script, with a socket as stdin. The command comes over it and the outcome goes back. When the
+other end closes, even because trialscope was killed, the program is stopped.
+"""
+
+import marshal
+import os
+import signal
+import sys
+import threading
+import time
+
+GRACE_SECONDS = 1.0
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def main() -> None:
+    argv, env = marshal.load(sys.stdin.buffer)
+    if sys.platform == "linux":
+        import ctypes
+
+        # A descendant that leaves the process group still becomes our child when its parent ends.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    try:
+        program = os.posix_spawn(
+            argv[0],
+            argv,
+            env,
+            file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)],
+            setpgroup=0,
+            setsigdef=(
+                signal.SIGPIPE,
+                signal.SIGXFSZ,
+            ),  # Python ignores these, and a child would inherit that
+        )
+    except OSError as error:
+        os.write(0, f"unstarted {error.errno}".encode())
+        return
+    signal.signal(signal.SIGTERM, lambda *_: _stop(program, signal.SIGKILL))
+    threading.Thread(target=_stop_when_abandoned, args=(program,), daemon=True).start()
+    ended, status = os.wait()
+    while ended != program:
+        ended, status = os.wait()
+    _stop(program, signal.SIGKILL)
+    _end_orphans()
+    os.write(0, f"exited {os.waitstatus_to_exitcode(status)}".encode())
+
+
+def _stop_when_abandoned(program: int) -> None:
+    try:
+        os.read(0, 1)
+    finally:
+        _stop(program, signal.SIGTERM)
+        time.sleep(GRACE_SECONDS)
+        _stop(program, signal.SIGKILL)
+
+
+def _stop(group: int, how: int) -> None:
+    try:
+        os.killpg(group, how)
+    except OSError:
+        return
+
+
+def _end_orphans() -> None:
+    give_up = time.monotonic() + GRACE_SECONDS
+    while time.monotonic() < give_up:
+        try:
+            if os.waitpid(-1, os.WNOHANG)[0]:
+                continue
+            for child in _children():
+                os.kill(child, signal.SIGKILL)
+        except OSError:  # no child is left
+            return
+        time.sleep(0.002)
+
+
+def _children() -> list[int]:
+    found = []
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            with open(f"/proc/{name}/stat", "rb") as stat:
+                if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                    found.append(int(name))
+        except (OSError, IndexError):
+            continue
+    return found
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,192 @@
+"""`--relay`: passes a program's model requests on unchanged and only once, and records the replies."""
+
+import asyncio
+import contextlib
+import time
+from typing import Protocol, cast
+
+import httpx2
+from starlette.requests import Request
+from starlette.types import Send
+
+from providers.api_provider import ApiProvider
+from providers.failures import Failure
+from providers.json_text import well_formed
+from providers.overhearing import Listener
+from providers.protocol import ModelSettings, Reply, Throttle, ToolCall
+from providers.registry import create_provider
+from providers.usage import priced
+from recorder.agent_program.outages import Outages, Watch
+from recorder.agent_program.server import Refusal, body_of
+from recorder.agent_program.upstreams import UPSTREAMS
+from recorder.events import Said
+from recorder.running.masking import Masks
+from recorder.running.settings import RunSettings
+from recorder.state.codec import parse
+
+_OF_ONE_HOP = {b"connection", b"keep-alive", b"transfer-encoding", b"content-length", b"upgrade", b"te"}
+_NOT_SENT_ON = _OF_ONE_HOP | {b"host", b"accept-encoding", b"expect"}
+_NOT_SENT_BACK = _OF_ONE_HOP | {b"content-encoding"}
+_CONNECT_SECONDS = 10.0
+_ERROR_BYTES = 64 * 1024
+
+
+class Hearer(Protocol):
+    def stream(self, text: str) -> None: ...
+
+    async def before_request(self) -> None: ...
+
+    def heard(self, message: Said) -> None: ...
+
+
+class Relay:
+    """What all trials of a run share."""
+
+    def __init__(self, settings: RunSettings, masks: Masks, throttle: Throttle | None) -> None:
+        self.addresses = {name: upstream.address(settings.base_url) for name, upstream in UPSTREAMS.items()}
+        self.masks, self.throttle = masks, throttle
+        self.client = httpx2.AsyncClient(
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),  # the program has its own timeout
+            limits=httpx2.Limits(max_connections=None),
+        )
+        self._prices = settings.model_settings().prices
+        self._readers: dict[str, ApiProvider] = {}
+
+    def listener(self, api: str) -> Listener:
+        if api not in self._readers:  # it sends nothing, but it must be given an address
+            reader = create_provider(f"{api}/relayed", ModelSettings("http://127.0.0.1"))
+            self._readers[api] = cast(ApiProvider, reader)
+        return self._readers[api].listener()
+
+    def said(self, reply: Reply, seconds: float) -> Said:
+        message, usage = reply.message, priced(reply.usage, self._prices)
+        text, reasoning = self.clean(message.text), self.clean(message.reasoning)
+        calls = tuple(ToolCall(*map(self.clean, (c.id, c.name, c.arguments))) for c in message.calls)
+        return Said("assistant", text, reasoning, calls, None, usage, round(seconds, 3), relayed=True)
+
+    def clean(self, text: str) -> str:
+        return self.masks.in_output(well_formed(text))
+
+    async def aclose(self) -> None:
+        await self.client.aclose()
+        for reader in self._readers.values():
+            await reader.aclose()
+
+
+class Traffic:
+    """The requests of one turn."""
+
+    def __init__(self, relay: Relay, hearer: Hearer) -> None:
+        self.outages = Outages(relay.masks)
+        self.requests = 0
+        self._relay, self._hearer = relay, hearer
+        self._open: set[asyncio.Task[None]] = set()
+
+    async def forward(self, name: str, path: str, request: Request, send: Send) -> None:
+        if name not in UPSTREAMS or ".." in path.split("/"):
+            raise Refusal(404, "There is nothing at this address.")
+        for header in ("authorization", "x-api-key", "api-key"):
+            self._relay.masks.learn(request.headers.get(header, "").removeprefix("Bearer "))
+        body = await body_of(request)
+        api = UPSTREAMS[name].apis.get(path) if request.method == "POST" else None
+        self.requests += 1
+        if api:
+            await self._hearer.before_request()
+        url = httpx2.URL(self._relay.addresses[name])
+        query = b"&".join(filter(None, (url.query, request.scope["query_string"])))
+        url = url.copy_with(path=f"{url.path.rstrip('/')}/{path}", query=query or None)
+        headers = [(key, value) for key, value in request.headers.raw if key not in _NOT_SENT_ON]
+        sent = self._relay.client.build_request(request.method, url, headers=headers, content=body)
+        exchange = asyncio.create_task(self._exchange(sent, api, send))
+        hung_up = asyncio.ensure_future(request.receive())
+        self._open.add(exchange)
+        try:
+            await asyncio.wait([exchange, hung_up], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self._open.discard(exchange)
+            hung_up.cancel()
+            exchange.cancel()
+        if exchange.done() and not exchange.cancelled():
+            exchange.result()
+
+    def stop(self) -> None:
+        for exchange in self._open:
+            exchange.cancel()
+
+    async def _exchange(self, sent: httpx2.Request, api: str | None, send: Send) -> None:
+        listener = self._relay.listener(api) if api else None
+        if api and self._relay.throttle:
+            await self._relay.throttle()
+        with self.outages.watching(sent.url.netloc.decode(), of_a_model=bool(api)) as watch:
+            try:
+                response = await self._relay.client.send(sent, stream=True)
+            except httpx2.RequestError as error:
+                watch.failed(failure := _broken(error))
+                raise Refusal(502, f"The relay got no answer: {self._relay.clean(failure.message)}") from None
+            async with contextlib.aclosing(response):
+                headers = [pair for pair in response.headers.raw if pair[0].lower() not in _NOT_SENT_BACK]
+                await send(
+                    {"type": "http.response.start", "status": response.status_code, "headers": headers}
+                )
+                reading = _Reading(self._relay, self._hearer, watch, response, listener)
+                try:
+                    async for chunk in response.aiter_bytes():
+                        reading.feed(chunk)  # first, so that a message is recorded before its calls arrive
+                        await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                except httpx2.RequestError as error:
+                    reading.conclude(_broken(error))
+                    return  # with the body unfinished, the program's connection is cut as ours was
+                reading.conclude()
+                await send({"type": "http.response.body"})
+
+
+class _Reading:
+    """One response, from its first byte to what it means for the trial."""
+
+    def __init__(
+        self, relay: Relay, hearer: Hearer, watch: Watch, response: httpx2.Response, listener: Listener | None
+    ) -> None:
+        self._relay, self._hearer, self._watch, self._response = relay, hearer, watch, response
+        self._listener = listener if response.is_success else None
+        self._error = b""
+
+    def feed(self, chunk: bytes) -> None:
+        if self._response.is_error:
+            self._error = (self._error + chunk)[:_ERROR_BYTES]
+        if self._listener is None or self._watch.settled:
+            return
+        try:
+            self._listener.feed(chunk)
+        except Failure as failure:
+            self.conclude(failure)
+        if self._listener.complete:
+            self.conclude()
+        elif self._listener.text:  # without its last word, which may be the start of a key
+            self._hearer.stream(self._relay.clean(self._listener.text.rpartition(" ")[0]))
+
+    def conclude(self, broken: Failure | None = None) -> None:
+        if self._watch.settled:
+            return
+        try:
+            if self._response.is_error:
+                raise Failure(_explanation(self._error), self._response.status_code)
+            if broken:
+                raise broken
+            reply = self._listener.reply() if self._listener else None
+        except Failure as failure:
+            self._watch.failed(failure)
+        else:
+            self._watch.answered()
+            if reply:
+                self._hearer.heard(self._relay.said(reply, time.monotonic() - self._watch.started))
+
+
+def _explanation(body: bytes) -> object:
+    try:
+        return parse(body)
+    except ValueError:
+        return body.decode(errors="replace")
+
+
+def _broken(error: httpx2.RequestError) -> Failure:
+    return Failure(f"the connection failed ({str(error) or type(error).__name__})")
