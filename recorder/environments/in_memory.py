@@ -8,7 +8,8 @@ from typing import Any
 
 from providers.protocol import ToolSpec
 from recorder.environments.protocol import Environment, Session, ToolResult
-from recorder.environments.threads import ToolThread
+from recorder.environments.thread_pool import ThreadPool
+from recorder.environments.threads import Caller
 from recorder.errors import TrialFault
 from recorder.limits import MIB, STATE_BYTES
 from recorder.state.codec import Json, NotJson
@@ -24,13 +25,14 @@ class InMemoryEnvironment(Environment):
 
     def __init__(self, config: Any, suite_file: Path) -> None:
         super().__init__(config, suite_file)
-        self._idle: list[tuple[Mirror, ToolThread]] = []
+        self._idle: list[Mirror] = []
+        self._threads = ThreadPool()
 
     @abstractmethod
     async def invoke(
-        self, thread: ToolThread, state: dict[str, Json], tool: str, args: dict[str, Json], timeout: float
+        self, thread: Caller, state: dict[str, Json], tool: str, args: dict[str, Json], timeout: float
     ) -> ToolResult:
-        """Run a tool on the trial's own thread."""
+        """Run a tool off the event loop."""
 
     def initial_state(self, task: Task) -> Json:
         return self.baseline.value
@@ -42,32 +44,30 @@ class InMemoryEnvironment(Environment):
         return self._session(apply_patch(self.baseline.value, make_patch(self.baseline.value, state)))
 
     async def stop(self) -> None:
-        while self._idle:
-            self._idle.pop()[1].close()
+        self._idle.clear()
+        self._threads.close()
 
     @asynccontextmanager
     async def _session(self, state: Json) -> AsyncIterator[Session]:
         if self._idle:
-            mirror, thread = self._idle.pop()
+            mirror = self._idle.pop()
             mirror.reset(untouched_since_snapshot=True)
         else:
-            mirror, thread = Mirror(self.baseline), ToolThread()
+            mirror = Mirror(self.baseline)
         if state is not self.baseline.value:
             mirror.become(state)
-        session = _InMemorySession(self, mirror, thread)
+        session = _InMemorySession(self, mirror, Caller(self._threads.submit))
         try:
             yield session
         finally:
-            if thread.stuck or session.tainted or session.unobserved:
-                thread.close()
-            else:
-                self._idle.append((mirror, thread))
+            if not session.tainted and not session.unobserved:
+                self._idle.append(mirror)
 
 
 class _InMemorySession(Session):
     self_contained = True
 
-    def __init__(self, environment: InMemoryEnvironment, mirror: Mirror, thread: ToolThread) -> None:
+    def __init__(self, environment: InMemoryEnvironment, mirror: Mirror, thread: Caller) -> None:
         self.tools = environment.tools
         self.tainted = False
         """A call that was cut off may yet write to this copy, so no other trial may have it."""

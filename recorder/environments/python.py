@@ -5,7 +5,7 @@ from pathlib import Path
 from recorder.environments.functions import FunctionTool, failure_of, load_functions, result_of
 from recorder.environments.in_memory import InMemoryEnvironment
 from recorder.environments.protocol import OutcomeUnknown, ToolResult
-from recorder.environments.threads import ToolLoop, ToolThread
+from recorder.environments.threads import Caller, ToolLoop
 from recorder.errors import BadInput, TrialFault
 from recorder.limits import STATE_BYTES
 from recorder.state.codec import Json
@@ -50,7 +50,7 @@ class PythonEnvironment(InMemoryEnvironment):
         return self._task_states.get(task.id, self.baseline.value)
 
     async def invoke(
-        self, thread: ToolThread, state: dict[str, Json], tool: str, args: dict[str, Json], timeout: float
+        self, thread: Caller, state: dict[str, Json], tool: str, args: dict[str, Json], timeout: float
     ) -> ToolResult:
         function = self._functions[tool]
         arguments = function.bind(args)

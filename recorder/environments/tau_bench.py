@@ -13,7 +13,7 @@ from providers.protocol import ToolSpec
 from recorder.environments.functions import result_of
 from recorder.environments.in_memory import InMemoryEnvironment
 from recorder.environments.protocol import OutcomeUnknown, ToolResult
-from recorder.environments.threads import ToolThread
+from recorder.environments.threads import Caller
 from recorder.errors import BadInput, describe
 from recorder.limits import SUITE_BYTES
 from recorder.secrets import expand
@@ -60,7 +60,7 @@ class TauBenchEnvironment(InMemoryEnvironment):
         self.tools = [ToolSpec(**tool.get_info()["function"]) for tool in self._classes.values()]
 
     async def invoke(
-        self, thread: ToolThread, state: dict[str, Json], tool: str, args: dict[str, Json], timeout: float
+        self, thread: Caller, state: dict[str, Json], tool: str, args: dict[str, Json], timeout: float
     ) -> ToolResult:
         own_args = loads(dumps(args))  # its tools change their arguments, and keep them in the state
         try:

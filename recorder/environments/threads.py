@@ -10,34 +10,47 @@ from typing import Any, TypeAlias, TypeVar
 from recorder.environments.protocol import OutcomeUnknown
 
 T = TypeVar("T")
-_Finished: TypeAlias = tuple[Any, BaseException | None]
+Finished: TypeAlias = tuple[Any, BaseException | None]
+Job: TypeAlias = tuple[Callable[[], Any], asyncio.Future[Finished | None]]
 _CANCEL_GRACE_SECONDS = 1.0
 
 
-class ToolThread:
-    """Runs calls one after another. A daemon, since Python would wait at exit for a pool's hung thread."""
+class Caller:
+    """Hands calls to some thread, one after another, and gives up on one that takes too long."""
 
-    def __init__(self) -> None:
+    def __init__(self, submit: Callable[[Job], None]) -> None:
         self.stuck = False
         """True once a call outlived its wait. Whatever that call can reach must not be used again."""
-        self._jobs: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[_Finished]] | None] = SimpleQueue()
-        threading.Thread(target=self._work, name="trialscope-tool", daemon=True).start()
+        self._submit = submit
 
     async def run(self, call: Callable[[], T], timeout: float) -> T:
         """Return or raise what `call` does. Raises `OutcomeUnknown` if it is still going at the timeout."""
-        finished: asyncio.Future[_Finished] = asyncio.get_running_loop().create_future()
-        self._jobs.put((call, finished))
+        loop = asyncio.get_running_loop()
+        finished: asyncio.Future[Finished | None] = loop.create_future()
+        self._submit((call, finished))
         self.stuck = True
+        timer = loop.call_later(timeout, resolve, finished, None)
         try:
-            async with asyncio.timeout(timeout):
-                value, error = await finished
-        except TimeoutError:
-            raise OutcomeUnknown(f"no reply within {timeout:g} s", still_running=True) from None
+            outcome = await finished
+        finally:
+            timer.cancel()
+        if outcome is None:
+            raise OutcomeUnknown(f"no reply within {timeout:g} s", still_running=True)
         self.stuck = False
+        value, error = outcome
         if error:
             raise error if isinstance(error, Exception) else RuntimeError(f"the tool raised {error!r}")
         result: T = value
         return result
+
+
+class ToolThread(Caller):
+    """A thread of its own. A daemon, since Python would wait at exit for a pool's hung thread."""
+
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[Job | None] = SimpleQueue()
+        super().__init__(self._jobs.put)
+        threading.Thread(target=self._work, name="trialscope-tool", daemon=True).start()
 
     def close(self) -> None:
         self._jobs.put(None)
@@ -45,14 +58,9 @@ class ToolThread:
     def _work(self) -> None:
         while job := self._jobs.get():
             call, finished = job
-            outcome: _Finished
-            try:
-                outcome = call(), None
-            except BaseException as error:
-                outcome = None, error
+            outcome = attempt(call)
             with contextlib.suppress(RuntimeError):  # the run ended while the call hung
-                finished.get_loop().call_soon_threadsafe(_resolve, finished, outcome)
-            del job, call, finished, outcome  # a reset counts who holds each part of a state
+                finished.get_loop().call_soon_threadsafe(resolve, finished, outcome)
 
 
 class ToolLoop:
@@ -63,7 +71,7 @@ class ToolLoop:
         self._lock = threading.Lock()
 
     def wait_for(self, call: Callable[[], Awaitable[T]], timeout: float) -> T:
-        """Blocks, so call it on a `ToolThread`, with `patience(timeout)` as that thread's own limit."""
+        """Blocks, so call it through a `Caller`, with `patience(timeout)` as that caller's own limit."""
 
         async def bounded() -> T:
             try:
@@ -97,7 +105,14 @@ class ToolLoop:
             return self._loop
 
 
-def _resolve(finished: "asyncio.Future[_Finished]", outcome: _Finished) -> None:
+def attempt(call: Callable[[], Any]) -> Finished:
+    try:
+        return call(), None
+    except BaseException as error:
+        return None, error
+
+
+def resolve(finished: "asyncio.Future[Finished | None]", outcome: Finished | None) -> None:
     if not finished.done():
         finished.set_result(outcome)
 

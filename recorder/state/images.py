@@ -35,7 +35,7 @@ _NEW = Image(None, b"")
 
 
 def refreshed(image: Image, live: dict[str, Json]) -> Image:
-    """The image of `live`, which is `image` itself if nothing changed. A new one holds no bytes of its own."""
+    """The image of `live`, which is `image` itself if nothing changed. A new one has no bytes of its own."""
     return _refresh_parts(image, live, b"", ())
 
 

@@ -6,15 +6,15 @@ A patch is a list of operations, each a JSON list. A route holds mapping keys an
     ["del", route]               ["order", route, keys]
 """
 
+from itertools import compress, repeat
+from operator import is_not
 from typing import TypeAlias
 
 from recorder.state.codec import Json, dumps
+from recorder.state.values import ABSENT
 
 Patch: TypeAlias = list[list[Json]]
 _Route: TypeAlias = list[str | int]
-
-# In a container this wide most members are unchanged, and serialising one is quicker than walking it.
-_WIDE = 16
 
 
 def make_patch(old: Json, new: Json) -> Patch:
@@ -68,14 +68,14 @@ def _compare(old: Json, new: Json, route: _Route, patch: Patch) -> None:
 
 
 def _compare_mappings(old: dict[str, Json], new: dict[str, Json], route: _Route, patch: Patch) -> None:
-    wide = len(new) > _WIDE
     added = []
-    for key, value in new.items():
+    # Snapshots share what did not change, and this skips those members without running Python code.
+    for key in compress(new, map(is_not, map(old.get, new, repeat(ABSENT)), new.values())):
         if key not in old:
             added.append(key)
-            patch.append(["set", [*route, key], value])
-        elif (before := old[key]) is not value and not (wide and _identical(before, value)):
-            _compare(before, value, [*route, key], patch)
+            patch.append(["set", [*route, key], new[key]])
+        elif not _identical(old[key], new[key]):
+            _compare(old[key], new[key], [*route, key], patch)
     kept = list(old)
     if len(old) + len(added) != len(new):
         patch.extend(["del", [*route, key]] for key in old if key not in new)
@@ -99,4 +99,5 @@ def _compare_lists(old: list[Json], new: list[Json], route: _Route, patch: Patch
 
 
 def _identical(a: Json, b: Json) -> bool:
-    return a is b or dumps(a) == dumps(b)
+    # `==` is quick to say no, but blind to key order and to `true` against 1.
+    return a is b or (a == b and (type(a) is str or dumps(a) == dumps(b)))
