@@ -23,6 +23,7 @@ from recorder.store import claims, steering
 from recorder.store.database import Store
 from recorder.store.liveness import HEARTBEAT_SECONDS
 from recorder.store.runs import check_name, delete_run, get_run, insert_run
+from recorder.store.search import index_run
 from recorder.store.tables import trials
 from recorder.store.tasks import get_task, task_ids
 from recorder.store.trials import list_trials, load_trial
@@ -149,6 +150,7 @@ async def _record(
     with _owning(store, run):
         progress.started(run, len(slots))
         stopped = await executor(store, run, production, slots, progress.finished)
+        await asyncio.to_thread(index_run, store, run)
     await asyncio.to_thread(steering.let_go, store, run.id, "stopped" if stopped else "finished")
     return Recorded(get_run(store, run.id), stopped)
 

@@ -36,6 +36,7 @@ _FLAGS: dict[str, ColumnElement[bool]] = {
     "ruled": trials.c.ruling.is_not(None),
 }
 _CHOICES = {"verdict": get_args(Verdict), "label": (*LABELS, "any", "none"), "is": tuple(_FLAGS)}
+_MOST_BOUND_IDS = 5000
 _PART = re.compile(r'(?:(verdict|task|tool|path|label|is):)?(?:"([^"]*)"?|(\S+))', re.IGNORECASE)
 
 
@@ -76,6 +77,9 @@ def matching_trials(
         conditions.append(
             or_(*(trials.c.tools.contains(json.dumps(tool), autoescape=True) for tool in tools))
         )
+    holding = trials_holding(store, run, texts) if (texts := wanted.values("text")) else None
+    if holding is not None and len(holding) <= _MOST_BOUND_IDS:
+        conditions.append(trials.c.id.in_(holding))
     found = list_trials(store, run, *conditions, all_attempts=all_attempts)
     found = [trial for trial in found if not verdicts or trial.verdict in verdicts]
     if names := wanted.values("label"):
@@ -84,7 +88,7 @@ def matching_trials(
     if paths := wanted.values("path"):
         at_fault = _with_discrepancy_at(store, run, Patterns(paths))
         found = [trial for trial in found if trial.id in at_fault]
-    return trials_holding(store, found, texts) if (texts := wanted.values("text")) else found
+    return found if holding is None else [trial for trial in found if trial.id in holding]
 
 
 def _with_discrepancy_at(store: Store, run: Run, patterns: Patterns) -> set[str]:

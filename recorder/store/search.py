@@ -1,36 +1,108 @@
-"""Finds the trials that hold some text, whatever its letter case."""
+"""Finds the trials that hold some text, whatever its letter case.
 
-from collections.abc import Iterator, Sequence
+The index is the plain text of many trials in one compressed page. Trials of a run repeat each other, so a
+page is small, and scanning it finds any substring exactly. Trials that are in no page yet are read whole.
+"""
 
-from recorder.records import TrialSummary
-from recorder.state.codec import Json, to_text
+import json
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from sqlalchemy import Connection, select
+
+from recorder.events import event_to_json
+from recorder.limits import MIB
+from recorder.records import Run, Trial, new_id
+from recorder.state.codec import Json, dumps, to_text
 from recorder.store.database import Store
+from recorder.store.packing import compress, decompress, unpack
+from recorder.store.tables import search_pages, transcripts, trials
 from recorder.store.trials import read_transcript
 
 _SEARCHED = ("text", "reasoning", "tool", "args", "result", "error")
+_BETWEEN = b"\xff"  # never part of UTF-8
+_PAGE_TRIALS = 256
+_PAGE_BYTES = 2 * MIB
 
 
-def trials_holding(
-    store: Store, candidates: Sequence[TrialSummary], texts: Sequence[str]
-) -> list[TrialSummary]:
-    wanted = [text.casefold() for text in texts]
-    found = []
+def trials_holding(store: Store, run: Run, texts: Sequence[str]) -> set[str]:
+    """The ids of the run's trials that hold every one of the texts."""
+    wanted = [_folded(text) for text in texts]
+    found: set[str] = set()
     with store.reading() as connection:
-        for trial in candidates:
-            events = (event for part in read_transcript(connection, trial.id) for event in part["events"])
-            values = (event[name] for event in events for name in _SEARCHED if name in event)
-            whole = "\n".join([trial.task, trial.error or "", *_texts(list(values))]).casefold()
-            if all(text in whole for text in wanted):
-                found.append(trial)
+        indexed: set[str] = set()
+        pages = select(search_pages.c.trials, search_pages.c.data).where(search_pages.c.run_id == run.id)
+        for listed, data in connection.execute(pages):
+            ids, page = json.loads(listed), decompress(data)
+            indexed.update(ids)
+            if all(text in page for text in wanted):
+                entries = zip(ids, page.split(_BETWEEN), strict=True)
+                found.update(trial for trial, entry in entries if all(text in entry for text in wanted))
+        for trial in set(connection.scalars(select(trials.c.id).where(trials.c.run_id == run.id))) - indexed:
+            task, error = connection.execute(
+                select(trials.c.task, trials.c.error).where(trials.c.id == trial)
+            ).one()
+            events = (event for part in read_transcript(connection, trial) for event in part["events"])
+            entry = _entry(task, error, events)
+            if all(text in entry for text in wanted):
+                found.add(trial)
     return found
 
 
-def _texts(value: Json) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from value
-        value = list(value.values())
-    if isinstance(value, list):
-        for member in value:
-            yield from _texts(member)
-    else:
-        yield value if isinstance(value, str) else to_text(value)
+def index_trials(connection: Connection, run_id: str, finished: Sequence[Trial]) -> None:
+    entries = (
+        (t.summary.id, _entry(t.summary.task, t.summary.error, map(event_to_json, t.events)))
+        for t in finished
+    )
+    _add_pages(connection, run_id, entries)
+
+
+def index_run(store: Store, run: Run) -> None:
+    """Put the finished trials that are in no page yet into pages, a short transaction at a time."""
+    with store.reading() as connection:
+        listed = connection.scalars(select(search_pages.c.trials).where(search_pages.c.run_id == run.id))
+        indexed = {trial for ids in listed for trial in json.loads(ids)}
+        own = select(trials.c.id).where(trials.c.run_id == run.id).order_by(trials.c.task)
+        left = iter([trial for trial in connection.scalars(own) if trial not in indexed])
+    while ids := list(islice(left, _PAGE_TRIALS)):
+        query = select(trials.c.id, trials.c.task, trials.c.error, transcripts.c.data)
+        query = query.join(transcripts, transcripts.c.trial == trials.c.id).where(trials.c.id.in_(ids))
+        with store.reading() as connection:
+            rows = connection.execute(query).all()
+        entries = [(row.id, _entry(row.task, row.error, unpack(row.data)["events"])) for row in rows]
+        with store.writing() as connection:
+            _add_pages(connection, run.id, entries)
+
+
+def _add_pages(connection: Connection, run_id: str, entries: Iterable[tuple[str, bytes]]) -> None:
+    pages: list[dict[str, bytes]] = []
+    size = _PAGE_BYTES
+    for trial, entry in entries:
+        if size >= _PAGE_BYTES:
+            pages.append({})
+            size = 0
+        pages[-1][trial] = entry
+        size += len(entry)
+    for page in pages:
+        row = {"trials": json.dumps(list(page)), "data": compress(_BETWEEN.join(page.values()))}
+        connection.execute(search_pages.insert(), {"id": new_id(), "run_id": run_id, **row})
+
+
+def _entry(task: str, error: str | None, events: Iterable[dict[str, Json]]) -> bytes:
+    values = (event[name] for event in events for name in _SEARCHED if name in event)
+    return _folded("\n".join([task, error or "", *map(_plain, values)]))
+
+
+def _plain(value: Json) -> str:
+    """JSON, with the texts that it would have to escape given as they are."""
+    if isinstance(value, str):
+        return value
+    if b"\\" not in (compact := dumps(value)):
+        return compact.decode()
+    members = [*value, *value.values()] if isinstance(value, dict) else value
+    return "\n".join(map(_plain, members)) if isinstance(members, list) else to_text(value)
+
+
+def _folded(text: str) -> bytes:
+    # So that `"id": 5` is found whether or not the JSON was written with spaces.
+    return text.casefold().encode(errors="surrogatepass").replace(b'": ', b'":').replace(b', "', b',"')

@@ -151,6 +151,16 @@ transcripts = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
+# `trials` is a JSON list of the ids whose text `data` holds.
+search_pages = Table(
+    "search_pages",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("run_id", Text, nullable=False, index=True),
+    Column("trials", Text, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
 judgements = Table(
     "judgements",
     metadata,

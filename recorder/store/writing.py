@@ -12,6 +12,7 @@ from recorder.labels import dispute_reasons
 from recorder.records import Run, Trial, TrialSummary
 from recorder.state.codec import Json
 from recorder.store.packing import pack, transcript_json
+from recorder.store.search import index_trials
 from recorder.store.tables import approvals, chunks, judgements, transcripts, trials
 
 # A reviewer may label a trial while it runs, and a later attempt may have replaced it.
@@ -65,6 +66,7 @@ def add_trials(connection: Connection, run: Run, revision: int, finished: Sequen
     """Trials that were recorded elsewhere."""
     begin_trials(connection, revision, [trial.summary for trial in finished])
     finish_trials(connection, run, revision, finished)
+    index_trials(connection, run.id, finished)
 
 
 def grade_trials(connection: Connection, grading: int, revision: int, judged: Sequence[Trial]) -> None:
