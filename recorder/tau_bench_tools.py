@@ -8,3 +8,7 @@ _READING = ("get_", "search_", "list_", "find_", "calculate", "think", HAND_OVER
 
 def effect_of(tool: str) -> Effect:
     return "read" if tool.startswith(_READING) else "side_effect"
+
+
+def is_success(reward: float) -> bool:
+    return abs(reward - 1) <= 1e-6

@@ -1,6 +1,6 @@
 """Messages as OpenAI (Chat Completions and Responses) and Anthropic write them. Many logs embed these."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from providers.protocol import ToolCall, ToolSpec
@@ -13,7 +13,7 @@ _THOUGHTS = ("thinking", "redacted_thinking")
 _AGENT_ITEMS = ("function_call", "custom_tool_call", "reasoning")
 
 
-def add_messages(transcript: Transcript, messages: Sequence[Json], error_marks: tuple[str, ...] = ()) -> None:
+def add_messages(transcript: Transcript, messages: Iterable[Json], error_marks: tuple[str, ...] = ()) -> None:
     """OpenAI's results have no flag for an error, so one that starts with a mark is taken for one."""
     for from_agent, group in groupby(messages, lambda message: text(message, "type") in _AGENT_ITEMS):
         if from_agent:

@@ -134,6 +134,6 @@ def check_place(task: str, repeat: int) -> None:
 
 def _content(logged: LoggedTrial) -> str:
     """Nothing that may come from the file's name is part of it, so that a renamed copy is the same log."""
-    place = [logged.task if logged.names_task else None, logged.repeat, logged.started, logged.seconds]
+    place = [logged.task, logged.repeat, logged.started, logged.seconds]
     ending = [logged.end, logged.source_verdict, logged.failure, logged.final]
     return digest(dumps([place, logged.system, [event_to_json(event) for event in logged.events], ending]))

@@ -1,7 +1,15 @@
 """The formats that `import` reads. The first that recognises a file has it."""
 
 from recorder.errors import BadInput
-from recorder.formats import jsonl_reading, tau_bench, thinkingbox
+from recorder.formats import (
+    inspect_log,
+    jsonl_reading,
+    message_lists,
+    otel,
+    tau2_bench,
+    tau_bench,
+    thinkingbox,
+)
 from recorder.formats.logged import Format
 from recorder.formats.source import Source
 
@@ -9,6 +17,10 @@ FORMATS = [
     jsonl_reading.FORMAT,
     tau_bench.FORMAT,
     thinkingbox.FORMAT,
+    tau2_bench.FORMAT,
+    inspect_log.FORMAT,
+    otel.FORMAT,
+    message_lists.FORMAT,
 ]
 
 

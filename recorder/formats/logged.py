@@ -58,7 +58,7 @@ class LoggedTrial:
     cost: float | None = None
     """These totals count where no message has a `usage` of its own."""
     names_task: bool = True
-    """False where `task` is only a stand-in, such as the file's name."""
+    """False where `task` is only a stand-in, made from the first message."""
     had_faults: bool = False
     """It was recorded here, so a replay injects the suite's faults again."""
 

@@ -1,7 +1,7 @@
 """Puts a batch into the store: as a new run, or into the run that it is another copy of."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TypeVar
@@ -71,7 +71,7 @@ class Merger:
                     self._add_gradings(run, [Grading(run.grading, now(), run.suite)])
                 self._put_tasks(run, run.grading, batch.tasks[1].values())
                 self._update(run, "model", "suite", "repeats", "tasks", "settings", "grading")
-                self._write(run, theirs, ours, lambda content: _mixed(run.id, content))
+                self._write(run, theirs, ours)
                 return Imported(run, total, total - len(ours), len(ours) * rebuilt, 0, tuple(batch.notes))
         # The same log gets the same ids on any machine, so that reviewers can exchange labels.
         run_id = digest("".join(sorted(batch.places)).encode())[:12]
@@ -81,7 +81,7 @@ class Merger:
         run = insert_run(
             self._store, self._connection, replace(batch.run, id=run_id), tasks, exact_name=self._named
         )
-        self._write(run, None, (), lambda content: _mixed(run.id, content))
+        self._write(run, None, ())
         return Imported(run, total, total, notes=tuple(batch.notes))
 
     def _runs_sharing_trials(self) -> Iterator[tuple[Run, set[str]]]:
@@ -187,13 +187,7 @@ class Merger:
         values = {name: getattr(run, name) for name in names}
         self._connection.execute(runs.update().where(runs.c.id == run.id), values)
 
-    def _write(
-        self,
-        run: Run,
-        wanted: Collection[str] | None,
-        replaced: Collection[str],
-        id_of: Callable[[str], str] = str,
-    ) -> None:
+    def _write(self, run: Run, wanted: Collection[str] | None, replaced: Collection[str]) -> None:
         """Labels stay on a trial that is replaced, and so do the earlier gradings of a log."""
         connection, is_export = self._connection, bool(self._batch.gradings)
         revision = next_revision(connection, run.id)
@@ -209,7 +203,9 @@ class Merger:
             for trial, judgements in group:
                 old = trial.summary
                 summary = old._replace(
-                    id=id_of(old.id), run_id=run.id, newest=old.attempt == last[old.task, old.repeat]
+                    id=old.id if is_export else _mixed(run.id, old.id),
+                    run_id=run.id,
+                    newest=old.attempt == last[old.task, old.repeat],
                 )
                 if wanted is None or summary.id in wanted:
                     judgements = judgements if is_export else {run.grading: trial.judgement}

@@ -11,9 +11,8 @@ from recorder.formats.transcript import Transcript
 from recorder.judging.checks import Checks, Outcome
 from recorder.judging.discrepancy import Discrepancy
 from recorder.state.codec import Json
-from recorder.tau_bench_tools import effect_of
+from recorder.tau_bench_tools import effect_of, is_success
 
-_TOLERANCE = 1e-6
 # The model is named nowhere but in the file's name.
 _AS_WRITTEN = re.compile(r"(?:tool-calling|act|react|few-shot)-(.+)-[\d.]+_range_.*")
 _AS_PUBLISHED = re.compile(r"(.+)-(?:airline|retail)")
@@ -32,7 +31,7 @@ def _read(source: Source) -> Iterator[LoggedTrial]:
 def _trial(record: Json, model: str) -> LoggedTrial:
     transcript = Transcript(effect_of)
     add_messages(transcript, need(record, "traj", list), error_marks=("Error", "Unknown action"))
-    info, passed = mapping(record, "info"), abs(need(record, "reward", float) - 1) <= _TOLERANCE
+    info, passed = mapping(record, "info"), is_success(need(record, "reward", float))
     broke = "error" in info
     # A reward is worked out only when the conversation ends.
     ran_out = not passed and "reward_info" in info and info["reward_info"] is None

@@ -1,12 +1,15 @@
 """Builds a trial's events from a log's messages."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from providers.protocol import ToolCall, Usage
 from recorder.events import Called, Effect, Event, Noted, Returned, Said
-from recorder.state.codec import Json, parse, to_text
+from recorder.state.codec import Json, digest, dumps, parse, to_text
 from recorder.state.patches import Patch
+
+_ID_CHARACTERS = 24
 
 
 @dataclass(slots=True)
@@ -71,6 +74,13 @@ class Transcript:
 
     def note(self, text: str) -> None:
         self._entries.append(Noted("info", text))
+
+    def task_from_prompt(self) -> str:
+        """An id for a log that names no task. Conversations that open alike are repeats of one."""
+        said = (entry for entry in self._entries if isinstance(entry, Said) and entry.role == "user")
+        prompt = next((each.text for each in said), "")
+        words = re.findall(r"\w+", prompt[:_ID_CHARACTERS].lower()) or ["conversation"]
+        return "-".join([*words, digest(dumps(prompt))[:6]])
 
     @property
     def events(self) -> list[Event]:
