@@ -13,10 +13,9 @@ from recorder.events import Noted
 from recorder.formats.fields import Malformed, get, items, mapping, need, text
 from recorder.formats.logged import Format, LoggedTrial, LoggedVerdict
 from recorder.formats.source import Source
-from recorder.formats.thinkingbox_failures import assertion_in, differences_in
+from recorder.formats.thinkingbox_failures import assertion_in, differences_in, failed_test
 from recorder.formats.thinkingbox_messages import transcript_of, usages_of
 from recorder.judging.checks import Checks, Outcome
-from recorder.judging.discrepancy import Discrepancy
 from recorder.judging.verdicts import End
 from recorder.limits import SUITE_BYTES
 from recorder.state.codec import Json
@@ -78,7 +77,7 @@ def _trial(record: Json, model: str) -> LoggedTrial:
         end=end,
         source_verdict=verdict,
         failure=failure.partition("\n")[0],
-        findings=differences_in(failure) if verdict == "fail" else (),
+        findings=(differences_in(failure) or [failed_test(failure)]) if verdict == "fail" else (),
         model=model,
         suite="thinkingbox",
         system=transcript.system,
@@ -125,9 +124,8 @@ def _with_states(trial: LoggedTrial, effects: dict[str, Json]) -> LoggedTrial:
     if golden is None:
         return trial
     # The states show the differences better than the log's text does. They cannot show a failed rubric.
-    other = trial.source_verdict == "fail" and alike
-    findings = [Discrepancy("check", None, "pass", trial.failure, pattern="ThinkingBox test")]
-    return replace(trial, findings=findings if other else ())
+    unexplained = trial.source_verdict == "fail" and alike
+    return replace(trial, findings=[failed_test(trial.failure)] if unexplained else ())
 
 
 FORMAT = Format("thinkingbox", _recognises, _read)

@@ -26,6 +26,10 @@ def assertion_in(result: Json) -> str:
     return message or text(result, "line_content").strip() or "ThinkingBox's test failed"
 
 
+def failed_test(message: str) -> Discrepancy:
+    return Discrepancy("check", None, "pass", message.partition("\n")[0], pattern="ThinkingBox's test")
+
+
 def differences_in(message: str) -> list[Discrepancy]:
     """A record is named by its position, as its key is not in the text."""
     tables: defaultdict[Path, list[_Entry]] = defaultdict(list)

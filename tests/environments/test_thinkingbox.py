@@ -203,3 +203,28 @@ def test_the_hash_overlooks_order_and_unstable_fields_and_nothing_else():
     same = state_hash({"tickets": [two, {**one, "subject": "b", "tags": ["y", "x"]}]}, rules)
     assert state_hash({"tickets": [one, two]}, rules) == same
     assert state_hash({"tickets": [{**one, "tags": ["x"]}, two]}, rules) != same
+
+
+@pytest.fixture
+def suite_file(tmp_path, proxy):
+    write_dataset(tmp_path / "dataset")
+    settings = f"kind: thinkingbox, url: '{proxy.url}', dataset: dataset, tests: [desk.py]"
+    (tmp_path / "suite.yaml").write_text(f"environment: {{{settings}}}")
+    return tmp_path / "suite.yaml"
+
+
+@pytest.mark.parametrize(("agent", "kinds"), [("reference", []), ("noop", ["missing"])])
+def test_a_run_is_judged_by_the_golden_state_in_one_session_a_trial(cli, suite_file, proxy, agent, kinds):
+    report = cli.json("run", suite_file, "--model", f"scripted/{agent}", "--repeats", 2, "--name", "run")
+    assert report["passed"] == (0 if kinds else 2)
+    assert [found["kind"] for found in cli.json("diff", "run/desk.py:test_hold/2")] == kinds
+    assert len(proxy.sent("/session_create")) == 2
+
+
+def test_a_server_that_dies_in_mid_trial_gives_an_error_and_keeps_the_steps(cli, suite_file, proxy):
+    answers = iter([reply("{}"), reply("Connection closed", 400)])
+    proxy.after["/call_tool"] = lambda value: next(answers)
+    cli("run", suite_file, "--model", "scripted/reference", "--name", "run", code=1)
+    shown = cli.json("show", "run/desk.py:test_hold/1")
+    assert (shown["verdict"], shown["steps"][0]["result"]) == ("error", "{}")
+    assert "Connection closed" in shown["error"]

@@ -1,7 +1,8 @@
 """ThinkingBox-Bench on a real Session Proxy, which these tests start.
 
 THINKINGBOX_DATA names a checkout of microsoft/thinkingbox-data, and THINKINGBOX_TB the `tb` command of an
-environment that has its servers. THINKINGBOX_EVERY=N tries every Nth task; the default takes one a domain.
+environment that has its servers. THINKINGBOX_EVERY=N tries every Nth task; the default takes five.
+One test also needs THINKINGBOX_CHECKOUT, a checkout of microsoft/thinkingbox.
 """
 
 import copy
@@ -22,6 +23,7 @@ from recorder.judging.judge import Judge
 from recorder.state.history import History
 from recorder.state.patches import make_patch
 from recorder.suite.loading import load_suite
+from tests.thinkingbox_answers import answered, found_differences, true_differences
 
 TASKS = 507
 SAMPLE = range(0, TASKS, int(os.environ.get("THINKINGBOX_EVERY", 102)))
@@ -149,3 +151,37 @@ def scalars(args):
             yield from scalars(value)
         elif isinstance(value, str | int | float):
             yield args, name
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["bench-scripted-flaky.jsonl", "bench-scripted-wrong.yaml", "bench-scripted-wrong-no-context.jsonl"],
+)
+def test_a_replay_adds_the_call_behind_each_difference(cli, bench, proxy_url, shared_data, monkeypatch, name):
+    monkeypatch.setenv("PROXY_URL", proxy_url)
+    log = shared_data / "thinkingbox" / name
+    cli("import", log, "--suite", bench.file)
+    assert not cli.json("trials", "--disputed")
+    for answer, shown in answered(cli, log):
+        assert shown["verdict"] == answer["verdict"]
+        assert found_differences(shown) == true_differences(answer)
+
+
+def test_a_replay_finds_the_deletion_that_a_python_test_overlooked(cli, proxy_url, shared_data):
+    Path("suite.yaml").write_text(f"""
+environment: {{kind: thinkingbox, url: "{proxy_url}", dataset: {variable("THINKINGBOX_CHECKOUT")}/dataset}}
+keys: {{/cloud_drive/files: path}}
+ignore: [/cloud_drive/effects]
+tasks:
+  - id: cloud_drive.py:test_slotfilling_deletefile
+    reference: [{{tool: delete_file, args: {{path: Documents/file.txt}}}}]
+""")
+    log = shared_data / "thinkingbox" / "cloud-drive-scripted-flaky.jsonl"
+    cli("import", log, "--suite", "suite.yaml")
+    for answer, shown in answered(cli, log):
+        found = {
+            path: (expected and "present", actual and "present", step)
+            for path, (expected, actual, step) in found_differences(shown).items()
+        }
+        assert found == true_differences(answer, "/cloud_drive")
+    assert [trial["repeat"] for trial in cli.json("trials", "--disputed")] == [3]

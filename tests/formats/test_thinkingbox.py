@@ -54,6 +54,7 @@ def test_without_a_golden_state_the_logs_verdict_stands(cli, shared_data):
     for answer, shown in pairs:
         assert (shown["verdict"], len(shown["steps"])) == (answer["verdict"], answer["calls"])
         assert shown["states"] == ("final" if answer["has_state"] else "none")
+    assert found_differences(pairs[1][1]) == {None: ("pass", "assert Notfound", None)}
     files = cli.json("state", pairs[1][1]["id"])["cloud_drive"]["files"]
     assert [file["path"] for file in files] == ["Documents/file.txt"]
 
