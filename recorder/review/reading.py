@@ -1,10 +1,12 @@
 """Answers about one stored trial: its states, its diffs, and what each step did for it."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
 from recorder.errors import BadInput
 from recorder.events import Noted, Said
+from recorder.judging.checks import Outcome
 from recorder.judging.discrepancy import Discrepancy
 from recorder.judging.judge import Judge
 from recorder.records import Trial, summary_json
@@ -12,8 +14,17 @@ from recorder.state.codec import Json
 from recorder.state.diff import Change, changes
 from recorder.state.history import History
 from recorder.state.keys import Keys
+from recorder.state.paths import parse_path
+from recorder.state.timelines import Timelines
 
 Direction: TypeAlias = Literal["toward", "away", "mixed", "neutral"]
+
+
+class _Leaps(History):
+    """A history of given states, with all that lay between them left out."""
+
+    def __init__(self, *states: Json) -> None:
+        super().__init__(states[0], [[["set", [], state]] for state in states[1:]])
 
 
 class TrialReader:
@@ -24,6 +35,7 @@ class TrialReader:
         self.keys = Keys(trial.task.checks.keys if trial.task.checks else None)
         self.last_step = len(trial.steps)
         self._against_expected: dict[int, list[Discrepancy]] = {}
+        self._directions: dict[int, Direction] = {}
 
     @property
     def stepwise(self) -> bool:
@@ -33,6 +45,13 @@ class TrialReader:
     def judge(self) -> Judge | None:
         task = self.trial.task
         return Judge(task.checks, task.initial) if task.checks and self.trial.history else None
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """The one that the trial was judged by, or the first while it is not judged."""
+        outcomes = self.trial.task.checks.outcomes if self.trial.task.checks else []
+        named = (each for each in outcomes if each.name == self.trial.judgement.outcome)
+        return next(named, outcomes[0] if outcomes else None)
 
     def state(self, step: int | None = None) -> Json:
         """After a step, by default the last."""
@@ -57,35 +76,42 @@ class TrialReader:
         history, index = self._place(step)
         written = max(history.writing_steps(index), default=0)
         if written not in self._against_expected:
-            judged = self.judge and self.judge.outcomes
-            found = (
-                self.judge.against(self.trial.judgement.outcome, history, written)
-                if self.judge and judged
-                else []
-            )
+            judge, outcome = self.judge, self.outcome
+            found = judge.against(outcome.name, history, written) if judge and outcome else []
             self._against_expected[written] = found
         return self._against_expected[written]
+
+    def standing(self, step: int) -> list[Discrepancy]:
+        """Like `state_discrepancies`, at one cost however long the trial: it blames no earlier step."""
+        history, index = self._place(step)
+        found = self._against_outcome(history.at(max(index - 1, 0)), history.at(index))
+        tool = self.trial.steps[step - 1].called.tool if step else None
+        found = [
+            replace(each, step=step, tool=tool)
+            if each.step == 2 and self.stepwise
+            else replace(each, step=None)
+            for each in found
+        ]
+        known = {each.id for each in found}
+        forbidden = (each for each in self.trial.judgement.discrepancies if each.kind == "forbidden")
+        return [each for each in forbidden if each.id not in known and (each.step or 0) <= step] + found
 
     def direction(self, step: int) -> Direction | None:
         """Whether a step brought the state nearer to the expected one. None if it wrote nothing."""
         returned = self.trial.steps[step - 1].returned
-        if not self.stepwise or not self.judge or not returned or not returned.patch:
+        if not self.stepwise or not self.outcome or not returned or not returned.patch:
             return None
-        before, after = self.state_discrepancies(step - 1), self.state_discrepancies(step)
-        paths = {found.path or "" for found in after}
-        still = {found.id for found in after}
-        mended = any(
-            found.id not in still
-            and not any(f"{path}/".startswith(f"{found.path}/") for path in paths - {found.path})
-            and not any(other.path == found.path and other.step == step for other in after)
-            for found in before
-        )
-        spoiled = any(found.step == step for found in after)
-        return "mixed" if mended and spoiled else "away" if spoiled else "toward" if mended else "neutral"
+        if step not in self._directions:
+            self._directions[step] = self._direction(self.state(step - 1), self.state(step))
+        return self._directions[step]
+
+    def history_of(self, pointer: str) -> list[tuple[int, Json]]:
+        """Step 0 and each step that changed a path, with the value (or ABSENT) that it left."""
+        return Timelines(self._place(None)[0], self.keys).of(parse_path(pointer))
 
     def last_claim(self) -> str | None:
         spoken = (event for event in reversed(self.trial.events) if isinstance(event, Said))
-        return next((said.text for said in spoken if said.role == "assistant" and said.text), None)
+        return next((said.text for said in spoken if said.is_reply), None)
 
     def to_json(self) -> dict[str, Json]:
         trial = self.trial
@@ -95,6 +121,7 @@ class TrialReader:
             "outcome": trial.judgement.outcome or None,
             "messages": [
                 {"role": event.role, "text": event.text, "reasoning": event.reasoning or None}
+                | ({"relayed": True} if event.relayed else {})
                 for event in trial.events
                 if isinstance(event, Said) and (event.text or event.reasoning)
             ],
@@ -107,6 +134,24 @@ class TrialReader:
             ],
             "warnings": trial.judgement.warnings,
         }
+
+    def _direction(self, previous: Json, state: Json) -> Direction:
+        before, after = self._against_outcome(previous, previous), self._against_outcome(previous, state)
+        spoiled = {found.path for found in after if found.step == 2}
+        paths, still = {found.path or "" for found in after}, {found.id for found in after}
+        mended = any(
+            found.id not in still
+            and found.path not in spoiled
+            and not any(path.startswith(f"{found.path}/") for path in paths)
+            for found in before
+        )
+        return "mixed" if mended and spoiled else "away" if spoiled else "toward" if mended else "neutral"
+
+    def _against_outcome(self, previous: Json, state: Json) -> list[Discrepancy]:
+        """Judges a trial of two steps, which leave these states."""
+        if not self.judge or not self.outcome:
+            return []
+        return self.judge.against(self.outcome.name, _Leaps(self._place(None)[0].initial, previous, state), 2)
 
     def _step_json(self, number: int) -> dict[str, Json]:
         called, returned = self.trial.steps[number - 1].called, self.trial.steps[number - 1].returned

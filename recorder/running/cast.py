@@ -11,7 +11,7 @@ from providers.protocol import ModelSettings, Provider, Throttle
 from providers.registry import create_provider
 from recorder.errors import BadInput
 from recorder.running.agents import Agent, ModelAgent
-from recorder.running.settings import RunSettings
+from recorder.running.settings import FUNCTION_PREFIX, RunSettings
 from recorder.suite.model import Move, Suite, Task
 from recorder.suite.scripts import load_script
 from recorder.suite.sections import did_you_mean
@@ -70,12 +70,18 @@ def _agent(settings: RunSettings, suite: Suite, tasks: Sequence[Task], throttle:
         from recorder.agent_program import ProgramAgent  # loads a web server and the MCP SDK
 
         return ProgramAgent(settings, throttle)
+    if (settings.model or "").startswith(FUNCTION_PREFIX):
+        raise BadInput(f"{settings.model} was a function given to the Python API, so only that can run it")
     if not settings.scripted:
         return ModelAgent(create_provider(settings.model or "", settings.model_settings(), throttle))
+    return ModelAgent(scripted_provider(settings, suite, tasks))
+
+
+def scripted_provider(settings: RunSettings, suite: Suite, tasks: Sequence[Task]) -> Provider:
     answered = {
         task.id for task in tasks if task.user and (task.user.turns is not None or settings.user_model)
     }
-    return ModelAgent(_scripted(_scripts(settings, suite, tasks), answered))
+    return _scripted(_scripts(settings, suite, tasks), answered)
 
 
 def _scripts(settings: RunSettings, suite: Suite, tasks: Sequence[Task]) -> dict[str, list[list[Move]]]:

@@ -1,0 +1,117 @@
+"""Every action, once. Key bindings, the footer, the help and the command palette all come from here."""
+
+from typing import NamedTuple
+
+from textual.binding import Binding, BindingType
+
+
+class Action(NamedTuple):
+    keys: str
+    name: str
+    """The screen's `action_` method, with its arguments."""
+    help: str
+    places: str
+    """The screens that have it."""
+    footer: str = ""
+    """Its word in the footer. Earlier actions keep their place in a narrow one."""
+
+    @property
+    def shown_keys(self) -> list[str]:
+        return [_KEY_NAMES.get(key, key) for key in self.keys.split(",")]
+
+
+_KEY_NAMES = {
+    "up": "↑",
+    "down": "↓",
+    "left": "←",
+    "right": "→",
+    "escape": "esc",
+    "question_mark": "?",
+    "slash": "/",
+    "colon": ":",
+    "left_square_bracket": "[",
+    "right_square_bracket": "]",
+}
+_ALL = "runs run trial calls queue disputes comparison"
+_LABELS = "run trial queue disputes"
+
+SECTIONS: dict[str, list[Action]] = {
+    "Watch": [
+        Action("A", "answer", "Approve or refuse a held call", "run trial", "answer call"),
+        Action("f", "follow", "Follow the running trial, or stay in place", "trial", "follow"),
+        Action("p", "pause", "Pause the run", "run trial", "pause"),
+        Action("p", "go_on", "Continue the paused run", "run trial", "continue"),
+        Action("B", "breakpoint", "Set or clear a breakpoint on a tool", "run trial", "break"),
+        Action("X", "cancel_run", "Cancel the run", "run trial"),
+    ],
+    "Look": [
+        Action("enter", "open", "Open what is selected", "runs run calls queue disputes comparison", "open"),
+        Action("n", "next(1)", "Next failed trial", "run", "next failure"),
+        Action("N", "next(-1)", "Previous failed trial", "run"),
+        Action("n", "next(1)", "Next discrepancy, or next match of a search", "trial", "next"),
+        Action("N", "next(-1)", "Previous discrepancy or match", "trial"),
+        Action("n", "next(1)", "Next call that differs", "calls", "next difference"),
+        Action("N", "next(-1)", "Previous call that differs", "calls"),
+        Action("b", "blame", "Jump to the call that wrote the selected field", "trial", "blame"),
+        Action("c", "calls", "Compare calls with a passing repeat or the reference", "trial", "compare"),
+        Action("c", "other_side", "Compare with the next repeat or the reference", "calls", "other side"),
+        Action("Q", "queue", "Queue: failures grouped by cause", "run", "queue"),
+        Action("slash", "filter", "Filter trials by text, tool, verdict, label or path", "run", "filter"),
+        Action("1", "tab('step')", "State: what this step changed", "trial"),
+        Action("2", "tab('expected')", "State: against the expected one, and what is left to do", "trial"),
+        Action("3", "tab('initial')", "State: all changes since the start", "trial"),
+        Action("4", "tab('tree')", "State: the whole of it, as a tree", "trial"),
+        Action("enter", "open", "Read the selected event in full, or unfold the tree", "trial"),
+    ],
+    "Review": [
+        Action("R", "rule", "Rule on the trial: pass or fail, and why", "disputes", "rule"),
+        Action("e", "label('escalate')", "Label: escalate", _LABELS, "escalate"),
+        Action("L", "label_form", "Label with a severity and a note", _LABELS, "label"),
+        Action("space", "unreviewed", "Go to the next unreviewed failure", "run trial queue", "unreviewed"),
+        Action("a", "label('agent_error')", "Label: agent_error", _LABELS),
+        Action("w", "label('check_wrong')", "Label: check_wrong", _LABELS),
+        Action("v", "label('environment_fault')", "Label: environment_fault", _LABELS),
+        Action("o", "label('acceptable')", "Label: acceptable", _LABELS),
+        Action("t", "scope", "Aim labels at the discrepancy, the step or the trial", "trial"),
+        Action("u", "undo", "Undo your last label", _LABELS, "undo"),
+        Action("R", "rule", "Rule on the trial: pass or fail, and why", "run trial queue"),
+        Action("D", "disputes", "Disputes, review progress and agreement", "run queue", "disputes"),
+    ],
+    "Find": [
+        Action("slash", "search", "Search the timeline, or the tree if it is shown", "trial", "search"),
+        Action("H", "history", "History of the selected path", "trial", "history"),
+        Action("right_square_bracket", "neighbour(1)", "Next trial", "trial"),
+        Action("left_square_bracket", "neighbour(-1)", "Previous trial", "trial"),
+        Action("y", "copy_value", "Copy the selected value", "trial", "copy"),
+        Action("Y", "copy_id", "Copy the trial's id", _LABELS),
+        Action("r", "runs", "List the runs", "run", "runs"),
+    ],
+    "Move": [
+        Action("down,j", "move(1)", "Down", "pane"),
+        Action("up,k", "move(-1)", "Up", "pane"),
+        Action("right,l", "sideways(1)", "Next repeat or step; unfold", "pane"),
+        Action("left,h", "sideways(-1)", "Previous repeat or step; fold", "pane"),
+        Action("pagedown,ctrl+d", "page(1)", "A page down", "pane"),
+        Action("pageup,ctrl+u", "page(-1)", "A page up", "pane"),
+        Action("home,g", "edge(-1)", "To the top", "pane"),
+        Action("end,G", "edge(1)", "To the bottom", "pane"),
+        Action("tab", "app.focus_next", "Next pane", _ALL, "pane"),
+        Action("z", "zoom", "Fill the screen with this pane, or stop", _ALL, "zoom"),
+        Action("escape", "back", "Back, or clear the search", _ALL, "back"),
+    ],
+    "General": [
+        Action("question_mark", "help", "Help", _ALL, "help"),
+        Action("colon,ctrl+p", "app.command_palette", "Command palette", _ALL, "commands"),
+        Action("T", "app.switch_theme", "Light or dark theme", _ALL),
+        Action("q,ctrl+c", "app.quit", "Quit. A run that is recording goes on", _ALL, "quit"),
+    ],
+}
+
+
+def actions_of(*places: str) -> list[Action]:
+    every = (action for section in SECTIONS.values() for action in section)
+    return [action for action in every if not set(places).isdisjoint(action.places.split())]
+
+
+def bindings_of(place: str) -> list[BindingType]:
+    return [Binding(action.keys, action.name, action.help, show=False) for action in actions_of(place)]

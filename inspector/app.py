@@ -1,0 +1,86 @@
+"""Wires the screens together. It paints first, and only then loads the store's libraries and the screens."""
+
+import asyncio
+import os
+from collections.abc import Iterable, Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from textual.app import App, SystemCommand
+from textual.screen import Screen
+
+from inspector.screens.opening import OpeningScreen
+from inspector.text import one_line
+from inspector.themes import DARK, LIGHT, first_theme
+from recorder.errors import TrialscopeError
+
+if TYPE_CHECKING:
+    from textual.notifications import SeverityLevel
+
+    from inspector.screens.navigator import Navigator
+
+
+class Inspector(App[TrialscopeError | None]):
+    """Exits with the error, if what it was asked to open cannot be opened."""
+
+    TITLE = "trialscope"
+    CSS_PATH = "app.tcss"
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (34, "-tall")]
+    navigator: "Navigator"
+
+    def __init__(
+        self, location: str | None = None, target: str | None = None, reviewer: str | None = None
+    ) -> None:
+        # With ANSI colours Textual drops them all for NO_COLOR. Otherwise it would paint in greys.
+        super().__init__(ansi_color="NO_COLOR" in os.environ or None)
+        self._wanted = location, target, reviewer
+        self.animation_level = "none"
+        for theme in (DARK, LIGHT):
+            self.register_theme(theme)
+        self.theme = first_theme().name
+
+    def get_default_screen(self) -> Screen[None]:
+        return OpeningScreen()
+
+    def on_ready(self) -> None:
+        self.run_worker(self._open())
+
+    async def _open(self) -> None:
+        module = await asyncio.to_thread(import_module, "inspector.screens.navigator")
+        location, target, reviewer = self._wanted
+        self.navigator = module.Navigator(self, location, reviewer)
+        try:
+            await self.navigator.start(target)
+        except TrialscopeError as error:
+            self.exit(error)
+
+    def on_unmount(self) -> None:
+        if hasattr(self, "navigator"):
+            self.navigator.close()
+
+    def tell(self, text: str, severity: "SeverityLevel" = "information", title: str = "") -> None:
+        """A notice that may hold recorded text."""
+        seconds = 2.5 if severity == "information" else 7
+        self.notify(one_line(text, 600), title=title, severity=severity, timeout=seconds, markup=False)
+
+    async def run_action(
+        self, action: Any, default_namespace: Any = None, namespaces: Mapping[str, Any] | None = None
+    ) -> bool:
+        try:
+            return await super().run_action(action, default_namespace, namespaces)
+        except TrialscopeError as error:
+            self.tell(str(error), "error")
+            return True
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        for action in getattr(screen, "available_actions", list)():
+            if action.name != "app.command_palette":
+
+                async def run(name: str = action.name) -> None:
+                    await self.run_action(name, screen)
+
+                yield SystemCommand(action.help, "key: " + " or ".join(action.shown_keys), run)
+
+    def action_switch_theme(self) -> None:
+        self.theme = (LIGHT if self.current_theme.dark else DARK).name

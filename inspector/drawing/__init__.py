@@ -1,0 +1,1 @@
+"""Turns records into lines of toned text. Nothing here knows of a widget."""

@@ -1,0 +1,93 @@
+"""One field's was / now / expected. Where the values are deep, only the parts that differ are drawn."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from inspector.drawing.lines import Line, at_most, clip, pad, width_of, wrap
+from inspector.drawing.values import inline, marked
+from recorder.judging.matchers import is_matcher
+from recorder.state.codec import Json
+from recorder.state.keys import all_names
+from recorder.state.paths import Path, format_path
+from recorder.state.values import ABSENT, same
+
+_LONG_TEXT = 24
+_MOST_LINES = 8
+_MOST_PARTS = 24
+_NAME_WIDTH = 9
+
+
+class Side(NamedTuple):
+    name: str
+    value: Json
+    tone: str
+
+
+def path_spans(pointer: str) -> Line:
+    record, slash, field = pointer.rpartition("/")
+    return [(record + slash, ""), (field or "(the whole state)" * (not pointer), "bold")]
+
+
+def sides(given: Sequence[Side], width: int, indent: int = 2) -> Iterator[Line]:
+    """The last two sides are the ones that are compared."""
+    if len(given) < 2 or not _opens(given[-2].value, given[-1].value):
+        yield from _values(given, width, indent)
+        return
+    parts = _differing(given[-2].value, given[-1].value, ())
+    shown = list(islice(parts, _MOST_PARTS))
+    if not shown:
+        yield from _values(given, width, indent)
+    for path in shown:
+        yield clip([(" " * indent, ""), ("…" + format_path(path), "accent")], width)
+        inner = [side._replace(value=_at(side.value, path)) for side in given]
+        yield from _values(inner, width, indent + 2)
+    if next(parts, None) is not None:
+        yield clip([(" " * indent + "… and more", "muted")], width)
+
+
+def _values(given: Sequence[Side], width: int, indent: int) -> Iterator[Line]:
+    texts = [side.value for side in given[-2:] if isinstance(side.value, str)]
+    by_word = len(texts) == 2 and max(map(len, texts)) > _LONG_TEXT and any(" " in text for text in texts)
+    column = (width - indent) // len(given)
+    cells = [clip(_cell(side), column) for side in given]
+    if not by_word and all(width_of(cell) < column - 1 for cell in cells):
+        step = max(min(column, 26), *(width_of(cell) + 2 for cell in cells))
+        yield [(" " * indent, ""), *(span for cell in cells for span in pad(cell, step))]
+        return
+    for place, side in enumerate(given, -len(given)):
+        compared = by_word and place >= -2
+        tone = "bad" if side.tone == "muted" else side.tone
+        spans = marked(side.value, texts[-3 - place], tone) if compared else inline(side.value, side.tone)
+        lead = [(" " * indent + side.name.ljust(_NAME_WIDTH), "muted")]
+        yield from at_most(wrap(spans, width, lead), _MOST_LINES, width)
+
+
+def _cell(side: Side) -> Iterator[tuple[str, str]]:
+    yield side.name + " ", "muted"
+    yield from inline(side.value, side.tone)
+
+
+def _opens(one: Json, other: Json) -> bool:
+    alike = type(one) is type(other) and isinstance(one, dict | list)
+    return alike and bool(one or other) and not is_matcher(other)
+
+
+def _differing(one: Json, other: Json, path: Path) -> Iterator[Path]:
+    if same(one, other):
+        return
+    if not _opens(one, other):
+        yield path
+        return
+    names = all_names(one, other) if isinstance(one, dict) else map(str, range(max(len(one), len(other))))
+    for name in names:
+        yield from _differing(_at(one, (name,)), _at(other, (name,)), (*path, name))
+
+
+def _at(value: Json, path: Path) -> Json:
+    for name in path:
+        if isinstance(value, list) and name.isdecimal() and int(name) < len(value):
+            value = value[int(name)]
+        else:
+            value = value.get(name, ABSENT) if isinstance(value, dict) else ABSENT
+    return value

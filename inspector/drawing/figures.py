@@ -1,0 +1,117 @@
+"""A run's figures: the headline metrics, the progress of a recording, and the state of the review."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from inspector.drawing.lines import Line, clip, heading, joined, meter, pad, prose
+from inspector.drawing.marks import duration
+from inspector.models.board import Board
+from inspector.text import counted, percent
+from recorder.review.metrics import Figures
+from recorder.review.report import Report
+from recorder.review.statistics import Score, pass_interval
+
+STATUSES = {
+    "running": ("● recording", "accent bold"),
+    "paused": ("‖ paused", "warn bold"),
+    "stopped": ("■ stopped", "warn bold"),
+    "interrupted": ("◌ dead: interrupted", "bad bold"),
+    "finished": ("", ""),
+}
+
+
+class _Metric(NamedTuple):
+    name: str
+    meaning: str
+    short_meaning: str
+    value: str
+    share: float | None
+    interval: tuple[float, float] | None
+    tone: str
+
+
+def headline(figures: Figures, width: int, height: int) -> Iterator[Line]:
+    metrics = _metrics(figures)
+    column = width // len(metrics)
+    tiles = [_tile(metric, column - (3 if column > 24 else 1), height) for metric in metrics]
+    for parts in zip(*tiles, strict=True):
+        yield [span for part in parts for span in pad(part, column)]
+
+
+def progress(board: Board) -> Line:
+    run, figures = board.run, board.figures
+    parts = [STATUSES[run.status]]
+    if run.status != "finished":
+        parts.append((f"{board.done:,}/{board.planned:,}", ""))
+    if run.status == "running" and (left := board.seconds_left()) is not None:
+        parts.append((f"{duration(max(left, 1)).replace('.0s', 's')} left", "muted"))
+    if not run.live:
+        parts += [(f"{figures.passed:,} passed", "good"), (f"{figures.failed:,} failed", "bad")]
+    unscored = {"in error": figures.errors, "handed off": figures.ungraded, "steered": figures.steered}
+    parts += [(f"{count:,} {name}", "warn") for name, count in unscored.items() if count]
+    return joined(parts)
+
+
+def review_lines(report: Report, width: int) -> Iterator[Line]:
+    review = report.review
+    yield [*pad([], 18), *pad([("machine", "muted")], 12), ("with rulings", "muted")]
+    for machine, ruled in zip(_metrics(report.machine), _metrics(report.ruled), strict=True):
+        tone = "accent bold" if ruled.value != machine.value else ""
+        yield [*pad([(machine.name, "")], 18), *pad([(machine.value, "")], 12), (ruled.value, tone)]
+    yield heading("Review", width)
+    yield reviewed(review.reviewed, review.to_review, width)
+    yield from prose(f"{review.disputed:,} disputed, {counted(review.rulings, 'ruling')}", width, "")
+    people = counted(review.reviewers, "reviewer")
+    if review.compared:
+        kappa = "" if review.kappa is None else f" (kappa {review.kappa:.2f})"
+        people += f" agree on {percent(review.agreement, 0)} of {counted(review.compared, 'pair')}{kappa}"
+    yield from prose(people, width, "")
+
+
+def reviewed(done: int, total: int, width: int) -> Line:
+    words = f"{done:,} of {total:,} reviewed "
+    return clip([(words, ""), *meter(done / (total or 1), min(20, width - len(words)), "good")], width)
+
+
+def _metrics(figures: Figures) -> list[_Metric]:
+    k, tasks = figures.repeats, figures.tasks
+    first = figures.pass_at.get("1")
+    attempts = _Metric(
+        "pass@1", "attempts that pass", "of attempts", percent(first), first, figures.interval, "accent"
+    )
+    silent = _Metric(
+        "silent",
+        "failures that looked like success",
+        "of failures",
+        f"{figures.silent_failures:,}/{figures.failed:,}",
+        figures.silent_failures / figures.failed if figures.failed else None,
+        None,
+        "bad",
+    )
+    if k < 2:
+        return [attempts, silent]
+
+    def of_tasks(name: str, meaning: str, short: str, count: int, tone: str) -> _Metric:
+        interval = pass_interval([Score(int(task < count), 1) for task in range(tasks)])
+        return _Metric(name, meaning, short, f"{count:,}/{tasks:,}", count / (tasks or 1), interval, tone)
+
+    once = of_tasks(f"pass@{k}", "tasks solved at least once", "tasks, once", figures.solved_once, "good")
+    always = of_tasks(
+        f"observed {k}/{k}", "tasks solved every time", "tasks, always", figures.solved_always, "agent"
+    )
+    return [attempts, once, always, silent]
+
+
+def _tile(metric: _Metric, width: int, height: int) -> list[Line]:
+    title = [(metric.name + " ", "bold"), (metric.value, f"{metric.tone} bold")]
+    low, high = (round(100 * end) for end in metric.interval or (0, 0))
+    if height < 3 or width < len(metric.meaning) - 6:
+        interval = f" {low}–{high}%" * bool(metric.interval)
+        return [title, [(metric.short_meaning.removeprefix("tasks, ") + interval, "muted")]]
+    if metric.interval:
+        title.append((f"  95%: {low}–{high}%", "muted"))
+    return [
+        clip(title, width),
+        meter(metric.share or 0, width, metric.tone),
+        clip([(metric.meaning, "muted")], width),
+    ]

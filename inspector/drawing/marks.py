@@ -1,0 +1,103 @@
+"""The small marks that all screens share. Each has a shape of its own, so none rests on colour."""
+
+from inspector.drawing.lines import Line, Span, joined
+from inspector.text import counted
+from recorder.judging.causes import Cause
+from recorder.labels import Label
+from recorder.records import TrialSummary
+
+VERDICTS: dict[str, Span] = {
+    "pass": ("✓", "good"),
+    "fail": ("✗", "bad"),
+    "error": ("!", "warn"),
+    "running": ("●", "accent"),
+    "interrupted": ("◌", "muted"),
+    "ungraded": ("?", "warn"),
+}
+FORBIDDEN, HELD, WAITING = ("⊘", "bad bold"), ("◆", "warn bold"), ("·", "faint")
+LABELLED, DISPUTED, RULED, STEERED = ("⚑", "agent"), ("≠", "warn"), ("§", "accent"), ("~", "muted")
+DIRECTIONS: dict[str, Span] = {
+    "toward": ("▲", "good"),
+    "away": ("▼", "bad"),
+    "mixed": ("◆", "warn"),
+    "neutral": ("=", "muted"),
+}
+LEGEND: list[tuple[Span, str]] = [
+    (VERDICTS["pass"], "passed"),
+    (VERDICTS["fail"], "failed; in the timeline, the call to blame"),
+    (FORBIDDEN, "failed with a forbidden change"),
+    (VERDICTS["error"], "error outside the agent, not scored; in the timeline, a tool's error"),
+    (VERDICTS["ungraded"], "handed off to a person, and not graded"),
+    (VERDICTS["running"], "running"),
+    (HELD, "held at a breakpoint; in the timeline, a write that both mends and spoils"),
+    (VERDICTS["interrupted"], "interrupted"),
+    (LABELLED, "labelled"),
+    (DISPUTED, "disputed"),
+    (RULED, "ruled on"),
+    (STEERED, "steered by a person, and left out of the metrics"),
+    (("Δ", "warn"), "the call changed the state"),
+    (DIRECTIONS["toward"], "toward the expected state"),
+    (DIRECTIONS["away"], "away from it"),
+    (DIRECTIONS["neutral"], "neither: the checks allow or ignore it"),
+]
+
+
+def verdict_mark(trial: TrialSummary) -> Span:
+    return FORBIDDEN if trial.forbidden and trial.verdict == "fail" else VERDICTS[trial.verdict]
+
+
+def review_mark(trial: TrialSummary) -> Span:
+    marks = (trial.disputed, DISPUTED), (trial.ruling, RULED), (trial.labelled, LABELLED)
+    return next((mark for holds, mark in marks if holds), STEERED if trial.steered else (" ", ""))
+
+
+def trial_name(trial: TrialSummary) -> str:
+    return f"{trial.task} #{trial.repeat}"
+
+
+def trial_row(trial: TrialSummary) -> Line:
+    return [verdict_mark(trial), review_mark(trial), (" " + trial_name(trial), "")]
+
+
+def standing(trial: TrialSummary) -> Line:
+    mark, tone = VERDICTS[trial.verdict]
+    facts = [
+        (f"ruled {trial.ruling}" if trial.ruling else "", "accent bold"),
+        ("disputed" * trial.disputed, "warn bold"),
+        ("silent" * trial.silent, "bad"),
+        ("steered" * trial.steered, "warn"),
+        (f"ended: {trial.end}" if trial.end not in (None, "done", "error") else "", "warn"),
+        (counted(trial.steps, "step"), "muted"),
+        (duration(trial.seconds), "muted"),
+        (spending(trial.input_tokens, trial.output_tokens, trial.cost), "muted"),
+    ]
+    return [(f" {mark} {trial.verdict.upper()} ", f"{tone} badge"), (" ", ""), *joined(facts)]
+
+
+def cause_spans(cause: Cause) -> Line:
+    tone = "warn" if cause.kind in ("handed_off", "missing", "unsaid", "unfinished") else "bad"
+    parts = [(cause.kind, tone), (cause.pattern or "", ""), (cause.tool or "", "accent")]
+    return joined(parts, " ")
+
+
+def label_spans(label: Label) -> Line:
+    parts = [(f"⚑ {label.label}", "agent bold"), (label.severity or "", "warn"), (label.reviewer, "muted")]
+    return joined([*parts, (moment(label.at), "muted"), (label.note or "", "italic")])
+
+
+def moment(at: str) -> str:
+    return at[:16].replace("T", " ")
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 60:
+        return f"{seconds * 1000:.0f}ms" if seconds < 1 else f"{seconds:.1f}s"
+    hours, minutes = divmod(round(seconds) // 60, 60)
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{round(seconds) % 60:02}s"
+
+
+def spending(tokens_in: int | None, tokens_out: int | None, cost: float | None) -> str:
+    tokens = "" if tokens_in is None else f"{tokens_in:,}→{tokens_out or 0:,} tok"
+    return " · ".join(filter(None, [tokens, "" if cost is None else f"cost {cost:.4f}"]))

@@ -1,0 +1,154 @@
+"""Why a trial failed or passed: what the agent said, beside what the state says."""
+
+from collections.abc import Iterator
+
+from inspector.drawing.fields import Side, path_spans, sides
+from inspector.drawing.lines import (
+    Block,
+    Line,
+    Lines,
+    at_most,
+    heading,
+    joined,
+    prose,
+    spread,
+    width_of,
+    wrap,
+)
+from inspector.drawing.marks import label_spans, moment
+from inspector.drawing.values import inline
+from inspector.models.case import Case
+from inspector.text import counted
+from recorder.judging.causes import Cause, cause_of
+from recorder.judging.discrepancy import MODEL_JUDGED, Discrepancy
+from recorder.review.reading import TrialReader
+from recorder.state.paths import parse_path
+from recorder.state.values import ABSENT
+
+STATE_KEPT = {
+    "none": "This log kept no state. `import --suite` can rebuild it.",
+    "final": "This log kept only the last state, so no step can be blamed.",
+}
+_UNJUDGED = {
+    "running": "Not judged yet: the trial is still running.",
+    "interrupted": "Interrupted, and not scored. `trialscope resume` runs it again.",
+    "error": "Something other than the agent failed, so the trial is not scored.",
+    "ungraded": "Handed off to a person. Press R to rule on it.",
+}
+
+
+def verdict_lines(case: Case, width: int, first: Cause | None = None) -> Lines:
+    trial = case.trial
+    summary, found = trial.summary, trial.judgement.discrepancies
+    if review := list(review_lines(case, width)):
+        yield from [*review, []]
+    if claim := case.reader.last_claim():
+        yield heading("The agent said", width)
+        said = wrap([(f"“{' '.join(claim[:2000].split())}”", "agent italic")], width)
+        yield from at_most(said, 2 if width < 60 else 4, width)
+        yield []
+    if summary.verdict in _UNJUDGED:
+        yield from prose(_UNJUDGED[summary.verdict], width, "warn")
+    if summary.error:
+        yield from at_most(prose(summary.error, width, "bad"), 12, width)
+    if summary.verdict in ("pass", "fail"):
+        count = f": {counted(len(found), 'discrepancy', 'discrepancies')}" * bool(found)
+        yield heading(("The state says" if trial.history else "The log says") + count, width)
+    if trial.judgement.outcome:
+        which = "Outcome" if summary.verdict == "pass" else "Nearest outcome"
+        yield from prose(f"{which}: {trial.judgement.outcome}", width)
+    for discrepancy in sorted(found, key=lambda each: cause_of(each) != first):
+        yield Block(discrepancy)
+        yield from card(discrepancy, width)
+        for label in case.labels:
+            if label.discrepancy == discrepancy.id:
+                yield from wrap(label_spans(label), width, [("  ", "")])
+        yield from (Block(None), [])
+    if summary.verdict == "pass" and trial.history:
+        yield from _why_it_passed(case.reader, width)
+    elif not found and summary.verdict in ("pass", "fail"):
+        yield from prose(f"The trial {summary.verdict}ed.", width, "")
+    for remark in filter(None, [STATE_KEPT.get(summary.states), *trial.judgement.warnings]):
+        yield from prose(remark, width)
+
+
+def review_lines(case: Case, width: int) -> Iterator[Line]:
+    """All that reviewers said, except of the discrepancies, which carry their own labels."""
+    for reason in case.disputes:
+        yield from wrap([(reason, "warn")], width, [("≠ ", "warn bold")])
+    for ruling in case.rulings[-1:]:
+        who = [(ruling.reviewer, "muted"), (moment(ruling.at), "muted"), (ruling.note, "italic")]
+        yield from wrap(joined([(f"§ ruled {ruling.verdict}", "accent bold"), *who]), width)
+    standing = {found.id for found in case.trial.judgement.discrepancies}
+    for label in case.labels:
+        if label.discrepancy not in standing:
+            step = "the trial" if label.step is None else f"step {label.step}"
+            subject = "a discrepancy of an earlier grading" if label.discrepancy else step
+            yield from wrap([*label_spans(label), (f" (on {subject})", "muted")], width)
+
+
+def card(found: Discrepancy, width: int) -> Iterator[Line]:
+    title = [("✗ " + found.kind, "bad bold"), (" ", "")]
+    subject = [(found.pattern or "", "")] if found.path is None else path_spans(found.path)
+    blame = [(f"step {found.step} ", "muted"), (found.tool or "", "accent")] if found.step else []
+    if width_of(title + subject + blame) < width:
+        yield spread(title + subject, blame, width)
+    else:
+        yield spread(title, blame, width)
+        yield from at_most(wrap(subject, width, [("  ", "")]), 3, width)
+    yield from sides(_sides_of(found), width)
+
+
+def _sides_of(found: Discrepancy) -> list[Side]:
+    now, expected = Side("now", found.actual, "bad"), Side("expected", found.expected, "good")
+    if found.kind == "unsaid":
+        return [expected._replace(name="must say")]
+    if found.path is None:
+        name = (
+            "ended"
+            if found.kind == "unfinished"
+            else "a model says"
+            if found.pattern == MODEL_JUDGED
+            else "found"
+        )
+        return [side for side in (now._replace(name=name), expected) if side.value is not ABSENT]
+    return [Side("was", found.was, "muted"), now, expected]
+
+
+def _why_it_passed(reader: TrialReader, width: int) -> Lines:
+    checks, history = reader.trial.task.checks, reader.trial.history
+    outcome = reader.outcome
+    if not checks or not outcome or not history:
+        yield from prose("The trial passed.", width, "")
+        return
+    for pointer, expected in (outcome.expect or {}).items():
+        was, now = (reader.keys.get(state, parse_path(pointer)) for state in (history.initial, history.final))
+        yield Block(pointer)
+        yield from wrap(path_spans(pointer), width, [("✓ ", "good bold")])
+        whole = isinstance(expected, dict) and "$added" in expected
+        held = [] if whole else [Side("was", was, "muted"), Side("now", now, "good")]
+        yield from sides([*held, Side("expected", expected, "good")], width)
+    changed = reader.against_initial() if history.initial is not None else []
+    for change in changed if outcome.expect is None else ():
+        was = ABSENT if change.op == "add" else change.before
+        now = ABSENT if change.op == "remove" else change.after
+        yield Block(change.path)
+        yield from wrap(path_spans(change.path), width, [("✓ ", "good bold")])
+        yield from sides([Side("was", was, "muted"), Side("now", now, "good")], width)
+    yield Block(None)
+    held_too = [
+        *([("said ", ""), *inline(entry, "good")] for entry in outcome.says),
+        *([("never touched ", ""), (pattern, "good")] for pattern in checks.forbid),
+        *([("passed the check ", ""), (name, "good")] for name in checks.functions),
+        *([("a model judged: ", ""), (rule, "good")] for rule in checks.rubric),
+        [
+            (
+                "no change that the checks do not allow"
+                if changed
+                else "nothing had to change, and nothing did",
+                "",
+            )
+        ],
+    ]
+    for line in held_too:
+        yield from wrap(line, width, [("✓ ", "good bold")])

@@ -1,0 +1,94 @@
+"""A state as a tree in which only the unfolded nodes exist."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from recorder.state.codec import Json, to_text
+from recorder.state.keys import Keys
+from recorder.state.paths import Path, parse_path
+from recorder.state.values import ABSENT, same
+
+_MOST_MATCHES = 1000
+
+
+class Node(NamedTuple):
+    path: Path
+    value: Json
+
+
+class StateTree:
+    def __init__(self, keys: Keys) -> None:
+        self.unfolded: set[Path] = set()
+        self.nodes: list[Node] = []
+        self.index = 0
+        self.matches: list[Path] = []
+        self._keys = keys
+        self._state: Json = ABSENT
+        self._initial: Json = ABSENT
+
+    @property
+    def node(self) -> Node | None:
+        return self.nodes[self.index] if self.nodes else None
+
+    def show(self, state: Json, initial: Json) -> None:
+        """What is unfolded and selected stays so from step to step."""
+        if state is not self._state:
+            self._state, self._initial = state, initial
+            self._rebuild(self.node.path if self.node else ())
+
+    def changed(self, node: Node) -> bool:
+        return self._initial is not None and not same(node.value, self._keys.get(self._initial, node.path))
+
+    def reveal(self, path: Path) -> None:
+        self.unfolded |= {path[:depth] for depth in range(1, len(path))}
+        self._rebuild(path)
+
+    def fold(self, opened: bool | None = None) -> None:
+        """None toggles. Folding what is not open folds its parent."""
+        if self.node is None:
+            return
+        path = self.node.path
+        if opened or (opened is None and path not in self.unfolded):
+            self.unfolded |= {path} if isinstance(self.node.value, dict | list) else set()
+        else:
+            path = path if path in self.unfolded else path[:-1] or path
+            self.unfolded.discard(path)
+        self._rebuild(path)
+
+    def search(self, text: str) -> None:
+        """For a path that exists, or else for text in any name or value."""
+        try:
+            path = parse_path(text)
+        except ValueError:
+            path = ()
+        if path and self._keys.get(self._state, path) is not ABSENT:
+            self.matches = [path]
+        else:
+            found = self._holding(text.casefold(), self._state, ())
+            self.matches = list(islice(found, _MOST_MATCHES if text else 0))
+
+    def next_match(self, by: int) -> None:
+        here = self.node and self.node.path
+        place = self.matches.index(here) + by if here in self.matches else 0
+        self.reveal(self.matches[place % len(self.matches)])
+
+    def _rebuild(self, wanted: Path) -> None:
+        self.nodes = list(self._visible(self._state, ()))
+        above = [row for row, node in enumerate(self.nodes) if node.path == wanted[: len(node.path)]]
+        self.index = above[-1] if above else 0
+
+    def _visible(self, value: Json, path: Path) -> Iterator[Node]:
+        for name, member in (self._keys.members(value, path) or {}).items():
+            yield (node := Node((*path, name), member))
+            if node.path in self.unfolded:
+                yield from self._visible(member, node.path)
+
+    def _holding(self, text: str, value: Json, path: Path) -> Iterator[Path]:
+        for name, member in (self._keys.members(value, path) or {}).items():
+            holds = isinstance(member, dict | list)
+            shown = "" if holds else member if isinstance(member, str) else to_text(member)
+            if text in name.casefold() or text in shown.casefold():
+                yield (*path, name)
+            if holds:
+                yield from self._holding(text, member, (*path, name))

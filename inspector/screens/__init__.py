@@ -1,0 +1,1 @@
+"""One module for each screen, and one for each family of actions that screens share."""

@@ -1,0 +1,130 @@
+"""A trial's calls beside those of another repeat, or of the reference."""
+
+import asyncio
+from functools import partial
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+
+from inspector.actions import bindings_of
+from inspector.drawing.calls import pair_lines, pair_row
+from inspector.drawing.lines import Line, Lines, pad, prose
+from inspector.drawing.marks import trial_name, trial_row
+from inspector.drawing.states import change_lines
+from inspector.models.board import Board
+from inspector.models.case import Case
+from inspector.models.feed import Feed
+from inspector.screens.on_run import OnRun
+from inspector.widgets.canvas import Banner
+from inspector.widgets.page import Page
+from inspector.widgets.rows import Rows
+from recorder.errors import BadInput
+from recorder.records import TrialSummary
+from recorder.review.alignment import Pair, align, calls_of, first_divergence, reference_calls
+from recorder.state.diff import changes
+from recorder.state.values import ABSENT
+
+
+def other_sides(board: Board, case: Case) -> list[TrialSummary | None]:
+    """Repeats with another verdict first, then the reference (None), then the rest."""
+    own = case.trial.summary
+    others = [trial for trial in board.repeats_of(own.task) if trial.id != own.id]
+    telling = [trial for trial in others if (trial.verdict == "pass") != (own.verdict == "pass")]
+    reference = [None] * (reference_calls(case.trial, case.reader.outcome) is not None)
+    if sides := [*telling, *reference, *(trial for trial in others if trial not in telling)]:
+        return sides
+    raise BadInput("There is nothing to compare with: the task has no other repeat and no reference.")
+
+
+class CallsScreen(OnRun):
+    """Closes with the step to go to, if one was chosen."""
+
+    PLACE = "calls"
+    ABOUT = (
+        "This trial is on the left. = marks the same call on both sides, ≠ the same tool with other "
+        "arguments, and < or > a call that only one side made. The first divergence is highlighted, and "
+        "the cursor starts on the first one that writes."
+    )
+    BINDINGS = bindings_of(PLACE)
+
+    def __init__(self, feed: Feed, case: Case, sides: list[TrialSummary | None]) -> None:
+        super().__init__(feed)
+        self._case, self._sides = case, sides
+        self._other: Case | None = None
+        self._first: Pair | None = None
+        self.pairs: Rows[Pair] = Rows("Calls", self._row, "pairs", "Neither side made a call.")
+        self.difference, self.endings = Page("This call", "difference"), Page("Final states", "endings")
+
+    def body(self) -> ComposeResult:
+        yield Banner(self._names, "strap")
+        yield self.pairs
+        yield Horizontal(self.difference, self.endings, id="below")
+
+    def whereabouts(self) -> Line:
+        return self.below(trial_name(self._case.trial.summary), "calls")
+
+    def current(self) -> TrialSummary | None:
+        return self._case.trial.summary
+
+    async def on_mount(self) -> None:
+        await self.attempt(self._compare())
+
+    def on_pane_moved(self) -> None:
+        pair, other = self.pairs.item, trial_name(self._sides[0]) if self._sides[0] else "the reference"
+        self.difference.show(partial(pair_lines, pair, other) if pair else lambda _: ())
+
+    async def action_other_side(self) -> None:
+        self._sides = self._sides[1:] + self._sides[:1]
+        await self._compare()
+
+    def action_next(self, by: int) -> None:
+        rows = [row for row, pair in enumerate(self.pairs.items) if not pair.same][::by]
+        if rows:
+            self.pairs.go_to(next((row for row in rows if (row - self.pairs.index) * by > 0), rows[0]))
+
+    def action_open(self) -> None:
+        before = reversed(self.pairs.items[: self.pairs.index + 1])
+        self.dismiss(next((pair.left.step for pair in before if pair.left), 0))
+
+    async def _compare(self) -> None:
+        trial, side = self._case.trial, self._sides[0]
+        self._other = await self.feed.case(side.id) if side else None
+        theirs = (
+            calls_of(self._other.trial) if self._other else reference_calls(trial, self._case.reader.outcome)
+        )
+        pairs = await asyncio.to_thread(align, calls_of(trial), theirs or [])
+        first, writing = first_divergence(pairs), first_divergence(pairs, writing=True)
+        self._first = None if first is None else pairs[first]
+        found = [("first divergence", first), ("first that writes", None if writing == first else writing)]
+        where = [f"{name}: {_place(pairs[row])}" for name, row in found if row is not None]
+        self.pairs.entitle("Calls", " · ".join(where) or "the calls are the same")
+        self.pairs.show(pairs, first or 0 if writing is None else writing)
+        self.endings.show(self._endings)
+        self.on_pane_moved()
+        self.redraw()
+
+    def _row(self, pair: Pair, width: int) -> Line:
+        return pair_row(pair, width, pair is self._first)
+
+    def _names(self, width: int, _height: int) -> list[Line]:
+        other = trial_row(self._sides[0]) if self._sides[0] else [("the reference", "good")]
+        here = pad([("  here  ", "muted"), *trial_row(self._case.trial.summary)], width // 2 + 2)
+        return [[*here, ("there  ", "muted"), *other]]
+
+    def _endings(self, width: int) -> Lines:
+        reader = self._case.reader
+        if self._other:
+            theirs = self._other.reader.state()
+        else:
+            judged = reader.judge.outcomes if reader.judge else []
+            theirs = next((each.reference for each in judged if each.outcome is reader.outcome), ABSENT)
+        if theirs is ABSENT:
+            yield from prose("The state that the reference leaves was not kept.", width)
+        elif differing := changes(theirs, reader.state(), reader.keys):
+            yield from change_lines(differing, width, ("there", "here"))
+        else:
+            yield from prose("Both end in the same state.", width)
+
+
+def _place(pair: Pair) -> str:
+    return f"step {pair.left.step}" if pair.left else f"their step {pair.right.step}" if pair.right else ""

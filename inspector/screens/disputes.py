@@ -1,0 +1,78 @@
+"""The trials on which people, logs and checks disagree, with both sides, and the state of the review."""
+
+import asyncio
+from functools import partial
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+
+from inspector.actions import bindings_of
+from inspector.drawing.figures import review_lines
+from inspector.drawing.lines import Line, spread
+from inspector.drawing.marks import trial_row
+from inspector.models.board import News
+from inspector.models.feed import Feed
+from inspector.screens.reviewing import Reviewing
+from inspector.widgets.page import Page
+from inspector.widgets.preview import Preview
+from inspector.widgets.rows import Rows
+from recorder.records import TrialSummary
+from recorder.review.report import report_of
+
+
+class DisputesScreen(Reviewing):
+    PLACE = "disputes"
+    ABOUT = (
+        "A trial is disputed if two reviewers label the same thing differently, if a failure is labelled "
+        "check_wrong or acceptable, or if its log gave another verdict. A ruling settles it. Hand-offs "
+        "wait here for a ruling too, and settled trials stay at the end of the list."
+    )
+    BINDINGS = bindings_of(PLACE)
+
+    def __init__(self, feed: Feed) -> None:
+        super().__init__(feed)
+        self.trials: Rows[TrialSummary] = Rows("Disputes", _row, "disputes", "No trial is disputed.")
+        self.review, self.preview = Page("Machine and ruled figures", "review"), Preview(feed)
+        self.review.can_focus = False
+
+    def body(self) -> ComposeResult:
+        yield Horizontal(Vertical(self.trials, self.review), self.preview)
+
+    def whereabouts(self) -> Line:
+        return self.below("disputes")
+
+    def current(self) -> TrialSummary | None:
+        return self.trials.item
+
+    async def on_mount(self) -> None:
+        await self.attempt(self._show(set()))
+
+    async def hear(self, news: News) -> None:
+        if news.changed - self.board.activity.keys():
+            await self._show(news.changed)
+
+    def on_pane_moved(self) -> None:
+        self.preview.aim_at(self.current())
+
+    async def action_open(self) -> None:
+        among = [trial.id for trial in self.trials.items]
+        await self.inspector.navigator.open_trial(self.feed, self.chosen_trial().id, among=among)
+
+    async def _show(self, changed: set[str]) -> None:
+        every = (trial for trial in self.board.trials.values() if trial.newest)
+        listed = [trial for trial in every if _is_open(trial) or trial.ruling]
+        self.trials.show(sorted(listed, key=lambda trial: (not _is_open(trial), trial.task, trial.repeat)))
+        self.preview.aim_at(trial := self.current(), changed=bool(trial and trial.id in changed))
+        report = await asyncio.to_thread(report_of, self.desk.store, self.board.run)
+        self.review.show(partial(review_lines, report))
+
+
+def _is_open(trial: TrialSummary) -> bool:
+    return trial.disputed or (trial.verdict == "ungraded" and not trial.ruling)
+
+
+def _row(trial: TrialSummary, width: int) -> Line:
+    state = ("disputed", "warn") if trial.disputed else ("handed off", "warn")
+    return spread(
+        trial_row(trial), [state if _is_open(trial) else (f"ruled {trial.ruling}", "accent")], width
+    )

@@ -1,0 +1,117 @@
+"""Opens the store and moves between screens, so that no screen imports another."""
+
+import asyncio
+import threading
+from contextlib import suppress
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from textual.worker import Worker
+
+from inspector.models.board import Board
+from inspector.models.desk import Desk
+from inspector.models.feed import Feed
+from inspector.screens.run import RunScreen
+from recorder.errors import BadInput, NoStore, StoreFailure, TrialscopeError
+from recorder.judging.causes import Cause
+from recorder.records import Run, TrialSummary
+from recorder.store.database import Store
+from recorder.store.runs import find_run, get_run, list_runs
+from recorder.store.trials import find_trial, load_trial
+
+if TYPE_CHECKING:
+    from inspector.app import Inspector
+
+_RETRY_SECONDS = 5
+
+
+class Navigator:
+    """The screens beyond the first are imported when they are wanted."""
+
+    def __init__(self, app: "Inspector", location: str | None, reviewer: str | None) -> None:
+        self._app, self._location, self._reviewer = app, location, reviewer
+        self._desk: Desk | None = None
+        self._following: Worker[None] | None = None
+
+    def desk(self) -> Desk:
+        """Raises `NoStore` for as long as there is none."""
+        self._desk = self._desk or Desk(Store(self._location), self._reviewer)
+        return self._desk
+
+    def close(self) -> None:
+        if self._desk:
+            self._desk.store.close()
+
+    async def start(self, target: str | None) -> None:
+        run, trial = await asyncio.to_thread(self._resolve, target)
+        await (self.open_run(run, trial) if run else self.open_runs())
+        # DeepDiff is slow to import, and the first trial that is opened will need it.
+        warming = threading.Thread(target=import_module, args=["deepdiff"])
+        self._app.set_timer(0.2, warming.start)
+
+    async def open_run(self, run: Run, trial: str | None = None) -> None:
+        desk = self.desk()
+        feed = Feed(desk, await asyncio.to_thread(Board, desk.store, run))
+        if self._following:
+            self._following.cancel()
+        with self._app.batch_update():
+            while len(self._app.screen_stack) > 1:
+                await self._app.pop_screen()
+            await self._app.push_screen(RunScreen(feed, trial))
+            if trial:
+                await self.open_trial(feed, trial)
+        self._following = self._app.run_worker(self._follow(feed))
+
+    async def open_trial(
+        self, feed: Feed, trial: str, cause: Cause | None = None, among: list[str] | None = None
+    ) -> None:
+        from inspector.screens.trial import TrialScreen
+
+        await self._app.push_screen(TrialScreen(feed, await feed.case(trial), cause, among))
+
+    def leave_trial(self, trial: TrialSummary) -> None:
+        """The grid's cursor follows, since the reviewer may have gone on to other trials."""
+        self._app.pop_screen()
+        if isinstance(self._app.screen, RunScreen):
+            self._app.screen.grid.go_to(trial)
+
+    async def open_runs(self, current: Run | None = None) -> None:
+        from inspector.screens.runs import RunsScreen
+
+        await self._app.push_screen(RunsScreen(current))
+
+    async def open_queue(self, feed: Feed, cause: Cause | None = None) -> None:
+        from inspector.screens.queue import QueueScreen
+
+        await self._app.push_screen(QueueScreen(feed, cause))
+
+    async def open_disputes(self, feed: Feed) -> None:
+        from inspector.screens.disputes import DisputesScreen
+
+        await self._app.push_screen(DisputesScreen(feed))
+
+    def _resolve(self, target: str | None) -> tuple[Run | None, str | None]:
+        if target is None:
+            with suppress(NoStore):
+                return next(iter(list_runs(self.desk().store)), None), None
+            return None, None
+        store = self.desk().store
+        try:
+            return find_run(store, target), None
+        except BadInput as no_run:
+            try:
+                trial = find_trial(store, target)
+            except BadInput as no_trial:
+                like_a_trial = target.count("/") > 1 or set(target.lower()) <= set("0123456789abcdef")
+                raise no_trial if like_a_trial else no_run from None
+        return get_run(store, load_trial(store, trial).summary.run_id), trial
+
+    async def _follow(self, feed: Feed) -> None:
+        while True:
+            try:
+                await feed.follow()
+            except TrialscopeError as error:
+                self._app.tell(str(error), "error")
+                if not isinstance(error, StoreFailure):
+                    return
+                await asyncio.sleep(_RETRY_SECONDS)

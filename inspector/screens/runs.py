@@ -1,0 +1,124 @@
+"""The runs of a store, newest first. With none, it says how to get one, and waits."""
+
+import asyncio
+from collections.abc import Iterator
+
+from textual.app import ComposeResult
+
+from inspector.actions import bindings_of
+from inspector.drawing.figures import STATUSES
+from inspector.drawing.lines import Line, meter, pad
+from inspector.drawing.marks import moment
+from inspector.screens.view import View
+from inspector.text import percent
+from inspector.widgets.canvas import Banner
+from inspector.widgets.rows import Rows
+from recorder.errors import BadInput, NoStore
+from recorder.records import Run
+from recorder.review.report import Report, report_of
+from recorder.store.runs import list_runs
+
+_LOOK_SECONDS = 1.0
+_NO_RUNS = """
+There are no runs here yet. In another terminal, or after q:
+
+trialscope demo
+    records three small suites with scripted agents; it needs no key
+trialscope init
+    writes a suite of your own to edit and run
+trialscope import FILE
+    reads a log from tau-bench, ThinkingBox, Inspect and others
+
+A run shows here as soon as it starts. For another store, give --store."""
+
+
+class RunsScreen(View):
+    PLACE = "runs"
+    ABOUT = "Every run in the store, newest first."
+    BINDINGS = bindings_of(PLACE)
+
+    def __init__(self, current: Run | None = None) -> None:
+        super().__init__()
+        self.runs: Rows[Run] = Rows("Runs", self._row, "runs")
+        self._opened = current
+        self._reports: dict[str, Report] = {}
+
+    def body(self) -> ComposeResult:
+        yield Banner(self._header, "strap")
+        yield self.runs
+
+    def whereabouts(self) -> Line:
+        return [("runs", "bold")]
+
+    def offers(self, action: str) -> bool:
+        return self._opened is not None if action == "back" else action != "open" or bool(self.runs.items)
+
+    async def on_mount(self) -> None:
+        await self.attempt(self._list(self._opened))
+        self.run_worker(self.attempt(self._keep_up()))
+
+    async def action_open(self) -> None:
+        await self.inspector.navigator.open_run(self.chosen_run())
+
+    def chosen_run(self) -> Run:
+        if self.runs.item is None:
+            raise BadInput("There is no run yet.")
+        return self.runs.item
+
+    async def _list(self, chosen: Run | None) -> None:
+        try:
+            runs = await asyncio.to_thread(lambda: list_runs(self.inspector.navigator.desk().store))
+        except NoStore:
+            runs = []
+        chosen, ids = chosen or self.runs.item, [run.id for run in runs]
+        self.runs.empty = _NO_RUNS
+        self.runs.show(runs, ids.index(chosen.id) if chosen and chosen.id in ids else 0)
+        self.redraw()
+
+    async def _keep_up(self) -> None:
+        while True:
+            for run in self._without_figures() if self.is_active else ():
+                store = self.inspector.navigator.desk().store
+                self._reports[run.id] = await asyncio.to_thread(report_of, store, run)
+                self.runs.redraw()
+            await asyncio.sleep(_LOOK_SECONDS)
+            await self._list(None)
+
+    def _without_figures(self) -> Iterator[Run]:
+        """Only those in view: a store may hold thousands."""
+        for run in self.runs.items[self.runs.top : self.runs.top + self.app.size.height]:
+            if run.id not in self._reports or self._reports[run.id].run != run:
+                yield run
+
+    def _header(self, width: int, _height: int) -> list[Line]:
+        names = ("run", "model", "pass@1", "trials", "failed", "started (UTC)")
+        return [[(" ", ""), *_columns([[(name, "muted")] for name in names], width - 2)]] * bool(
+            self.runs.items
+        )
+
+    def _row(self, run: Run, width: int) -> Line:
+        cells: list[Line] = [
+            [(run.name, "bold")],
+            [(run.model, "")],
+            [],
+            [],
+            [],
+            [(moment(run.created), "muted")],
+        ]
+        if run.status != "finished":
+            cells[5] = [STATUSES[run.status]]
+        if report := self._reports.get(run.id):
+            share = report.machine.pass_at.get("1")
+            bar = meter(share or 0, 12, "accent") if width > 110 else []
+            cells[2] = [(f"{percent(share):>6} ", "accent bold"), *bar]
+            cells[3:5] = [(f"{report.machine.trials:>6,}", "")], [(f"{report.machine.failed:>6,}", "bad")]
+        return _columns(cells, width)
+
+
+def _columns(cells: list[Line], width: int) -> Line:
+    fixed = [21 if width > 110 else 8, 8, 8, 19]
+    free = min(width - sum(fixed), 100)
+    widths = [free // 2, free - free // 2, *fixed]
+    return [
+        span for cell, room in zip(cells, widths, strict=True) for span in [*pad(cell, room - 1), (" ", "")]
+    ]

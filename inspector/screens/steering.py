@@ -1,0 +1,77 @@
+"""Pausing, cancelling and breakpoints, for a run that is recording."""
+
+import asyncio
+
+from inspector.drawing.lines import Line
+from inspector.drawing.marks import trial_name
+from inspector.screens.dialogs import Answers, Field, Form, Menu
+from inspector.screens.on_run import OnRun
+from inspector.text import brief
+from recorder.errors import BadInput
+from recorder.store import steering
+from recorder.store.tasks import get_task
+
+
+class Steering(OnRun):
+    def offers(self, action: str) -> bool:
+        run = self.board.run
+        when = {
+            "pause": run.status == "running",
+            "go_on": run.status == "paused",
+            "breakpoint": run.live,
+            "cancel_run": run.live,
+            "answer": bool(self.board.held),
+        }
+        return when.get(action, True) and super().offers(action)
+
+    async def action_pause(self) -> None:
+        await self._request("pause")
+
+    async def action_go_on(self) -> None:
+        await self._request(None)
+
+    def action_cancel_run(self) -> None:
+        async def submit(_: Answers) -> None:
+            await self._request("cancel")
+
+        about = "Trials that are running will be interrupted. `trialscope resume` can finish the run later."
+        self.app.push_screen(Form(f"Cancel {self.board.run.name}?", [], submit, about, "cancel the run"))
+
+    async def action_breakpoint(self) -> None:
+        store, run = self.desk.store, self.board.run
+        task = await asyncio.to_thread(get_task, store, run, self.chosen_trial().task)
+        if not (tools := list(dict.fromkeys([*run.breakpoints, *(tool.name for tool in task.tools)]))):
+            raise BadInput("The tools are not known until this task's first trial has started.")
+
+        def row(tool: str, _width: int) -> Line:
+            return [("◆ ", "warn bold"), (tool, "bold")] if tool in run.breakpoints else [("  " + tool, "")]
+
+        async def toggle(tool: str | None) -> None:
+            if tool:
+                wanted = sorted({*self.board.run.breakpoints} ^ {tool})
+                await self.attempt(asyncio.to_thread(steering.set_breakpoints, store, run, wanted))
+                self.inspector.tell(
+                    f"Calls to {tool} " + ("wait for you" if tool in wanted else "go through")
+                )
+
+        self.app.push_screen(Menu("Hold calls to a tool for approval", tools, row), toggle)
+
+    def action_answer(self) -> None:
+        here = self.current()
+        call = next((each for each in self.board.held if here and each.trial == here.id), self.board.held[0])
+
+        async def submit(given: Answers) -> None:
+            answer = call.trial, call.step, given["answer"] == "approve", self.desk.reviewer
+            if not await asyncio.to_thread(steering.decide, self.desk.store, *answer):
+                self.inspector.tell("Someone else has answered this call already.", "warning")
+            await self.feed.catch_up()
+
+        title = f"{trial_name(self.board.trials[call.trial])} wants to call {call.tool}"
+        about = f"{brief(call.args, 800)}\n\nEither way the trial is marked as steered, and is not scored."
+        self.app.push_screen(
+            Form(title, [Field("answer", choices=("approve", "refuse"))], submit, about, "answer")
+        )
+
+    async def _request(self, wanted: steering.Request) -> None:
+        await asyncio.to_thread(steering.request, self.desk.store, self.board.run, wanted)
+        await self.feed.catch_up()

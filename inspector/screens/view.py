@@ -1,0 +1,85 @@
+"""What every full screen has: a top bar, a footer, help, and a way back."""
+
+from collections.abc import Awaitable
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, cast
+
+from textual.app import ComposeResult
+from textual.screen import Screen
+
+from inspector.actions import Action, actions_of
+from inspector.drawing.help import help_lines
+from inspector.drawing.lines import Line, spread
+from inspector.screens.dialogs import Sheet
+from inspector.screens.opening import BRAND
+from inspector.widgets.canvas import Banner, Canvas
+from inspector.widgets.key_bar import KeyBar
+from recorder.errors import TrialscopeError
+
+if TYPE_CHECKING:
+    from inspector.app import Inspector
+
+
+class View(Screen[object]):
+    PLACE: ClassVar[str]
+    """Its name in the table of actions."""
+    ABOUT: ClassVar[str]
+    ALLOW_IN_MAXIMIZED_VIEW = "#top, KeyBar"
+
+    @property
+    def inspector(self) -> "Inspector":
+        return cast("Inspector", self.app)
+
+    def body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def whereabouts(self) -> Line:
+        raise NotImplementedError
+
+    def status(self) -> Line:
+        return []
+
+    def offers(self, action: str) -> bool:
+        """Whether an action makes sense just now."""
+        return True
+
+    def compose(self) -> ComposeResult:
+        yield Banner(self._top_bar, "top")
+        yield from self.body()
+        yield KeyBar(self.available_actions)
+
+    def available_actions(self) -> list[Action]:
+        return [action for action in self._actions if self.offers(action.name.partition("(")[0])]
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self.offers(action)
+
+    def redraw(self) -> None:
+        for canvas in self.walk_children(Canvas):
+            canvas.redraw()
+
+    async def attempt(self, work: Awaitable[object]) -> None:
+        """For work that no action awaits. The app itself reports the errors of actions."""
+        try:
+            await work
+        except TrialscopeError as error:
+            self.inspector.tell(str(error), "error")
+
+    def action_back(self) -> None:
+        self.dismiss()
+
+    def action_zoom(self) -> None:
+        if self.maximized:
+            self.minimize()
+        elif self.focused:
+            self.maximize(self.focused, container=False)
+
+    def action_help(self) -> None:
+        self.app.push_screen(Sheet("Help", lambda width: help_lines(self.PLACE, self.ABOUT, width)))
+
+    @cached_property
+    def _actions(self) -> list[Action]:
+        return actions_of(self.PLACE)
+
+    def _top_bar(self, width: int, _height: int) -> list[Line]:
+        return [spread([BRAND, (" ", ""), *self.whereabouts()], [*self.status(), (" ", "")], width)]

@@ -1,0 +1,70 @@
+"""The base of every line-drawn view. It repaints only the lines that changed."""
+
+from collections.abc import Callable, Iterable
+from itertools import islice, zip_longest
+from typing import NamedTuple
+
+from rich.segment import Segment
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
+
+from inspector.drawing.lines import Line, flat
+from inspector.themes import style_of
+
+
+class Painted(NamedTuple):
+    line: Line
+    ground: str = ""
+    """A tone for the whole row, such as the cursor's."""
+    edge: Line | None = None
+    """Stands in the last column."""
+
+
+class Canvas(Widget):
+    ALLOW_SELECT = False
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._painted: list[Painted] = []
+        self._painted_size = self.size
+
+    def paint(self) -> list[Painted]:
+        """The rows that are on screen."""
+        raise NotImplementedError
+
+    def redraw(self) -> None:
+        self._painted_size = width, height = self.size
+        before, self._painted = self._painted, self.paint() if width > 0 and height > 0 else []
+        rows = [row for row, (old, new) in enumerate(zip_longest(before, self._painted)) if old != new]
+        if rows:
+            self.refresh(*(Region(0, row, width, 1) for row in rows))
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        if self._painted_size != self.size:  # before the resize event comes, so that no frame is blank
+            self._painted_size, self._painted = self.size, self.paint() if self.size.area else []
+        return super().render_lines(crop)
+
+    def render_line(self, y: int) -> Strip:
+        line, ground, edge = self._painted[y] if y < len(self._painted) else Painted([])
+        base, look = self.rich_style, (self.app.current_theme.dark, not self.app.no_color)
+
+        def segments(spans: Line, under: str) -> list[Segment]:
+            return [
+                Segment(flat(text), base + style_of(f"{tone} {under}", *look)) for text, tone in spans if text
+            ]
+
+        width = self.size.width - bool(edge)
+        strip = Strip(segments(line, ground)).adjust_cell_length(width, base + style_of(ground, *look))
+        return Strip([*strip, *segments(edge, "")], width + 1) if edge else strip
+
+
+class Banner(Canvas):
+    """A few lines that neither scroll nor take the focus."""
+
+    def __init__(self, draw: Callable[[int, int], Iterable[Line]], id: str | None = None) -> None:
+        super().__init__(id)
+        self._draw = draw
+
+    def paint(self) -> list[Painted]:
+        return [Painted(line) for line in islice(self._draw(*self.size), self.size.height)]

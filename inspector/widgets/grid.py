@@ -1,0 +1,127 @@
+"""The tasks by their repeats. Tasks flow into as many columns as it takes to show them all."""
+
+from typing import NamedTuple
+
+from rich.cells import cell_len
+
+from inspector.drawing.lines import Line, Span, clip, pad, prose
+from inspector.drawing.marks import HELD, WAITING, cause_spans, review_mark, verdict_mark
+from inspector.models.board import Board
+from inspector.widgets.canvas import Painted
+from inspector.widgets.pane import Pane
+from recorder.records import TrialSummary
+
+_SCORE_WIDTH = 7
+_LONGEST_NAME = 32
+
+
+class _Shape(NamedTuple):
+    name: int
+    cell: int
+    repeats: int
+    """How many fit beside each other."""
+    rows: int
+    columns: int
+
+    @property
+    def column(self) -> int:
+        return self.name + 1 + self.cell * self.repeats + _SCORE_WIDTH
+
+
+class Grid(Pane):
+    def __init__(self, board: Board) -> None:
+        super().__init__("Trials", "grid")
+        self._board = board
+        self._chosen, self._repeat = 0, 1
+        self._shape = _Shape(1, 1, 1, 1, 1)
+        self._revealed: tuple[int, _Shape] | None = None
+
+    @property
+    def trial(self) -> TrialSummary | None:
+        tasks = self._board.tasks
+        return self._board.at(tasks[self._chosen], self._repeat) if self._chosen < len(tasks) else None
+
+    def go_to(self, trial: TrialSummary | None) -> None:
+        if trial and trial.task in self._board.tasks:
+            self._place(self._board.tasks.index(trial.task), trial.repeat)
+
+    def count(self) -> int:
+        return self._shape.rows
+
+    def line(self, row: int) -> Line:
+        shape, tasks = self._shape, self._board.tasks
+        line = [span for place in range(row, len(tasks), shape.rows) for span in self._task_spans(place)]
+        if shape.columns == 1 and self.text_width - shape.column > 16:
+            own = {trial.id for trial in self._board.repeats_of(tasks[row])}
+            causes = (group.cause for group in self._board.groups if not own.isdisjoint(group.trials))
+            line += (
+                [(text, "muted") for text, _ in cause_spans(cause)] if (cause := next(causes, None)) else []
+            )
+        return clip(line, self.text_width + 1)
+
+    def paint(self) -> list[Painted]:
+        if not self._board.tasks:
+            words = "No trial matches. Press esc to clear the filter." if self._board.query else "No tasks."
+            return [Painted([(" ", ""), *line]) for line in prose(words, self.text_width)]
+        self._chosen = min(self._chosen, len(self._board.tasks) - 1)
+        self._shape = self._fitting_shape()
+        if self._revealed != (self._chosen, self._shape):
+            self._revealed = self._chosen, self._shape
+            row = self._chosen % self._shape.rows
+            self.reveal(range(row, row + 1), 2)
+        return super().paint()
+
+    def pick(self, row: int, column: int) -> None:
+        shape = self._shape
+        block, within = divmod(max(column, 0), shape.column)
+        cell = min(max(within - shape.name - 1, 0) // shape.cell, shape.repeats - 1)
+        self._place(min(block, shape.columns - 1) * shape.rows + row, self._first_repeat() + cell)
+
+    def action_move(self, by: int) -> None:
+        self._place(self._chosen + by, self._repeat)
+
+    def action_edge(self, by: int) -> None:
+        self.action_move(by * len(self._board.tasks))
+
+    def action_sideways(self, by: int) -> None:
+        repeats, beside = self._board.run.repeats, self._chosen + by * self._shape.rows
+        if 1 <= self._repeat + by <= repeats:
+            self._place(self._chosen, self._repeat + by)
+        elif 0 <= beside < len(self._board.tasks):
+            self._place(beside, 1 if by > 0 else repeats)
+
+    def _place(self, task: int, repeat: int) -> None:
+        self._chosen, self._repeat = max(0, min(task, len(self._board.tasks) - 1)), repeat
+        self.redraw()
+        self.post_message(self.Moved(self))
+
+    def _fitting_shape(self) -> _Shape:
+        tasks, repeats, width = self._board.tasks, max(self._board.run.repeats, 1), self.text_width + 1
+        name = min(cell_len(max(tasks, key=len)), _LONGEST_NAME, max(width // 3, width - 3 * repeats - 9))
+        room = width - name - 1 - _SCORE_WIDTH
+        cell = max(1, min(3, room // repeats))
+        shape = _Shape(name, cell, max(1, min(repeats, room // cell)), 1, 1)
+        columns = max(1, min(width // shape.column, -(-len(tasks) // self.size.height)))
+        return shape._replace(rows=-(-len(tasks) // columns), columns=columns)
+
+    def _first_repeat(self) -> int:
+        return max(1, self._repeat - self._shape.repeats + 1)
+
+    def _task_spans(self, place: int) -> Line:
+        board, shape = self._board, self._shape
+        task, first = board.tasks[place], self._first_repeat()
+        line = [*pad([(task, "accent bold" if place == self._chosen else "")], shape.name), (" ", "")]
+        for repeat in range(first, first + shape.repeats):
+            line += self._cell(board.at(task, repeat), (place, repeat) == (self._chosen, self._repeat))
+        verdicts = [trial.verdict for trial in board.repeats_of(task) if not trial.steered]
+        passed, scored = verdicts.count("pass"), verdicts.count("pass") + verdicts.count("fail")
+        return line + pad([(f" {passed}/{scored}" if scored else "", "muted")], _SCORE_WIDTH)
+
+    def _cell(self, trial: TrialSummary | None, chosen: bool) -> Line:
+        mark: Span = WAITING
+        review, fill = (" ", ""), ""
+        if trial and self._board.shows(trial):
+            held = any(call.trial == trial.id for call in self._board.held)
+            mark, review, fill = HELD if held else verdict_mark(trial), review_mark(trial), "tint"
+        text = (" " * (self._shape.cell > 2) + mark[0] + review[0])[: self._shape.cell]
+        return [(text, f"{mark[1]} {'badge' if chosen else fill}")]

@@ -1,0 +1,57 @@
+"""A trial's verdict, read in the background as a cursor passes over it."""
+
+from inspector.drawing.lines import Lines, clip, prose
+from inspector.drawing.marks import standing, trial_name
+from inspector.drawing.verdict import verdict_lines
+from inspector.models.case import Case
+from inspector.models.feed import Feed
+from inspector.widgets.page import Page
+from recorder.errors import TrialscopeError
+from recorder.judging.causes import Cause
+from recorder.records import TrialSummary
+
+
+class Preview(Page):
+    def __init__(self, feed: Feed) -> None:
+        super().__init__("Trial", "preview", selectable=False)
+        self._feed = feed
+        self._aim: TrialSummary | None = None
+        self._case: Case | None = None
+        self._cause: Cause | None = None
+        self._stale = self._reading = False
+
+    def aim_at(
+        self, trial: TrialSummary | None, *, changed: bool = False, cause: Cause | None = None
+    ) -> None:
+        """Discrepancies with the given cause come first."""
+        changed, self._cause = changed or cause != self._cause, cause
+        if trial is None:
+            self._aim = None
+            self.entitle("Trial")
+            self.show(lambda width: prose("No trial here.", width))
+        elif trial != self._aim or changed:
+            self._aim, self._stale = trial, True
+            if not self._reading:  # a held key must not queue a read for every trial that it passes
+                self._reading = True
+                self.run_worker(self._read())
+
+    async def _read(self) -> None:
+        try:
+            while self._stale and (trial := self._aim):
+                self._stale = False
+                case = await self._feed.case(trial.id)
+                if self._aim:
+                    same, self._case = bool(self._case and self._case.id == case.id), case
+                    self.entitle(trial_name(trial), "enter steps through it")
+                    self.show(self._case_lines, keep_place=same)
+        except TrialscopeError as error:
+            problem = str(error)
+            self.show(lambda width: prose(problem, width, "warn"))
+        finally:
+            self._reading = False
+
+    def _case_lines(self, width: int) -> Lines:
+        if self._case:
+            yield clip(standing(self._case.trial.summary), width)
+            yield from [[]] * (self.size.height > 12)
+            yield from verdict_lines(self._case, width, self._cause)

@@ -1,0 +1,60 @@
+"""A list with a cursor. Only the rows on screen are drawn, so its length costs nothing."""
+
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+from inspector.drawing.lines import Line, clip, prose
+from inspector.widgets.canvas import Painted
+from inspector.widgets.pane import Pane
+
+Item = TypeVar("Item")
+_MARGIN = 3
+
+
+class Rows(Pane, Generic[Item]):
+    def __init__(
+        self, title: str, draw: Callable[[Item, int], Line], id: str | None = None, empty: str = ""
+    ) -> None:
+        super().__init__(title, id)
+        self.items: Sequence[Item] = ()
+        self.index = 0
+        self.empty = empty
+        self._draw = draw
+        self._revealed: tuple[int, int] | None = None
+
+    @property
+    def item(self) -> Item | None:
+        return self.items[self.index] if self.index < len(self.items) else None
+
+    def show(self, items: Sequence[Item], index: int | None = None) -> None:
+        self.items = items
+        self.index = max(0, min(self.index if index is None else index, len(items) - 1))
+        self.redraw()
+
+    def go_to(self, index: int) -> None:
+        self._revealed = None
+        self.show(self.items, index)
+        self.post_message(self.Moved(self))
+
+    def count(self) -> int:
+        return len(self.items)
+
+    def line(self, row: int) -> Line:
+        return clip(self._draw(self.items[row], self.text_width), self.text_width)
+
+    def selected_rows(self) -> range:
+        return range(self.index, self.index + 1)
+
+    def paint(self) -> list[Painted]:
+        if not self.items:
+            return [Painted([(" ", ""), *line]) for line in prose(self.empty, self.text_width)]
+        if self._revealed != (self.index, self.size.height):  # or the wheel could not leave the cursor
+            self._revealed = self.index, self.size.height
+            self.reveal(self.selected_rows(), _MARGIN)
+        return super().paint()
+
+    def pick(self, row: int, column: int) -> None:
+        self.go_to(row)
+
+    def action_move(self, by: int) -> None:
+        self.go_to(self.index + by)
