@@ -64,7 +64,7 @@ class TaskRecord:
     prompt: str = ""
     system: str = ""
     tools: Sequence[ToolSpec] = ()
-    initial: Json = None
+    initial: Json = field(default=None, repr=False)  # `asyncio.run` takes the repr of what it returns
     """None where a log kept no state, or no trial has reached the environment yet."""
     checks: Checks | None = None
     instructions: str = ""

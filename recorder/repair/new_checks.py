@@ -39,7 +39,8 @@ class NewChecks:
             return stored
         outline = outline_of(self._suite, task)
         old, new = stored.checks or Checks(), outline.checks or Checks()
-        self._refuse_other_prompt(stored, outline)
+        if self._run.source is None or old.premise is not None:  # a log's own prompts came from no suite
+            self._refuse_other_prompt(stored, outline)
         noise = Checks([], old.keys | new.keys, [*old.ignore, *new.ignore], unordered=new.unordered)
         bare = replace(stored, checks=noise)
         await self._look_at_initial_state(task, bare)

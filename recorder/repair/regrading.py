@@ -24,6 +24,8 @@ from recorder.store.tasks import get_task, task_ids
 from recorder.store.trials import each_trial, list_trials
 from recorder.suite.model import Suite
 
+_FROM_THE_LOG = "The log says"
+
 
 class Flip(NamedTuple):
     trial: str
@@ -33,7 +35,7 @@ class Flip(NamedTuple):
     after: Verdict
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, repr=False)
 class Regrade:
     """The counts are of each trial's newest attempt."""
 
@@ -144,7 +146,7 @@ class _Grader:
 
     async def _judged(self, trial: Trial, judge: Judge | None) -> Judgement | None:
         history, end = trial.history, trial.summary.end
-        if judge is None or history is None:
+        if judge is None or history is None or history.initial is None:
             return None
         failed: list[Discrepancy] = []
         rubric, unjudged = judge.checks.rubric, []
@@ -158,7 +160,8 @@ class _Grader:
             self._unjudged.update(unjudged)
             self.counts["rubric"] += trial.summary.newest and len(unjudged) < len(rubric)
         judgement = judge.judge(history, trial.events, end, failed)
-        return replace(judgement, warnings=[*judgement.warnings, *map(_never_judged, unjudged)])
+        logged = [each for each in trial.judgement.warnings if each.startswith(_FROM_THE_LOG)]
+        return replace(judgement, warnings=[*judgement.warnings, *logged, *map(_never_judged, unjudged)])
 
     def _with_new_effects(self, trial: Trial) -> Sequence[Event]:
         """A call to a tool that does not exist stays without effect."""

@@ -26,7 +26,7 @@ _MARKS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, repr=False)
 class SuiteEdit:
     file: Path
     before: bytes
