@@ -26,7 +26,7 @@ NAMES = ("throughput", "sdk", "step", "disk", "study", "screen", "startup")
 def main(names: tuple[str, ...], tau_bench: Path | None, inspect_python: str) -> None:
     """Run the named benchmarks, or all."""
     click.echo(
-        f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.system()} {platform.machine()}\n"
+        f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.platform(terse=True)}\n"
     )
     click.echo("| Work | Ours | Beside | Theirs | Ratio | Goal | Met |\n|---|--:|---|--:|--:|--:|---|")
     for name in names or NAMES:
