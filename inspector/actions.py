@@ -48,6 +48,8 @@ SECTIONS: dict[str, list[Action]] = {
         Action("enter", "open", "Open what is selected", "runs run calls queue disputes comparison", "open"),
         Action("n", "next(1)", "Next failed trial", "run", "next failure"),
         Action("N", "next(-1)", "Previous failed trial", "run"),
+        Action("right", "step(1)", "Next step", "trial", "step"),
+        Action("left", "step(-1)", "Previous step", "trial"),
         Action("n", "next(1)", "Next discrepancy, or next match of a search", "trial", "next"),
         Action("N", "next(-1)", "Previous discrepancy or match", "trial"),
         Action("n", "next(1)", "Next call that differs", "calls", "next difference"),
@@ -85,6 +87,18 @@ SECTIONS: dict[str, list[Action]] = {
         Action("y", "copy_value", "Copy the selected value", "trial", "copy"),
         Action("Y", "copy_id", "Copy the trial's id", _LABELS),
         Action("r", "runs", "List the runs", "run", "runs"),
+    ],
+    "Fix": [
+        Action("F", "fork", "Fork: keep the steps up to here, and let an agent go on", "trial", "fork"),
+        Action(
+            "P",
+            "propose",
+            "Propose a check edit from a check_wrong or acceptable label",
+            "trial queue disputes",
+        ),
+        Action("W", "accept", "Write the task's checks from this trial", "trial"),
+        Action("E", "regrade", "Regrade the run by the edited suite", "run queue disputes", "regrade"),
+        Action("C", "compare", "Compare with another run, task by task", "run runs", "compare runs"),
     ],
     "Move": [
         Action("down,j", "move(1)", "Down", "pane"),

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from textual.app import App, SystemCommand
 from textual.screen import Screen
+from textual.timer import Timer
 
 from inspector.screens.opening import OpeningScreen
 from inspector.text import one_line
 from inspector.themes import DARK, LIGHT, first_theme
+from inspector.widgets.canvas import Banner
 from recorder.errors import TrialscopeError
 
 if TYPE_CHECKING:
@@ -19,14 +21,14 @@ if TYPE_CHECKING:
 
     from inspector.screens.navigator import Navigator
 
+_SAYING_SECONDS = 3
+
 
 class Inspector(App[TrialscopeError | None]):
     """Exits with the error, if what it was asked to open cannot be opened."""
 
     TITLE = "trialscope"
     CSS_PATH = "app.tcss"
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]
-    VERTICAL_BREAKPOINTS = [(0, "-short"), (34, "-tall")]
     navigator: "Navigator"
 
     def __init__(
@@ -35,6 +37,8 @@ class Inspector(App[TrialscopeError | None]):
         # With ANSI colours Textual drops them all for NO_COLOR. Otherwise it would paint in greys.
         super().__init__(ansi_color="NO_COLOR" in os.environ or None)
         self._wanted = location, target, reviewer
+        self.saying = ""
+        self._silence: Timer | None = None
         self.animation_level = "none"
         for theme in (DARK, LIGHT):
             self.register_theme(theme)
@@ -59,10 +63,22 @@ class Inspector(App[TrialscopeError | None]):
         if hasattr(self, "navigator"):
             self.navigator.close()
 
-    def tell(self, text: str, severity: "SeverityLevel" = "information", title: str = "") -> None:
-        """A notice that may hold recorded text."""
-        seconds = 2.5 if severity == "information" else 7
-        self.notify(one_line(text, 600), title=title, severity=severity, timeout=seconds, markup=False)
+    def tell(self, text: str) -> None:
+        """A passing word in the top bar, where it covers nothing that is being read."""
+        self._say(one_line(text))
+        if self._silence:
+            self._silence.stop()
+        self._silence = self.set_timer(_SAYING_SECONDS, lambda: self._say(""))
+
+    def alert(self, text: str, severity: "SeverityLevel" = "error", title: str = "") -> None:
+        """A notice that must be seen. It may hold recorded text."""
+        self.notify(one_line(text, 600), title=title, severity=severity, timeout=6, markup=False)
+
+    def _say(self, text: str) -> None:
+        self.saying = text
+        for screen in self.screen_stack:
+            for bar in screen.query("#top").results(Banner):
+                bar.redraw()
 
     async def run_action(
         self, action: Any, default_namespace: Any = None, namespaces: Mapping[str, Any] | None = None
@@ -70,7 +86,7 @@ class Inspector(App[TrialscopeError | None]):
         try:
             return await super().run_action(action, default_namespace, namespaces)
         except TrialscopeError as error:
-            self.tell(str(error), "error")
+            self.alert(str(error))
             return True
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:

@@ -36,7 +36,8 @@ def pair_lines(pair: Pair, other: str, width: int) -> Iterator[Line]:
 def _call(call: Call | None, same: bool, width: int) -> Line:
     if call is None:
         return pad([], width)
-    name = [(f"{call.step:>3} ", "muted"), (call.tool, "bold" if call.writes else "")]
+    name = [(f"{call.step:>3} ", "muted"), ("! " * call.failed, "warn bold")]
+    name.append((call.tool, "bold" if call.writes else ""))
     spans = chain(name, bare_arguments(call.args))
     return pad(((text, "muted") for text, _ in spans) if same else spans, width)
 

@@ -33,8 +33,9 @@ def entry_row(case: Case, entry: Entry, width: int) -> Line:
     called, returned = entry.call.called, entry.call.returned
     title = [(f"{entry.step:>6} ", "muted"), (called.tool, "" if called.effect == "read" else "bold")]
     left = chain(title, bare_arguments(called.args), _answer(returned) if roomy else ())
-    cost = joined([(_cost(entry.said), "muted"), (duration(returned.seconds if returned else None), "muted")])
-    marks = [*_marks(case, entry.step, returned, roomy), *([(" ", ""), *cost] if roomy and cost else [])]
+    marks = _marks(case, entry.step, returned, roomy)
+    cost = " · ".join(filter(None, [_cost(entry.said), duration(returned.seconds if returned else None)]))
+    marks += [(f" {cost:>5}", "muted")] if roomy and cost else []
     return spread(left, marks, width)
 
 

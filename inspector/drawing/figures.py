@@ -32,10 +32,14 @@ class _Metric(NamedTuple):
 
 def headline(figures: Figures, width: int, height: int) -> Iterator[Line]:
     metrics = _metrics(figures)
-    column = width // len(metrics)
-    tiles = [_tile(metric, column - (3 if column > 24 else 1), height) for metric in metrics]
+    shares = [25, 26, 29, 20] if len(metrics) == 4 and width < 108 else [100 // len(metrics)] * len(metrics)
+    columns = [width * share // 100 for share in shares]
+    tiles = [
+        _tile(metric, column - 3, height > 2 and width >= 108)
+        for metric, column in zip(metrics, columns, strict=True)
+    ]
     for parts in zip(*tiles, strict=True):
-        yield [span for part in parts for span in pad(part, column)]
+        yield [span for part, column in zip(parts, columns, strict=True) for span in pad(part, column)]
 
 
 def progress(board: Board) -> Line:
@@ -54,10 +58,10 @@ def progress(board: Board) -> Line:
 
 def review_lines(report: Report, width: int) -> Iterator[Line]:
     review = report.review
-    yield [*pad([], 18), *pad([("machine", "muted")], 12), ("with rulings", "muted")]
+    yield [*pad([], 15), *pad([("machine", "muted")], 9), ("with rulings", "muted")]
     for machine, ruled in zip(_metrics(report.machine), _metrics(report.ruled), strict=True):
         tone = "accent bold" if ruled.value != machine.value else ""
-        yield [*pad([(machine.name, "")], 18), *pad([(machine.value, "")], 12), (ruled.value, tone)]
+        yield [*pad([(machine.name, "")], 15), *pad([(machine.value, "")], 9), (ruled.value, tone)]
     yield heading("Review", width)
     yield reviewed(review.reviewed, review.to_review, width)
     yield from prose(f"{review.disputed:,} disputed, {counted(review.rulings, 'ruling')}", width, "")
@@ -81,7 +85,7 @@ def _metrics(figures: Figures) -> list[_Metric]:
     )
     silent = _Metric(
         "silent",
-        "failures that looked like success",
+        "failures with no error",
         "of failures",
         f"{figures.silent_failures:,}/{figures.failed:,}",
         figures.silent_failures / figures.failed if figures.failed else None,
@@ -95,21 +99,21 @@ def _metrics(figures: Figures) -> list[_Metric]:
         interval = pass_interval([Score(int(task < count), 1) for task in range(tasks)])
         return _Metric(name, meaning, short, f"{count:,}/{tasks:,}", count / (tasks or 1), interval, tone)
 
-    once = of_tasks(f"pass@{k}", "tasks solved at least once", "tasks, once", figures.solved_once, "good")
+    once = of_tasks(f"pass@{k}", "tasks solved at least once", "solved once", figures.solved_once, "good")
     always = of_tasks(
-        f"observed {k}/{k}", "tasks solved every time", "tasks, always", figures.solved_always, "agent"
+        f"observed {k}/{k}", "tasks solved every time", "solved always", figures.solved_always, "agent"
     )
     return [attempts, once, always, silent]
 
 
-def _tile(metric: _Metric, width: int, height: int) -> list[Line]:
+def _tile(metric: _Metric, width: int, roomy: bool) -> list[Line]:
     title = [(metric.name + " ", "bold"), (metric.value, f"{metric.tone} bold")]
     low, high = (round(100 * end) for end in metric.interval or (0, 0))
-    if height < 3 or width < len(metric.meaning) - 6:
+    if not roomy:
         interval = f" {low}–{high}%" * bool(metric.interval)
-        return [title, [(metric.short_meaning.removeprefix("tasks, ") + interval, "muted")]]
+        return [title, [(metric.short_meaning + interval, "muted")]]
     if metric.interval:
-        title.append((f"  95%: {low}–{high}%", "muted"))
+        title.append((f"  95%: {low}–{high}%" if width > 32 else f" {low}–{high}%", "muted"))
     return [
         clip(title, width),
         meter(metric.share or 0, width, metric.tone),

@@ -12,7 +12,7 @@ _KEYS_WIDTH = 17
 def help_lines(place: str, about: str, width: int) -> Iterator[Line]:
     yield from prose(about, width, "")
     here = actions_of(place, "pane")
-    for title, section in SECTIONS.items():
+    for title, section in sorted(SECTIONS.items(), key=lambda named: named[0] == "Watch"):
         if actions := [action for action in section if action in here]:
             yield from ([], heading(title + " (while a run records)" * (title == "Watch"), width, "bold"))
         for action in actions:

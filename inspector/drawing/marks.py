@@ -19,7 +19,7 @@ LABELLED, DISPUTED, RULED, STEERED = ("⚑", "agent"), ("≠", "warn"), ("§", "
 DIRECTIONS: dict[str, Span] = {
     "toward": ("▲", "good"),
     "away": ("▼", "bad"),
-    "mixed": ("◆", "warn"),
+    "mixed": ("±", "warn"),
     "neutral": ("=", "muted"),
 }
 LEGEND: list[tuple[Span, str]] = [
@@ -29,7 +29,7 @@ LEGEND: list[tuple[Span, str]] = [
     (VERDICTS["error"], "error outside the agent, not scored; in the timeline, a tool's error"),
     (VERDICTS["ungraded"], "handed off to a person, and not graded"),
     (VERDICTS["running"], "running"),
-    (HELD, "held at a breakpoint; in the timeline, a write that both mends and spoils"),
+    (HELD, "held at a breakpoint"),
     (VERDICTS["interrupted"], "interrupted"),
     (LABELLED, "labelled"),
     (DISPUTED, "disputed"),
@@ -38,6 +38,7 @@ LEGEND: list[tuple[Span, str]] = [
     (("Δ", "warn"), "the call changed the state"),
     (DIRECTIONS["toward"], "toward the expected state"),
     (DIRECTIONS["away"], "away from it"),
+    (DIRECTIONS["mixed"], "both"),
     (DIRECTIONS["neutral"], "neither: the checks allow or ignore it"),
 ]
 
@@ -52,7 +53,7 @@ def review_mark(trial: TrialSummary) -> Span:
 
 
 def trial_name(trial: TrialSummary) -> str:
-    return f"{trial.task} #{trial.repeat}"
+    return f"{'task ' * trial.task.isdigit()}{trial.task} #{trial.repeat}"
 
 
 def trial_row(trial: TrialSummary) -> Line:
@@ -74,9 +75,14 @@ def standing(trial: TrialSummary) -> Line:
     return [(f" {mark} {trial.verdict.upper()} ", f"{tone} badge"), (" ", ""), *joined(facts)]
 
 
-def cause_spans(cause: Cause) -> Line:
+def cause_spans(cause: Cause, width: int = 200) -> Line:
+    """Where room is short the pattern loses its start, since its end tells causes apart."""
+    pattern, room = cause.pattern or "", width - len(cause.kind) - len(cause.tool or "") - 2
+    if len(pattern) > room and pattern.count("/") > 1:
+        cuts = [place for place, letter in enumerate(pattern) if letter == "/"][1:]
+        pattern = "…" + pattern[next((cut for cut in cuts if len(pattern) - cut < room), cuts[-1]) :]
     tone = "warn" if cause.kind in ("handed_off", "missing", "unsaid", "unfinished") else "bad"
-    parts = [(cause.kind, tone), (cause.pattern or "", ""), (cause.tool or "", "accent")]
+    parts = [(cause.kind, tone), (pattern, ""), (cause.tool or "", "accent")]
     return joined(parts, " ")
 
 

@@ -1,6 +1,6 @@
 """Rows of the lists that describe a run."""
 
-from inspector.drawing.lines import Line, meter, spread
+from inspector.drawing.lines import Line, meter, spread, width_of
 from inspector.drawing.marks import HELD, VERDICTS, cause_spans, trial_name
 from inspector.models.board import Board
 from recorder.records import TrialSummary
@@ -14,7 +14,7 @@ def group_row(board: Board, group: Group, width: int) -> Line:
         line += [*meter(count / most, 8, "bad"), (" ", "")]
     done = len(group.reviewed)
     review = [("⚑ all", "good") if done == count else (f"⚑ {done}", "agent")] if done else []
-    return spread([*line, *cause_spans(group.cause)], review, width)
+    return spread([*line, *cause_spans(group.cause, width - width_of(line + review))], review, width)
 
 
 def running_row(board: Board, trial: TrialSummary, width: int) -> Line:

@@ -61,15 +61,16 @@ def expected_lines(reader: TrialReader, step: int, width: int) -> Lines:
         yield from sides([Side("now", each.actual, "warn"), Side("expected", each.expected, "good")], width)
 
 
-def change_lines(changed: Sequence[Change], width: int, names: tuple[str, str] = ("was", "now")) -> Lines:
+def change_lines(changed: Sequence[Change], width: int, *, beside: bool = False) -> Lines:
+    """`beside` is for changes from another trial's state to this one's."""
     for change in changed:
         yield Block(change)
         mark = {"add": ("+ ", "good bold"), "remove": ("- ", "bad bold")}.get(change.op, ("~ ", "warn bold"))
         yield from at_most(wrap(path_spans(change.path), width, [mark]), 3, width)
         if change.op == "replace":
-            yield from sides(
-                [Side(names[0], change.before, "muted"), Side(names[1], change.after, "value")], width
-            )
+            in_time = [Side("was", change.before, "muted"), Side("now", change.after, "value")]
+            across = [Side("here", change.after, "bad"), Side("there", change.before, "good")]
+            yield from sides(across if beside else in_time, width)
         else:
             yield from _indented(change.after if change.op == "add" else change.before, width)
 

@@ -46,7 +46,7 @@ def verdict_lines(case: Case, width: int, first: Cause | None = None) -> Lines:
         yield heading("The agent said", width)
         said = wrap([(f"“{' '.join(claim[:2000].split())}”", "agent italic")], width)
         yield from at_most(said, 2 if width < 60 else 4, width)
-        yield []
+        yield from [[]] * (width >= 60)
     if summary.verdict in _UNJUDGED:
         yield from prose(_UNJUDGED[summary.verdict], width, "warn")
     if summary.error:

@@ -121,7 +121,7 @@ class CallsScreen(OnRun):
         if theirs is ABSENT:
             yield from prose("The state that the reference leaves was not kept.", width)
         elif differing := changes(theirs, reader.state(), reader.keys):
-            yield from change_lines(differing, width, ("there", "here"))
+            yield from change_lines(differing, width, beside=True)
         else:
             yield from prose("Both end in the same state.", width)
 

@@ -59,9 +59,9 @@ class DisputesScreen(Reviewing):
         await self.inspector.navigator.open_trial(self.feed, self.chosen_trial().id, among=among)
 
     async def _show(self, changed: set[str]) -> None:
-        every = (trial for trial in self.board.trials.values() if trial.newest)
+        every = self.board.in_order()
         listed = [trial for trial in every if _is_open(trial) or trial.ruling]
-        self.trials.show(sorted(listed, key=lambda trial: (not _is_open(trial), trial.task, trial.repeat)))
+        self.trials.show(sorted(listed, key=lambda trial: not _is_open(trial)))
         self.preview.aim_at(trial := self.current(), changed=bool(trial and trial.id in changed))
         report = await asyncio.to_thread(report_of, self.desk.store, self.board.run)
         self.review.show(partial(review_lines, report))

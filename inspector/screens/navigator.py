@@ -111,7 +111,7 @@ class Navigator:
             try:
                 await feed.follow()
             except TrialscopeError as error:
-                self._app.tell(str(error), "error")
+                self._app.alert(str(error))
                 if not isinstance(error, StoreFailure):
                     return
                 await asyncio.sleep(_RETRY_SECONDS)

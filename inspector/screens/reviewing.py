@@ -71,7 +71,7 @@ class Reviewing(OnRun):
     ) -> None:
         await asyncio.to_thread(self.desk.label, self.board.run, target, name, severity, note)
         await self.feed.catch_up()
-        self.inspector.tell(f"⚑ {name}: {_words(target)}. u undoes it.")
+        self.inspector.tell(f"⚑ {name} (u undoes it): {_words(target)}")
 
 
 def _words(target: Subject | Group) -> str:

@@ -93,10 +93,10 @@ class RunScreen(Steering, Reviewing):
 
     async def hear(self, news: News) -> None:
         for culprit, text in news.alerts[:_MOST_NOTICES]:
-            self.inspector.tell(f"{trial_name(culprit)}: {text}", "error", "⊘ Forbidden change")
+            self.inspector.alert(f"{trial_name(culprit)}: {text}", "error", "⊘ Forbidden change")
         for call in news.held[:_MOST_NOTICES]:
             waiting = f"{trial_name(self.board.trials[call.trial])} wants to call {call.tool}. A answers."
-            self.inspector.tell(waiting, "warning", "◆ Breakpoint")
+            self.inspector.alert(waiting, "warning", "◆ Breakpoint")
         self._show(changed=bool((trial := self.current()) and trial.id in news.changed))
 
     def on_pane_moved(self, _: Pane.Moved) -> None:
@@ -156,7 +156,7 @@ class RunScreen(Steering, Reviewing):
         matches = (
             f"Trials: {len(board.matching):,} match {board.query}" if board.matching is not None else "Trials"
         )
-        self.grid.entitle(matches, "✓ pass  ✗ fail  ⊘ forbidden  ⚑ labelled")
+        self.grid.entitle(matches, "✓ pass · ✗ fail · ⊘ forbidden")
         self.grid.styles.height = max(len(board.tasks), 2) + 2
         self.causes.show(board.groups)
         self.running.display, self.plot.display = board.run.live, not board.run.live

@@ -63,7 +63,7 @@ class Steering(OnRun):
         async def submit(given: Answers) -> None:
             answer = call.trial, call.step, given["answer"] == "approve", self.desk.reviewer
             if not await asyncio.to_thread(steering.decide, self.desk.store, *answer):
-                self.inspector.tell("Someone else has answered this call already.", "warning")
+                self.inspector.alert("Someone else has answered this call already.", "warning")
             await self.feed.catch_up()
 
         title = f"{trial_name(self.board.trials[call.trial])} wants to call {call.tool}"

@@ -94,8 +94,11 @@ class TrialPanes(OnRun):
             self.state.tree.fold(moved.by > 0)
             self.state.sync_tree()
         else:
-            self.cursor.move_steps(moved.by)
-            self.sync()
+            self.action_step(moved.by)
+
+    def action_step(self, by: int) -> None:
+        self.cursor.move_steps(by)
+        self.sync()
 
     def _row(self, entry: Entry, width: int) -> Line:
         return entry_row(self.case, entry, width)

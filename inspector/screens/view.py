@@ -9,7 +9,7 @@ from textual.screen import Screen
 
 from inspector.actions import Action, actions_of
 from inspector.drawing.help import help_lines
-from inspector.drawing.lines import Line, spread
+from inspector.drawing.lines import Line, pad, spread
 from inspector.screens.dialogs import Sheet
 from inspector.screens.opening import BRAND
 from inspector.widgets.canvas import Banner, Canvas
@@ -19,12 +19,24 @@ from recorder.errors import TrialscopeError
 if TYPE_CHECKING:
     from inspector.app import Inspector
 
+_WIDE, _TALL = 110, 34
+
 
 class View(Screen[object]):
     PLACE: ClassVar[str]
     """Its name in the table of actions."""
     ABOUT: ClassVar[str]
     ALLOW_IN_MAXIMIZED_VIEW = "#top, KeyBar"
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (_WIDE, "-wide")]
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (_TALL, "-tall")]
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Textual sets these classes only after the first layout, which would then be done twice.
+        width, height = self.app.size
+        self.add_class(
+            "-wide" if width >= _WIDE else "-narrow", "-tall" if height >= _TALL else "-short", update=False
+        )
 
     @property
     def inspector(self) -> "Inspector":
@@ -63,7 +75,7 @@ class View(Screen[object]):
         try:
             await work
         except TrialscopeError as error:
-            self.inspector.tell(str(error), "error")
+            self.inspector.alert(str(error))
 
     def action_back(self) -> None:
         self.dismiss()
@@ -82,4 +94,6 @@ class View(Screen[object]):
         return actions_of(self.PLACE)
 
     def _top_bar(self, width: int, _height: int) -> list[Line]:
+        if saying := self.inspector.saying:
+            return [pad([BRAND, (f" {saying} ", "good badge")], width)]
         return [spread([BRAND, (" ", ""), *self.whereabouts()], [*self.status(), (" ", "")], width)]

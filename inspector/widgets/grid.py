@@ -11,13 +11,13 @@ from inspector.widgets.canvas import Painted
 from inspector.widgets.pane import Pane
 from recorder.records import TrialSummary
 
-_SCORE_WIDTH = 7
 _LONGEST_NAME = 32
 
 
 class _Shape(NamedTuple):
     name: int
     cell: int
+    score: int
     repeats: int
     """How many fit beside each other."""
     rows: int
@@ -25,7 +25,7 @@ class _Shape(NamedTuple):
 
     @property
     def column(self) -> int:
-        return self.name + 1 + self.cell * self.repeats + _SCORE_WIDTH
+        return self.name + 1 + self.cell * self.repeats + self.score
 
 
 class Grid(Pane):
@@ -33,7 +33,7 @@ class Grid(Pane):
         super().__init__("Trials", "grid")
         self._board = board
         self._chosen, self._repeat = 0, 1
-        self._shape = _Shape(1, 1, 1, 1, 1)
+        self._shape = _Shape(1, 1, 1, 1, 1, 1)
         self._revealed: tuple[int, _Shape] | None = None
 
     @property
@@ -55,7 +55,9 @@ class Grid(Pane):
             own = {trial.id for trial in self._board.repeats_of(tasks[row])}
             causes = (group.cause for group in self._board.groups if not own.isdisjoint(group.trials))
             line += (
-                [(text, "muted") for text, _ in cause_spans(cause)] if (cause := next(causes, None)) else []
+                [(text, "muted") for text, _ in cause_spans(cause, self.text_width - shape.column)]
+                if (cause := next(causes, None))
+                else []
             )
         return clip(line, self.text_width + 1)
 
@@ -98,10 +100,12 @@ class Grid(Pane):
     def _fitting_shape(self) -> _Shape:
         tasks, repeats, width = self._board.tasks, max(self._board.run.repeats, 1), self.text_width + 1
         name = min(cell_len(max(tasks, key=len)), _LONGEST_NAME, max(width // 3, width - 3 * repeats - 9))
-        room = width - name - 1 - _SCORE_WIDTH
-        cell = max(1, min(3, room // repeats))
-        shape = _Shape(name, cell, max(1, min(repeats, room // cell)), 1, 1)
-        columns = max(1, min(width // shape.column, -(-len(tasks) // self.size.height)))
+        score, wanted = len(f" {repeats}/{repeats}   "), -(-len(tasks) // self.size.height)
+        room = width - name - 1 - score
+        roomy = wanted * (name + 1 + 3 * repeats + score) <= width
+        cell = 3 if roomy else max(1, min(2, room // repeats))
+        shape = _Shape(name, cell, score, max(1, min(repeats, room // cell)), 1, 1)
+        columns = max(1, min(width // shape.column, wanted))
         return shape._replace(rows=-(-len(tasks) // columns), columns=columns)
 
     def _first_repeat(self) -> int:
@@ -115,7 +119,7 @@ class Grid(Pane):
             line += self._cell(board.at(task, repeat), (place, repeat) == (self._chosen, self._repeat))
         verdicts = [trial.verdict for trial in board.repeats_of(task) if not trial.steered]
         passed, scored = verdicts.count("pass"), verdicts.count("pass") + verdicts.count("fail")
-        return line + pad([(f" {passed}/{scored}" if scored else "", "muted")], _SCORE_WIDTH)
+        return line + pad([(f" {passed}/{scored}" if scored else "", "muted")], shape.score)
 
     def _cell(self, trial: TrialSummary | None, chosen: bool) -> Line:
         mark: Span = WAITING

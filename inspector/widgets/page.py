@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from textual.geometry import Size
+
 from inspector.drawing.lines import Block, Line, prose
 from inspector.widgets.canvas import Painted
 from inspector.widgets.pane import Pane
@@ -21,7 +23,8 @@ class Page(Pane):
         self._lines: list[Line] = []
         self._blocks: list[tuple[object, range]] = []
         self._in_block = False
-        self._width = self._chosen = 0
+        self._chosen = 0
+        self._made_for: Size | None = None
         self._wanted: object = None
 
     @property
@@ -30,7 +33,7 @@ class Page(Pane):
         return self._blocks[self._chosen][0] if self._chosen < len(self._blocks) else None
 
     def show(self, draw: Draw, *, keep_place: bool = False) -> None:
-        self._draw, self._width = draw, 0
+        self._draw, self._made_for = draw, None
         if not keep_place:
             self.top = self._chosen = 0
         self.redraw()
@@ -50,9 +53,9 @@ class Page(Pane):
         return self._blocks[self._chosen][1] if self._chosen < len(self._blocks) else range(0)
 
     def paint(self) -> list[Painted]:
-        if self._width != self.text_width:
-            self._width, self._lines, self._blocks, self._in_block = self.text_width, [], [], False
-            self._source = self._drawn(self._width)
+        if self._made_for != self.size:
+            self._made_for, self._lines, self._blocks, self._in_block = self.size, [], [], False
+            self._source = self._drawn(self.text_width)
         if self._wanted is not None:
             self._find(self._wanted)
         self._make(self.top + 2 * self.size.height)

@@ -17,6 +17,7 @@ class Call(NamedTuple):
     writes: bool
     """False only where the tool is known to be `read`."""
     answer: str | None = None
+    failed: bool = False
 
 
 class Pair(NamedTuple):
@@ -30,11 +31,13 @@ class Pair(NamedTuple):
 
 
 def calls_of(trial: Trial) -> list[Call]:
-    return [
-        Call(number, step.called.tool, step.called.args, step.called.effect != "read", answer)
-        for number, step in enumerate(trial.steps, 1)
-        for answer in [step.returned.text if step.returned else None]
-    ]
+    calls = []
+    for number, step in enumerate(trial.steps, 1):
+        call = Call(number, step.called.tool, step.called.args, step.called.effect != "read")
+        if step.returned:
+            call = call._replace(answer=step.returned.text, failed=step.returned.error is not None)
+        calls.append(call)
+    return calls
 
 
 def reference_calls(trial: Trial, outcome: Outcome | None) -> list[Call] | None:
@@ -83,4 +86,5 @@ def _identity(call: Call) -> str:
 
 
 def _tool(call: Call) -> str:
-    return call.tool
+    """A call that failed is no counterpart of one that worked, which may come just after it."""
+    return f"{call.tool} {call.failed}"
