@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import ExitStack
 from importlib import import_module
 
 import click
@@ -89,7 +90,12 @@ def main(argv: list[str] | None = None) -> None:
     if not args or args[0].partition("=")[0] == "--store":
         args = ["view", *args]
     try:
-        code = trialscope.main(args, "trialscope", standalone_mode=False)
+        with ExitStack() as stack:
+            if "--json" in args and not {"-h", "--help"} & set(args):
+                from inspector.cli.output import stdout_kept_for_json
+
+                stack.enter_context(stdout_kept_for_json(own_process=argv is None))
+            code = trialscope.main(args, "trialscope", standalone_mode=False)
         sys.stdout.flush()
     except click.ClickException as error:
         error.show()

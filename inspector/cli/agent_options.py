@@ -69,7 +69,7 @@ agent_options = together(
     click.option("--judge-base-url", metavar="URL"),
     click.option("--repeats", type=click.IntRange(1, 100_000), help="Trials of each task. Default: 1."),
     click.option("--max-steps", type=click.IntRange(1), help="Calls in a trial. Default: 100."),
-    click.option("--timeout", type=_POSITIVE, metavar="SECONDS", help="For a whole trial."),
+    click.option("--timeout", type=_POSITIVE, metavar="SECONDS", help="For a whole trial. --agent: 600."),
     limit_options,
 )
 

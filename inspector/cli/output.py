@@ -1,13 +1,18 @@
 """Printing. All text passes through here, so nothing recorded can act on the terminal."""
 
 import json
+import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from contextvars import ContextVar
 from typing import TextIO
 from unicodedata import combining, east_asian_width
 
 from inspector.text import one_line, visible
 from recorder.state.codec import Json
+
+_json_stream: ContextVar[TextIO] = ContextVar("json_stream")
 
 
 def say(text: str = "") -> None:
@@ -21,7 +26,28 @@ def warn(text: str) -> None:
 
 def print_json(value: Json) -> None:
     """ASCII, and indented only for a person: a large document prints much faster without."""
-    sys.stdout.write(json.dumps(value, indent=2 if sys.stdout.isatty() else None) + "\n")
+    stream = _json_stream.get(sys.stdout)
+    stream.write(json.dumps(value, indent=2 if stream.isatty() else None) + "\n")
+    stream.flush()
+
+
+@contextmanager
+def stdout_kept_for_json(*, own_process: bool) -> Iterator[None]:
+    """All else goes to stderr: a suite's tools may print, and so may the programs that they start."""
+    with ExitStack() as stack:
+        stream = sys.stdout
+        if own_process:  # never undone, since a tool that hangs goes on printing
+            stream = open(os.dup(1), "w", encoding="ascii")  # noqa: SIM115
+            stack.callback(_close_quietly, stream)
+            os.dup2(2, 1)
+        stack.callback(_json_stream.reset, _json_stream.set(stream))
+        stack.enter_context(redirect_stdout(sys.stderr))
+        yield
+
+
+def _close_quietly(stream: TextIO) -> None:
+    with suppress(OSError):  # `print_json` has already raised it
+        stream.close()
 
 
 def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], indent: str = "") -> None:

@@ -65,7 +65,8 @@ def command(reference: str, full: bool, grading: int | None, location: str | Non
 def _print_events(reader: TrialReader, most: int) -> None:
     for event in reader.trial.events:
         if isinstance(event, Said) and event.text:
-            say(f"{'agent' if event.role == 'assistant' else event.role:>6}  {one_line(event.text, most)}")
+            who = "model" if event.relayed else "agent" if event.role == "assistant" else event.role
+            say(f"{who:>6}  {one_line(event.text, most)}")
         elif isinstance(event, Called):
             flight = "  (no result was recorded)" * (reader.trial.steps[event.step - 1].returned is None)
             say(f"{event.step:>6}  {one_line(event.tool)} {brief(event.args, most)}{flight}")

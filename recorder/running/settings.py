@@ -11,6 +11,8 @@ from recorder.state.codec import Json
 DEFAULT_CONCURRENCY = 16
 DEFAULT_MAX_STEPS = 100
 DEFAULT_PROGRAM_TIMEOUT = 600.0
+FUNCTION_PREFIX = "python/"
+"""In the `model` of a run whose agent was a function given to the Python API."""
 
 
 @dataclass(frozen=True, slots=True)

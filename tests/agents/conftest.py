@@ -1,0 +1,3 @@
+from tests.running.conftest import shop
+
+__all__ = ["shop"]
