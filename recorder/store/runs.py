@@ -104,10 +104,13 @@ def delete_run(store: Store, run_id: str) -> None:
         columns = (tables.tasks.c[name] for name in ("system", "tools", "initial", "details"))
         used = union(*(select(column).where(column.is_not(None)) for column in columns))
         connection.execute(tables.blobs.delete().where(tables.blobs.c.digest.not_in(used)))
-    if store.file:
-        with store.connected("written") as connection:
+    with store.connected("written") as connection:
+        if store.file:
             script = "PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE);"
             connection.connection.cursor().executescript(script)  # only a script frees every page
+        else:
+            vacuum = f"VACUUM (SKIP_LOCKED) {', '.join(tables.metadata.tables)}"
+            connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(vacuum)
 
 
 def _run(row: Row[Any]) -> Run:

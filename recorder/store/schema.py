@@ -7,7 +7,7 @@ from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, sel
 from recorder.errors import StoreError
 from recorder.store.tables import VERSION, VERSION_TABLE, metadata
 
-__all__ = ["VERSION", "bring_up_to_date", "migrate", "version_of"]
+__all__ = ["VERSION", "bring_up_to_date", "migrate", "not_a_store", "refuse_newer", "version_of"]
 
 _version = Table(VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
 _ADVISORY_LOCK = 0x7472_6961
@@ -19,12 +19,20 @@ def version_of(connection: Connection, name: str) -> str | None:
     if VERSION_TABLE not in present:
         # A PostgreSQL database may be shared with other tables, but a file is ours alone.
         if present if connection.dialect.name == "sqlite" else present & metadata.tables.keys():
-            raise StoreError(f"{name}: this database is not a trialscope store")
+            raise not_a_store(name)
         return None
     found = str(connection.scalar(select(_version.c.version_num)))
+    refuse_newer(found, name)
+    return found
+
+
+def not_a_store(name: str) -> StoreError:
+    return StoreError(f"{name}: this is not a trialscope store")
+
+
+def refuse_newer(found: str, name: str) -> None:
     if found > VERSION:
         raise StoreError(f"{name}: this store was written by a newer trialscope (format {found}); upgrade")
-    return found
 
 
 def bring_up_to_date(connection: Connection, name: str) -> None:

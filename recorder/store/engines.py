@@ -1,0 +1,108 @@
+"""Connections to a SQLite file or a PostgreSQL server."""
+
+import os
+import re
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Engine, NullPool, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+
+from recorder.errors import NoStore, StoreError
+from recorder.store import schema
+from recorder.store.tables import VERSION_TABLE
+
+LOCK_WAIT_SECONDS = 30.0
+_SQLITE_MAGIC = b"SQLite format 3\x00"
+_MEANT_AS_URL = re.compile(r"^postgres(ql)?(\+\w+)?:|://|(^|\s)password=", re.IGNORECASE)
+_URL_FORM = "the store's URL cannot be read; write postgresql://USER:PASSWORD@HOST/DATABASE, with %40 for @"
+
+
+def url_of(location: str) -> URL:
+    """No error quotes the location, since a password may stand anywhere in a mistyped URL."""
+    if not _MEANT_AS_URL.search(location):
+        return URL.create("sqlite", database=os.path.abspath(os.path.expanduser(location)))
+    try:
+        url = make_url(location)
+    except (ArgumentError, ValueError):
+        raise StoreError(_URL_FORM) from None
+    backend = url.drivername.partition("+")[0].lower()
+    if backend == "sqlite" and url.database and url.database != ":memory:":
+        return url_of(url.database)
+    if backend not in ("postgres", "postgresql"):
+        raise StoreError(f"a store is a file or a postgresql:// URL, not {backend}://")
+    if location.count("@") > 1 and "@" not in (url.username or ""):
+        raise StoreError(_URL_FORM)
+    return url.set(drivername="postgresql+psycopg")
+
+
+def postgres_engine(url: URL) -> Engine:
+    try:
+        engine = create_engine(
+            url, pool_pre_ping=True, pool_timeout=None, connect_args={"connect_timeout": 10}
+        )
+    except ImportError:
+        raise StoreError("a PostgreSQL store needs: pip install 'trialscope[postgres]'") from None
+
+    @event.listens_for(engine, "connect")
+    def limit_waiting(connection: Any, _record: object) -> None:
+        connection.execute(f"SET lock_timeout = {round(LOCK_WAIT_SECONDS * 1000)}")
+        connection.commit()
+
+    return engine
+
+
+def sqlite_engine(file: Path, name: str, create: bool) -> Engine:
+    try:
+        if create:
+            file.parent.mkdir(parents=True, exist_ok=True)
+        # SQLite takes a file of one byte for an empty database. Larger files are left to it, since
+        # closing a file here would drop the locks that this process holds on it.
+        if 0 < file.stat().st_size < len(_SQLITE_MAGIC) or not file.is_file():
+            raise schema.not_a_store(name)
+    except FileNotFoundError:
+        if not create:
+            raise NoStore(name) from None
+    except OSError as error:
+        raise StoreError(f"{name}: the store cannot be opened: {error.strerror}") from None
+    real = file.resolve()
+    log = real.with_name(real.name + "-wal")
+    read_only = real.exists() and not (os.access(real, os.W_OK) and os.access(real.parent, os.W_OK))
+    if log.exists():
+        _look_without_touching(real, name)
+
+    def connect() -> sqlite3.Connection:
+        # A reader needs to create the log's index, unless it is told that the file will not change.
+        mode = "mode=rwc" if not read_only else "mode=ro" if log.exists() else "mode=ro&immutable=1"
+        connection = _connect(real, mode)
+        try:
+            connection.execute("PRAGMA synchronous=NORMAL")
+        except sqlite3.DatabaseError as error:
+            connection.close()
+            if error.sqlite_errorname == "SQLITE_NOTADB":
+                raise schema.not_a_store(name) from None
+            raise
+        connection.execute("PRAGMA journal_size_limit=16777216")
+        return connection
+
+    pooling: dict[str, Any] = {"poolclass": NullPool} if read_only else {"max_overflow": -1}
+    return create_engine(URL.create("sqlite", database=str(file)), creator=connect, **pooling)
+
+
+def _connect(file: Path, mode: str) -> sqlite3.Connection:
+    return sqlite3.connect(
+        f"{file.as_uri()}?{mode}", LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+    )
+
+
+def _look_without_touching(file: Path, name: str) -> None:
+    """Closing a connection that can write would fold a crashed program's log into its database."""
+    with suppress(sqlite3.Error), closing(_connect(file, "mode=ro")) as connection:
+        present = {table for (table,) in connection.execute("SELECT name FROM sqlite_master")}
+        if VERSION_TABLE in present:
+            for (found,) in connection.execute(f"SELECT version_num FROM {VERSION_TABLE}").fetchall():
+                schema.refuse_newer(str(found), name)
+        elif present:
+            raise schema.not_a_store(name)
