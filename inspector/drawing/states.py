@@ -54,7 +54,7 @@ def expected_lines(reader: TrialReader, step: int, width: int) -> Lines:
     yield from prose(f"After step {step}: {summary}", width, "bold" if found else "good bold")
     for each in wrong:
         yield Block(each)
-        yield from card(each, width)
+        yield from card(each, width, knows_start=reader.trial.task.initial is not None)
     for each in to_do:
         yield Block(each)
         yield from wrap(path_spans(each.path or ""), width, [("○ to do ", "warn bold")])

@@ -59,7 +59,7 @@ def verdict_lines(case: Case, width: int, first: Cause | None = None) -> Lines:
         yield from prose(f"{which}: {trial.judgement.outcome}", width)
     for discrepancy in sorted(found, key=lambda each: cause_of(each) != first):
         yield Block(discrepancy)
-        yield from card(discrepancy, width)
+        yield from card(discrepancy, width, knows_start=trial.task.initial is not None)
         for label in case.labels:
             if label.discrepancy == discrepancy.id:
                 yield from wrap(label_spans(label), width, [("  ", "")])
@@ -87,7 +87,7 @@ def review_lines(case: Case, width: int) -> Iterator[Line]:
             yield from wrap([*label_spans(label), (f" (on {subject})", "muted")], width)
 
 
-def card(found: Discrepancy, width: int) -> Iterator[Line]:
+def card(found: Discrepancy, width: int, *, knows_start: bool = True) -> Iterator[Line]:
     title = [("✗ " + found.kind, "bad bold"), (" ", "")]
     subject = [(found.pattern or "", "")] if found.path is None else path_spans(found.path)
     blame = [(f"step {found.step} ", "muted"), (found.tool or "", "accent")] if found.step else []
@@ -96,7 +96,7 @@ def card(found: Discrepancy, width: int) -> Iterator[Line]:
     else:
         yield spread(title, blame, width)
         yield from at_most(wrap(subject, width, [("  ", "")]), 3, width)
-    yield from sides(_sides_of(found), width)
+    yield from sides([side for side in _sides_of(found) if knows_start or side.name != "was"], width)
 
 
 def _sides_of(found: Discrepancy) -> list[Side]:

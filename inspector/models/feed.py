@@ -16,6 +16,8 @@ class Feed:
     def __init__(self, desk: Desk, board: Board) -> None:
         self.desk, self.board = desk, board
         self.listeners: list[Callable[[News], Awaitable[None]]] = []
+        self.suite_file = ""
+        """The last that the reviewer named for this run."""
         self._one_at_a_time = asyncio.Lock()
 
     async def catch_up(self) -> None:

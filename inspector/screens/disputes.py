@@ -12,6 +12,7 @@ from inspector.drawing.lines import Line, spread
 from inspector.drawing.marks import trial_row
 from inspector.models.board import News
 from inspector.models.feed import Feed
+from inspector.screens.fixing import Fixing
 from inspector.screens.reviewing import Reviewing
 from inspector.widgets.page import Page
 from inspector.widgets.preview import Preview
@@ -20,7 +21,7 @@ from recorder.records import TrialSummary
 from recorder.review.report import report_of
 
 
-class DisputesScreen(Reviewing):
+class DisputesScreen(Reviewing, Fixing):
     PLACE = "disputes"
     ABOUT = (
         "A trial is disputed if two reviewers label the same thing differently, if a failure is labelled "

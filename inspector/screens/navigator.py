@@ -3,14 +3,17 @@
 import asyncio
 import threading
 from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from textual.worker import Worker
 
+from inspector.drawing.lines import Line
 from inspector.models.board import Board
 from inspector.models.desk import Desk
 from inspector.models.feed import Feed
+from inspector.screens.dialogs import Menu
 from inspector.screens.run import RunScreen
 from recorder.errors import BadInput, NoStore, StoreFailure, TrialscopeError
 from recorder.judging.causes import Cause
@@ -89,6 +92,35 @@ class Navigator:
         from inspector.screens.disputes import DisputesScreen
 
         await self._app.push_screen(DisputesScreen(feed))
+
+    async def compare(self, after: Run) -> None:
+        """Asks for the run, or the earlier grading, to set before this one."""
+        from inspector.screens.comparison import ComparisonScreen
+        from recorder.review.comparison import compare_runs
+
+        store = self.desk().store
+        others = [replace(after, grading=number) for number in range(after.grading - 1, 0, -1)]
+        runs = [run for run in await asyncio.to_thread(list_runs, store) if run.id != after.id]
+        others += sorted(runs, key=lambda run: run.suite != after.suite)
+        if not others:
+            raise BadInput("There is no other run or grading to compare with.")
+
+        def row(run: Run, _width: int) -> Line:
+            return [
+                (run.name, "bold"),
+                (f"  grading {run.grading}" * (run.id == after.id), ""),
+                (f"  {run.model}", "muted"),
+            ]
+
+        async def chosen(before: Run | None) -> None:
+            try:
+                if before:
+                    comparison = await asyncio.to_thread(compare_runs, store, before, after)
+                    self._app.push_screen(ComparisonScreen(comparison, after))
+            except TrialscopeError as error:
+                self._app.alert(str(error))
+
+        self._app.push_screen(Menu(f"Compare {after.name} with", others, row), chosen)
 
     def _resolve(self, target: str | None) -> tuple[Run | None, str | None]:
         if target is None:

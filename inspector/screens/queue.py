@@ -10,6 +10,7 @@ from inspector.drawing.marks import trial_name, trial_row
 from inspector.drawing.rows import group_row
 from inspector.models.board import News
 from inspector.models.feed import Feed
+from inspector.screens.fixing import Fixing
 from inspector.screens.reviewing import Reviewing
 from inspector.text import counted
 from inspector.widgets.canvas import Banner
@@ -21,7 +22,7 @@ from recorder.records import TrialSummary
 from recorder.review.queue import Group
 
 
-class QueueScreen(Reviewing):
+class QueueScreen(Reviewing, Fixing):
     PLACE = "queue"
     ABOUT = (
         "Failures with the same kind, path pattern and tool form a group, worst first. On the left a label "

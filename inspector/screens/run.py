@@ -16,6 +16,7 @@ from inspector.models.board import News, has_failed, wants_review
 from inspector.models.desk import Subject
 from inspector.models.feed import Feed
 from inspector.screens.dialogs import Answers, Field, Form
+from inspector.screens.fixing import Fixing
 from inspector.screens.reviewing import Reviewing
 from inspector.screens.steering import Steering
 from inspector.widgets.canvas import Banner
@@ -31,7 +32,7 @@ from recorder.store import filtering
 _MOST_NOTICES = 3
 
 
-class RunScreen(Steering, Reviewing):
+class RunScreen(Steering, Reviewing, Fixing):
     PLACE = "run"
     ABOUT = (
         "A row for each task and a cell for each repeat. Open a trial to find the wrong field and the call "
@@ -117,6 +118,9 @@ class RunScreen(Steering, Reviewing):
 
     async def action_runs(self) -> None:
         await self.inspector.navigator.open_runs(self.board.run)
+
+    async def action_compare(self) -> None:
+        await self.inspector.navigator.compare(self.board.run)
 
     def action_next(self, by: int) -> None:
         self._seek(has_failed, by, "No other trial has failed.")

@@ -51,7 +51,11 @@ class RunsScreen(View):
         return [("runs", "bold")]
 
     def offers(self, action: str) -> bool:
-        return self._opened is not None if action == "back" else action != "open" or bool(self.runs.items)
+        return (
+            self._opened is not None
+            if action == "back"
+            else action not in ("open", "compare") or bool(self.runs.items)
+        )
 
     async def on_mount(self) -> None:
         await self.attempt(self._list(self._opened))
@@ -59,6 +63,9 @@ class RunsScreen(View):
 
     async def action_open(self) -> None:
         await self.inspector.navigator.open_run(self.chosen_run())
+
+    async def action_compare(self) -> None:
+        await self.inspector.navigator.compare(self.chosen_run())
 
     def chosen_run(self) -> Run:
         if self.runs.item is None:

@@ -14,9 +14,9 @@ from inspector.models.feed import Feed
 from inspector.models.timeline import Cursor
 from inspector.screens.calls import CallsScreen, other_sides
 from inspector.screens.dialogs import Answers, Field, Form, Sheet
+from inspector.screens.forking import Forking
 from inspector.screens.reviewing import Reviewing
 from inspector.screens.steering import Steering
-from inspector.screens.trial_panes import TrialPanes
 from inspector.text import counted, one_line
 from recorder.errors import BadInput
 from recorder.judging.causes import Cause
@@ -28,7 +28,7 @@ from recorder.state.paths import format_path, parse_path
 from recorder.state.values import or_null
 
 
-class TrialScreen(TrialPanes, Steering, Reviewing):
+class TrialScreen(Forking, Steering, Reviewing):
     PLACE = "trial"
     ABOUT = (
         "The trial opens on the call behind its worst discrepancy. Verdict sets the agent's last words by "
