@@ -71,6 +71,9 @@ def _read(event: Any, events: Iterator[Any], text: str) -> _Node:
             dashes = re.compile(r"(?<=[\r\n]) *(-)").search(text, node.end) if node.members else None
             member = _Member(dashes.start(1) if dashes else node.inside, first)
             node.members[len(node.members)] = member
+        if member.value.start == member.value.end:  # the parser puts an empty value at the next token
+            sign = text.find(":", first.end) if kind == "MappingStartEvent" else member.start
+            member.value.start = member.value.end = sign + 1
         node.end = member.value.end
     node.end = node.end if node.block else event.end_mark.index
     return node
