@@ -1,14 +1,6 @@
 """One filter language for the inspector's `/` and the flags of `trials`.
 
-    refund "on hold"       text anywhere in a trial's messages, calls, results or task id
-    verdict:fail           pass, fail, error, running, interrupted or ungraded
-    task:late-parcel       that task
-    tool:create_order      it called that tool
-    path:/orders/*/status  it has a discrepancy at or below that path
-    label:escalate         someone's current label; also label:any and label:none
-    is:silent              also is:disputed, is:steered and is:ruled
-
-Every part must hold. A key given twice matches either value.
+docs/commands.md lists its parts.
 """
 
 import json
