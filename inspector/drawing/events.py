@@ -28,8 +28,8 @@ def entry_row(case: Case, entry: Entry, width: int) -> Line:
     if entry.call is None:
         name, name_tone, tone = _SPEAKERS[entry.kind]
         text = entry.text[-width + 10 :] + "▍" if entry.kind == "streaming" else entry.text
-        cost = [(_cost(entry.said), "muted")] if roomy and _cost(entry.said) else []
-        return spread([(f"{name:>6} ", name_tone), (" ".join(text[: 4 * width].split()), tone)], cost, width)
+        spent = [(_cost(entry.said), "muted")] if roomy and _cost(entry.said) else []
+        return spread([(f"{name:>6} ", name_tone), (" ".join(text[: 4 * width].split()), tone)], spent, width)
     called, returned = entry.call.called, entry.call.returned
     title = [(f"{entry.step:>6} ", "muted"), (called.tool, "" if called.effect == "read" else "bold")]
     left = chain(title, bare_arguments(called.args), _answer(returned) if roomy else ())

@@ -112,6 +112,8 @@ def _sides_of(found: Discrepancy) -> list[Side]:
             else "found"
         )
         return [side for side in (now._replace(name=name), expected) if side.value is not ABSENT]
+    if found.was is ABSENT and found.expected is ABSENT:
+        return [now._replace(name="surplus")]
     return [Side("was", found.was, "muted"), now, expected]
 
 

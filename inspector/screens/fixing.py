@@ -79,13 +79,13 @@ class Fixing(OnRun):
     def _ask_for_suite(self, title: str, about: str, preview: _Preview) -> None:
         async def submit(given: Answers) -> Then:
             return partial(
-                self._show, title, await asyncio.to_thread(asyncio.run, preview(self.named_suite(given)))
+                self._offer, title, await asyncio.to_thread(asyncio.run, preview(self.named_suite(given)))
             )
 
         about += " Nothing is written until you have seen the effect."
         self.app.push_screen(Form(title, [self.suite_field()], submit, about, "preview"))
 
-    async def _show(self, title: str, found: "Regrade | list[Proposal]") -> None:
+    async def _offer(self, title: str, found: "Regrade | list[Proposal]") -> None:
         from inspector.drawing.repairs import proposal_lines, regrade_lines
 
         async def chosen(item: Any) -> None:

@@ -44,7 +44,7 @@ class Forking(TrialPanes, Fixing):
             fork = await _start(self.desk.store, trial.id, [*options, f"--suite={self.named_suite(given)}"])
             return partial(self.inspector.navigator.open_run, fork)
 
-        about = "A new run keeps the steps up to `keep`, and the agent goes on from there. A real model is billed."
+        about = "A new run keeps the first steps, and the agent goes on. A paid model is billed."
         self.app.push_screen(Form(f"Fork {trial_name(trial)}", fields, submit, about, "fork"))
 
 
