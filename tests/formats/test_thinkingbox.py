@@ -158,8 +158,8 @@ def test_only_the_models_name_is_taken_from_the_settings(cli, tmp_path, settings
     (tmp_path / "out_run_metadata.yaml").write_text(f"setup_config:\n  {settings}\n")
     ran = cli("import", "out.jsonl")
     assert cli.json("report")["model"] == model if model else "could not be read" in ran.out + ran.err
-    assert "sesame" not in ran.out + ran.err + cli("export", "--format", "jsonl", "-o", "all.jsonl").out
-    assert "sesame" not in (tmp_path / "all.jsonl").read_text()
+    assert "sesame" not in ran.out + ran.err + cli("runs", "--json").out
+    assert b"sesame" not in b"".join(file.read_bytes() for file in tmp_path.glob("trialscope.db*"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
