@@ -43,7 +43,9 @@ def test_imports_run_one_way(folder, barred):
 
 
 def test_help_loads_no_heavy_library():
-    program = "import sys, inspector.cli as cli; cli.trialscope.main(['-h'], standalone_mode=False); print(*sys.modules)"
+    program = (
+        "import sys, inspector.cli as c; c.trialscope(['-h'], standalone_mode=False); print(*sys.modules)"
+    )
     loaded = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     ).stdout

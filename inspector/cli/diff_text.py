@@ -26,8 +26,8 @@ def print_discrepancies(discrepancies: Sequence[Discrepancy]) -> None:
         return
     say(counted(len(discrepancies), "discrepancy", "discrepancies") + ":")
     for found in discrepancies:
-        blame = f"  step {found.step}, {found.tool}" if found.step else ""
-        say(one_line(f"{found.id}  {found.kind}  {found.path or ''}{blame}", 400))
+        blame = f"step {found.step}, {found.tool}" if found.step else ""
+        say("  ".join(one_line(part) for part in (found.id, found.kind, found.path, blame) if part))
         if found.path is not None:
             say(f"    was       {brief(found.was, _MOST)}")
         if found.kind != "unsaid":
