@@ -93,7 +93,7 @@ def _call_lines(step: Step, said: Said | None, width: int) -> Iterator[Line]:
     if called.args != {}:
         yield from outline(called.args, width, 2)
     if returned is None:
-        yield from prose("No result was recorded: the call was still in flight.", width, "warn")
+        yield from prose("No result has been recorded.", width, "warn")
         return
     took = f" after {duration(returned.seconds)}" if returned.seconds is not None else ""
     if returned.error is not None:

@@ -48,7 +48,9 @@ def progress(board: Board) -> Line:
     if run.status != "finished":
         parts.append((f"{board.done:,}/{board.planned:,}", ""))
     if run.status == "running" and (left := board.seconds_left()) is not None:
-        parts.append((f"{duration(max(left, 1)).replace('.0s', 's')} left", "muted"))
+        parts.append((f"{duration(left) if left >= 60 else f'{left:.0f}s'} left", "muted"))
+    if board.held:
+        parts.append((f"◆ {len(board.held)} held", "warn bold"))
     if not run.live:
         parts += [(f"{figures.passed:,} passed", "good"), (f"{figures.failed:,} failed", "bad")]
     unscored = {"in error": figures.errors, "handed off": figures.ungraded, "steered": figures.steered}

@@ -26,6 +26,8 @@ _MOST_RECORD_LINES = 40
 def step_lines(reader: TrialReader, step: int, width: int) -> Lines:
     if not step:
         yield from prose("No call has been made yet. Press → for the next step.", width)
+    elif reader.stepwise and reader.trial.steps[step - 1].returned is None:
+        yield from prose(f"Step {step} has not returned, so its effect is not known.", width, "warn")
     elif not (changed := reader.against_previous(step)):
         yield from prose(f"Step {step} changed nothing.", width)
     else:

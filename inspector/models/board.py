@@ -30,6 +30,7 @@ class News(NamedTuple):
     """Trials with a new summary, or with new events."""
     alerts: list[tuple[TrialSummary, str]]
     held: list[HeldCall]
+    """Calls that wait for a person, where none did before."""
 
 
 class Board:
@@ -72,7 +73,7 @@ class Board:
             return None
         watched = self.run.live and bool(self._all_tasks)
         moved = {trial for trial, each in update.activity.items() if each.position != self._position(trial)}
-        held = [call for call in update.held if call not in self.held]
+        held = [] if self.held else update.held
         self.run, self.activity, self.held = now
         for trial in update.changed:
             self._keep(trial)

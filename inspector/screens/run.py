@@ -95,8 +95,10 @@ class RunScreen(Steering, Reviewing, Fixing):
     async def hear(self, news: News) -> None:
         for culprit, text in news.alerts[:_MOST_NOTICES]:
             self.inspector.alert(f"{trial_name(culprit)}: {text}", "error", "⊘ Forbidden change")
-        for call in news.held[:_MOST_NOTICES]:
-            waiting = f"{trial_name(self.board.trials[call.trial])} wants to call {call.tool}. A answers."
+        for call in news.held[:1]:
+            waiting = (
+                f"{trial_name(self.board.trials[call.trial])} wants to call {call.tool}. Press A to answer."
+            )
             self.inspector.alert(waiting, "warning", "◆ Breakpoint")
         self._show(changed=bool((trial := self.current()) and trial.id in news.changed))
 
