@@ -105,7 +105,8 @@ def _call(trial: Trial, number: int) -> Iterator[str]:
     yield f"### The call at step {number}"
     answer = _code(cleaned(step.returned.text, 600)) if step.returned else "none was recorded"
     outcome = "Error" if step.returned and step.returned.error is not None else "Result"
-    yield f"- Tool: {_code(step.called.tool)}\n- Arguments: {_code(shown(step.called.args))}\n- {outcome}: {answer}"
+    arguments = _code(shown(step.called.args))
+    yield f"- Tool: {_code(step.called.tool)}\n- Arguments: {arguments}\n- {outcome}: {answer}"
 
 
 def _prose(text: str) -> str:

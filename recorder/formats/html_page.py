@@ -29,6 +29,7 @@ def write(store: Store, run: Run) -> Iterator[str]:
     detailed = sorted(summaries, key=lambda t: (t.verdict == "pass" and not t.labelled, t.verdict != "fail"))
     detailed = detailed[:MOST_DETAILED]
     linked = {summary.id for summary in detailed}
+    causes = _causes(queue_of(store, run), linked)
     style = files(__package__).joinpath("html_page.css").read_text("utf-8")
     about = [run.model, run.suite, f"{run.tasks:,} tasks × {run.repeats:,} repeats", run.created[:10]]
     about += [run.status] * (run.status != "finished")
@@ -39,7 +40,7 @@ def write(store: Store, run: Run) -> Iterator[str]:
         f"<body><header><h1>{escaped(run.name)}</h1><p>{escaped(' · '.join(filter(None, about)))}</p>"
         f'<p>{_counts(report)}</p></header>\n<div class="figures">{"".join(_cards(report))}</div>\n'
         f'<div class="panels"><section><h2>Chance of passing in k tries</h2>{_plot(report.machine)}</section>'
-        f"<section><h2>Failures by cause, worst first</h2>{_causes(queue_of(store, run), linked)}</section></div>\n"
+        f"<section><h2>Failures by cause, worst first</h2>{causes}</section></div>\n"
         '<div class="trials"><nav><h2>Tasks × repeats</h2><table>'
     )
     yield from _grid(summaries, linked)
@@ -75,7 +76,8 @@ def _cards(report: Report) -> Iterator[str]:
     for at, (machine, ruled) in enumerate(zip(_values(report.machine), _values(report.ruled), strict=True)):
         if k > 1 or at not in (1, 2):
             beside = f"<p>with rulings: <b>{ruled}</b></p>" if report.review.rulings else ""
-            yield f"<section><h2>{cards[at][0]}</h2><strong>{machine}</strong><p>{cards[at][1]}</p>{beside}</section>"
+            name, meaning = cards[at]
+            yield f"<section><h2>{name}</h2><strong>{machine}</strong><p>{meaning}</p>{beside}</section>"
 
 
 def _values(figures: Figures) -> list[str]:
@@ -95,7 +97,8 @@ def _plot(figures: Figures) -> str:
         return round(180 - 165 * share, 1)
 
     parts = [
-        f'<path class="rule" d="M44 {y(share)}H440"/><text x="36" y="{y(share) + 4}" class="end">{share:.0%}</text>'
+        f'<path class="rule" d="M44 {y(share)}H440"/>'
+        f'<text x="36" y="{y(share) + 4}" class="end">{share:.0%}</text>'
         for share in (0, 0.25, 0.5, 0.75, 1)
     ]
     ticks = [k for k in range(1, last + 1) if k == 1 or k % -(-last // 10) == 0]
@@ -108,8 +111,10 @@ def _plot(figures: Figures) -> str:
             if (k > 1 or name == "any") and y(share) + lift < 190:
                 parts.append(f'<text class="{name}" x="{x(k)}" y="{y(share) + lift}">{share:.0%}</text>')
     return (
-        f'<svg viewBox="0 -8 450 214" role="img" aria-label="pass@k and pass^k against k">{"".join(parts)}</svg>'
-        '<p><b class="any">── pass@k</b> any of k tries passes &ensp; <b class="all">╌╌ pass^k</b> all of them pass</p>'
+        f'<svg viewBox="0 -8 450 214" role="img" aria-label="pass@k and pass^k against k">'
+        f"{''.join(parts)}</svg>"
+        '<p><b class="any">── pass@k</b> any of k tries passes &ensp; '
+        '<b class="all">╌╌ pass^k</b> all of them pass</p>'
     )
 
 

@@ -26,7 +26,8 @@ def trial_section(trial: Trial, labels: Sequence[Label], rulings: Sequence[Rulin
     marks += [f"ended {summary.end}" * (summary.end not in (None, "done")), summary.id]
     parts = [
         f'<article id="t{summary.id}"><h2><span class="badge {summary.verdict}">{summary.verdict}</span>',
-        f" Task {escaped(summary.task)}, repeat {summary.repeat} <small>{' · '.join(filter(None, marks))}</small></h2>",
+        f" Task {escaped(summary.task)}, repeat {summary.repeat} ",
+        f"<small>{' · '.join(filter(None, marks))}</small></h2>",
         *(f"<p>{escape(line)}</p>" for line in remarks(trial)),
         *(_review(label.reviewer, f"labelled it {label.label}", label.note) for label in labels),
         *(_review(ruling.reviewer, f"ruled it a {ruling.verdict}", ruling.note) for ruling in rulings),
@@ -55,7 +56,8 @@ def _discrepancy(found: Discrepancy) -> str:
     blame = f" · step {found.step}, {escaped(found.tool or '')}" if found.step else ""
     rows = [f'<dt>{name}<dd class="{name}">{_value(value)}' for name, value in sides(found)]
     rows += [
-        f"<dt>within<dd>{escaped(path)} is <del>{_value(now, 200)}</del>, expected <ins>{_value(wanted, 200)}</ins>"
+        f"<dt>within<dd>{escaped(path)} is <del>{_value(now, 200)}</del>, "
+        f"expected <ins>{_value(wanted, 200)}</ins>"
         for path, now, wanted in differences_inside(found)
     ]
     return (
@@ -68,7 +70,8 @@ def _conversation(reader: TrialReader) -> Iterator[str]:
     blamed = {found.step for found in reader.trial.judgement.discrepancies}
     for event in reader.trial.events:
         if isinstance(event, Said) and event.text:
-            yield f"<b>{'agent' if event.role == 'assistant' else event.role}</b><div>{escaped(event.text)}</div>"
+            speaker = "agent" if event.role == "assistant" else event.role
+            yield f"<b>{speaker}</b><div>{escaped(event.text)}</div>"
         elif isinstance(event, Noted):
             yield f"<b>note</b><div><small>{escaped(event.text)}</small></div>"
         elif isinstance(event, Called):
@@ -84,7 +87,8 @@ def _result(reader: TrialReader, returned: Returned) -> Iterator[str]:
         yield f"<p><del>error: {escaped(returned.error, _VALUE)}</del></p>"
     else:
         differs = " (the replay gave another)" * (returned.replayed is not None)
-        yield f"<details><summary>result{differs}</summary><code>{escaped(returned.text, 1500)}</code></details>"
+        yield f"<details><summary>result{differs}</summary>"
+        yield f"<code>{escaped(returned.text, 1500)}</code></details>"
     changes = reader.against_previous(returned.step) if returned.patch and reader.stepwise else []
     for change in changes[:_MOST_ROWS]:
         before = f"<del>− {_value(change.before, 300)}</del> " * (change.op != "add")

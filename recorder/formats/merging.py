@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TypeVar
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from recorder.formats.batch import Batch, Grading, Place
 from recorder.formats.collecting import REPLAYED
@@ -191,6 +191,10 @@ class Merger:
         """Labels stay on a trial that is replaced, and so do the earlier gradings of a log."""
         connection, is_export = self._connection, bool(self._batch.gradings)
         revision = next_revision(connection, run.id)
+        if replaced and len(replaced) == connection.scalar(
+            select(func.count()).where(trials.c.run_id == run.id)
+        ):
+            connection.execute(tables.search_pages.delete().where(tables.search_pages.c.run_id == run.id))
         for ids in _groups(replaced):
             for table in (tables.chunks, tables.transcripts):
                 connection.execute(table.delete().where(table.c.trial.in_(ids)))

@@ -44,7 +44,7 @@ def sides(found: Discrepancy) -> list[tuple[str, Json]]:
 
 
 def differences_inside(found: Discrepancy) -> Iterator[tuple[str, Json, Json]]:
-    """A list is wrong as a whole. This gives the path, the value and the expected value of its wrong parts."""
+    """A list is wrong as a whole. This gives each wrong part: path, value and expected value."""
     if isinstance(found.actual, list) and isinstance(found.expected, list):
         for change in changes_inside(found.expected, found.actual)[:_MOST_INSIDE]:
             now = ABSENT if change.op == "remove" else change.after
