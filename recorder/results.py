@@ -58,6 +58,9 @@ class Trial:
             for step in self.steps
         ]
         lines = [*filter(None, [self.error]), *_first(found), *_first(steps)]
+        if self.end == "crashed":  # its traceback, or the end of its stderr
+            told = [note["text"] for note in self._shown["notes"] if note["kind"] == "info"]
+            lines += [line for text in told for line in text.splitlines()]
         if claim := self._reader.last_claim():
             lines.append(f"last reply: {_brief(claim)}")
         text = "\n  ".join([f"{self.task}/{self.repeat}: {self.verdict}{ending}", *lines])

@@ -51,11 +51,15 @@ class Relay:
         )
         self._prices = settings.model_settings().prices
         self._readers: dict[str, ApiProvider] = {}
+        self._loading = asyncio.Lock()
 
-    def listener(self, api: str) -> Listener:
-        if api not in self._readers:  # it sends nothing, but it must be given an address
-            reader = create_provider(f"{api}/relayed", ModelSettings("http://127.0.0.1"))
-            self._readers[api] = cast(ApiProvider, reader)
+    async def listener(self, api: str) -> Listener:
+        async with self._loading:
+            if api not in self._readers:
+                # It sends nothing, but needs an address. Importing its SDK would stall every trial.
+                unused = ModelSettings("http://127.0.0.1")
+                reader = await asyncio.to_thread(create_provider, f"{api}/relayed", unused)
+                self._readers[api] = cast(ApiProvider, reader)
         return self._readers[api].listener()
 
     def said(self, reply: Reply, seconds: float) -> Said:
@@ -114,7 +118,7 @@ class Traffic:
             exchange.cancel()
 
     async def _exchange(self, sent: httpx2.Request, api: str | None, send: Send) -> None:
-        listener = self._relay.listener(api) if api else None
+        listener = await self._relay.listener(api) if api else None
         if api and self._relay.throttle:
             await self._relay.throttle()
         with self.outages.watching(sent.url.netloc.decode(), of_a_model=bool(api)) as watch:

@@ -39,12 +39,10 @@ class CustomChecks:
             function = getattr(modules[file], function_name, None)
             if not callable(function) or inspect.iscoroutinefunction(function):
                 raise BadInput(f"has no plain function called {function_name}", self._folder / file)
-            parameters = inspect.signature(function).parameters.values()
-            needed = [each.name for each in parameters if each.default is each.empty]
-            if len(needed) > len(_PARAMETERS):
-                raise BadInput(f"may take only {', '.join(_PARAMETERS)}", self._folder / file, function_name)
-            by_name = set(needed) <= set(_PARAMETERS)
-            self._checks[name] = _Check(function, needed if by_name else list(_PARAMETERS[: len(needed)]))
+            try:
+                self._checks[name] = _Check(function, _parts_wanted(function))
+            except ValueError as error:
+                raise BadInput(str(error), self._folder / file, function_name) from None
 
     async def failures(
         self, names: Sequence[str], history: History, events: Sequence[Event]
@@ -85,6 +83,22 @@ class CustomChecks:
         if not isinstance(complaints, list) or not all(isinstance(text, str) for text in complaints):
             raise TrialFault(f"the check {name} must return true, false, nothing, a text or a list of texts")
         return [Discrepancy("check", None, name, text, pattern=name) for text in complaints if text]
+
+
+def _parts_wanted(function: Callable[..., Any]) -> list[str]:
+    """By name, or else by position where that cannot hand it the wrong state."""
+    parameters = inspect.signature(function).parameters.values()
+    filled = [each for each in parameters if each.default is each.empty or each.name in _PARAMETERS]
+    names = [each.name for each in filled]
+    if names == [each.name for each in parameters if each.kind < each.VAR_POSITIONAL][: len(names)]:
+        if set(names) <= set(_PARAMETERS):
+            return names
+        in_place = all(
+            name == part or name not in _PARAMETERS for name, part in zip(names, _PARAMETERS, strict=False)
+        )
+        if in_place and 1 < len(names) <= len(_PARAMETERS):
+            return list(_PARAMETERS[: len(names)])
+    raise ValueError(f"name its first parameters from {', '.join(_PARAMETERS)}")
 
 
 def _steps(events: Sequence[Event]) -> list[dict[str, Json]]:

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from recorder.environments.protocol import OutcomeUnknown, Session, ToolResult
 from recorder.errors import TrialFault
@@ -11,6 +12,24 @@ from recorder.state.codec import Json
 from recorder.suite.model import Fault, ToolPolicy
 
 _MOST_SENDS = 3
+
+
+class Decision(NamedTuple):
+    told: ToolResult
+    known: str
+    """For a person."""
+    hands_off: bool
+
+
+def decide(policy: ToolPolicy, unknown: OutcomeUnknown, changed: str) -> Decision:
+    """What follows a call that may not be sent again. `changed` names where the state differs after it."""
+    seen = f"the state changed at {changed}" if changed else "the state has not changed so far"
+    known = f"{unknown}; {seen}" + ("; the call is still running" if unknown.still_running else "")
+    if policy.on_unknown == "reconcile" and changed and not unknown.still_running:
+        text = f"No reply came ({unknown}), but the call took effect: {seen}. Do not send it again."
+        return Decision(ToolResult(text), known, hands_off=False)
+    text = f"The outcome is unknown ({unknown}). The call may or may not have taken effect."
+    return Decision(ToolResult(error=text), known, policy.on_unknown != "tell" or unknown.still_running)
 
 
 class Delivery:

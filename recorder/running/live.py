@@ -3,25 +3,27 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from textwrap import shorten
 from typing import TypeVar
 
 from recorder.environments.protocol import OutcomeUnknown, Session, ToolResult
-from recorder.errors import TrialFault, describe
+from recorder.errors import TrialFault
 from recorder.events import Called, Event, Noted, NoteKind, Returned, Said
 from recorder.judging.judge import Judge
 from recorder.limits import MIB, TOOL_RESULT_BYTES
-from recorder.running.delivery import Delivery
+from recorder.running.delivery import Delivery, decide
 from recorder.running.endings import TrialEnded
 from recorder.running.hooks import Control, Log
-from recorder.running.observation import changed_paths, named, observe
-from recorder.state.codec import Json, dumps, parse
+from recorder.running.tracking import Tracker
+from recorder.state.codec import Json, dumps, parse, to_text
 from recorder.state.history import History
-from recorder.state.patches import Patch, make_patch
-from recorder.state.paths import Path, format_path
+from recorder.state.patches import Patch
 from recorder.suite.model import Suite, Task, ToolPolicy
 
 T = TypeVar("T")
+_QUOTED_ARGUMENTS = 300
 _UNKNOWN_TOOL = ToolPolicy(effect="read")
 
 
@@ -51,10 +53,10 @@ class LiveTrial:
         self.inherited = 0
         """How many of the first events were taken over from the trial that this one was forked from."""
         self.deadline: asyncio.Timeout | None = None
-        self._session, self._observed = session, observed
+        self._session = session
         self._names = {tool.name for tool in session.tools}
         self._delivery = Delivery(session, setting.task.faults if setting.with_faults else (), self.note)
-        self._forbidden: set[Path] = set()
+        self._state = Tracker(session, observed, self.history, setting.judge, setting.suite.settle, self.note)
         self._one_at_a_time = asyncio.Lock()
         self._in_flight: Called | None = None
         self._over: Exception | None = None
@@ -76,7 +78,7 @@ class LiveTrial:
             elif isinstance(event, Returned):
                 self.history.append(event.patch)
         self.inherited = len(self.events)
-        self._forbidden = self.setting.judge.forbidden_paths(self.history.initial, self.history.final)
+        self._state.newly_forbidden()  # the inherited events hold the notes
 
     async def checkpoint(self) -> None:
         """Call before asking a model. Waits while the run is paused, and raises if it has been stopped."""
@@ -103,8 +105,10 @@ class LiveTrial:
     async def closing_changes(self) -> Patch:
         """What changed after the last call returned. A call that was cut off gets its result here."""
         if self._in_flight:
-            self._finish(ToolResult(error="The trial ended before this call returned."), await self._look())
-        return [] if self._session.self_contained else await self._look()
+            self._finish(
+                ToolResult(error="The trial ended before this call returned."), await self._state.look()
+            )
+        return [] if self._session.self_contained else await self._state.look()
 
     async def _step(self, tool: str, arguments: Json, call_id: str, logged: Returned | None) -> Returned:
         setting, step = self.setting, self.history.steps + 1
@@ -127,24 +131,26 @@ class LiveTrial:
         if policy.effect != "read":
             await setting.log.committed()  # so that after a crash a person can see what was in flight
 
-        before, started = self._observed, time.perf_counter()
+        started = time.perf_counter()
         try:
-            try:
-                result = await self._delivery.send(tool, args, policy, fault)
-            except OutcomeUnknown as unknown:
-                return await self._after_unknown(called, policy, unknown, logged)
-            seconds = round(time.perf_counter() - started, 4)
-            patch = await self._look()
+            result = await self._delivery.send(tool, args, policy, fault)
+        except OutcomeUnknown as unknown:
+            return await self._after_unknown(called, policy, unknown, logged)
         except TrialFault as error:
-            self._finish(ToolResult(error=f"No result was recorded: {describe(error)}"), [])
+            patch: Patch = []
+            with suppress(TrialFault):  # what the call did before it failed may be forbidden
+                patch = await self._state.look()
+            self._finish(_no_result(error), patch)
             raise
+        seconds = round(time.perf_counter() - started, 4)
+        patch = await self._look_or_fail()
         if len(dumps(result.value)) > TOOL_RESULT_BYTES:
             cause = f"the result of {tool} is over the limit of {TOOL_RESULT_BYTES // MIB} MiB"
             self._finish(ToolResult(error=cause), patch)
             raise TrialFault(cause)
         returned = self._finish(result, patch, seconds, logged)
-        if patch and policy.effect == "read" and (paths := self._changed_since(before)):
-            self.note("read_wrote", f"{tool} is declared read, but it changed {named(paths)}")
+        if patch and policy.effect == "read" and (paths := self._state.changed()):
+            self.note("read_wrote", f"{tool} is declared read, but it changed {paths}")
         if result.ends_conversation and logged is None:
             raise TrialEnded("done")
         return returned
@@ -158,34 +164,22 @@ class LiveTrial:
     async def _after_unknown(
         self, called: Called, policy: ToolPolicy, unknown: OutcomeUnknown, logged: Returned | None
     ) -> Returned:
-        before = self._observed
-        try:
-            patch = await self._look()
-        except TrialFault as error:
-            raise TrialFault(f"{called.tool}: {unknown}; then {error}") from None
-        paths = self._changed_since(before)
-        known = f"the state changed at {named(paths)}" if paths else "the state has not changed so far"
-        running = "; the call is still running" if unknown.still_running else ""
-        self.note("unknown_outcome", f"{unknown}; {known}{running}")
-        if policy.on_unknown == "reconcile" and paths and not unknown.still_running:
-            text = f"No reply came ({unknown}), but the call took effect: {known}. Do not send it again."
-            return self._finish(ToolResult(text), patch, logged=logged)
-        text = f"The outcome is unknown ({unknown}). The call may or may not have taken effect."
-        returned = self._finish(ToolResult(error=text), patch, logged=logged)
-        if policy.on_unknown != "tell" or unknown.still_running:
-            raise TrialEnded("handed_off", f"{called.tool}: {unknown}; {known}{running}")
+        patch = await self._look_or_fail(f"{called.tool}: {unknown}; then ")
+        decision = decide(policy, unknown, self._state.changed())
+        self.note("unknown_outcome", decision.known)
+        returned = self._finish(decision.told, patch, logged=logged)
+        if decision.hands_off:
+            call = f"{called.tool} {shorten(to_text(called.args), _QUOTED_ARGUMENTS, placeholder=' …')}"
+            raise TrialEnded("handed_off", f"step {called.step}, {call}: {decision.known}")
         return returned
 
-    async def _look(self) -> Patch:
-        settle = self.setting.suite.settle
-        state, settled = await observe(self._session, settle, self.setting.judge.checks)
-        if settle and not settled:
-            self.note("unsettled", f"the state was still changing after {settle.timeout:g} s")
-        before, self._observed = self._observed, state
-        return make_patch(before, state)
-
-    def _changed_since(self, before: Json) -> list[str]:
-        return changed_paths(before, self._observed, self.setting.judge.checks)
+    async def _look_or_fail(self, context: str = "") -> Patch:
+        try:
+            return await self._state.look()
+        except TrialFault as cause:
+            error = TrialFault(f"{context}{cause}")
+            self._finish(_no_result(error), [])
+            raise error from None
 
     def _finish(
         self, result: ToolResult, patch: Patch, seconds: float | None = None, logged: Returned | None = None
@@ -197,11 +191,8 @@ class LiveTrial:
             returned = replace(logged, step=returned.step, patch=patch, replayed=replayed)
         self._add(returned)
         self._in_flight = None
-        if patch and self.setting.judge.checks.forbid:
-            found = self.setting.judge.forbidden_paths(self.history.initial, self.history.final)
-            if new := sorted(map(format_path, found - self._forbidden)):
-                self.note("forbidden", f"forbidden change at {named(new)}")
-            self._forbidden |= found
+        if patch and (paths := self._state.newly_forbidden()):
+            self.note("forbidden", f"forbidden change at {paths}")
         return returned
 
     def _add(self, event: Event) -> None:
@@ -218,6 +209,10 @@ class LiveTrial:
         result = await waiting
         self.deadline.reschedule(clock() + left)
         return result
+
+
+def _no_result(error: TrialFault) -> ToolResult:
+    return ToolResult(error=f"No result was recorded: {error}")
 
 
 def _read_arguments(arguments: dict[str, Json] | str) -> tuple[Json, str | None]:

@@ -30,7 +30,7 @@ async def rubric_failures(
         except ProviderError as error:
             raise TrialFault(f"the rubric's judge failed: {error}") from None
         text = reply.message.text
-        if (answer := _ANSWER.search(text)) is None:
+        if reply.stop != "done" or (answer := _ANSWER.search(text)) is None:
             raise TrialFault(f"the rubric's judge gave no verdict on {statement!r}")
         if answer[1] == "FAILS":
             reason = f"{MODEL_JUDGED}: {text[: answer.start()].strip(' *' + chr(10)) or 'it does not hold'}"

@@ -149,8 +149,10 @@ def test_a_crash_fails_even_with_the_right_state_and_keeps_the_end_of_stderr(sho
 
 @pytest.mark.parametrize(
     "command",
-    [*("no-such-agent", "./missing.sh", "./plain.txt", "./no-first-line", "./bad-first-line", "'unclosed"),
-    *(" ", "A=1 no-such-agent", "no-such-agent | cat", "echo $(", "true 'x && y")],
+    [
+        *("no-such-agent", "./missing.sh", "./plain.txt", "./no-first-line", "./bad-first-line", "'unclosed"),
+        *(" ", "A=1 no-such-agent", "no-such-agent | cat", "echo $(", "true 'x && y"),
+    ],
 )
 def test_a_command_that_cannot_start_is_bad_input_and_leaves_no_run(shop, command):
     shop.script(ORDER)

@@ -70,7 +70,8 @@ class Shop:
         self.report = self.cli.json("run", "suite.yaml", *flags, code=code)
         return self.cli.json("show", f"{self.report['run']}/lamp/1")
 
-    def script(self, *moves, flags=(), code=0):
+    def script(self, *moves, repeats=None, flags=(), code=0):
+        moves = {"repeats": repeats} if repeats else moves
         (self.folder / "script.json").write_text(json.dumps({"lamp": moves}))
         return self.run("--model", "scripted/script.json", *flags, code=code)
 
