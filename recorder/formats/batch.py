@@ -12,6 +12,24 @@ from recorder.limits import MIB
 from recorder.records import Run, TaskRecord, Trial, TrialSummary
 from recorder.store.packing import pack, transcript_json, unpack
 
+REPLAYED = "replayed"
+"""The setting of a replayed run. It changes when a replay comes out differently."""
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    """What became of a batch."""
+
+    run: Run
+    trials: int
+    """How many the files hold."""
+    added: int = 0
+    updated: int = 0
+    """Trials that were here, and now have rebuilt states or a later grading."""
+    reviews: int = 0
+    """New labels and rulings."""
+    notes: tuple[str, ...] = ()
+
 
 class Grading(NamedTuple):
     number: int
@@ -39,6 +57,10 @@ class Batch:
     notes: list[str] = field(default_factory=list)
     _spool: IO[bytes] = field(default_factory=lambda: SpooledTemporaryFile(MIB))  # noqa: SIM115
 
+    @property
+    def is_export(self) -> bool:
+        return bool(self.gradings)
+
     def add(self, trial: Trial, judgements: dict[int, Judgement]) -> None:
         summary = trial.summary
         self.places[summary.id] = Place(summary.task, summary.repeat, summary.attempt)
@@ -50,10 +72,13 @@ class Batch:
 
     def trials(self) -> Iterator[tuple[Trial, dict[int, Judgement]]]:
         """Each with its judgements by grading, oldest first."""
+        last = {place[:2]: place.attempt for place in sorted(self.places.values())}
         self._spool.seek(0)
         while size := int.from_bytes(self._spool.read(8)):
             row, parts, judged = unpack(self._spool.read(size))
             summary, events = TrialSummary._make(row), [event_from_json(each) for each in parts["events"]]
+            newest = summary.attempt == last[summary.task, summary.repeat]
+            summary = summary._replace(run_id=self.run.id, newest=newest)
             judgements = {grading: Judgement.from_json(data) for grading, data in judged}
             task = self.tasks[self.run.grading][summary.task]
             latest = judgements[max(judgements)]

@@ -69,7 +69,7 @@ def _add_message(transcript: Transcript, message: Json, error_marks: tuple[str, 
 def _add_turn(transcript: Transcript, message: Json, role: str) -> None:
     """Anthropic puts calls and results among a message's parts."""
     content = message.get("content")
-    parts = content if isinstance(content, list) else [plain_text(content)]
+    parts: list[Json] = content if isinstance(content, list) else [plain_text(content)]
     for are_results, group in groupby(parts, lambda part: _kind(part).endswith("tool_result")):
         if are_results:
             for part in group:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from recorder.events import Called, Returned, event_to_json
 from recorder.formats.as_logged import summary_of, task_of, trial_as_logged
-from recorder.formats.batch import Batch
+from recorder.formats.batch import REPLAYED, Batch
 from recorder.formats.fields import Malformed, conforming
 from recorder.formats.logged import LoggedTrial
 from recorder.formats.replaying import Replayer
@@ -14,8 +14,6 @@ from recorder.records import Run, TaskRecord, Trial, TrialSummary
 from recorder.state.codec import digest, dumps
 from recorder.store.tables import storable
 
-REPLAYED = "replayed"
-"""The setting of a replayed run. It changes when a replay comes out differently."""
 UNKNOWN_MODEL = "unknown"
 
 

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from recorder.events import Said, replies
 from recorder.formats.wording import MEANINGS, cleaned, differences_inside, remarks, shown, sides
 from recorder.judging.discrepancy import Discrepancy
-from recorder.labels import SEVERITIES, Label, Ruling, current_labels, last_ruling
+from recorder.labels import Label, Ruling, current_labels, last_ruling
 from recorder.records import Run, Trial
 from recorder.store.database import Store
 from recorder.store.reviews import label_history, ruling_history
 from recorder.store.trials import each_trial, list_trials
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=^\d)[.)]")
-_RANKS = {None: 1, **{severity: 2 * rank for rank, severity in enumerate(SEVERITIES)}}
+_LEAST_FIRST = ("low", None, "medium", "high")
 
 
 def write(store: Store, run: Run) -> Iterator[str]:
@@ -22,7 +22,7 @@ def write(store: Store, run: Run) -> Iterator[str]:
     for label in current_labels(label_history(store, run)):
         labels[label.trial].append(label)
     urgency = {
-        trial: max(_RANKS[label.severity] for label in raised)
+        trial: max(_LEAST_FIRST.index(label.severity) for label in raised)
         for trial, given in labels.items()
         if (raised := [label for label in given if label.label == "escalate"])
     }
@@ -43,7 +43,7 @@ def _case(number: int, trial: Trial, labels: list[Label], ruling: Ruling | None)
     summary = trial.summary
     raised = [label for label in labels if label.label == "escalate"]
     yield f"## {number}. Task {_code(summary.task)}, repeat {summary.repeat}"
-    silent = " The agent gave no sign that anything was wrong." * summary.silent
+    silent = " It ended normally, and its last call gave no error." * summary.silent
     ruled = f" {_prose(ruling.reviewer)} ruled it a {ruling.verdict}: {_prose(ruling.note)}" if ruling else ""
     yield f"Verdict: **{summary.verdict}**.{silent}{ruled}"
     yield "\n".join(_label_line(label, trial) for label in labels)

@@ -5,7 +5,7 @@ from dataclasses import is_dataclass
 from datetime import UTC, datetime
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from recorder.state.codec import Json, to_text
 
@@ -34,8 +34,7 @@ def get(record: Json, name: str, kind: type[T]) -> T | None:
             raise Malformed(f"expected an object with {part!r}, and found {_shown(record)}")
         record = record.get(part)
     if record is None or type(record) is kind or (kind is float and type(record) is int):
-        value: T | None = record
-        return value
+        return cast("T | None", record)
     raise Malformed(f"{name!r} must be {_NAMES.get(kind, 'true or false')}, and is {_shown(record)}")
 
 

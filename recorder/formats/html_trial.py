@@ -32,10 +32,10 @@ def trial_section(trial: Trial, labels: Sequence[Label], rulings: Sequence[Rulin
         *(_review(label.reviewer, f"labelled it {label.label}", label.note) for label in labels),
         *(_review(ruling.reviewer, f"ruled it a {ruling.verdict}", ruling.note) for ruling in rulings),
     ]
-    if claim := reader.last_claim():
-        parts.append(f"<h3>The agent's last reply</h3><blockquote>{escaped(claim, _VALUE)}</blockquote>")
     if found:
         parts += ["<h3>What is wrong</h3>", *map(_discrepancy, found[:_MOST_ROWS]), _more(len(found))]
+    if claim := reader.last_claim():
+        parts.append(f"<h3>The agent's last reply</h3><blockquote>{escaped(claim, _VALUE)}</blockquote>")
     parts += ['<h3>Conversation</h3><div class="talk">', *_conversation(reader), "</div></article>\n"]
     return "".join(parts)
 

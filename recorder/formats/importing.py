@@ -9,11 +9,13 @@ from sqlalchemy.exc import IntegrityError
 
 from recorder.errors import BadInput, NoStore, StoreFailure, describe
 from recorder.formats import jsonl_reading
-from recorder.formats.batch import Batch
+from recorder.formats.batch import Batch, Imported
+from recorder.formats.batch_writing import BatchWriter
 from recorder.formats.collecting import Collector
 from recorder.formats.fields import Malformed
 from recorder.formats.known import format_of
-from recorder.formats.merging import Imported, Merger
+from recorder.formats.merging_exports import merge_export
+from recorder.formats.merging_logs import merge_log
 from recorder.formats.replaying import Replayer
 from recorder.formats.source import Source
 from recorder.store.database import Store
@@ -45,7 +47,8 @@ def import_files(
             batches = _read(dict.fromkeys(map(Path, files)), name, replayer, stack, on_trial)
         try:
             with Store(location, create=True) as store, store.writing() as connection:
-                merged = [Merger(store, connection, batch, named=bool(name)).merge() for batch, _ in batches]
+                writers = (BatchWriter(store, connection, batch, bool(name)) for batch, _ in batches)
+                merged = [merge_export(each) if each.batch.is_export else merge_log(each) for each in writers]
         except StoreFailure as failure:
             if isinstance(failure.__cause__, IntegrityError):
                 raise BadInput("nothing was imported: a trial's id belongs to another run here") from None

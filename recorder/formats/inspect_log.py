@@ -151,7 +151,7 @@ def _verdict(scores: dict[str, Json]) -> tuple[LoggedVerdict | None, str]:
 
 def _mark(value: Json) -> float | None:
     with suppress(TypeError, ValueError):
-        return float(_WORDS.get(str(value).lower(), value))
+        return _WORDS[word] if (word := str(value).lower()) in _WORDS else float(value)
     return None
 
 

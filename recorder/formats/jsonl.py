@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 from sqlalchemy import Connection, select
 
-from recorder.formats.merging import gradings_of
+from recorder.formats.batch_writing import gradings_of
 from recorder.records import Run, TaskRecord, Trial
 from recorder.state.codec import Json, digest, dumps
 from recorder.store.database import Store
@@ -57,7 +57,7 @@ def write(store: Store, run: Run) -> Iterator[str]:
 
 
 def _records(store: Store, run: Run) -> Iterator[dict[str, Json]]:
-    # Labels first and tasks last, so that while a run records, all that a line points at is there.
+    # Read in this order, so that while a run records, all that a line points at is there.
     labels, rulings = label_history(store, run), ruling_history(store, run)
     summaries = list_trials(store, run, all_attempts=True)
     with store.reading() as connection:

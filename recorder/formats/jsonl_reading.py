@@ -170,10 +170,9 @@ def _logged_trials(source: Source) -> Iterator[LoggedTrial]:
     """For a replay: each newest attempt that finished."""
     for batch in list(read_batches(source)):
         source.place = None
-        last = {place[:2]: place.attempt for place in sorted(batch.places.values())}
         for trial, _ in batch.trials():
             s = trial.summary
-            if s.end and s.attempt == last[s.task, s.repeat]:
+            if s.end and s.newest:
                 verdict = s.verdict if s.verdict in ("pass", "fail", "error") else None
                 yield LoggedTrial(
                     s.task,
