@@ -1,11 +1,11 @@
 """The edits to a suite's checks that would excuse some of a trial's discrepancies."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from recorder.judging.checks import Checks, Outcome
 from recorder.judging.discrepancy import Discrepancy
-from recorder.judging.matchers import has_fields, is_matcher
+from recorder.judging.matchers import is_matcher
 from recorder.labels import LabelName
 from recorder.records import Trial
 from recorder.repair.describing import Description, exactly
@@ -13,7 +13,7 @@ from recorder.repair.suite_edits import SuiteText
 from recorder.state.codec import Json, dumps, loads
 from recorder.state.keys import Keys
 from recorder.state.patches import apply_patch
-from recorder.state.paths import parse_path, starts_with
+from recorder.state.paths import Path, format_path, parse_path, starts_with
 from recorder.state.values import ABSENT, same
 from recorder.suite.model import Conditions, Task
 
@@ -71,8 +71,11 @@ class Amendment:
         stated = self._task.expect is not None or self._own.expect is not None
         old = {**(self._task.expect or {}), **(self._own.expect or {})} if stated else {}
         expect = loads(dumps(old)) if stated else self._reference_as_expect()
+        history, calls = self._trial.history, [step.called.args for step in self._trial.steps]
+        assert history is not None
+        left = Description(self._checks, history.initial, history.final, calls)
         for excused in self._at_paths:
-            self._amend(expect, excused)
+            self._amend(expect, excused, left)
         entry = self._entry()
         changed = {path: value for path, value in expect.items() if not same(old.get(path, ABSENT), value)}
         entry["expect"] = {**(entry.get("expect") or {}), **changed}
@@ -91,37 +94,35 @@ class Amendment:
         calls = [move.get("args") for move in outcome.reference or ()]
         return Description(self._checks, initial, left, calls, outcome.allow).expect()
 
-    def _amend(self, expect: dict[str, Json], excused: Excused) -> None:
+    def _amend(self, expect: dict[str, Json], excused: Excused, left: Description) -> None:
         """A wrong check gives way to the trial's value. An acceptable value stands beside the old one."""
-        found, history = excused.found, self._trial.history
-        assert found.path is not None and history is not None
-        path, keys = parse_path(found.path), Keys(self._checks.keys)
-        pointer = max((each for each in expect if starts_with(path, parse_path(each))), key=len, default=None)
-        if pointer is not None and is_matcher(expect[pointer]) and "$added" in expect[pointer]:
-            depth = len(parse_path(pointer))
-            if len(path) == depth or keys.get(history.initial, path[: depth + 1]) is ABSENT:
-                record = keys.get(history.final, path[: depth + 1])
-                self._amend_added(expect[pointer]["$added"], excused, path[depth:], record)
+        path, keys = parse_path(excused.found.path or ""), Keys(self._checks.keys)
+        initial = self._trial.task.initial
+        claims = [place for place in map(parse_path, expect) if starts_with(path, place)]
+        if not claims and left.is_generated(path):
+            expect[format_path(path[:-1])], claims = {"$added": []}, [path[:-1]]
+        place = max(claims, key=len, default=path)
+        if is_matcher(claim := expect.get(format_path(place))) and claim and "$added" in claim:
+            record = path[: len(place) + 1]
+            if path == place or keys.get(initial, record) is ABSENT:
+                _amend_added(claim["$added"], excused, path[len(place) :], left.value_at(record))
                 return
-            pointer = None
-        pointer = found.path if pointer is None else pointer
-        place = parse_path(pointer)
-        was = expect.get(pointer, exactly(keys.get(history.initial, place)))
-        expect[pointer] = _either(was, exactly(keys.get(history.final, place)), excused.label)
+            place = path
+        was = expect.get(format_path(place), exactly(keys.get(initial, place)))
+        expect[format_path(place)] = _either(was, left.value_at(place), excused.label)
 
-    def _amend_added(
-        self, records: list[Json], excused: Excused, below: tuple[str, ...], record: Json
-    ) -> None:
-        found = excused.found
-        if not below:
-            for index in _first(records, found.expected):
-                del records[index]
-        elif len(below) == 1 and isinstance(record, dict):
-            records.append({name: exactly(value) for name, value in record.items() if value != below[0]})
-        elif records and isinstance(record, dict):
-            nearest = max(records, key=lambda fields: _fields_met(fields, record))
-            now = exactly(record.get(below[1], ABSENT))
-            nearest[below[1]] = _either(nearest[below[1]], now, excused.label) if below[1] in nearest else now
+
+def _amend_added(records: list[Json], excused: Excused, below: Path, made: Json) -> None:
+    """`below` is empty for a missing record, a key for a surplus one, and goes on to a wrong field."""
+    found = excused.found
+    unnamed = [{name: value for name, value in record.items() if name != "$as"} for record in records]
+    if not below and found.expected in unnamed:
+        del records[unnamed.index(found.expected)]
+    elif len(below) == 1:
+        records.append(made)
+    elif below and (wanting := [r for r in records if same(r.get(below[1], ABSENT), found.expected)]):
+        nearest = max(wanting, key=lambda record: sum(same(made.get(name), record[name]) for name in record))
+        nearest[below[1]] = _either(found.expected, exactly(found.actual), excused.label)
 
 
 def _either(was: Json, now: Json, label: LabelName) -> Json:
@@ -129,17 +130,6 @@ def _either(was: Json, now: Json, label: LabelName) -> Json:
         return now
     options = was["$in"] if isinstance(was, dict) and was.keys() == {"$in"} else [was]
     return was if any(same(option, now) for option in options) else {"$in": [*options, now]}
-
-
-def _first(records: list[Json], wanted: Json) -> Iterator[int]:
-    unnamed = ({name: value for name, value in record.items() if name != "$as"} for record in records)
-    return iter([index for index, record in enumerate(unnamed) if same(record, wanted)][:1])
-
-
-def _fields_met(fields: dict[str, Json], record: dict[str, Json]) -> tuple[bool, int]:
-    """A record that is met in full is paired already, so it comes last."""
-    met = [has_fields({name: want}, record, None) for name, want in fields.items() if name != "$as"]
-    return not all(met), sum(met)
 
 
 def _new(pointers: Sequence[str | None], known: Sequence[str]) -> list[str]:

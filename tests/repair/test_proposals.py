@@ -105,6 +105,14 @@ def test_added_records_are_amended_in_place(cli, counter, moves, records):
     assert added == [{"item": item} for item in records]
 
 
+def test_a_surplus_record_is_expected_whatever_its_key(cli, counter):
+    counter.append("ignore: [/orders/*/made]\n")
+    cli("run", counter, "--model", script("s", three=[add(3), PEN]), "--repeats", 2)
+    found = proposed(cli, "counter/three/1", "check_wrong")
+    assert flipped(found["expect"]) == {"three/1": "pass", "three/2": "pass"}
+    assert flipped(found["allow"]) == {"three/1": "pass"}
+
+
 def test_an_unlabelled_discrepancy_a_shared_anchor_and_a_changed_file_are_refused(cli, counter):
     counter.append("    allow: &open [/latest]\n  - {id: b, prompt: Hi, expect: {}, allow: *open}\n")
     cli("run", counter, "--model", script("s", three=[add(3), PEN]))
@@ -158,8 +166,8 @@ def test_accepting_a_pass_of_each_bundled_task_gives_a_valid_suite(cli, recorded
 
 
 def test_a_task_that_tau_bench_supplies_gets_an_entry(cli, tmp_path, shared_data):
-    if not (checkout := os.environ.get("TAU_BENCH")):
-        pytest.skip("needs TAU_BENCH, a checkout of sierra-research/tau-bench")
+    if not (checkout := os.environ.get("TAU_BENCH_CHECKOUT")):
+        pytest.skip("set TAU_BENCH_CHECKOUT to a checkout of sierra-research/tau-bench")
     log = json.loads((shared_data / "tau-bench" / "gpt-4o-airline.json").read_text())
     (tmp_path / "log.json").write_text(json.dumps([trial for trial in log if trial["task_id"] == 32]))
     suite = tmp_path / "airline.yaml"

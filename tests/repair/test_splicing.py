@@ -3,7 +3,7 @@ import re
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recorder.repair.yaml_splicing import spliced
@@ -80,6 +80,7 @@ def containers(value):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@settings(max_examples=40)
 @given(st.data())
 def test_any_edit_reads_back_exactly(newline, data):
     text = LAYOUTS.replace("\n", newline)

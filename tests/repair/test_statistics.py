@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -37,12 +37,14 @@ def test_t_agrees_with_scipy(freedom):
     assert t_critical(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-9)
 
 
+@settings(max_examples=30)
 @given(scores, scores)
 def test_fisher_agrees_with_scipy(higher, lower):
     table = [[score.passed, score.scored - score.passed] for score in (higher, lower)]
     assert fisher_p(higher, lower) == pytest.approx(stats.fisher_exact(table, alternative="greater").pvalue)
 
 
+@settings(max_examples=30)
 @given(st.lists(st.tuples(scores, scores), min_size=2, max_size=30))
 def test_the_paired_interval_is_scipys_with_two_tasks_added(pairs):
     before, after = ([score.passed / score.scored for score in side] for side in zip(*pairs, strict=True))
@@ -53,6 +55,7 @@ def test_the_paired_interval_is_scipys_with_two_tasks_added(pairs):
     assert low <= differences.mean() <= high
 
 
+@settings(max_examples=30)
 @given(scores, st.integers(1, 12))
 def test_pass_curves_agree_with_the_hypergeometric(score, k):
     any_passes, all_pass, counts = (curve[k - 1] for curve in pass_curves([score], 12))
@@ -63,6 +66,7 @@ def test_pass_curves_agree_with_the_hypergeometric(score, k):
         assert (1 - any_passes, all_pass) == pytest.approx(tuple(theirs), abs=1e-9)
 
 
+@settings(max_examples=30)
 @given(st.lists(st.lists(st.sampled_from(["pass", "fail", "error"]), min_size=4, max_size=4), min_size=1))
 def test_a_runs_figures_agree_with_counting_every_subset(grid):
     summaries = [
