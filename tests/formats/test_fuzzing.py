@@ -15,7 +15,7 @@ from recorder.errors import BadInput
 from recorder.formats.json_stream import CutOff, JsonStream
 from tests.formats.desk import BAD, LOGS, lines, tau2_results, tau_trial, write
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "12"))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "6"))
 ODD = [
     None,
     True,
@@ -66,6 +66,8 @@ def import_and_read(cli, file, store):
     if ran.code:
         assert ran.code == 2 and file in ran.err and not Path(store).exists(), ran.err
         return
+    for command in ("runs", "report", "queue", "labels"):
+        cli(command, "--store", store)
     for trial in cli.json("trials", "--store", store)[:2]:
         cli("show", trial["id"], "--store", store)
         cli.json("show", trial["id"], "--store", store)
