@@ -1,15 +1,13 @@
 """Starts, resumes and forks runs."""
 
 import asyncio
-import contextlib
-import threading
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
 from providers.protocol import ProviderSetupError
-from recorder.errors import BadInput, StoreError, StoreFailure
+from recorder.errors import BadInput
 from recorder.records import Run, TrialSummary
 from recorder.running.agents import Agent
 from recorder.running.crew import Slot
@@ -21,7 +19,6 @@ from recorder.running.restoring import first_steps
 from recorder.running.settings import RunSettings
 from recorder.store import claims, steering
 from recorder.store.database import Store
-from recorder.store.liveness import HEARTBEAT_SECONDS
 from recorder.store.runs import check_name, delete_run, get_run, insert_run
 from recorder.store.search import index_run
 from recorder.store.tables import trials
@@ -109,7 +106,7 @@ async def resume_run(
                 cause = "its prompt has changed since the run began, so start a new run"
                 raise BadInput(cause, settings.suite_file, f"task {task.id}")
         run = steering.take_over(store, run.id)
-        with _owning(store, run):
+        with owning(store, run):
             claims.withdraw(store, run.id)  # a cluster's workers may have outlived the last process
             close_abandoned_trials(store, run)
             slots = slots_left(store, run)
@@ -147,30 +144,9 @@ async def _record(
     progress: Progress,
     executor: Executor,
 ) -> Recorded:
-    with _owning(store, run):
+    with owning(store, run):
         progress.started(run, len(slots))
         stopped = await executor(store, run, production, slots, progress.finished)
         await asyncio.to_thread(index_run, store, run)
     await asyncio.to_thread(steering.let_go, store, run.id, "stopped" if stopped else "finished")
     return Recorded(get_run(store, run.id), stopped)
-
-
-@contextlib.contextmanager
-def _owning(store: Store, run: Run) -> Iterator[None]:
-    """Keeps the heartbeat, on a thread so that a busy event loop does not make the run look dead."""
-    over = threading.Event()
-
-    def beat() -> None:
-        while not over.wait(HEARTBEAT_SECONDS):
-            with contextlib.suppress(StoreFailure):
-                steering.beat(store, run.id)
-
-    threading.Thread(target=beat, name="trialscope-heartbeat", daemon=True).start()
-    try:
-        yield
-    except BaseException:
-        with contextlib.suppress(StoreError):  # the first error says more, and the run then shows as dead
-            steering.let_go(store, run.id, "interrupted")
-        raise
-    finally:
-        over.set()

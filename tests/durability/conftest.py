@@ -1,0 +1,3 @@
+from tests.store.conftest import cli, store
+
+__all__ = ["cli", "store"]
