@@ -11,6 +11,7 @@ from recorder.errors import BadInput
 from recorder.records import Run, TrialSummary
 from recorder.running.agents import Agent
 from recorder.running.crew import Slot
+from recorder.running.ownership import owning
 from recorder.running.pool import OnTrial, record_here
 from recorder.running.preparation import outline_of
 from recorder.running.production import Production, produce
