@@ -37,7 +37,7 @@ def pay(state, amount: int = 5, memo: str = ""):
     return memo
 
 
-def note(state, text):
+def note(state, text: str):
     """Leave a note."""
     state["note"] = text
     return text

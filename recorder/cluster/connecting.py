@@ -4,7 +4,7 @@ import asyncio
 import logging
 import tempfile
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any, TypeAlias
@@ -64,17 +64,17 @@ async def started(workers: int, _store: Store) -> AsyncIterator[Cluster]:
 
 @asynccontextmanager
 async def joined(address: str, store: Store) -> AsyncIterator[Cluster]:
-    try:
-        client = await _client(address)
-    except (OSError, ValueError, TypeError) as error:
-        hint = "; a remote cluster also needs a PostgreSQL store" if store.file else ""
-        raise BadInput(f"the scheduler cannot be reached ({describe(error)}){hint}", address) from None
-    try:
+    async with AsyncExitStack() as stack:
+        try:
+            client = _client(address)
+            stack.push_async_callback(client.close)
+            await client
+        except (OSError, ValueError, TypeError) as error:
+            hint = "; a remote cluster also needs a PostgreSQL store" if store.file else ""
+            raise BadInput(f"the scheduler cannot be reached ({describe(error)}){hint}", address) from None
+        await _check(client, address, store)
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
-            await _check(client, address, store)
             yield Cluster(client, shares_files=False)
-    finally:
-        await client.close()
 
 
 def _client(cluster: object) -> Any:

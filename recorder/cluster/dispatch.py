@@ -17,6 +17,7 @@ from recorder.running.crew import Slot
 from recorder.running.pool import OnTrial, trials_at_once
 from recorder.running.production import Production
 from recorder.running.recovery import close_abandoned_trials
+from recorder.running.settings import RunSettings
 from recorder.store import claims, steering
 from recorder.store.database import Store
 from recorder.store.liveness import this_process
@@ -58,14 +59,16 @@ class _Dispatch:
         """By Dask's future, with how many trials were unfinished when it was submitted."""
 
     async def begin(self, production: Production) -> None:
+        settings = production.settings
         if not self._cluster.shares_files:
-            files = pack_files(production.settings, self._store.file)
+            settings = RunSettings.from_json(settings.to_json())  # as stored: with no key in the command
+            files = pack_files(settings, self._store.file)
             # A task, since Dask can make its result again when the worker that held it dies.
             self._files = self._cluster.client.submit(bytes, files, key=f"trialscope-files-{new_id()}")
         claims.offer(self._store, self._run.id, self._slots)
         width = min(trials_at_once(production), len(self._slots))
         workers = (await self._cluster.workers())[:width] or [""]
-        first = Assignment(self._store.location, self._run.id, this_process(), production.settings, 0, 0)
+        first = Assignment(self._store.location, self._run.id, this_process(), settings, 0, 0)
         for seat, worker in enumerate(workers):
             self._submit(replace(first, seat=seat, width=len(range(seat, width, len(workers)))), worker)
 

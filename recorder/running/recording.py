@@ -149,5 +149,5 @@ async def _record(
         progress.started(run, len(slots))
         stopped = await executor(store, run, production, slots, progress.finished)
         await asyncio.to_thread(index_run, store, run)
-    await asyncio.to_thread(steering.let_go, store, run.id, "stopped" if stopped else "finished")
+        await asyncio.to_thread(steering.let_go, store, run.id, "stopped" if stopped else "finished")
     return Recorded(get_run(store, run.id), stopped)

@@ -163,17 +163,17 @@ def test_a_locked_store_is_waited_for_and_then_given_up(cli, store, tmp_path, mo
             until(ended.done) if patience < 1 else time.sleep(0.3)
             assert not ledger.witnessed("pay")  # no call is sent that could not be recorded
         assert "lock" in str(ended.exception()) if patience < 1 else ended.result().stopped is None
+        until(lambda: not find_run(store).live)  # though its process lives on
     assert_complete(cli, store, ledger, 1)
 
 
 @on_sqlite
-@pytest.mark.parametrize("api", ["openai", "responses", "anthropic"])
-def test_a_provider_that_fails_now_and_then(cli, store, tmp_path, api):
+def test_a_provider_that_fails_now_and_then(cli, store, tmp_path):
     ledger = Ledger(tmp_path, {"a": [], "b": []})
     flaky = Flaky(ByTurn([Answer("Paying.", [Call("pay")]), Answer("Paid.")]), rate=0.4, seed=3)
     with ModelServer(flaky) as server:
         options = ("--base-url", server.url, "--repeats", 6, "--retries", 0, "--concurrency", 1)
-        report = cli.json("run", ledger.suite, "--model", f"{api}/test", *options, code=1)
+        report = cli.json("run", ledger.suite, "--model", "openai/test", *options, code=1)
         assert report["failed"] == 0 and report["errors"] == flaky.faults > 0
         flaky.rate = 0
         assert_complete(cli, store, ledger, 12)

@@ -100,15 +100,22 @@ def test_the_queue_puts_the_worst_first(cli, recorded):
 
 def test_recorded_text_stays_exact_and_stays_text(cli, tmp_path):
     sql, codes = "'); DROP TABLE trials; -- %s :x", "\x1b]52;c;aGk=\x07\x1b[2J\x9b1m"
-    text = f"a\x00b \ud83d {sql} {codes}"
+    text, argument = f"a\x00b \ud83d {sql} {codes}", f"a\x00b {sql} {codes}"
     task = f"x/{sql}"
-    ledger = Ledger(tmp_path, {task: [call("note", text=text), call(text), PAY, PAY, {"say": text}]})
+    ledger = Ledger(
+        tmp_path, {task: [call("note", text=argument), call(text, text=text), PAY, PAY, {"say": text}]}
+    )
     cli(*ledger.run, "--name", f"a/{sql}", "--option", f"stop={text}")
     trial = f"a/{sql}/{task}/1"
 
     shown = cli.json("show", trial)
-    assert shown["messages"][-1]["text"] == shown["steps"][0]["result"] == text
-    assert cli.json("state", trial)["note"] == shown["steps"][1]["tool"] == text
+    assert (
+        shown["messages"][-1]["text"]
+        == shown["steps"][1]["args"]["text"]
+        == shown["steps"][1]["tool"]
+        == text
+    )
+    assert cli.json("state", trial)["note"] == shown["steps"][0]["result"] == argument
     for part in ("a\x00b", "\ud83d", sql, codes):
         assert len(cli.json("trials", "--search", part, "--tool", text)) == 1
 
