@@ -50,7 +50,7 @@ def _part_text(part: Json) -> str:
 
 
 def _add_message(transcript: Transcript, message: Json, error_marks: tuple[str, ...]) -> None:
-    role, kind = text(message, "role").lower(), text(message, "type")
+    role, kind = text(message, "role").strip().lower(), text(message, "type")
     if role in ("tool", "function") or kind.endswith("_call_output"):
         result = plain_text(message.get("content", message.get("output")))
         failed = result.startswith(error_marks) or message.get("is_error") is True

@@ -33,6 +33,8 @@ def get(record: Json, name: str, kind: type[T]) -> T | None:
         if not isinstance(record, dict):
             raise Malformed(f"expected an object with {part!r}, and found {_shown(record)}")
         record = record.get(part)
+    if kind is int and type(record) is float and record.is_integer():
+        record = int(record)  # a table that passed through pandas
     if record is None or type(record) is kind or (kind is float and type(record) is int):
         return cast("T | None", record)
     raise Malformed(f"{name!r} must be {_NAMES.get(kind, 'true or false')}, and is {_shown(record)}")
@@ -52,7 +54,7 @@ def mapping(record: Json, name: str) -> dict[str, Json]:
 
 def identifier(record: Json, name: str) -> str:
     """An id that is text or a whole number."""
-    return str(record[name]) if type(record.get(name)) is int else need(record, name, str)
+    return str(need(record, name, int)) if type(record.get(name)) in (int, float) else need(record, name, str)
 
 
 def moment(written: str) -> str:

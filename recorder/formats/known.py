@@ -34,5 +34,7 @@ def format_of(source: Source) -> Format:
         source.head.startswith(("{", "[")) and next(source.records(), None) is None
     ):  # or it says what is broken
         raise BadInput("holds no trial", source.file)
+    if source.head.startswith(("```", "//", "/*")):
+        raise BadInput("starts with a comment or a Markdown fence, which JSON cannot hold", source.file, 1)
     names = ", ".join(known.name for known in FORMATS)
     raise BadInput(f"is in no format that can be imported; the known ones are: {names}", source.file)

@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from recorder import limits
-from recorder.formats import source
+from recorder.formats import known, source
 from recorder.formats.importing import import_files
+from recorder.formats.logged import Format, LoggedTrial
 from recorder.store.database import Store
 from tests.formats.desk import BAD, GOOD, call, lines, record, tau_trial, write, write_suite
 
@@ -35,8 +36,9 @@ def test_a_log_without_state_keeps_its_verdicts_and_says_so(cli):
         lines(LOG).replace("\n", "\r\n\r\n").encode("utf-8-sig"),
         lines(LOG[:1]).encode("utf-8-sig") + lines(LOG[:0:-1]).encode("utf-8-sig"),
         lines(LOG[::-1]).rstrip().encode(),
+        lines([{**trial, "task_id": 0.0, "trial": float(trial["trial"])} for trial in LOG]).encode(),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_the_same_log_adds_nothing_however_it_was_saved(cli, saved):
     cli("import", write("log.json", LOG))
@@ -97,10 +99,11 @@ def test_a_name_joins_files_and_renumbers_repeats(cli):
         (gzip.compress(TEXT.encode())[:-8] + b"12345678", "damaged gzip"),
         ('{"a": 1}', "tau-bench, thinkingbox, tau2-bench, inspect"),
         ("a,b\n1,2\n", "the known ones are"),
+        ("```json\n" + TEXT, "Markdown fence"),
         ("[]", "holds no trial"),
         (" \n", "is empty"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_bad_input_names_its_place_and_creates_no_store(cli, content, said):
     error = cli("import", write("good.json", LOG), write("bad.json", content), code=2).err
@@ -173,3 +176,19 @@ def test_a_call_without_a_result_is_not_replayed(cli):
     cli("import", write("log.json", [trial]), "--suite", write_suite())
     shown = cli.json("show", "log/0/1")
     assert shown["verdict"] == "pass" and "not replayed" in shown["notes"][0]["text"]
+
+
+@pytest.mark.parametrize("initial", [None, {"a": 1, "b": 1}])
+def test_a_last_state_is_judged_against_a_golden_one(cli, monkeypatch, initial):
+    golden = {"a": 2, "b": 1}
+    logged = [
+        LoggedTrial("t", [], source_verdict="error", failure="down"),
+        LoggedTrial("t", [], initial=initial, final={"a": 3, "b": 1}, golden=golden),
+        LoggedTrial("t", [], initial=initial, final=golden, golden=golden),
+    ]
+    monkeypatch.setattr(known, "FORMATS", [Format("made-up", lambda _: True, lambda _: iter(logged))])
+    cli("import", write("log.txt", "x"))
+    assert [t["verdict"] for t in cli.json("trials")] == ["error", "fail", "pass"]
+    (found,) = cli.json("diff", "log.txt/t/2")
+    assert (found["path"], found["expected"], found["actual"], found["step"]) == ("/a", 2, 3, None)
+    assert cli.json("state", "log.txt/t/3") == golden
