@@ -1,0 +1,83 @@
+"""The migrations, and stores that released versions wrote."""
+
+import gzip
+from pathlib import Path
+
+import pytest
+from sqlalchemy import MetaData, create_engine, inspect
+
+from recorder.store import schema
+from recorder.store.database import Store
+from recorder.store.engines import url_of
+from recorder.store.tables import VERSION
+
+RELEASED = Path(__file__).with_name("released")
+
+
+def shape_of(connection):
+    found = inspect(connection)
+    return {
+        table: (
+            [column | {"type": str(column["type"])} for column in found.get_columns(table)],
+            found.get_pk_constraint(table)["constrained_columns"],
+            sorted(found.get_indexes(table), key=lambda index: index["name"]),
+            found.get_unique_constraints(table),
+        )
+        for table in found.get_table_names()
+    }
+
+
+def test_the_migrations_end_in_the_tables_that_a_new_store_has(store_location):
+    Store(store_location, create=True).close()
+    engine = create_engine(url_of(store_location))
+    with engine.begin() as connection:
+        created = shape_of(connection)
+        present = MetaData()
+        present.reflect(connection)
+        present.drop_all(connection)
+        schema.migrate(connection, "store")
+        assert shape_of(connection) == created
+        assert schema.version_of(connection, "store") == VERSION
+    engine.dispose()
+
+
+def test_a_store_of_the_current_format_is_kept():
+    assert (RELEASED / f"{VERSION}.db.gz").is_file()
+
+
+@pytest.mark.parametrize("store_location", ["sqlite"], indirect=True)
+def test_a_store_of_the_first_format_opens_whole(cli, store_location):
+    Path(store_location).write_bytes(gzip.decompress((RELEASED / "0001.db.gz").read_bytes()))
+    report = cli.json("report", "ledger")
+    assert (report["model"], report["status"]) == ("scripted/script.json", "interrupted")
+    counts = [report[name] for name in ("trials", "passed", "failed", "interrupted", "retried")]
+    assert (counts, report["ruled"]["passed"]) == ([4, 2, 1, 1, 1], 3)
+
+    trials = cli.json("trials", "ledger", "--all-attempts")
+    seen = [
+        (t["task"], t["attempt"], t["verdict"], t["ruling"], cli.json("state", t["id"])["payments"])
+        for t in trials
+    ]
+    assert seen == [
+        ("right", 1, "pass", None, [5]),
+        ("wrong", 1, "fail", "pass", [7]),
+        ("retried", 1, "interrupted", None, [5]),
+        ("retried", 2, "pass", None, [5]),
+        ("killed", 1, "interrupted", None, [5]),
+    ]
+    shown = [cli.json("show", trial["id"]) for trial in trials]
+    assert [step["in_flight"] for step in shown[4]["steps"]] == [False, True]
+    assert [message["text"] for message in shown[0]["messages"]] == ["Pay for right.", "Paid."]
+    [found] = shown[1]["discrepancies"]
+    assert (found["kind"], found["expected"], found["actual"], found["step"]) == ("wrong", [5], [7], 1)
+    assert cli.json("diff", trials[1]["id"]) == [found]
+    assert [group["trials"] for group in cli.json("queue", "ledger")] == [[trials[1]["id"]]]
+
+    labels = [
+        (x["reviewer"], x["label"], x["discrepancy"]) for x in cli.json("labels", "ledger", "--history")
+    ]
+    assert labels == [("test-1", "escalate", found["id"]), ("test-2", "acceptable", found["id"])]
+    assert shown[1]["rulings"][0]["note"] == "A tip is allowed." and not shown[1]["disputed"]
+    for run in ("ledger", "finished"):  # the second has a search index
+        assert [trial["task"] for trial in cli.json("trials", run, "--search", "GRÜSSE")] == ["right"]
+    cli("label", trials[0]["id"], "--as", "escalate")
