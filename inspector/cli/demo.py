@@ -66,9 +66,12 @@ def settings_of(suite: str, concurrency: int = 16) -> RunSettings:
 
 def _watch(name: str, location: str | None, bar: Progress) -> Recorded:
     settings, viewer = settings_of(name, concurrency=4), Viewer(location, bar)
+    return viewer.record(partial(record_run, location, settings, None, agent=paced(settings, viewer.closed)))
+
+
+def paced(settings: RunSettings, unwatched: threading.Event) -> ModelAgent:
     suite = load_suite(Path(settings.suite_file))
-    agent = ModelAgent(_Paced(scripted_provider(settings, suite, suite.tasks), viewer.closed))
-    return viewer.record(partial(record_run, location, settings, None, agent=agent))
+    return ModelAgent(_Paced(scripted_provider(settings, suite, suite.tasks), unwatched))
 
 
 class _Paced:

@@ -24,6 +24,7 @@ class Viewer(Progress):
         self.closed = threading.Event()
         self._location, self._progress = location, progress
         self._process: subprocess.Popen[bytes] | None = None
+        self._recording = True
 
     def started(self, run: Run, trials: int) -> None:
         self._progress.started(run, trials)
@@ -42,6 +43,8 @@ class Viewer(Progress):
             with held, open(2, "wb", closefd=False) as terminal:
                 held.seek(0)
                 shutil.copyfileobj(held, terminal)
+            if self._recording:
+                warn("\rThe viewer is closed, and the run goes on. `trialscope view` opens it again.")
             self.closed.set()
 
         threading.Thread(target=give_back_the_terminal, name="trialscope-viewer", daemon=True).start()
@@ -54,10 +57,12 @@ class Viewer(Progress):
         try:
             return record_until_stopped(record, self)
         except BaseException:
+            self._recording = False
             if self._process:
                 self._process.terminate()
             raise
         finally:
+            self._recording = False
             if self._process:
                 self.closed.wait()
 

@@ -16,6 +16,7 @@ _SPEAKERS = {
     "system": ("system", "muted", "muted"),
     "user": ("user", "accent bold", ""),
     "assistant": ("agent", "agent bold", "agent"),
+    "model": ("model", "agent", "muted"),
     "reasoning": ("thinks", "muted", "muted italic"),
     "streaming": ("agent", "agent bold", "agent italic"),
     "note": ("note", "warn bold", "warn"),

@@ -16,7 +16,7 @@ Scope: TypeAlias = Literal["discrepancy", "step", "trial"]
 
 class Entry(NamedTuple):
     kind: str
-    """task, system, user, assistant, reasoning, call, note or streaming."""
+    """task, system, user, assistant, model, reasoning, call, note or streaming."""
     step: int
     """The last step made by then, whose state is the one to show."""
     text: str = ""
@@ -38,7 +38,10 @@ def entries_of(trial: Trial) -> Iterator[Entry]:
     for event in trial.events:
         if isinstance(event, Said):
             unshown = event
-            for kind, text in (("reasoning", event.reasoning), (event.role, event.text)):
+            for kind, text in (
+                ("reasoning", event.reasoning),
+                ("model" if event.relayed else event.role, event.text),
+            ):
                 if text:
                     yield Entry(kind, step, text, said=unshown)
                     unshown = None

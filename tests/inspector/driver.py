@@ -1,0 +1,59 @@
+"""Uses the inspector as a person does: by its keys, and by reading the screen."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+from inspector.app import Inspector
+
+PATIENCE_SECONDS = 20
+
+
+class User:
+    def __init__(self, app, pilot):
+        self.app, self.pilot = app, pilot
+
+    @property
+    def lines(self):
+        return [strip.text for strip in self.app.screen._compositor.render_strips()]
+
+    @property
+    def screen(self):
+        return "\n".join(self.lines)
+
+    async def press(self, *keys):
+        await self.pilot.press(*keys)
+
+    async def enter(self, text):
+        """Replaces what the focused field holds, and submits its form."""
+        self.app.focused.value = text
+        await self.press("enter")
+
+    async def click_on(self, text, times=1):
+        await self.sees(text)
+        row = next(row for row, line in enumerate(self.lines) if text in line)
+        await self.pilot.click(offset=(self.lines[row].index(text), row), times=times)
+
+    async def sees(self, *texts, gone=()):
+        """Runs of spaces count as one."""
+
+        def shown():
+            words = " ".join(self.screen.split())
+            return all(text in words for text in texts) and not any(text in words for text in gone)
+
+        await self.waits_until(shown, f"wanted {texts} and not {gone}")
+
+    async def waits_until(self, holds, why=""):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not holds():
+            assert self.app.is_running and time.monotonic() < deadline, f"{why}\n{self.screen}"
+            await asyncio.sleep(0.02)
+
+
+@asynccontextmanager
+async def inspecting(store, target=None, size=(140, 40), reviewer="first"):
+    app = Inspector(str(store), target, reviewer)
+    async with app.run_test(size=size, notifications=True) as pilot:
+        user = User(app, pilot)
+        await user.sees("? help")
+        yield user

@@ -1,0 +1,79 @@
+"""The third job: label, dispute and rule. And from there to a fix."""
+
+import asyncio
+import shutil
+
+from tests.command_line import SUITES
+from tests.inspector.driver import inspecting
+
+
+def labelled(cli):
+    return [(each["label"], bool(each["discrepancy"]), each["step"]) for each in cli.json("labels")]
+
+
+async def test_one_key_labels_a_discrepancy_a_step_or_a_trial_and_undo_restores(store, cli):
+    async with inspecting(store) as user:
+        await user.press("enter", "e", "t", "a", "t", "v")
+        assert labelled(cli) == [
+            ("escalate", True, None),
+            ("agent_error", False, 9),
+            ("environment_fault", False, None),
+        ]
+        await user.press("u", "u", "t", "L", "right", "tab", "left", "tab")
+        await user.enter("closed [b]too early")
+        await user.sees("⚑ agent_error · high · first", "closed [b]too early")
+        await user.press("u")
+        assert labelled(cli) == [("escalate", True, None)]
+        await user.press("space")
+        await user.sees("late-parcel #3")
+        await user.press("escape")
+        await user.sees("late-parcel ✗⚑ ✓ ✗ ✗", "─ late-parcel #3 ─")
+
+
+async def test_a_group_is_labelled_disputed_by_a_colleague_and_ruled_on(store, cli):
+    async with inspecting(store) as user:
+        await user.press("Q", "down", "a")
+        await user.sees("2 of 9 reviewed", "⚑ all")
+        first, second = cli.json("labels")
+        assert first["trial"] != second["trial"]
+        cli("label", first["trial"], "--discrepancy", first["discrepancy"], "--as", "acceptable")
+        await user.press("D")
+        await user.sees("first says agent_error and tester says acceptable", "2 reviewers agree on 0%")
+        await user.press("R", "left", "enter")
+        await user.sees("a ruling needs a note")
+        await user.press("tab")
+        await user.enter("The customer asked for it.")
+        await user.sees("§ ruled pass · first", "pass@1 55.0% 60.0%", "0 disputed, 1 ruling")
+    assert cli.json("show", first["trial"])["ruling"] == "pass"
+
+
+async def test_a_wrong_check_is_edited_previewed_regraded_and_compared(cli, tmp_path):
+    suite = shutil.copytree(SUITES / "helpdesk", tmp_path / "helpdesk") / "suite.yaml"
+    arguments = "run", suite, "--model", "scripted/script.yaml", "--repeats", 4, "--task", "late-parcel"
+    await asyncio.to_thread(cli, *arguments)
+    original = suite.read_text()
+    async with inspecting(tmp_path / "trialscope.db") as user:
+        await user.press("enter", "w", "P", "enter")
+        await user.sees("3 verdicts of 4 would flip", "+ /tickets/T-1/status: closed")
+        assert suite.read_text() == original
+        await user.press("enter")
+        await user.sees("✓ PASS")
+        assert "/tickets/T-1/status: closed" in suite.read_text()
+        await user.press("W", "enter")
+        await user.sees("1 of 1: accept")
+        await user.press("escape", "escape", "C", "enter")
+        await user.sees("flaky late-parcel 1/4 → 2/4")
+        suite.write_text(original)
+        await user.press("escape", "E", "enter")
+        await user.sees("pass@1 50.0% → 25.0%")
+        await user.press("enter")
+        await user.sees("grading 3", "pass@1 25.0%")
+
+
+async def test_a_fork_from_before_the_bad_call_passes_with_a_corrected_agent(store, cli):
+    async with inspecting(store) as user:
+        await user.press("enter", "F", "tab")
+        await user.sees("keep 8")
+        await user.enter(f"scripted/{SUITES / 'helpdesk' / 'fixed.yaml'}")
+        await user.sees("helpdesk-fork-", "late-parcel ✓ ✓ ✓ ✓", gone=["recording"])
+    assert cli.json("report")["parent"] == cli.json("show", "helpdesk/late-parcel/1")["id"]

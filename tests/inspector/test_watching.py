@@ -1,0 +1,102 @@
+"""The second job: watch a run, and steer it."""
+
+import asyncio
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+
+from inspector.cli.demo import settings_of
+from providers.protocol import Message, Reply, ToolCall
+from recorder.running.agents import ModelAgent
+from recorder.running.recording import Progress, record_run
+from recorder.running.settings import RunSettings
+from tests.command_line import SUITES
+from tests.inspector.driver import inspecting
+
+
+class Puppet:
+    """A model whose every move comes from the test. Text is streamed."""
+
+    def __init__(self):
+        self.moves = asyncio.Queue()
+
+    def call(self, tool, arguments):
+        self.moves.put_nowait(Message("assistant", calls=(ToolCall(tool, tool, arguments),)))
+
+    async def complete(self, request):
+        while isinstance(move := await self.moves.get(), str):
+            request.on_text(move)
+        return Reply(move)
+
+    async def aclose(self):
+        pass
+
+
+@asynccontextmanager
+async def recording(store, task):
+    puppet, started = Puppet(), asyncio.Event()
+    progress = Progress()
+    progress.started = lambda *_: started.set()
+    settings = RunSettings(settings_of("helpdesk").suite_file, "scripted/puppet", tasks=[task])
+    run = asyncio.create_task(record_run(store, settings, None, progress, agent=ModelAgent(puppet)))
+    run.add_done_callback(lambda _: started.set())
+    await started.wait()
+    assert not run.done(), run.result()
+    try:
+        yield puppet, run
+    finally:
+        run.cancel()
+        await asyncio.wait([run])
+
+
+async def test_steps_text_and_forbidden_changes_show_as_they_happen(store_location):
+    async with recording(store_location, "change-email") as (model, run):
+        async with inspecting(store_location) as user:
+            await user.sees("● recording · 0/1", "change-email ●")
+            model.moves.put_nowait("Let me look")
+            await user.sees("Let me look▍")
+            await user.press("enter")
+            model.call("get_customer", '{"id": "C-3"}')
+            await user.sees("▌ 1 get_customer C-3 → {", "following")
+            await user.press("up")
+            model.call("set_email", '{"customer": "C-3", "email": "x@example.net"}')
+            await user.sees("Forbidden change", "2 set_email", "▌ user", gone=["following"])
+            await user.press("f")
+            await user.sees("▌ note forbidden change at /customers/C-3/email")
+        model.moves.put_nowait(Message("assistant", "Done."))
+        assert (await run).run.status == "finished"  # the viewer was closed before the end
+
+
+async def test_pause_a_breakpoint_and_cancel(cli, tmp_path):
+    store = tmp_path / "trialscope.db"
+    async with recording(store, "close-resolved") as (model, run), inspecting(store) as user:
+        await user.sees("close-resolved ●")
+        await user.press("p")
+        await user.sees("paused", "p continue")
+        await user.press("B")
+        await user.click_on("set_status", times=2)
+        await user.sees("◆ set_status")
+        await asyncio.sleep(0.3)  # the run reads its orders ten times a second
+        model.call("set_status", '{"id": "T-4", "status": "closed"}')
+        await user.press("p")
+        await user.sees("waits to call set_status")
+        await user.press("A", "right", "enter", "enter")
+        await user.sees("A person refused this call", "first refused this call")
+        await user.press("X", "enter")
+        assert (await run).stopped == "it was cancelled"
+        await user.sees("INTERRUPTED")
+    assert cli.json("report")["status"] == "stopped"
+
+
+async def test_a_run_whose_process_dies_shows_as_dead(store):
+    arguments = "run", SUITES / "helpdesk", "--model", "scripted/reference", "--task", "close-resolved"
+    command = [sys.executable, "-m", "inspector", *arguments, "--break-on", "set_status", "--store", store]
+    with subprocess.Popen([*command, "--name", "doomed"], stderr=subprocess.PIPE) as process:
+        try:
+            assert b"Recording" in await asyncio.to_thread(process.stderr.readline)
+            async with inspecting(store) as user:
+                await user.sees("close-resolved ◆")
+                process.kill()
+                await user.sees("dead: interrupted", "close-resolved ◌", gone=["p pause"])
+        finally:
+            process.kill()
