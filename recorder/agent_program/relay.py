@@ -28,7 +28,7 @@ _OF_ONE_HOP = {b"connection", b"keep-alive", b"transfer-encoding", b"content-len
 _NOT_SENT_ON = _OF_ONE_HOP | {b"host", b"accept-encoding", b"expect"}
 _NOT_SENT_BACK = _OF_ONE_HOP | {b"content-encoding"}
 _CONNECT_SECONDS = 10.0
-_ERROR_BYTES = 64 * 1024
+_SHOW_SECONDS = 0.1
 
 
 class Hearer(Protocol):
@@ -85,6 +85,7 @@ class Traffic:
         self.requests = 0
         self._relay, self._hearer = relay, hearer
         self._open: set[asyncio.Task[None]] = set()
+        self._shown_at = 0.0
 
     async def forward(self, name: str, path: str, request: Request, send: Send) -> None:
         if name not in UPSTREAMS or ".." in path.split("/"):
@@ -124,65 +125,48 @@ class Traffic:
         with self.outages.watching(sent.url.netloc.decode(), of_a_model=bool(api)) as watch:
             try:
                 response = await self._relay.client.send(sent, stream=True)
+                if response.is_error:  # read first: a program may exit as soon as it has the status
+                    watch.failed(Failure(_explanation(await response.aread()), response.status_code))
             except httpx2.RequestError as error:
                 watch.failed(failure := _broken(error))
                 raise Refusal(502, f"The relay got no answer: {self._relay.clean(failure.message)}") from None
             async with contextlib.aclosing(response):
-                headers = [pair for pair in response.headers.raw if pair[0].lower() not in _NOT_SENT_BACK]
-                await send(
-                    {"type": "http.response.start", "status": response.status_code, "headers": headers}
-                )
-                reading = _Reading(self._relay, self._hearer, watch, response, listener)
-                try:
-                    async for chunk in response.aiter_bytes():
-                        reading.feed(chunk)  # first, so that a message is recorded before its calls arrive
-                        await send({"type": "http.response.body", "body": chunk, "more_body": True})
-                except httpx2.RequestError as error:
-                    reading.conclude(_broken(error))
-                    return  # with the body unfinished, the program's connection is cut as ours was
-                reading.conclude()
-                await send({"type": "http.response.body"})
+                await self._pass_back(response, listener if response.is_success else None, watch, send)
 
-
-class _Reading:
-    """One response, from its first byte to what it means for the trial."""
-
-    def __init__(
-        self, relay: Relay, hearer: Hearer, watch: Watch, response: httpx2.Response, listener: Listener | None
+    async def _pass_back(
+        self, response: httpx2.Response, listener: Listener | None, watch: Watch, send: Send
     ) -> None:
-        self._relay, self._hearer, self._watch, self._response = relay, hearer, watch, response
-        self._listener = listener if response.is_success else None
-        self._error = b""
-
-    def feed(self, chunk: bytes) -> None:
-        if self._response.is_error:
-            self._error = (self._error + chunk)[:_ERROR_BYTES]
-        if self._listener is None or self._watch.settled:
-            return
+        headers = [pair for pair in response.headers.raw if pair[0].lower() not in _NOT_SENT_BACK]
+        await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
         try:
-            self._listener.feed(chunk)
-        except Failure as failure:
-            self.conclude(failure)
-        if self._listener.complete:
-            self.conclude()
-        elif self._listener.text:  # without its last word, which may be the start of a key
-            self._hearer.stream(self._relay.clean(self._listener.text.rpartition(" ")[0]))
+            async for chunk in response.aiter_bytes():
+                if listener and not watch.settled:  # first, so that a message is recorded before its calls
+                    self._overhear(listener, watch, chunk)
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        except httpx2.RequestError as error:
+            if not watch.settled:
+                watch.failed(_broken(error))
+            return  # with the body unfinished, the program's connection is cut as ours was
+        if listener and not watch.settled:
+            self._overhear(listener, watch, b"", last=True)
+        elif not watch.settled:
+            watch.answered()
+        await send({"type": "http.response.body"})
 
-    def conclude(self, broken: Failure | None = None) -> None:
-        if self._watch.settled:
-            return
+    def _overhear(self, listener: Listener, watch: Watch, chunk: bytes, *, last: bool = False) -> None:
         try:
-            if self._response.is_error:
-                raise Failure(_explanation(self._error), self._response.status_code)
-            if broken:
-                raise broken
-            reply = self._listener.reply() if self._listener else None
+            listener.feed(chunk)
+            reply = listener.reply() if last or listener.complete else None
         except Failure as failure:
-            self._watch.failed(failure)
-        else:
-            self._watch.answered()
-            if reply:
-                self._hearer.heard(self._relay.said(reply, time.monotonic() - self._watch.started))
+            watch.failed(failure)
+            return
+        now = time.monotonic()
+        if reply:
+            watch.answered()
+            self._hearer.heard(self._relay.said(reply, now - watch.started))
+        elif listener.text and now - self._shown_at > _SHOW_SECONDS:
+            self._shown_at = now
+            self._hearer.stream(self._relay.clean(listener.text.rpartition(" ")[0]))  # never half a key
 
 
 def _explanation(body: bytes) -> object:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeAlias
 
@@ -137,6 +137,10 @@ class Stage:
             if not (live.deadline and live.deadline.expired()):
                 raise
             end = "timeout"
+        except ProviderError:
+            with suppress(TrialFault):  # a forbidden change that landed late still fails the trial
+                attempt.closing = await live.closing_changes()
+            raise
         attempt.closing = await live.closing_changes()
         attempt.end = end
 

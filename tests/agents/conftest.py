@@ -1,3 +1,3 @@
-from tests.running.conftest import shop
+from tests.running.conftest import shop, timeout_when
 
-__all__ = ["shop"]
+__all__ = ["shop", "timeout_when"]

@@ -70,9 +70,9 @@ def test_a_hand_off_stops_the_program_before_it_can_call_again(shop):
     assert (trial["verdict"], shop.sent) == ("ungraded", ["create_order"]) and not survivors(shop)
 
 
-def test_a_timeout_cuts_off_the_call_in_flight(shop):
-    shop.write("async def hang(state):\n    await asyncio.sleep(100)")
-    trial = shop.program(FAMILY + "        call('hang')", "--timeout", 2.5)
+def test_a_timeout_cuts_off_the_call_in_flight(shop, timeout_when):
+    shop.write("async def hang(state):\n    _sent('hang')\n    await asyncio.sleep(100)")
+    trial = shop.program(FAMILY + "        call('hang')", *timeout_when(lambda: shop.sent))
     assert trial["end"] == "timeout" and "ended before" in trial["steps"][0]["error"]
     assert not survivors(shop)
 

@@ -1,15 +1,18 @@
 """The recipes of docs/agents.md."""
 
+import re
 import shlex
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from textwrap import indent
 
 import pytest
 
 from tests.model_server import Answer, ByTurn, Call, ModelServer
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "agent"
+MANUAL = EXAMPLES.parents[1] / "docs" / "agents.md"
 
 
 def command(example, *args):
@@ -36,3 +39,23 @@ def test_the_openai_agents_sdk_drives_a_trial_through_the_relay(cli):
     assert trial["verdict"] == "pass", trial["notes"]
     assert [message["reasoning"] for message in trial["messages"]] == [None, "It is late.", None]
     assert "support agent" in server.requests[0].body["instructions"] and trial["input_tokens"] == 200
+
+
+def test_the_recipes_for_a_simulated_user_and_a_rubric(cli):
+    cli("init")
+    tasks, rubric = re.findall(r"```yaml\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    suite = Path("suite.yaml")
+    suite.write_text(suite.read_text().partition("\ntasks:")[0] + f"\n{tasks}{indent(rubric, '    ')}")
+    holds = Answer(calls=[Call("set_status", {"id": "T-1", "status": "on_hold"})])
+    with (
+        ModelServer(ByTurn([Answer("Which ticket?"), holds, Answer("Sorry for the delay.")])) as agent,
+        ModelServer([Answer("T-1."), Answer("###STOP###")]) as user,
+        ModelServer([Answer("HOLDS")] * 2) as judge,
+    ):
+        flags = [
+            word
+            for role, server in (("", agent), ("user-", user), ("judge-", judge))
+            for word in (f"--{role}model", "openai/scripted-server", f"--{role}base-url", server.url)
+        ]
+        assert cli.json("run", suite, *flags)["passed"] == 2
+    assert len(user.requests) == len(judge.requests) == 2

@@ -116,9 +116,11 @@ def test_a_server_that_is_down_is_an_error_even_if_the_program_apologises(shop):
     assert (trial["verdict"], said(trial)[-1][1]) == ("error", "Sorry, 502")
 
 
-def test_a_timeout_while_the_model_stalls_is_an_error(shop, monkeypatch):
+def test_a_timeout_while_the_model_stalls_is_an_error(shop, monkeypatch, timeout_when):
     monkeypatch.setattr(outages, "_STALL_SECONDS", 0)
-    trial = relayed(shop, [Answer(delay=100)], "        ask()", "--timeout", 2.5, code=1)
+    trial = relayed(
+        shop, [Answer(delay=100)], "        ask()", *timeout_when(lambda: shop.server.requests), code=1
+    )
     assert trial["verdict"] == "error" and "had not answered" in trial["error"]
 
 

@@ -24,12 +24,13 @@ def test_mistakes_are_recorded_and_the_model_can_recover(shop, api):
     ("last", "flags", "end"),
     [
         (Answer(calls=[Call("list_orders")]), ("--max-steps", 3), "max_steps"),
-        (Answer("Late.", delay=100), ("--timeout", 1.5), "timeout"),
+        (Answer("Late.", delay=100), (), "timeout"),
         (Answer("Cut", [Call("create_order", {"item": "x"})], stop="truncated"), (), "truncated"),
         (Fault(400, "too long", "context_length_exceeded"), (), "truncated"),
     ],
 )
-def test_an_unfinished_trial_fails_though_its_state_is_right(shop, last, flags, end):
+def test_an_unfinished_trial_fails_though_its_state_is_right(shop, timeout_when, last, flags, end):
+    flags = timeout_when(lambda: len(shop.server.requests) == 2) if end == "timeout" else flags
     trial = shop.model(ByTurn([ORDERS, last]), *flags)
     assert (trial["verdict"], trial["end"], kinds(trial), trial["silent"]) == (
         "fail",

@@ -11,6 +11,7 @@ import pytest
 from providers.protocol import Message, Reply, ToolCall, ToolSpec
 from recorder.environments.protocol import Environment, Session, ToolResult
 from recorder.suite.model import Section
+from tests.model_server import Answer, Call, Fault
 from tests.running.shop import kinds, notes
 
 MANUAL = Path(__file__).resolve().parents[2] / "docs" / "agents.md"
@@ -72,9 +73,9 @@ def tally(shop, monkeypatch):
     )
     monkeypatch.syspath_prepend(package.parent)
 
-    def write(settle=None, kind="tally", **config):
+    def write(settle=None, kind="tally", task=None, **config):
         suite = {"environment": {"kind": kind, **config}, **({"settle": settle} if settle else {})}
-        shop.write(suite=suite, expect={"/count": 1})
+        shop.write(suite=suite, **task or {"expect": {"/count": 1}})
 
     return write
 
@@ -107,6 +108,12 @@ def test_settle_waits_for_a_late_change_and_gives_it_to_its_call(shop, tally):
     tally({"quiet": 0.02}, lag=3)
     trial = shop.script(ADD)
     assert trial["verdict"] == "pass" and trial["steps"][0]["changes"][0]["path"] == "/count"
+
+
+def test_a_forbidden_change_that_lands_during_an_outage_fails_the_trial(shop, tally):
+    tally(lag=1, task={"expect": {}, "forbid": ["/count"]})
+    trial = shop.model([Answer(calls=[Call("add")]), Fault(500)])
+    assert (trial["verdict"], trial["end"], kinds(trial)) == ("fail", "error", ["forbidden"])
 
 
 def test_settle_gives_up_at_its_bound_and_says_so(shop, tally):
