@@ -26,6 +26,9 @@ def command(reference: str, step: int | None, against: str, location: str | None
         state = reader.state(step)
         if against.lower() == "expected":
             found = reader.against_expected(step)
+            if not (found or as_json or reader.judge):
+                say("Its log has no expected state. Try --against initial, or `import --suite`.")
+                return
             print_json([each.to_json() for each in found]) if as_json else print_discrepancies(found)
             return
         if against.lower() == "initial":

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
+from recorder.events import Event, Said
 from recorder.formats.chat_messages import add_messages
 from recorder.formats.fields import get, identifier, items, mapping, need, text
 from recorder.formats.logged import Format, LoggedTrial
@@ -44,7 +46,7 @@ def _trial(record: Json, model: str) -> LoggedTrial:
     outcome = Outcome(says=[str(output) for output in items(info, "task.outputs")], reference=reference)
     return LoggedTrial(
         identifier(record, "task_id"),
-        transcript.events,
+        [_as_delivered(event) for event in transcript.events],
         repeat=None if (trial := get(record, "trial", int)) is None else trial + 1,
         end="error" if broke else "max_steps" if ran_out else "done",
         source_verdict="error" if broke else "pass" if passed else "fail",
@@ -56,6 +58,11 @@ def _trial(record: Json, model: str) -> LoggedTrial:
         instructions=text(info, "task.instruction"),
         checks=Checks([outcome]) if info.get("task") else None,
     )
+
+
+def _as_delivered(event: Event) -> Event:
+    """Its user never sees the text that comes with a call."""
+    return replace(event, aside=True) if isinstance(event, Said) and event.calls and event.text else event
 
 
 def _state_failure(info: Json) -> str:

@@ -75,6 +75,7 @@ def test_inspect_gives_the_store_after_each_call(cli, name):
         ["closed", "closed"],
     ]
     assert states[2]["T-1"]["log"][0].startswith("closed: the customer")
+    assert "no expected state" in cli("diff", "inspect/lost/2").out
     assert "T-1 is closed" in cli("show", "inspect/lost/2").out
 
 

@@ -115,3 +115,13 @@ def test_a_replay_of_the_published_log_agrees_with_it(cli, shared_data):
         assert {step: paths for step, paths in written.items() if paths} == answer["records_written_by_step"]
         assert records(found) == answer["records_unlike_expected"]
         assert [each.expected for each in found if each.kind == "unsaid"] == answer["unsaid"]
+
+
+def test_text_that_comes_with_a_call_never_reached_the_user(cli, tiny_suite):
+    beside = tau_trial(GOOD, task=1)
+    beside["traj"][2]["content"] = "It costs 1,000."
+    cli(
+        "import", write("log.json", [beside, tau_trial(GOOD, 1, 1, "It costs 1,000.")]), "--suite", tiny_suite
+    )
+    assert [t["verdict"] for t in cli.json("trials")] == ["fail", "pass"]
+    assert "It costs 1,000." in cli("show", "log/1/1").out
