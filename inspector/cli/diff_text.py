@@ -20,7 +20,7 @@ def print_changes(changes: Sequence[Change], indent: str = "", most: int = _MOST
         say(f"{indent}{mark} {one_line(change.path)}  {values}")
 
 
-def print_discrepancies(discrepancies: Sequence[Discrepancy]) -> None:
+def print_discrepancies(discrepancies: Sequence[Discrepancy], *, initial_known: bool = True) -> None:
     if not discrepancies:
         say("No discrepancy: all is as required.")
         return
@@ -28,7 +28,7 @@ def print_discrepancies(discrepancies: Sequence[Discrepancy]) -> None:
     for found in discrepancies:
         blame = f"step {found.step}, {found.tool}" if found.step else ""
         say("  ".join(one_line(part) for part in (found.id, found.kind, found.path, blame) if part))
-        if found.path is not None:
+        if found.path is not None and initial_known:
             say(f"    was       {brief(found.was, _MOST)}")
         if found.kind != "unsaid":
             say(f"    {'now' if found.path is not None else 'found':<8}  {brief(found.actual, _MOST)}")

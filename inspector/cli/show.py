@@ -48,8 +48,8 @@ def command(reference: str, full: bool, grading: int | None, location: str | Non
     say()
     for line in filter(None, [summary.error, _STATE_KEPT.get(summary.states), *trial.judgement.warnings]):
         say(line)
-    if trial.judgement.discrepancies or (summary.verdict == "pass" and trial.history):
-        print_discrepancies(trial.judgement.discrepancies)
+    if trial.judgement.discrepancies or (summary.verdict == "pass" and reader.judge):
+        print_discrepancies(trial.judgement.discrepancies, initial_known=trial.task.initial is not None)
     for label in labels:
         subject = label.discrepancy or (f"step {label.step}" if label.step is not None else "the trial")
         say(
