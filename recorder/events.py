@@ -27,7 +27,7 @@ class Said:
     usage: Usage | None = None
     seconds: float | None = None
     relayed: bool = False
-    """A model said it to the user's agent program. The user never read it."""
+    """A model said it to the user's agent program, or to a log's harness. The user never read it."""
 
     @property
     def is_reply(self) -> bool:

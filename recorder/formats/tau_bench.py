@@ -62,7 +62,7 @@ def _trial(record: Json, model: str) -> LoggedTrial:
 
 def _as_delivered(event: Event) -> Event:
     """Its user never sees the text that comes with a call."""
-    return replace(event, aside=True) if isinstance(event, Said) and event.calls and event.text else event
+    return replace(event, relayed=True) if isinstance(event, Said) and event.calls and event.text else event
 
 
 def _state_failure(info: Json) -> str:
