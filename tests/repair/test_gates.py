@@ -1,11 +1,15 @@
 """The gates and spending limits of the CI recipe."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from tests.model_server import Answer, ByTurn, Fault, ModelServer
-from tests.repair.scripts import adding, served, verdicts
+from tests.repair.scripts import add, adding, script, served, verdicts
 
 SOLVES = ByTurn([adding(3), Answer("Done.")])
 """Two replies, of 110 tokens each."""
@@ -57,9 +61,17 @@ def test_a_cost_limit_without_prices_is_refused(cli, counter):
     assert not server.requests
 
 
-def test_junit_reports_a_run_that_failed_its_gate(cli, counter):
-    with ModelServer([*SOLVES.answers, Answer("No.")]) as server:
-        cli("run", counter, *served(server), "--repeats", 2, "--concurrency", 1, "--fail-under", 0.9, code=1)
-    cli("export", "--format", "junit", "-o", "junit.xml")
+def test_the_manuals_recipe_fails_a_flaky_agent_and_still_writes_junit(cli, counter):
+    manual = (Path(__file__).parents[2] / "docs" / "fixing.md").read_text()
+    recipe = manual.partition("## In CI")[2].split("```")[1].removeprefix("sh")
+    cli("run", counter, "--model", script("old", three=[add(3)]))
+    cli("export", "--format", "jsonl", "-o", "baseline.jsonl")
+    counter.append("    reference: [{tool: add, args: {amount: 3}}]\n")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    flaky = script("new", three={"repeats": [[add(3)], [add(4)]]})
+    ran = subprocess.run(
+        ["sh", "-c", recipe], env={**os.environ, "PATH": path, "MODEL": flaky}, capture_output=True, text=True
+    )
+    assert ran.returncode == 1 and "50.0%, under 80.0%" in ran.stderr and "1 broken" in ran.stdout, ran
     cases = ElementTree.parse("junit.xml").findall(".//testcase")
-    assert [case.find("failure") is not None for case in cases] == [False, True]
+    assert [case.find("failure") is not None for case in cases] == [False, True] * 2

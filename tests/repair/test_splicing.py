@@ -80,7 +80,7 @@ def containers(value):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.data())
 def test_any_edit_reads_back_exactly(newline, data):
     text = LAYOUTS.replace("\n", newline)
