@@ -85,10 +85,8 @@ class SuiteText:
             document = self._parsed(text)
         except BadInput:
             document = None
-        lines = unified_diff(
-            *(_plain(each).rstrip("\n").split("\n") for each in (self._text, text)), n=1, lineterm=""
-        )
-        diff = "\n".join(list(lines)[2:])
+        old, new = (_plain(each).rstrip("\n").split("\n") for each in (self._text, text))
+        diff = "\n".join(list(unified_diff(old, new, n=1, lineterm=""))[2:])
         if document is None or not same(document.value, draft):
             cause = "this edit would change more than it should, as under a YAML anchor, so make it by hand"
             raise BadInput(f"{cause}:\n{diff}", self.file)
