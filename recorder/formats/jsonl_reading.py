@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import fields, replace
 from typing import TypeVar
 
 from providers.protocol import ToolSpec
+from recorder.errors import TrialFault
 from recorder.events import Called, Event, Noted, Returned, event_from_json
 from recorder.formats.batch import Batch, Grading, Place
 from recorder.formats.collecting import check_place
@@ -96,7 +98,8 @@ class _Reader:
             for move in (move for outcome in checks.outcomes for move in outcome.reference or ()):
                 if not all(isinstance(move.get(part) or "", str) for part in ("tool", "say")):
                     raise Malformed("a reference holds an entry that is neither a call nor a reply")
-            Judge(checks, initial).nearest(History(initial), 0, [""])
+            with suppress(TrialFault):  # a check that cannot be run is reported wherever it is used
+                Judge(checks, initial).nearest(History(initial), 0, [""])
         self.batch.tasks[need(record, "grading", int)][task.id] = task
 
     def _add_trial(self, record: Json) -> None:
