@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
+from textual import events
+
 from inspector.actions import bindings_of
 from inspector.drawing.events import entry_lines
 from inspector.drawing.states import history_lines
@@ -18,6 +20,7 @@ from inspector.screens.forking import Forking
 from inspector.screens.reviewing import Reviewing
 from inspector.screens.steering import Steering
 from inspector.text import counted, one_line
+from inspector.widgets.state_panes import tab_at
 from recorder.errors import BadInput
 from recorder.judging.causes import Cause
 from recorder.judging.discrepancy import Discrepancy
@@ -53,6 +56,11 @@ class TrialScreen(Forking, Steering, Reviewing):
         if action in ("blame", "history"):
             return self.case.trial.history is not None
         return super().offers(action)
+
+    def on_click(self, event: events.Click) -> None:
+        frame = self.state.pane.region
+        if event.screen_y == frame.y and (tab := tab_at(event.screen_x - frame.x)):
+            self.action_tab(tab)
 
     def action_tab(self, tab: str) -> None:
         pointer, had_focus = self._pointer(), self.focused is self.state.pane

@@ -1,6 +1,7 @@
 """The state at one step, under four tabs. The tree is a list and the others are a page."""
 
 from functools import partial
+from itertools import accumulate, pairwise
 
 from textual.content import Content
 
@@ -15,6 +16,8 @@ from recorder.review.reading import TrialReader
 
 _PAGES = {"step": step_lines, "expected": expected_lines, "initial": initial_lines}
 TABS = (*_PAGES, "tree")
+_NAMES = [f"{number} {tab}" for number, tab in enumerate(TABS, 1)]
+_TITLE_START = 3
 
 
 class StatePanes:
@@ -62,12 +65,14 @@ class StatePanes:
         self.sync_tree()
 
 
-def _tabs(chosen: str) -> Content:
-    # Only these fixed words are ever parsed as markup.
-    names = (
-        f"[@click=screen.tab('{tab}')]"
-        + (f"[b reverse] {number} {tab} [/]" if tab == chosen else f"[not b]{number} {tab}[/]")
-        + "[/]"
-        for number, tab in enumerate(TABS, 1)
+def tab_at(column: int) -> str | None:
+    """The tab whose name stands in this column of the frame."""
+    edges = accumulate((len(name) + 1 for name in _NAMES), initial=_TITLE_START)
+    return next(
+        (tab for tab, (start, end) in zip(TABS, pairwise(edges), strict=True) if start <= column < end), None
     )
-    return Content.from_markup(" ".join(names))
+
+
+def _tabs(chosen: str) -> Content:
+    looks = ("bold reverse" if tab == chosen else "not bold" for tab in TABS)
+    return Content(" ").join(Content.styled(name, look) for name, look in zip(_NAMES, looks, strict=True))

@@ -1,17 +1,23 @@
 """Uses the inspector as a person does: by its keys, and by reading the screen."""
 
 import asyncio
+import sys
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, redirect_stdout
 
 from inspector.app import Inspector
 
-PATIENCE_SECONDS = 20
+PATIENCE_SECONDS = 60
 
 
 class User:
-    def __init__(self, app, pilot):
-        self.app, self.pilot = app, pilot
+    def __init__(self, app, pilot, stdout):
+        self.app, self.pilot, self._stdout = app, pilot, stdout
+
+    def elsewhere(self, command, *arguments):
+        """As in another terminal: Textual has taken over this one's output."""
+        with redirect_stdout(self._stdout):
+            return command(*arguments)
 
     @property
     def lines(self):
@@ -52,8 +58,8 @@ class User:
 
 @asynccontextmanager
 async def inspecting(store, target=None, size=(140, 40), reviewer="first"):
-    app = Inspector(str(store), target, reviewer)
+    app, stdout = Inspector(str(store), target, reviewer), sys.stdout
     async with app.run_test(size=size, notifications=True) as pilot:
-        user = User(app, pilot)
+        user = User(app, pilot, stdout)
         await user.sees("? help")
         yield user

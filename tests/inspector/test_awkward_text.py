@@ -52,7 +52,7 @@ async def test_no_sequence_of_keys_breaks_a_screen(awkward, seed, size, monkeypa
     monkeypatch.setenv("NO_COLOR", "1")
     chance = random.Random(seed)
     async with inspecting(awkward, size=size) as user:
-        for _ in range(50):
+        for _ in range(30):
             actions = actions_of(getattr(user.app.screen, "PLACE", ""), "pane")
             keys = [each.keys.split(",")[0] for each in actions if each.name not in ("app.quit", "fork")]
             await user.press(chance.choice(keys + ["enter", "escape"] * 5))

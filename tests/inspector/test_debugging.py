@@ -58,7 +58,7 @@ async def test_filters_search_and_why_a_trial_passed(store, cli):
         await user.press("enter")
         await user.sees("✓ /tickets/T-1/status", '✓ said "on hold"', "✓ never touched /customers/**")
         await user.press("Y", "slash")
-        assert user.app.clipboard == cli.json("show", "helpdesk/late-parcel/2")["id"]
+        assert user.app.clipboard == user.elsewhere(cli.json, "show", "helpdesk/late-parcel/2")["id"]
         await user.enter("IN_TRANSIT")
         await user.sees("1 match for IN_TRANSIT", "Step 2 track_parcel")
         await user.press("escape", "escape", "escape")

@@ -14,7 +14,7 @@ def labelled(cli):
 async def test_one_key_labels_a_discrepancy_a_step_or_a_trial_and_undo_restores(store, cli):
     async with inspecting(store) as user:
         await user.press("enter", "e", "t", "a", "t", "v")
-        assert labelled(cli) == [
+        assert user.elsewhere(labelled, cli) == [
             ("escalate", True, None),
             ("agent_error", False, 9),
             ("environment_fault", False, None),
@@ -23,7 +23,7 @@ async def test_one_key_labels_a_discrepancy_a_step_or_a_trial_and_undo_restores(
         await user.enter("closed [b]too early")
         await user.sees("⚑ agent_error · high · first", "closed [b]too early")
         await user.press("u")
-        assert labelled(cli) == [("escalate", True, None)]
+        assert user.elsewhere(labelled, cli) == [("escalate", True, None)]
         await user.press("space")
         await user.sees("late-parcel #3")
         await user.press("escape")
@@ -34,7 +34,7 @@ async def test_a_group_is_labelled_disputed_by_a_colleague_and_ruled_on(store, c
     async with inspecting(store) as user:
         await user.press("Q", "down", "a")
         await user.sees("2 of 9 reviewed", "⚑ all")
-        first, second = cli.json("labels")
+        first, second = user.elsewhere(cli.json, "labels")
         assert first["trial"] != second["trial"]
         cli("label", first["trial"], "--discrepancy", first["discrepancy"], "--as", "acceptable")
         await user.press("D")

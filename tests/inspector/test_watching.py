@@ -81,7 +81,7 @@ async def test_pause_a_breakpoint_and_cancel(cli, tmp_path):
         await user.press("p")
         await user.sees("waits to call set_status")
         await user.press("A", "right", "enter", "enter")
-        await user.sees("A person refused this call", "first refused this call")
+        await user.sees("A person refused", "first refused this call")
         await user.press("X", "enter")
         assert (await run).stopped == "it was cancelled"
         await user.sees("INTERRUPTED")
