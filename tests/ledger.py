@@ -1,4 +1,4 @@
-"""A small suite whose tools can be held up or killed, and tell a witness outside the store what they did."""
+"""A small suite whose tools can be held up, and tell a witness outside the store what they did."""
 
 import asyncio
 import json
@@ -30,11 +30,10 @@ def _tell(what, **facts):
         witness.write(json.dumps(dict(what=what, pid=os.getpid(), file=__file__, **facts)) + "\\n")
 
 
-def pay(state, amount: int = 5, memo: str = ""):
+def pay(state, amount: int = 5):
     """Pay."""
-    _tell("pay", before=list(state["payments"]), amount=amount, memo=memo)
+    _tell("pay", before=list(state["payments"]))
     state["payments"].append(amount)
-    return memo
 
 
 def note(state, text: str):
@@ -59,12 +58,6 @@ def nap(state, seconds: float):
     """Take some time."""
     _tell("nap")
     time.sleep(seconds)
-    _tell("woke")
-
-
-def die(state):
-    """End the process."""
-    os._exit(1)
 '''
 
 

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import dask.config
 from distributed import Client, LocalCluster
+from distributed.utils import silence_logging_cmgr
 
 from recorder.errors import BadInput, describe
 from recorder.store.database import Store
@@ -65,6 +66,8 @@ async def started(workers: int, _store: Store) -> AsyncIterator[Cluster]:
 @asynccontextmanager
 async def joined(address: str, store: Store) -> AsyncIterator[Cluster]:
     async with AsyncExitStack() as stack:
+        # Dask logs a traceback for a scheduler that has gone, which we report in one line.
+        stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
         try:
             client = _client(address)
             stack.push_async_callback(client.close)

@@ -15,6 +15,8 @@ from recorder.store import schema
 from recorder.store.tables import VERSION_TABLE
 
 LOCK_WAIT_SECONDS = 30.0
+# A server that was set up with no locale would otherwise hand back bytes for text.
+_POSTGRES_OPTIONS = {"connect_timeout": 10, "client_encoding": "utf8"}
 _SQLITE_MAGIC = b"SQLite format 3\x00"
 _MEANT_AS_URL = re.compile(r"^postgres(ql)?(\+\w+)?:|://|(^|\s)password=", re.IGNORECASE)
 _URL_FORM = "the store's URL cannot be read; write postgresql://USER:PASSWORD@HOST/DATABASE, with %40 for @"
@@ -40,9 +42,7 @@ def url_of(location: str) -> URL:
 
 def postgres_engine(url: URL) -> Engine:
     try:
-        engine = create_engine(
-            url, pool_pre_ping=True, pool_timeout=None, connect_args={"connect_timeout": 10}
-        )
+        engine = create_engine(url, pool_pre_ping=True, pool_timeout=None, connect_args=_POSTGRES_OPTIONS)
     except ImportError:
         raise StoreError("a PostgreSQL store needs: pip install 'trialscope[postgres]'") from None
 

@@ -1,6 +1,5 @@
 """Runs on a real Dask cluster, on loopback."""
 
-import json
 import os
 import signal
 import socket
@@ -47,6 +46,28 @@ def test_a_worker_is_killed_in_mid_trial(cli, store, scheduler, tmp_path):
     assert [(trial["verdict"], trial["attempt"]) for trial in lost] == [("interrupted", 1)] * 2
     assert [step["tool"] for step in cli.json("show", lost[0]["id"])["steps"]] == ["pay", "wait"]
     assert [payment["before"] for payment in ledger.witnessed("pay")] == [[]] * 14
+
+
+@on_sqlite
+def test_a_local_cluster_is_on_loopback_replaces_its_only_worker_and_ends_with_ctrl_c(cli, store, tmp_path):
+    ledger = Ledger(tmp_path, {"a": [PAY], "b": [PAY, WAIT], "c": [call("wait", gate="second"), PAY]})
+    with spawned(*ledger.run, "--workers", 1, "--concurrency", 1) as process:
+        [fact] = until(lambda: ledger.witnessed("wait"))
+        worker = psutil.Process(fact["pid"])
+        sockets = [each for member in (worker, worker.parent()) for each in member.net_connections()]
+        assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
+        worker.kill()
+        ledger.open_gate()
+        [fact] = until(lambda: ledger.witnessed("wait")[2:])
+        process.signal(signal.SIGINT)
+        assert process.wait() == 130 and "distributed" not in process.output
+    assert not psutil.pid_exists(fact["pid"]) and find_run(store).status == "interrupted"
+    assert attempts(store) == [
+        ("a", 1, 1, "pass"),
+        ("b", 1, 1, "interrupted"),
+        ("b", 1, 2, "pass"),
+        ("c", 1, 1, "interrupted"),
+    ]
 
 
 @on_postgres
@@ -117,20 +138,6 @@ def test_the_workers_stop_when_the_client_is_killed(cli, store, scheduler, dask_
 
 
 @on_sqlite
-def test_a_local_cluster_listens_on_loopback_and_ends_with_ctrl_c(cli, store, tmp_path):
-    ledger = Ledger(tmp_path, {"a": [PAY], "b": [WAIT, PAY]})
-    with spawned(*ledger.run, "--workers", 1, "--concurrency", 1) as process:
-        [fact] = until(lambda: ledger.witnessed("wait"))
-        worker = psutil.Process(fact["pid"])
-        sockets = [each for member in (worker, worker.parent()) for each in member.net_connections()]
-        assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
-        process.signal(signal.SIGINT)
-        assert process.wait() == 130 and "distributed" not in process.output
-    assert not worker.is_running() and find_run(store).status == "interrupted"
-    assert attempts(store) == [("a", 1, 1, "pass"), ("b", 1, 1, "interrupted")]
-
-
-@on_sqlite
 def test_what_a_cluster_needs_is_said_plainly(cli, scheduler, tmp_path, monkeypatch):
     ledger = Ledger(tmp_path, {"a": [PAY]})
     assert "either" in cli(*ledger.run, "--workers", 1, "--scheduler", scheduler, code=2).err
@@ -148,4 +155,4 @@ def test_what_a_cluster_needs_is_said_plainly(cli, scheduler, tmp_path, monkeypa
     monkeypatch.setitem(sys.modules, "distributed", None)
     [line] = cli(*ledger.run, "--workers", 2, code=2).err.splitlines()
     assert "pip install 'trialscope[dask]'" in line
-    assert json.loads(cli("runs", "--json").out) == []
+    assert cli.json("runs") == []

@@ -81,3 +81,21 @@ def test_a_store_of_the_first_format_opens_whole(cli, store_location):
     for run in ("ledger", "finished"):  # the second has a search index
         assert [trial["task"] for trial in cli.json("trials", run, "--search", "GRÜSSE")] == ["right"]
     cli("label", trials[0]["id"], "--as", "escalate")
+
+
+def test_an_export_comes_back_equal_on_either_database(cli, recorded):
+    def whole():
+        return [
+            cli.json("report"),
+            cli.json("labels"),
+            *(cli.json("show", t["id"]) for t in cli.json("trials")),
+        ]
+
+    cli("label", "ledger/flaky/2", "--as", "acceptable")
+    before = whole()
+    cli("export", "--format", "jsonl", "-o", "run.jsonl")
+    cli("delete", "ledger", "--yes")
+    for _ in range(2):
+        cli("import", "run.jsonl")
+        assert whole() == before
+    assert len(cli.json("trials", "--search", "grüsse")) == 2

@@ -78,6 +78,16 @@ def test_a_database_is_shared_only_if_no_table_collides(store_location, postgres
         Store(store_location, create=True)
 
 
+@on_postgres
+def test_a_database_with_no_encoding_keeps_text(cli, tmp_path, postgres_server):
+    with postgres_server.connect() as connection:
+        connection.execute("CREATE DATABASE no_encoding TEMPLATE template0 ENCODING 'SQL_ASCII'")
+    store = ("--store", postgres_server.url("no_encoding"))
+    assert cli.json(*Ledger(tmp_path, {"a": [PAY]}).run, "--name", "Grüße", *store)["run"] == "Grüße"
+    with postgres_server.connect() as connection:
+        connection.execute("DROP DATABASE no_encoding WITH (FORCE)")
+
+
 def test_no_reading_command_creates_a_store(cli, store_location, tmp_path):
     assert cli.json("runs") == []
     commands = [[name] for name in ("report", "trials", "queue", "labels", "steer", "resume")]
