@@ -100,7 +100,10 @@ def card(found: Discrepancy, width: int, *, knows_start: bool = True) -> Iterato
 
 
 def _sides_of(found: Discrepancy) -> list[Side]:
-    now, expected = Side("now", found.actual, "bad"), Side("expected", found.expected, "good")
+    now, expected = (
+        Side("became" if found.kind == "forbidden" else "now", found.actual, "bad"),
+        Side("expected", found.expected, "good"),
+    )
     if found.kind == "unsaid":
         return [expected._replace(name="must say")]
     if found.path is None:

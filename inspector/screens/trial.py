@@ -57,7 +57,7 @@ class TrialScreen(Forking, Steering, Reviewing):
             return self.case.trial.history is not None
         return super().offers(action)
 
-    def on_click(self, event: events.Click) -> None:
+    def on_mouse_down(self, event: events.MouseDown) -> None:
         frame = self.state.pane.region
         if event.screen_y == frame.y and (tab := tab_at(event.screen_x - frame.x)):
             self.action_tab(tab)

@@ -37,10 +37,10 @@ class KeyBar(Canvas):
             add(action)
         return [Painted(line)]
 
-    async def on_click(self, event: events.Click) -> None:
+    def on_click(self, event: events.Click) -> None:
         for columns, action in self._spots:
             if event.x in columns:
-                await self.app.run_action(action.name, self.screen)
+                self.app.call_next(self.app.run_action, action.name, self.screen)
                 return
 
 

@@ -103,13 +103,22 @@ class Pane(Canvas, can_focus=True):
     def on_mouse_scroll_up(self) -> None:
         self.scroll_by(-_WHEEL_LINES)
 
-    async def on_click(self, event: events.Click) -> None:
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        """By the time of the click, a pane that grows with the focus has moved."""
+        self._point_at(event)
+
+    def _point_at(self, event: events.MouseEvent) -> None:
         if (spot := event.get_content_offset(self)) is None:
             return
         if spot.x == self.size.width - 1:
             self.scroll_by(round(spot.y / max(self.size.height - 1, 1) * self.count()) - self.top)
         elif self.top + spot.y < self.count():
-            if event.chain == 1:
-                self.pick(self.top + spot.y, spot.x - 1)
-            else:
-                await self.app.run_action("open", self.screen)
+            self.pick(self.top + spot.y, spot.x - 1)
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if event.button == 1 and self.has_focus:
+            self._point_at(event)
+
+    def on_click(self, event: events.Click) -> None:
+        if event.chain == 2 and event.get_content_offset(self) is not None:
+            self.app.call_next(self.app.run_action, "open", self.screen)

@@ -20,8 +20,8 @@ async def test_one_key_labels_a_discrepancy_a_step_or_a_trial_and_undo_restores(
             ("environment_fault", False, None),
         ]
         await user.press("u", "u", "t", "L", "right", "tab", "left", "tab")
-        await user.enter("closed [b]too early")
-        await user.sees("⚑ agent_error · high · first", "closed [b]too early")
+        await user.enter("[b]early")
+        await user.sees("⚑ agent_error · high · first", "[b]early")
         await user.press("u")
         assert user.elsewhere(labelled, cli) == [("escalate", True, None)]
         await user.press("space")
@@ -36,7 +36,9 @@ async def test_a_group_is_labelled_disputed_by_a_colleague_and_ruled_on(store, c
         await user.sees("2 of 9 reviewed", "⚑ all")
         first, second = user.elsewhere(cli.json, "labels")
         assert first["trial"] != second["trial"]
-        cli("label", first["trial"], "--discrepancy", first["discrepancy"], "--as", "acceptable")
+        user.elsewhere(
+            cli, "label", first["trial"], "--discrepancy", first["discrepancy"], "--as", "acceptable"
+        )
         await user.press("D")
         await user.sees("first says agent_error and tester says acceptable", "2 reviewers agree on 0%")
         await user.press("R", "left", "enter")
