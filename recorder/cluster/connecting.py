@@ -13,6 +13,7 @@ import dask.config
 from distributed import Client, LocalCluster
 from distributed.utils import silence_logging_cmgr
 
+from recorder.cluster import local_worker
 from recorder.errors import BadInput, describe
 from recorder.store.database import Store
 from recorder.store.liveness import this_machine
@@ -55,12 +56,21 @@ async def started(workers: int, _store: Store) -> AsyncIterator[Cluster]:
             scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
             security=True,  # or any user of this machine could run code on it
             memory_limit=0,
-            preload=["recorder.cluster.local_worker"],
+            preload=[local_worker.__name__],
             silence_logs=logging.CRITICAL,
             asynchronous=True,
         )
-        async with local, _client(local) as client:
-            yield Cluster(client, shares_files=True)
+        try:
+            with local_worker.ctrl_c_held_back():
+                starting = asyncio.ensure_future(local)
+                try:
+                    await asyncio.shield(starting)
+                finally:
+                    await asyncio.wait([starting])  # Dask cannot close a worker that is half started
+            async with _client(local) as client:
+                yield Cluster(client, shares_files=True)
+        finally:
+            await local.close()
 
 
 @asynccontextmanager
