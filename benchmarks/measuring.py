@@ -66,7 +66,9 @@ def medians(sides: Sequence[Callable[[], float]], rounds: int) -> list[float]:
 def process_cost(*command: object) -> tuple[float, float]:
     """The milliseconds and the peak memory, in MB, of a command."""
     started = time.perf_counter()
-    process = subprocess.Popen([str(part) for part in command], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [str(part) for part in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:

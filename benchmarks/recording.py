@@ -21,12 +21,17 @@ class _Clock(Progress):
         self.passed += trial.verdict == "pass"
 
 
-def trials_per_second(suite: Path, trials: int, model: str = "scripted/reference", **settings: Any) -> float:
-    """From the run's start to its last commit. Every trial is judged, and must pass."""
-    clock = _Clock()
-    run = RunSettings(str(suite), model, repeats=trials, **settings)
-    asyncio.run(record_run(suite.with_name(f"{new_id()}.db"), run, progress=clock))
+def record(
+    suite: Path, trials: int, model: str = "scripted/reference", **settings: Any
+) -> tuple[Path, float]:
+    """The store, and the seconds from the run's start to its last commit. Every trial must pass."""
+    clock, store = _Clock(), suite.with_name(f"{new_id()}.db")
+    asyncio.run(record_run(store, RunSettings(str(suite), model, repeats=trials, **settings), progress=clock))
     took = time.perf_counter() - clock.began
     if clock.passed != trials:
         raise RuntimeError(f"only {clock.passed} of {trials} trials passed")
-    return trials / took
+    return store, took
+
+
+def trials_per_second(suite: Path, trials: int, model: str = "scripted/reference", **settings: Any) -> float:
+    return trials / record(suite, trials, model, **settings)[1]

@@ -8,9 +8,8 @@ from pathlib import Path
 from benchmarks.large_store import build_study
 from benchmarks.measuring import TRIALSCOPE, Bench, Row, process_cost
 from benchmarks.real_trials import RUN, real_store
-from benchmarks.terminal import Terminal
+from benchmarks.terminal import FIRST_DATA, Terminal
 
-FIRST_DATA = "pass@1"
 _ROUNDS = 9
 _COMMANDS = (("report",), ("queue",), ("trials", "--search", "mia_li_3668"), ("trials", "--silent"))
 

@@ -12,6 +12,9 @@ import time
 from pathlib import Path
 from typing import Self
 
+FIRST_FRAME, FIRST_DATA = "trialscope", "attempts that pass"
+"""Texts that the inspector draws."""
+
 _ESCAPES = re.compile(rb"\x1b\[[0-9;?<>=$ ]*[A-Za-z]")
 _QUIET_SECONDS = 0.15
 _GIVE_UP_SECONDS = 60
