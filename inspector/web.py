@@ -1,6 +1,7 @@
 """Serves the inspector to a browser on this machine."""
 
 import asyncio
+import logging
 import os
 import shlex
 import socket
@@ -11,7 +12,9 @@ from aiohttp.typedefs import Handler
 from textual_serve.server import Server
 
 from inspector.launching import own_command
+from inspector.models.targets import find_target
 from recorder.errors import BadInput
+from recorder.store.database import Store
 
 _HOST = "127.0.0.1"
 
@@ -39,11 +42,14 @@ class _LocalServer(Server):
         print(f"The inspector is at {self.public_url} (Ctrl-C stops it)", flush=True)
 
     def initialize_logging(self) -> None:
-        pass
+        logging.getLogger("asyncio").setLevel(logging.ERROR)  # it warns of each open tab at Ctrl-C
 
 
 def serve(location: str | None, target: str | None, reviewer: str | None, port: int) -> None:
     """Each browser tab gets an inspector of its own."""
+    if target:
+        with Store(location) as store:
+            find_target(store, target)  # a tab could not say what is wrong
     try:
         with socket.create_server((_HOST, port)) as probe:
             port = probe.getsockname()[1]

@@ -12,13 +12,13 @@ from inspector.app import Inspector
 from inspector.cli.demo import paced, settings_of
 from recorder.running.recording import Progress, record_run
 
-SIZE = (126, 34)
+SIZE = (140, 34)
 SHOTS = {
     "run": ("helpdesk", []),
     "trial": ("helpdesk/late-parcel/1", ["e"]),
     "calls": ("helpdesk/late-parcel/1", ["c"]),
     "queue": ("helpdesk", ["Q", "down", "a"]),
-    "trial-light": ("helpdesk/merge-duplicates/1", ["T", "4"]),
+    "trial-light": ("helpdesk/late-parcel/1", ["T", "4"]),
 }
 
 

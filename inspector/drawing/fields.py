@@ -16,6 +16,7 @@ _LONG_TEXT = 24
 _MOST_LINES = 8
 _MOST_PARTS = 24
 _NAME_WIDTH = 9
+_COLUMN, _GAP = 22, 3
 
 
 class Side(NamedTuple):
@@ -49,17 +50,19 @@ def sides(given: Sequence[Side], width: int, indent: int = 2) -> Iterator[Line]:
 def _values(given: Sequence[Side], width: int, indent: int) -> Iterator[Line]:
     texts = [side.value for side in given[-2:] if isinstance(side.value, str)]
     by_word = len(texts) == 2 and max(map(len, texts)) > _LONG_TEXT and any(" " in text for text in texts)
-    column = (width - indent) // len(given)
-    cells = [clip(_cell(side), column) for side in given]
-    if not by_word and all(width_of(cell) < column - 1 for cell in cells):
-        step = max(min(column, 26), *(width_of(cell) + 2 for cell in cells))
-        yield [(" " * indent, ""), *(span for cell in cells for span in pad(cell, step))]
+    cells = [clip(_cell(side), width) for side in given]
+    needs = [width_of(cell) + _GAP for cell in cells]
+    if not by_word and indent + sum(needs) - _GAP <= width:
+        column = min((width - indent) // len(given), _COLUMN)
+        rooms = [column] * len(cells) if max(needs) <= column else needs
+        padded = (span for cell, room in zip(cells[:-1], rooms, strict=False) for span in pad(cell, room))
+        yield [(" " * indent, ""), *padded, *cells[-1]]
         return
     for place, side in enumerate(given, -len(given)):
         compared = by_word and place >= -2
         tone = "bad" if side.tone == "muted" else side.tone
         spans = marked(side.value, texts[-3 - place], tone) if compared else inline(side.value, side.tone)
-        lead = [(" " * indent + side.name.ljust(_NAME_WIDTH), "muted")]
+        lead = [(" " * indent + f"{side.name} ".ljust(_NAME_WIDTH), "muted")]
         yield from at_most(wrap(spans, width, lead), _MOST_LINES, width)
 
 

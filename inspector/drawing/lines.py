@@ -96,7 +96,7 @@ def prose(text: str, width: int, tone: str = "muted") -> Iterator[Line]:
 def at_most(lines: Iterator[Line], most: int, width: int) -> Iterator[Line]:
     for number, line in enumerate(lines, 1):
         if number == most:
-            yield line if next(lines, None) is None else [*clip(line, width - 2), (" …", "muted")]
+            yield line if next(lines, None) is None else clip([*line, (" …", "muted")], width)
             return
         yield line
 

@@ -13,14 +13,14 @@ from inspector.drawing.lines import Line
 from inspector.models.board import Board
 from inspector.models.desk import Desk
 from inspector.models.feed import Feed
+from inspector.models.targets import find_target
 from inspector.screens.dialogs import Menu
 from inspector.screens.run import RunScreen
 from recorder.errors import BadInput, NoStore, StoreFailure, TrialscopeError
 from recorder.judging.causes import Cause
 from recorder.records import Run, TrialSummary
 from recorder.store.database import Store
-from recorder.store.runs import find_run, get_run, list_runs
-from recorder.store.trials import find_trial, load_trial
+from recorder.store.runs import list_runs
 
 if TYPE_CHECKING:
     from inspector.app import Inspector
@@ -127,16 +127,7 @@ class Navigator:
             with suppress(NoStore):
                 return next(iter(list_runs(self.desk().store)), None), None
             return None, None
-        store = self.desk().store
-        try:
-            return find_run(store, target), None
-        except BadInput as no_run:
-            try:
-                trial = find_trial(store, target)
-            except BadInput as no_trial:
-                like_a_trial = target.count("/") > 1 or set(target.lower()) <= set("0123456789abcdef")
-                raise no_trial if like_a_trial else no_run from None
-        return get_run(store, load_trial(store, trial).summary.run_id), trial
+        return find_target(self.desk().store, target)
 
     async def _follow(self, feed: Feed) -> None:
         while True:

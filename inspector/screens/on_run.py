@@ -17,6 +17,7 @@ class OnRun(View):
     def __init__(self, feed: Feed) -> None:
         super().__init__()
         self.feed, self.board, self.desk = feed, feed.board, feed.desk
+        self._run_at_first = feed.board.run
 
     def current(self) -> TrialSummary | None:
         """The trial that actions apply to."""
@@ -42,8 +43,12 @@ class OnRun(View):
         return progress(self.board) if self.board.run.status != "finished" else []
 
     @on(Mount)
-    def _listen(self) -> None:
+    async def _listen(self) -> None:
         self.feed.listeners.append(self._heard)
+        board, trial = self.board, self.current()
+        outdated = trial is not None and trial != board.trials.get(trial.id)
+        if outdated or board.run.live or board.run is not self._run_at_first:  # news came while it was built
+            await self.attempt(self._heard(News(set(board.trials), [], [])))
 
     def on_unmount(self) -> None:
         self.feed.listeners.remove(self._heard)

@@ -78,7 +78,10 @@ class TrialReader:
         if written not in self._against_expected:
             judge, outcome = self.judge, self.outcome
             found = judge.against(outcome.name, history, written) if judge and outcome else []
-            self._against_expected[written] = found
+            self._against_expected[written] = [
+                replace(each, tool=self.trial.steps[each.step - 1].called.tool) if each.step else each
+                for each in found
+            ]
         return self._against_expected[written]
 
     def standing(self, step: int) -> list[Discrepancy]:

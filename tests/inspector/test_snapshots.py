@@ -30,7 +30,7 @@ def timeless(samples, cli, tmp_path):
 
 
 def masked(user):
-    text = re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d", "YYYY-MM-DD hh:mm", user.screen)
+    text = re.sub(r"\d\d:\d\d", "hh:mm", re.sub(r"\d{4}-\d\d-\d\d", "YYYY-MM-DD", user.screen))
     return "".join(line.rstrip() + "\n" for line in re.sub(r"\b[0-9a-f]{12}\b", "#" * 12, text).split("\n"))
 
 

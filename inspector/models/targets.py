@@ -1,0 +1,20 @@
+"""What the argument of `view` names."""
+
+from recorder.errors import BadInput
+from recorder.records import Run
+from recorder.store.database import Store
+from recorder.store.runs import find_run, get_run
+from recorder.store.trials import find_trial, load_trial
+
+
+def find_target(store: Store, target: str) -> tuple[Run, str | None]:
+    """A run, or else a trial's run and its id."""
+    try:
+        return find_run(store, target), None
+    except BadInput as no_run:
+        try:
+            trial = find_trial(store, target)
+        except BadInput as no_trial:
+            like_a_trial = target.count("/") > 1 or set(target.lower()) <= set("0123456789abcdef")
+            raise no_trial if like_a_trial else no_run from None
+    return get_run(store, load_trial(store, trial).summary.run_id), trial
