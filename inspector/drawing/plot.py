@@ -35,7 +35,8 @@ def plot_lines(figures: Figures, width: int, height: int) -> Iterator[Line]:
         drawn = (cells.get((row, column), (" ", "")) for column in range(columns))
         yield [(f"{tick:>4}", "muted"), ("┤" if tick else "│", "faint"), *drawn, ends.get(row, ("", ""))]
     ticks = ""
-    for k in range(1, most + 1):
+    every = 1 if most <= 8 else 5 * -(-most // 40)
+    for k in sorted({1, *range(every, most + 1, every)}):
         if (column := _column(k, most, columns)) > len(ticks) or k == 1:
             ticks = ticks.ljust(column) + str(k)
     yield [("   k " + ticks, "muted")]

@@ -9,7 +9,7 @@ from recorder.review.queue import Group
 
 def group_row(board: Board, group: Group, width: int) -> Line:
     count, most = len(group.trials), max(len(each.trials) for each in board.groups)
-    line: Line = [(f"{count:>{len(str(most))}} ", "bold")]
+    line: Line = [(f"{count:,} ".rjust(len(f"{most:,} ")), "bold")]
     if width > 60:
         line += [*meter(count / most, 8, "bad"), (" ", "")]
     done = len(group.reviewed)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from recorder.judging.causes import Cause
 from recorder.records import Run, TrialSummary
 from recorder.review.metrics import Kind, figures, kind_of
 from recorder.review.queue import Group, queue_of
@@ -42,6 +43,8 @@ class Board:
         self.tasks: list[str] = []
         """Those that the filter leaves, in the suite's order."""
         self.groups: list[Group] = []
+        self.worst: dict[str, Cause] = {}
+        """Each task's worst cause of failure."""
         self.activity: dict[str, Activity] = {}
         self.held: list[HeldCall] = []
         self.query = ""
@@ -81,6 +84,10 @@ class Board:
             self.figures = figures(self.run, +self._kinds)
         if reading.tasks is not None and reading.groups is not None:
             self._all_tasks, self.groups = reading.tasks, reading.groups
+            known = (
+                (group.cause, self.trials.get(trial)) for group in self.groups[::-1] for trial in group.trials
+            )
+            self.worst = {trial.task: cause for cause, trial in known if trial}
             self.narrow(self.query, reading.matching)
         alerts = list(self._alerts(update))
         return News(moved | {trial.id for trial in update.changed}, alerts if watched else [], held)

@@ -51,14 +51,9 @@ class Grid(Pane):
     def line(self, row: int) -> Line:
         shape, tasks = self._shape, self._board.tasks
         line = [span for place in range(row, len(tasks), shape.rows) for span in self._task_spans(place)]
-        if shape.columns == 1 and self.text_width - shape.column > 16:
-            own = {trial.id for trial in self._board.repeats_of(tasks[row])}
-            causes = (group.cause for group in self._board.groups if not own.isdisjoint(group.trials))
-            line += (
-                [(text, "muted") for text, _ in cause_spans(cause, self.text_width - shape.column)]
-                if (cause := next(causes, None))
-                else []
-            )
+        spare = self.text_width - shape.column
+        if shape.columns == 1 and spare > 16 and (cause := self._board.worst.get(tasks[row])):
+            line += [(text, "muted") for text, _ in cause_spans(cause, spare)]
         return clip(line, self.text_width + 1)
 
     def paint(self) -> list[Painted]:

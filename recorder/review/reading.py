@@ -86,6 +86,8 @@ class TrialReader:
 
     def standing(self, step: int) -> list[Discrepancy]:
         """Like `state_discrepancies`, at one cost however long the trial: it blames no earlier step."""
+        if not self.stepwise and step == self.last_step:
+            return [each for each in self.trial.judgement.discrepancies if each.path is not None]
         history, index = self._place(step)
         found = self._against_outcome(history.at(max(index - 1, 0)), history.at(index))
         tool = self.trial.steps[step - 1].called.tool if step else None
