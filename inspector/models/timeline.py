@@ -141,7 +141,9 @@ class Cursor:
     def subject(self) -> Subject:
         """What a label would be given to."""
         if self.scope == "discrepancy" and (found := self.discrepancy):
-            return Subject(self.case.id, found.id, None, f"{found.kind} {found.path or ''}".strip())
+            return Subject(
+                self.case.id, found.id, None, f"{found.kind} {found.path or found.pattern or ''}".strip()
+            )
         if self.scope == "step":
             return Subject(self.case.id, None, self.step, f"step {self.step}")
         return Subject(self.case.id, None, None, "the whole trial")

@@ -1,7 +1,7 @@
 """The base of the screens that show one run. They hear of every change to it."""
 
 from textual import on
-from textual.events import Mount
+from textual.events import Mount, ScreenResume
 
 from inspector.drawing.figures import progress
 from inspector.drawing.lines import Line
@@ -50,6 +50,10 @@ class OnRun(View):
         if outdated or board.run.live or board.run is not self._run_at_first:  # news came while it was built
             await self.attempt(self._heard(News(set(board.trials), [], [])))
 
+    @on(ScreenResume)
+    def _uncover(self) -> None:
+        self.redraw()
+
     def on_unmount(self) -> None:
         self.feed.listeners.remove(self._heard)
 
@@ -60,4 +64,5 @@ class OnRun(View):
 
     async def _heard(self, news: News) -> None:
         await self.hear(news)
-        self.redraw()
+        if self.is_current:
+            self.redraw()

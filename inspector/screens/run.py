@@ -59,6 +59,7 @@ class RunScreen(Steering, Reviewing, Fixing):
         )
         self.plot = Page("pass@k and pass^k", "plot")
         self.plot.can_focus = False
+        self._behind = False
         self._first = self.board.trials.get(trial or "")
 
     def body(self) -> ComposeResult:
@@ -100,7 +101,14 @@ class RunScreen(Steering, Reviewing, Fixing):
                 f"{trial_name(self.board.trials[call.trial])} wants to call {call.tool}. Press A to answer."
             )
             self.inspector.alert(waiting, "warning", "◆ Breakpoint")
-        self._show(changed=bool((trial := self.current()) and trial.id in news.changed))
+        self._behind = not self.is_current  # a covered screen leaves the time to the one in view
+        if not self._behind:
+            self._show(changed=bool((trial := self.current()) and trial.id in news.changed))
+
+    def on_screen_resume(self) -> None:
+        if self._behind:
+            self._behind = False
+            self._show(changed=True)
 
     def on_pane_moved(self, _: Pane.Moved) -> None:
         self.preview.aim_at(self.current())

@@ -27,7 +27,8 @@ class StatePanes:
         self.rows: Rows[Node] = Rows("", lambda node, width: node_line(self.tree, node, width), "tree")
         self._shown: tuple[TrialReader, int, str] | None = None
         self.tab = ""
-        self.switch("expected" if reader.trial.summary.states == "final" else "step")
+        only_the_last = reader.trial.summary.states == "final"
+        self.switch("step" if not only_the_last else "expected" if reader.outcome else "tree")
 
     @property
     def pane(self) -> Pane:
