@@ -42,10 +42,18 @@ class TrialFault(TrialscopeError):
     """Something other than the agent failed, so the trial is an `error` and is not scored."""
 
 
-def describe(error: BaseException) -> str:
-    """One line about any exception, looking through the groups that task groups wrap around it."""
+def as_raised(error: BaseException) -> BaseException:
+    """Without the group that a task group wraps around it, or a coroutine's stand-in for StopIteration."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    if isinstance(error.__cause__, StopIteration) and str(error) == "coroutine raised StopIteration":
+        return error.__cause__
+    return error
+
+
+def describe(error: BaseException) -> str:
+    """One line about any exception."""
+    error = as_raised(error)
     if isinstance(error, TrialscopeError):
         return str(error)
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__

@@ -16,7 +16,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from recorder.errors import BadInput, describe
+from recorder.errors import BadInput, as_raised, describe
 from recorder.limits import SUITE_BYTES
 from recorder.state.codec import digest
 from recorder.textfiles import read_text
@@ -53,6 +53,7 @@ def is_users_own(module_name: str) -> bool:
 
 def failing_line(error: BaseException, folder: Path) -> tuple[Path, int | None] | None:
     """The innermost place in the user's own files that an exception passed through."""
+    error = as_raised(error)
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError) and error.filename:
         places.append((error.filename, error.lineno))

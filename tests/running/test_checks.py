@@ -41,6 +41,7 @@ def test_a_check_holds_or_says_what_is_wrong(shop, source, complaints):
     ("body", "cause"),
     [
         ("final['nope']", "crashed at checks.py, line 2: KeyError"),
+        ("next(iter([]))", "crashed at checks.py, line 2: StopIteration"),
         ("raise SystemExit(0)", "crashed"),
         ("return 1", "must return"),
         ("__import__('time').sleep(5)", "did not finish"),
