@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from providers import scripted
-from providers.protocol import ModelSettings, Provider, Throttle
+from providers.protocol import ModelSettings, Provider, ProviderSetupError, Throttle
 from providers.registry import create_provider
 from recorder.errors import BadInput
 from recorder.running.agents import Agent, ModelAgent
@@ -48,16 +48,22 @@ def cast_for(
     throttle = throttle or (_spaced(60 / settings.rate_limit) if settings.rate_limit else None)
     return Cast(
         agent or _agent(settings, suite, tasks, throttle),
-        supporting_model(settings.user_model, settings.user_base_url, settings),
-        supporting_model(settings.judge_model, settings.judge_base_url, settings),
+        supporting_model("user", settings.user_model, settings.user_base_url, settings),
+        supporting_model("judge", settings.judge_model, settings.judge_base_url, settings),
     )
 
 
-def supporting_model(model: str | None, base_url: str | None, settings: RunSettings) -> Provider | None:
+def supporting_model(
+    role: str, model: str | None, base_url: str | None, settings: RunSettings
+) -> Provider | None:
     if model and model.startswith("scripted/"):
         scripts = load_script(Path(settings.folder or "") / model.removeprefix("scripted/"))
         return _scripted(scripts, set(scripts))
-    return create_provider(model, ModelSettings(base_url, retries=settings.retries)) if model else None
+    try:
+        return create_provider(model, ModelSettings(base_url, retries=settings.retries)) if model else None
+    except ProviderSetupError as error:  # a provider knows only the agent's flags
+        cause = str(error).replace("--base-url", f"--{role}-base-url")
+        raise ProviderSetupError(f"--{role}-model: {cause}") from None
 
 
 def reference_of(task: Task) -> list[Move] | None:

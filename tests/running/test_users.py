@@ -54,3 +54,9 @@ def test_a_simulated_user_needs_a_model(shop):
     shop.write(user=SIMULATED)
     assert "--user-model" in shop.cli("run", "suite.yaml", "--agent", "true", code=2).err
     assert not (shop.folder / "trialscope.db").exists()
+
+
+@pytest.mark.parametrize("role", ["user", "judge"])
+def test_a_supporting_model_with_no_key_names_its_own_flags(shop, role):
+    ran = shop.cli("run", "suite.yaml", "--model", "scripted/noop", f"--{role}-model", "openai/x", code=2)
+    assert f"--{role}-model: No API key" in ran.err and f"give --{role}-base-url" in ran.err
