@@ -13,6 +13,7 @@ _BAR = 24
 _REDRAW_SECONDS = 0.1
 _LOGGED_SECONDS = 10.0
 _MOST_ERRORS = 5
+_TOLD = {"error": "is an error", "crashed": "crashed"}
 
 
 class ProgressBar(Progress):
@@ -36,10 +37,10 @@ class ProgressBar(Progress):
 
     def finished(self, trial: TrialSummary) -> None:
         self._verdicts[trial.verdict] += 1
-        if trial.end == "error" and trial.error not in self._errors and len(self._errors) < _MOST_ERRORS:
+        if trial.end in _TOLD and trial.error not in self._errors and len(self._errors) < _MOST_ERRORS:
             self._errors.add(trial.error or "")
             self.clear()
-            warn(one_line(f"{trial.task}/{trial.repeat} is an error: {trial.error}", 600))
+            warn(one_line(f"{trial.task}/{trial.repeat} {_TOLD[trial.end]}: {trial.error}", 600))
         pause = _REDRAW_SECONDS if self._on_terminal else _LOGGED_SECONDS
         if time.monotonic() - self._drawn >= pause or self._verdicts.total() == self._total:
             self._draw()

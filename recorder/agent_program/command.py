@@ -13,6 +13,7 @@ from recorder.errors import BadInput
 _SHELL = "/bin/sh"
 _ASSIGNMENT = re.compile(r"\s*[A-Za-z_]\w*=")
 _SHELL_SYNTAX = re.compile(r"[$`|&;<>()*?~#\n]")
+_BUILT_IN = re.compile(r"\s*(exec|exit|eval|command|\.|:)(\s|$)")
 
 
 def argv_for(command: str, folder: Path) -> list[str]:
@@ -22,7 +23,7 @@ def argv_for(command: str, folder: Path) -> list[str]:
     if not folder.is_dir():
         raise BadInput("the folder in which the agent's command was given is gone", folder)
     try:
-        if _SHELL_SYNTAX.search(command) or _ASSIGNMENT.match(command):
+        if _SHELL_SYNTAX.search(command) or _ASSIGNMENT.match(command) or _BUILT_IN.match(command):
             _check_for_shell(command, folder)
             return [_SHELL, "-c", command]
         if not (words := shlex.split(command)):

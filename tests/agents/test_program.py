@@ -170,6 +170,16 @@ def test_shell_syntax_works(shop):
     assert said(trial)[-1] == ("assistant", "HI ONE LAMP, PLEASE.")
 
 
+def test_a_command_may_start_with_a_word_of_the_shells_own(shop):
+    assert said(shop.run("--agent", "exec echo hi"))[-1] == ("assistant", "hi")
+    assert shop.run("--agent", "exit 3")["end"] == "crashed"
+
+
+def test_a_run_says_once_why_its_agent_crashes(shop):
+    ran = shop.cli("run", "suite.yaml", "--agent", shop.command("import no_such_sdk"), "--repeats", 2)
+    assert ran.err.count("crashed: the agent exited with code 1: ModuleNotFoundError") == 1
+
+
 def test_a_prompt_too_long_for_a_variable_is_not_the_agents_failure(shop):
     shop.write(prompt="x" * 3_000_000)
     trial = shop.run("--agent", "true", code=1)
