@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any, get_type_hints
 
 from docstring_parser import parse as parse_docstring
@@ -46,19 +47,13 @@ class FunctionTool:
 def load_functions(file: Path, first_parameter: str) -> dict[str, FunctionTool]:
     """Each public function of the file whose first parameter has this name."""
     tools = {}
-    for name, function in vars(load_module(file)).items():
-        if name.startswith("_") or not inspect.isfunction(
-            inspect.unwrap(function) if callable(function) else None
-        ):
-            continue
-        parameters = list(inspect.signature(function).parameters.values())
-        if parameters and parameters[0].name == first_parameter:
-            try:
-                tools[name] = _tool(name, function, parameters[1:])
-            except Exception as error:
-                line = inspect.unwrap(function).__code__.co_firstlineno
-                cause = describe(error).splitlines()[0]
-                raise BadInput(f"no JSON schema can be made for {name}: {cause}", file, line) from None
+    for name, function in _offered(load_module(file), first_parameter).items():
+        try:
+            tools[name] = _tool(name, function, list(inspect.signature(function).parameters.values())[1:])
+        except Exception as error:
+            line = inspect.unwrap(function).__code__.co_firstlineno
+            cause = describe(error).splitlines()[0]
+            raise BadInput(f"no JSON schema can be made for {name}: {cause}", file, line) from None
     if not tools:
         raise BadInput(
             f"holds no tool: no public function has `{first_parameter}` as its first parameter", file
@@ -83,6 +78,27 @@ def result_of(tool: str, returned: object) -> ToolResult:
 
 def failure_of(error: BaseException) -> ToolResult:
     return ToolResult(error=describe(error))
+
+
+def _offered(module: ModuleType, first_parameter: str) -> dict[str, Callable[..., Any]]:
+    """An imported helper is kept from the agent, unless `__all__` names it or the file only gathers tools."""
+    fitting = {
+        name: function
+        for name, function in vars(module).items()
+        if not name.startswith("_")
+        and callable(function)
+        and inspect.isfunction(inspect.unwrap(function))
+        and next(iter(inspect.signature(function).parameters), None) == first_parameter
+    }
+    imported = {name for name, function in fitting.items() if _is_imported(function, module)}
+    hidden = imported - set(getattr(module, "__all__", ())) if len(imported) < len(fitting) else set()
+    return {name: function for name, function in fitting.items() if name not in hidden}
+
+
+def _is_imported(function: Callable[..., Any], module: ModuleType) -> bool:
+    """False for what a factory or a decorator from elsewhere made for this file."""
+    home = inspect.getmodule(function)
+    return home not in (None, module) and any(each is function for each in vars(home).values())
 
 
 def _tool(name: str, function: Callable[..., Any], parameters: list[inspect.Parameter]) -> FunctionTool:
