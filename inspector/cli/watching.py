@@ -44,7 +44,7 @@ class Viewer(Progress):
                 held.seek(0)
                 shutil.copyfileobj(held, terminal)
             if self._recording:
-                warn("\rThe viewer is closed, and the run goes on. `trialscope view` opens it again.")
+                warn("\nThe viewer is closed, and the run goes on. `trialscope view` opens it again.")
             self.closed.set()
 
         threading.Thread(target=give_back_the_terminal, name="trialscope-viewer", daemon=True).start()

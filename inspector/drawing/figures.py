@@ -98,7 +98,8 @@ def _metrics(figures: Figures) -> list[_Metric]:
         return [attempts, silent]
 
     def of_tasks(name: str, meaning: str, short: str, count: int, tone: str) -> _Metric:
-        interval = pass_interval([Score(int(task < count), 1) for task in range(tasks)])
+        complete = not figures.running and figures.tasks_at.get("1") == tasks  # or untried tasks would count
+        interval = pass_interval([Score(int(task < count), 1) for task in range(tasks)]) if complete else None
         return _Metric(name, meaning, short, f"{count:,}/{tasks:,}", count / (tasks or 1), interval, tone)
 
     once = of_tasks(f"pass@{k}", "tasks solved at least once", "solved once", figures.solved_once, "good")
