@@ -1,6 +1,5 @@
 """The command line. A command's module is imported only when it runs, so `--help` is quick."""
 
-import os
 import sys
 from contextlib import ExitStack
 from importlib import import_module
@@ -67,6 +66,12 @@ class _Commands(click.Group):
             with formatter.section(title):
                 formatter.write_dl([(name.ljust(width), summary) for name, summary in commands.items()])
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError as error:  # click would take any pipe for stdout, and exit without a word
+            raise ConnectionError(error.strerror) from error
+
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
@@ -96,15 +101,11 @@ def main(argv: list[str] | None = None) -> None:
 
                 stack.enter_context(stdout_kept_for_json(own_process=argv is None))
             code = trialscope.main(args, "trialscope", standalone_mode=False)
-        sys.stdout.flush()
     except click.ClickException as error:
         error.show()
         code = 2
     except (click.Abort, KeyboardInterrupt):
         code = 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
-        code = 0
     except Exception as error:
         from inspector.cli.failures import explain
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from inspector.cli.options import choice, common_options, run_argument
-from inspector.cli.output import print_json, warn
+from inspector.cli.output import print_json, warn, while_read
 from recorder.formats.exporting import WRITERS, encoded, export_run, format_for
 from recorder.store.database import Store
 from recorder.store.runs import find_run
@@ -42,7 +42,8 @@ def command(
     with Store(location) as store:
         run = find_run(store, run_name)
         if file == "-":
-            sys.stdout.buffer.writelines(encoded(store, run, format_name))
+            with while_read(sys.stdout):
+                sys.stdout.buffer.writelines(encoded(store, run, format_name))
             return
         export_run(store, run, format_name, Path(file))
     warn(f"Wrote {run.name} to {file}")

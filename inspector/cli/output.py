@@ -27,8 +27,18 @@ def warn(text: str) -> None:
 def print_json(value: Json) -> None:
     """ASCII, and indented only for a person: a large document prints much faster without."""
     stream = _json_stream.get(sys.stdout)
-    stream.write(json.dumps(value, indent=2 if stream.isatty() else None) + "\n")
-    stream.flush()
+    with while_read(stream):
+        stream.write(json.dumps(value, indent=2 if stream.isatty() else None) + "\n")
+
+
+@contextmanager
+def while_read(stream: TextIO) -> Iterator[None]:
+    """When the reader has gone, as `head` does, the rest is dropped and the exit code stays true."""
+    try:
+        yield
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @contextmanager
@@ -75,4 +85,5 @@ def _width(text: str) -> int:
 
 def _write(stream: TextIO, text: str) -> None:
     encoding = stream.encoding or "utf-8"
-    stream.write(visible(text).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+    with while_read(stream):
+        stream.write(visible(text).encode(encoding, "backslashreplace").decode(encoding) + "\n")

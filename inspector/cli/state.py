@@ -3,7 +3,7 @@ import json
 import click
 
 from inspector.cli.options import common_options, trial_argument
-from inspector.cli.output import print_json
+from inspector.cli.output import print_json, say
 from recorder.review.reading import TrialReader
 from recorder.store.database import Store
 from recorder.store.trials import find_trial, load_trial
@@ -20,4 +20,4 @@ def command(reference: str, step: int | None, location: str | None, as_json: boo
     if as_json:
         print_json(state)
     else:
-        click.echo(json.dumps(state, indent=2))
+        say(json.dumps(state, indent=2))

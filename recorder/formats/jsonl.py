@@ -25,29 +25,9 @@ RUN_FIELDS = (
     *("parent", "grading", "breakpoints"),
 )
 TRIAL_FIELDS = (
-    *(
-        "id",
-        "task",
-        "repeat",
-        "attempt",
-        "verdict",
-        "end",
-        "silent",
-        "source_verdict",
-        "steered",
-        "forbidden",
-    ),
-    *(
-        "states",
-        "steps",
-        "discrepancies",
-        "error",
-        "started",
-        "seconds",
-        "input_tokens",
-        "output_tokens",
-        "cost",
-    ),
+    *("id", "task", "repeat", "attempt", "verdict", "end", "silent", "source_verdict", "steered"),
+    *("forbidden", "states", "steps", "discrepancies", "error", "started", "seconds"),
+    *("input_tokens", "output_tokens", "cost"),
 )
 
 

@@ -20,9 +20,7 @@ from recorder.running.endings import RunStopped, TrialEnded
 from recorder.running.hooks import Control, Log, NoLog
 from recorder.running.live import LiveTrial, Setting
 from recorder.running.observation import observe
-from recorder.running.preparation import (
-    outline_of,
-)
+from recorder.running.preparation import outline_of
 from recorder.running.preparer import Preparer
 from recorder.running.restoring import restore
 from recorder.running.rubric import rubric_failures

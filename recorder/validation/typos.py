@@ -48,7 +48,11 @@ class Typos:
                 hint = "" if any(map(str.isdigit, segment)) else did_you_mean(segment, rule.miss.names)
                 if "expect" not in rule.at[-2:-1] or hint:
                     text = f"{rule.pointer} names nothing in any state seen: there is no {segment!r}{hint}"
-                    self._findings.add("unknown_path", self._task, rule.at, text, level)
+                    # `/**/updated_at` is often written in case such a field ever appears.
+                    precaution = rule.pointer.startswith("/**/") and not hint
+                    self._findings.add(
+                        "unknown_path", self._task, rule.at, text, "warning" if precaution else level
+                    )
         for at, name in self._tool_names() if self._tools else ():
             if name not in self._tools:
                 text = f"there is no tool called {name!r}{did_you_mean(name, self._tools)}"

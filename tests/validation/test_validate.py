@@ -196,3 +196,8 @@ async def test_a_finding_has_its_line_and_a_task_can_be_picked(tmp_path):
     assert (await validate(file, ["fine"])).findings == []
     with pytest.raises(BadInput, match="did you mean 'typo'"):
         await validate(file, ["typ"])
+
+
+async def test_a_pattern_for_a_field_that_may_yet_appear_anywhere_is_only_a_warning(checked):
+    [found] = (await checked({"ignore": ["/**/etag"]}, **GOOD)).findings
+    assert (found.kind, found.level) == ("unknown_path", "warning")
