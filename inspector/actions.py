@@ -67,13 +67,20 @@ SECTIONS: dict[str, list[Action]] = {
     ],
     "Review": [
         Action("R", "rule", "Rule on the trial: pass or fail, and why", "disputes", "rule"),
-        Action("e", "label('escalate')", "Label: escalate", _LABELS, "escalate"),
+        Action("space", "unreviewed", "Next group to decide, or next trial of this one", "queue", "next"),
+        Action("e", "label('escalate')", "Label escalate: someone must act on it", _LABELS, "escalate"),
         Action("L", "label_form", "Label with a severity and a note", _LABELS, "label"),
-        Action("space", "unreviewed", "Go to the next unreviewed failure", "run trial queue", "unreviewed"),
-        Action("a", "label('agent_error')", "Label: agent_error", _LABELS),
-        Action("w", "label('check_wrong')", "Label: check_wrong", _LABELS),
-        Action("v", "label('environment_fault')", "Label: environment_fault", _LABELS),
-        Action("o", "label('acceptable')", "Label: acceptable", _LABELS),
+        Action("space", "unreviewed", "Go to the next unreviewed failure", "run trial", "unreviewed"),
+        Action(
+            "a", "label('agent_error')", "Label agent_error: the agent did it wrong", _LABELS, "agent error"
+        ),
+        Action(
+            "w", "label('check_wrong')", "Label check_wrong: the check is at fault", _LABELS, "check wrong"
+        ),
+        Action(
+            "v", "label('environment_fault')", "Label environment_fault: a tool or its data failed", _LABELS
+        ),
+        Action("o", "label('acceptable')", "Label acceptable: not as expected, but fine", _LABELS),
         Action("t", "scope", "Aim labels at the discrepancy, the step or the trial", "trial"),
         Action("u", "undo", "Undo your last label", _LABELS, "undo"),
         Action("R", "rule", "Rule on the trial: pass or fail, and why", "run trial queue"),
@@ -90,6 +97,9 @@ SECTIONS: dict[str, list[Action]] = {
     ],
     "Fix": [
         Action("F", "fork", "Fork: keep the steps up to here, and let an agent go on", "trial", "fork"),
+        Action(
+            "S", "bisect", "Bisect: find the step after which the agent stops recovering", "trial", "bisect"
+        ),
         Action(
             "P",
             "propose",

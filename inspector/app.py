@@ -11,6 +11,7 @@ from textual.screen import Screen
 from textual.timer import Timer
 
 from inspector.screens.opening import OpeningScreen
+from inspector.screens.palette import Palette
 from inspector.text import one_line
 from inspector.themes import DARK, LIGHT, first_theme
 from inspector.widgets.canvas import Banner
@@ -90,13 +91,21 @@ class Inspector(App[TrialscopeError | None]):
             return True
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        chosen = False
         for action in getattr(screen, "available_actions", list)():
             if action.name != "app.command_palette":
 
                 async def run(name: str = action.name) -> None:
-                    await self.run_action(name, screen)
+                    nonlocal chosen
+                    if not chosen:  # the palette calls again for an enter that was typed ahead
+                        chosen = True
+                        await self.run_action(name, screen)
 
                 yield SystemCommand(action.help, "key: " + " or ".join(action.shown_keys), run)
+
+    def action_command_palette(self) -> None:
+        if not isinstance(self.screen, Palette):
+            self.push_screen(Palette(id="--command-palette"))
 
     def action_switch_theme(self) -> None:
         self.theme = (LIGHT if self.current_theme.dark else DARK).name

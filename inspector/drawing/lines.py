@@ -51,6 +51,15 @@ def clip(spans: Iterable[Span], width: int) -> Line:
     return line
 
 
+def shortened(name: str, width: int) -> str:
+    """Cut in the middle, since long names often differ only at their ends."""
+    if cell_len(name := flat(name)) <= width:
+        return name
+    start = (width - 1) // 3
+    end = set_cell_size(name[::-1], max(width - 1 - start, 0))[::-1]
+    return f"{set_cell_size(name, max(start, 0))}…{end}"
+
+
 def pad(spans: Iterable[Span], width: int) -> Line:
     line = clip(spans, width)
     return [*line, (" " * (width - width_of(line)), "")]

@@ -1,10 +1,13 @@
 """The small marks that all screens share. Each has a shape of its own, so none rests on colour."""
 
-from inspector.drawing.lines import Line, Span, joined
+from inspector.drawing.lines import Line, Span, joined, shortened
 from inspector.text import counted
 from recorder.judging.causes import Cause
 from recorder.labels import Label
 from recorder.records import TrialSummary
+
+_LONGEST_TASK = 26
+"""With its repeat, such a name fits a pane's title at 80 columns."""
 
 VERDICTS: dict[str, Span] = {
     "pass": ("✓", "good"),
@@ -53,7 +56,7 @@ def review_mark(trial: TrialSummary) -> Span:
 
 
 def trial_name(trial: TrialSummary) -> str:
-    return f"{'task ' * trial.task.isdigit()}{trial.task} #{trial.repeat}"
+    return f"{'task ' * trial.task.isdigit()}{shortened(trial.task, _LONGEST_TASK)} #{trial.repeat}"
 
 
 def trial_row(trial: TrialSummary) -> Line:
@@ -80,7 +83,9 @@ def cause_spans(cause: Cause, width: int = 200) -> Line:
     pattern, room = cause.pattern or "", width - len(cause.kind) - len(cause.tool or "") - 2
     if len(pattern) > room and pattern.count("/") > 1:
         cuts = [place for place, letter in enumerate(pattern) if letter == "/"][1:]
-        pattern = "…" + pattern[next((cut for cut in cuts if len(pattern) - cut < room), cuts[-1]) :]
+        cuts = [cut for cut in cuts if pattern[cut:].strip("/*")]  # `…/*` would say nothing
+        if cuts:
+            pattern = "…" + pattern[next((cut for cut in cuts if len(pattern) - cut < room), cuts[-1]) :]
     tone = "warn" if cause.kind in ("handed_off", "missing", "unsaid", "unfinished") else "bad"
     parts = [(cause.kind, tone), (pattern, ""), (cause.tool or "", "accent")]
     return joined(parts, " ")

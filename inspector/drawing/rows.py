@@ -13,7 +13,7 @@ def group_row(board: Board, group: Group, width: int) -> Line:
     if width > 60:
         line += [*meter(count / most, 8, "bad"), (" ", "")]
     done = len(group.reviewed)
-    review = [("⚑ all", "good") if done == count else (f"⚑ {done}", "agent")] if done else []
+    review = [("⚑ all", "good") if done == count else (f"{count - done:,} left", "agent")] if done else []
     return spread([*line, *cause_spans(group.cause, width - width_of(line + review))], review, width)
 
 

@@ -8,7 +8,7 @@ from textual.containers import Horizontal
 
 from inspector.actions import bindings_of
 from inspector.drawing.calls import pair_lines, pair_row
-from inspector.drawing.lines import Line, Lines, pad, prose
+from inspector.drawing.lines import Line, Lines, clip, pad, prose
 from inspector.drawing.marks import trial_name, trial_row
 from inspector.drawing.states import change_lines
 from inspector.models.board import Board
@@ -108,8 +108,8 @@ class CallsScreen(OnRun):
 
     def _names(self, width: int, _height: int) -> list[Line]:
         other = trial_row(self._sides[0]) if self._sides[0] else [("the reference", "good")]
-        here = pad([("  here  ", "muted"), *trial_row(self._case.trial.summary)], width // 2 + 2)
-        return [[*here, ("there  ", "muted"), *other]]
+        here = pad([("  here  ", "muted"), *trial_row(self._case.trial.summary)], width // 2 + 1)
+        return [clip([*here, (" there  ", "muted"), *other], width)]
 
     def _endings(self, width: int) -> Lines:
         reader = self._case.reader

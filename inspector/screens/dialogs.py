@@ -12,6 +12,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, Label, Static
 
 from inspector.drawing.lines import Line
+from inspector.screens.closing import ClosesOnlyItself
 from inspector.text import one_line, visible
 from inspector.widgets.choice import Choice
 from inspector.widgets.page import Draw, Page
@@ -31,7 +32,7 @@ class Field(NamedTuple):
     hint: str = ""
 
 
-class Form(ModalScreen[None]):
+class Form(ModalScreen[None], ClosesOnlyItself[None]):
     """It stays open, with what was typed, and shows the error if `submit` raises one."""
 
     BINDINGS = [
@@ -101,25 +102,29 @@ class Form(ModalScreen[None]):
         self._problem.update(Content(one_line(text, 600)))
 
 
-class Sheet(ModalScreen[object]):
+class Sheet(ModalScreen[object], ClosesOnlyItself[object]):
     """With a `verb`, enter closes it with the item of the selected block, or with True if it has none."""
 
     BINDINGS = [Binding("enter", "open"), Binding("escape,q,question_mark", "dismiss")]
 
     def __init__(self, title: str, draw: Draw, verb: str = "") -> None:
         super().__init__()
-        self._page, self._verb = Page(), verb
-        self._page.entitle(title, "↑↓ move · " + f"enter {verb} · " * bool(verb) + "esc close")
-        self._page.show(draw)
+        self._page, self._heading, self._draw = Page(), title, draw
+        self.renew(verb)
 
     def compose(self) -> ComposeResult:
         yield self._page
+
+    def renew(self, verb: str = "") -> None:
+        self._verb = verb
+        self._page.entitle(self._heading, "↑↓ move · " + f"enter {verb} · " * bool(verb) + "esc close")
+        self._page.show(self._draw, keep_place=True)
 
     def action_open(self) -> None:
         self.dismiss((True if self._page.item is None else self._page.item) if self._verb else None)
 
 
-class Menu(ModalScreen[Item], Generic[Item]):
+class Menu(ModalScreen[Item], ClosesOnlyItself[Item], Generic[Item]):
     BINDINGS = [Binding("enter", "open"), Binding("escape,q", "dismiss")]
 
     def __init__(self, title: str, items: Sequence[Item], draw: Callable[[Item, int], Line]) -> None:

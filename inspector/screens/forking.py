@@ -1,22 +1,17 @@
-"""Forks a trial. The fork is recorded by a process of its own, so it outlives the inspector."""
+"""Forks a trial from one step, or from several to find where it was lost."""
 
-import asyncio
-import subprocess
-import tempfile
-import threading
 from functools import partial
 
+from inspector.drawing.bisection import bisection_lines
 from inspector.drawing.marks import trial_name
-from inspector.launching import own_command
-from inspector.screens.dialogs import Answers, Field, Form, Then
+from inspector.models.bisection import Bisection
+from inspector.models.forks import Forker
+from inspector.screens.dialogs import Answers, Field, Form, Sheet, Then
 from inspector.screens.fixing import Fixing
 from inspector.screens.trial_panes import TrialPanes
-from recorder.errors import BadInput
-from recorder.records import Run
-from recorder.store.database import Store
-from recorder.store.runs import list_runs
+from recorder.errors import BadInput, TrialscopeError
+from recorder.records import TrialSummary
 
-_LOOK_SECONDS = 0.05
 _OPTIONS = {
     "keep": "--step",
     "model": "--model",
@@ -27,12 +22,15 @@ _OPTIONS = {
 
 
 class Forking(TrialPanes, Fixing):
+    def offers(self, action: str) -> bool:
+        return self.case.trial.summary.verdict == "fail" if action == "bisect" else super().offers(action)
+
     def action_fork(self) -> None:
-        trial, run, cursor = self.case.trial.summary, self.board.run, self.cursor
+        trial, run, cursor = self._restorable(), self.board.run, self.cursor
         on_a_bad_call = cursor.entry.call is not None and cursor.step in self.case.blamed
         fields = [
             Field("keep", str(cursor.step - on_a_bad_call), hint="the last step to keep"),
-            Field("model", hint="such as openai/NAME" if run.source else f"the same: {run.model}"),
+            self._model_field(),
             Field("repeats", str(run.repeats)),
             Field("say", hint="a message from the user to add, if any"),
             Field("prompt", hint="another first message, if any"),
@@ -40,33 +38,60 @@ class Forking(TrialPanes, Fixing):
         ]
 
         async def submit(given: Answers) -> Then:
-            options = [f"{option}={given[name]}" for name, option in _OPTIONS.items() if given[name]]
-            fork = await _start(self.desk.store, trial.id, [*options, f"--suite={self.named_suite(given)}"])
+            fork = await Forker(self.desk.store, trial.id).start("fork", self._options(given))
             return partial(self.inspector.navigator.open_run, fork)
 
         about = "A new run keeps the first steps, and the agent goes on. A paid model is billed."
         self.app.push_screen(Form(f"Fork {trial_name(trial)}", fields, submit, about, "fork"))
 
+    def action_bisect(self) -> None:
+        trial = self._restorable()
+        fields = [self._model_field(), Field("repeats", hint="forks from each step: 5"), self.suite_field()]
 
-async def _start(store: Store, trial: str, options: list[str]) -> Run:
-    """Returns once the new run has begun, or raises what the command said."""
-    known = {run.id for run in await asyncio.to_thread(list_runs, store)}
-    arguments, environment = own_command(store.location, "fork", trial, *options)
-    with tempfile.TemporaryFile() as errors:
-        quiet = subprocess.DEVNULL
-        process = subprocess.Popen(
-            arguments, env=environment, stdin=quiet, stdout=quiet, stderr=errors, start_new_session=True
+        async def submit(given: Answers) -> Then:
+            forker = Forker(self.desk.store, trial.id)
+            await forker.start("bisect", [*self._options(given), "--json"])
+            return partial(self._watch, trial, Bisection(self.desk.store, forker))
+
+        about = (
+            "Forks the trial from several steps, halving the range each time, to find the step after which "
+            "no fork passes. Each step tried is a new run. A paid model is billed."
         )
-        threading.Thread(target=process.wait, daemon=True).start()
-        while True:
-            over, runs = process.returncode is not None, await asyncio.to_thread(list_runs, store)
-            for run in runs:
-                if run.parent == trial and run.id not in known and (run.revision or over):
-                    return run
-            if over:
-                errors.seek(0)
-                said = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-                raise BadInput(
-                    said.removeprefix("error: ").removeprefix("Error: ") or "The fork did not start."
-                )
-            await asyncio.sleep(_LOOK_SECONDS)
+        self.app.push_screen(Form(f"Bisect {trial_name(trial)}", fields, submit, about, "bisect"))
+
+    async def _watch(self, trial: TrialSummary, search: Bisection) -> None:
+        app, title = self.inspector, f"Bisect {trial_name(trial)}"
+        sheet = Sheet(title, partial(bisection_lines, search))
+
+        def closed(chosen: object) -> None:
+            if chosen and search.culprit is not None:
+                self.cursor.go_to_step(search.culprit)
+                self.sync()
+
+        def changed() -> None:
+            if sheet in app.screen_stack:
+                sheet.renew("" if search.culprit is None else f"go to step {search.culprit}")
+            elif search.finding:
+                app.alert(search.finding, "information", title)
+
+        async def follow() -> None:
+            try:
+                await search.follow(changed)
+            except TrialscopeError as error:
+                app.alert(str(error))
+
+        app.push_screen(sheet, closed)
+        app.run_worker(follow())  # the app's, since the reviewer may leave this screen
+
+    def _restorable(self) -> TrialSummary:
+        if self.case.trial.history is None or not self.case.reader.stepwise:
+            raise BadInput("This trial has no state to go on from. `import --suite` can rebuild a log's.")
+        return self.case.trial.summary
+
+    def _model_field(self) -> Field:
+        run = self.board.run
+        return Field("model", hint="such as openai/NAME" if run.source else f"the same: {run.model}")
+
+    def _options(self, given: Answers) -> list[str]:
+        options = [f"{option}={given[name]}" for name, option in _OPTIONS.items() if given.get(name)]
+        return [*options, f"--suite={self.named_suite(given)}"]

@@ -1,13 +1,16 @@
 """Failures grouped by cause, so that one decision settles many."""
 
+from itertools import chain
+
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
 from inspector.actions import bindings_of
 from inspector.drawing.figures import reviewed
-from inspector.drawing.lines import Line, spread
-from inspector.drawing.marks import trial_name, trial_row
+from inspector.drawing.lines import Line, clip, spread
+from inspector.drawing.marks import cause_spans, trial_name, trial_row
 from inspector.drawing.rows import group_row
+from inspector.models.agenda import agenda_of, undecided
 from inspector.models.board import News
 from inspector.models.feed import Feed
 from inspector.screens.fixing import Fixing
@@ -25,8 +28,10 @@ from recorder.review.queue import Group
 class QueueScreen(Reviewing, Fixing):
     PLACE = "queue"
     ABOUT = (
-        "Failures with the same kind, path pattern and tool form a group, worst first. On the left a label "
-        "goes to the whole group; in the list of its trials, to that trial alone."
+        "Failures with the same kind, path pattern and tool form a group. Label a group, press space for the "
+        "next, and go on until no decision is left. A trial can be in several groups, and one label marks it "
+        "as reviewed, so the groups that add no trial come last, in grey. On the left a label goes to the "
+        "whole group; in the list of its trials, to that trial alone."
     )
     BINDINGS = bindings_of(PLACE)
 
@@ -37,9 +42,14 @@ class QueueScreen(Reviewing, Fixing):
         self.members: Rows[str] = Rows("Its trials", self._member_row, "members")
         self.preview = Preview(feed)
         self._cause = cause
+        self._planned: list[Group] | None = None
+        self._needed: set[Cause] = set()
+        self._undecided: set[Cause] = set()
+        self._progress = 0, 0
 
     def body(self) -> ComposeResult:
         yield Banner(self._strap, "strap")
+        yield Banner(self._whole_cause, "cause")
         yield Horizontal(self.groups, Vertical(self.members, self.preview))
 
     def whereabouts(self) -> Line:
@@ -74,43 +84,66 @@ class QueueScreen(Reviewing, Fixing):
     def action_unreviewed(self) -> None:
         """The next such trial of the group while its trials have the focus, and else the next such group."""
         here, groups = (self.groups.index, self.members.index), self.groups.items
-        waiting = [
+        by_group = self.focused is self.groups
+        waiting = (
             (place, member)
-            for place, group in enumerate(groups)
-            for member, trial in enumerate(group.trials)
-            if trial not in group.reviewed
-        ]
-        if not waiting:
+            for place in (*range(here[0], len(groups)), *range(here[0]))
+            if groups[place].cause in self._undecided or (place == here[0] and not by_group)
+            for member, trial in enumerate(groups[place].trials)
+            if trial not in groups[place].reviewed
+        )
+        if (first := next(waiting, None)) is None:
             self.inspector.tell("Every failure has been reviewed.")
             return
-        depth = 1 if self.focused is self.groups else 2
-        place, self.members.index = next(
-            (each for each in waiting if each[:depth] > here[:depth]), waiting[0]
+        onward = (
+            each for each in chain([first], waiting) if each[0] != here[0] or (not by_group and each > here)
         )
+        place, member = next(onward, first)
         self._cause = groups[place].cause
-        self._show()
+        self._show(member=member)
 
-    def _show(self, changed: bool = False) -> None:
-        causes = [group.cause for group in self.board.groups]
-        self.groups.show(self.board.groups, causes.index(self._cause) if self._cause in causes else None)
+    def next_step(self) -> str:
+        return "space: next, " if self._undecided else "all reviewed, "
+
+    def _plan(self) -> None:
+        """The order takes no account of labels, so no row moves as they are given."""
+        self._planned = groups = self.board.groups
+        agenda = agenda_of(groups)
+        self._needed = {group.cause for group in agenda}
+        self._undecided = {group.cause for group in undecided(agenda)}
+        self.groups.items = [*agenda, *(group for group in groups if group.cause not in self._needed)]
+        done = {trial for group in groups for trial in group.reviewed}
+        self._progress = len(done), len({trial for group in groups for trial in group.trials})
+
+    def _show(self, changed: bool = False, member: int | None = None) -> None:
+        if self._planned is not self.board.groups:
+            self._plan()
+        causes = [group.cause for group in self.groups.items]
+        self.groups.show(self.groups.items, causes.index(self._cause) if self._cause in causes else None)
+        left = f"{counted(len(self._undecided), 'decision')} left · space: next" * bool(self._undecided)
+        self.groups.entitle("Causes, worst first", left)
         group = self.groups.item
         self._cause = group.cause if group else None
-        self.members.show([trial for trial in group.trials if trial in self.board.trials] if group else [])
+        trials = [trial for trial in group.trials if trial in self.board.trials] if group else []
+        self.members.show(trials, member)
         self.preview.aim_at(self.current(), changed=changed, cause=self._cause)
         self.redraw()
 
     def _group_row(self, group: Group, width: int) -> Line:
-        return group_row(self.board, group, width)
+        line = group_row(self.board, group, width)
+        return line if group.cause in self._needed else [(text, "muted") for text, _ in line]
 
     def _member_row(self, trial: str, width: int) -> Line:
         summary = self.board.trials[trial]
         facts = "silent · " * summary.silent + counted(summary.discrepancies, "discrepancy", "discrepancies")
         return spread(trial_row(summary), [(facts, "muted")] * (width > 50), width)
 
+    def _whole_cause(self, width: int, _height: int) -> list[Line]:
+        """A narrow list cuts it short."""
+        return [clip(cause_spans(self._cause, width), width) if self._cause else []]
+
     def _strap(self, width: int, _height: int) -> list[Line]:
-        groups, trial = self.board.groups, self.current()
-        failed = {each for group in groups for each in group.trials}
-        done = {each for group in groups for each in group.reviewed}
+        trial = self.current()
         whole = f"the group of {len(self.members.items):,}"
         aim = (
             [
@@ -120,4 +153,4 @@ class QueueScreen(Reviewing, Fixing):
             if trial
             else []
         )
-        return [spread(reviewed(len(done), len(failed), width // 2), aim, width)]
+        return [spread(reviewed(*self._progress, width // 2), aim, width)]

@@ -20,6 +20,10 @@ class Reviewing(OnRun):
         trial = self.chosen_trial()
         return Subject(trial.id, None, None, trial_name(trial))
 
+    def next_step(self) -> str:
+        """Words to go before the way back, once a label is given."""
+        return ""
+
     async def action_label(self, name: LabelName) -> None:
         await self._label(self.label_target(), name)
 
@@ -71,7 +75,7 @@ class Reviewing(OnRun):
     ) -> None:
         await asyncio.to_thread(self.desk.label, self.board.run, target, name, severity, note)
         await self.feed.catch_up()
-        self.inspector.tell(f"⚑ {name} (u undoes it): {_words(target)}")
+        self.inspector.tell(f"⚑ {name} ({self.next_step()}u undoes it): {_words(target)}")
 
 
 def _words(target: Subject | Group) -> str:

@@ -1,7 +1,6 @@
 """One run at a glance: its metrics, the grid of trials, the causes of failure, and what is running."""
 
 from collections.abc import Callable
-from textwrap import dedent
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
@@ -27,9 +26,16 @@ from inspector.widgets.preview import Preview
 from inspector.widgets.rows import Rows
 from recorder.records import TrialSummary
 from recorder.review.queue import Group
-from recorder.store import filtering
 
 _MOST_NOTICES = 3
+_LEGEND = "✓ pass · ✗ fail · ⊘ forbidden"
+_FILTERS = """\
+word, "some words"  in a message, a call or a result
+verdict:fail        or pass, error, ungraded, running, interrupted
+tool:NAME  task:ID  called this tool; is of this task
+path:/orders/*      has a discrepancy there
+label:escalate      or another label, any, none
+is:silent           or disputed, ruled, steered"""
 
 
 class RunScreen(Steering, Reviewing, Fixing):
@@ -142,10 +148,8 @@ class RunScreen(Steering, Reviewing, Fixing):
         async def submit(given: Answers) -> None:
             await self._filter(given["filter"])
 
-        manual = dedent((filtering.__doc__ or "").partition("\n\n")[2]).replace("\n    ", "\n").strip()
-        self.app.push_screen(
-            Form("Filter trials", [Field("filter", self.board.query)], submit, manual, "filter")
-        )
+        fields = [Field("filter", self.board.query, hint="such as: refund verdict:fail is:silent")]
+        self.app.push_screen(Form("Filter trials", fields, submit, _FILTERS, "filter"))
 
     def action_back(self) -> None:
         self.run_worker(self._filter(""))
@@ -170,7 +174,8 @@ class RunScreen(Steering, Reviewing, Fixing):
         matches = (
             f"Trials: {len(board.matching):,} match {board.query}" if board.matching is not None else "Trials"
         )
-        self.grid.entitle(matches, "✓ pass · ✗ fail · ⊘ forbidden")
+        unfinished = board.run.status in ("interrupted", "stopped") and board.run.source is None
+        self.grid.entitle(matches, "trialscope resume finishes it" if unfinished else _LEGEND)
         self.grid.styles.height = max(len(board.tasks), 2) + 2
         self.causes.show(board.groups)
         self.running.display, self.plot.display = board.run.live, not board.run.live

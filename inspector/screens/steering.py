@@ -7,9 +7,10 @@ from inspector.drawing.marks import trial_name
 from inspector.screens.dialogs import Answers, Field, Form, Menu
 from inspector.screens.on_run import OnRun
 from inspector.text import brief
-from recorder.errors import BadInput
 from recorder.store import steering
 from recorder.store.tasks import get_task
+
+_MOST_TASKS_ASKED = 20
 
 
 class Steering(OnRun):
@@ -39,9 +40,8 @@ class Steering(OnRun):
 
     async def action_breakpoint(self) -> None:
         store, run = self.desk.store, self.board.run
-        task = await asyncio.to_thread(get_task, store, run, self.chosen_trial().task)
-        if not (tools := list(dict.fromkeys([*run.breakpoints, *(tool.name for tool in task.tools)]))):
-            raise BadInput("The tools are not known until this task's first trial has started.")
+        known = await asyncio.to_thread(self._known_tools)
+        tools = list(dict.fromkeys([*run.breakpoints, *known]))
 
         def row(tool: str, _width: int) -> Line:
             return [("◆ ", "warn bold"), (tool, "bold")] if tool in run.breakpoints else [("  " + tool, "")]
@@ -54,7 +54,24 @@ class Steering(OnRun):
                     f"Calls to {tool} " + ("wait for you" if tool in wanted else "go through")
                 )
 
-        self.app.push_screen(Menu("Hold calls to a tool for approval", tools, row), toggle)
+        async def typed(given: Answers) -> None:
+            await toggle(given["tool"])
+
+        title = "Hold calls to a tool for approval"
+        if known:
+            self.app.push_screen(Menu(title, tools, row), toggle)
+        else:
+            about = "No task is ready yet, so the tools are not known. Type the name of one."
+            about += f" Held now: {', '.join(tools)}." * bool(tools)
+            self.app.push_screen(Form(title, [Field("tool")], typed, about, "set or clear"))
+
+    def _known_tools(self) -> list[str]:
+        """A task's tools are stored once it is ready to run, so another task's may have to stand in."""
+        here, started = self.current(), list(self.board.trials.values())[:_MOST_TASKS_ASKED]
+        for task in dict.fromkeys(trial.task for trial in (here, *started) if trial):
+            if tools := get_task(self.desk.store, self.board.run, task).tools:
+                return [tool.name for tool in tools]
+        return []
 
     def action_answer(self) -> None:
         here = self.current()

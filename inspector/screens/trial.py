@@ -136,7 +136,7 @@ class TrialScreen(Forking, Steering, Reviewing):
         if self.cursor.matches or self.state.tree.matches:
             self.cursor.matches, self.state.tree.matches = [], []
             self.timeline.entitle("Timeline")
-        else:
+        elif self.is_active:
             self.inspector.navigator.leave_trial(self.case.trial.summary)
 
     def action_scope(self) -> None:

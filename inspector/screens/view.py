@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from textual.app import ComposeResult
-from textual.screen import Screen
 
 from inspector.actions import Action, actions_of
 from inspector.drawing.help import help_lines
 from inspector.drawing.lines import Line, pad, spread
+from inspector.screens.closing import ClosesOnlyItself
 from inspector.screens.dialogs import Sheet
 from inspector.screens.opening import BRAND
 from inspector.widgets.canvas import Banner, Canvas
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _WIDE, _TALL = 110, 34
 
 
-class View(Screen[object]):
+class View(ClosesOnlyItself[object]):
     PLACE: ClassVar[str]
     """Its name in the table of actions."""
     ABOUT: ClassVar[str]

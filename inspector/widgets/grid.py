@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from inspector.drawing.lines import Line, Span, clip, pad, prose
+from inspector.drawing.lines import Line, Span, clip, pad, prose, shortened
 from inspector.drawing.marks import HELD, WAITING, cause_spans, review_mark, verdict_mark
 from inspector.models.board import Board
 from inspector.widgets.canvas import Painted
@@ -109,7 +109,8 @@ class Grid(Pane):
     def _task_spans(self, place: int) -> Line:
         board, shape = self._board, self._shape
         task, first = board.tasks[place], self._first_repeat()
-        line = [*pad([(task, "accent bold" if place == self._chosen else "")], shape.name), (" ", "")]
+        name = shortened(task, shape.name), "accent bold" if place == self._chosen else ""
+        line = [*pad([name], shape.name), (" ", "")]
         for repeat in range(first, first + shape.repeats):
             line += self._cell(board.at(task, repeat), (place, repeat) == (self._chosen, self._repeat))
         verdicts = [trial.verdict for trial in board.repeats_of(task) if not trial.steered]

@@ -7,6 +7,9 @@ import pytest
 from rich.cells import cell_len
 
 from inspector.actions import actions_of
+from inspector.drawing.lines import plain, shortened
+from inspector.drawing.marks import cause_spans
+from recorder.judging.causes import Cause
 from tests.inspector.driver import inspecting
 
 NASTY = "[b +[/x][@click=app.quit]go[/] \x1b]52;c;aGk=\x07\x1b[2J 漢字👩‍🚀\u202e\t\x00"
@@ -54,7 +57,55 @@ async def test_no_sequence_of_keys_breaks_a_screen(awkward, seed, size, monkeypa
     async with inspecting(awkward, size=size) as user:
         for _ in range(30):
             actions = actions_of(getattr(user.app.screen, "PLACE", ""), "pane")
-            keys = [each.keys.split(",")[0] for each in actions if each.name not in ("app.quit", "fork")]
+            keys = [
+                each.keys.split(",")[0] for each in actions if each.name not in ("app.quit", "fork", "bisect")
+            ]
             await user.press(chance.choice(keys + ["enter", "escape"] * 5))
             assert user.app.is_running
             assert_clean(user)
+
+
+async def test_a_command_of_the_palette_runs_once_however_often_it_is_chosen(store, cli):
+    async with inspecting(store) as user:
+        commands = user.app.get_system_commands(user.app.screen)
+        label = next(command for command in commands if "agent_error" in command.title)
+        await label.callback()
+        await label.callback()
+        await user.sees("⚑ agent_error")
+        await user.press("u")
+        assert user.elsewhere(cli.json, "labels") == []
+        await user.press("colon", *"dispute")
+        await user.sees("key: D", gone=["key: e"])
+        await user.press("enter")
+        await user.sees("No trial is disputed")
+
+
+async def test_a_screen_that_has_closed_closes_no_other(store):
+    async with inspecting(store) as user:
+        for key in ("Q", "L", "question_mark", "C", "enter", "colon"):
+            await user.press(key)
+            opened = user.app.screen
+            await user.press("escape")
+            assert opened is not user.app.screen
+            opened.dismiss()
+            await user.sees("Failures by cause")
+
+
+async def test_the_filter_explains_itself(store):
+    async with inspecting(store, size=(80, 24)) as user:
+        await user.press("slash")
+        await user.sees(
+            "verdict:fail", "tool:NAME", "task:ID", "path:/orders/*", "label:escalate", "is:silent"
+        )
+
+
+@pytest.mark.parametrize("name", ["suite.py:test_case_012", "漢字" * 9 + "012"])
+def test_a_long_name_keeps_its_end(name):
+    for width in range(6, 20):
+        assert cell_len(shortened(name, width)) == width
+        assert shortened(name, width).endswith("012")
+
+
+def test_a_cut_pattern_keeps_a_name():
+    assert plain(cause_spans(Cause("missing", "/users/*/cards/*"), 12)) == "missing …/cards/*"
+    assert plain(cause_spans(Cause("missing", "/reservations/*"), 12)) == "missing /reservations/*"

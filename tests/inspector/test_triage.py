@@ -79,3 +79,16 @@ async def test_a_fork_from_before_the_bad_call_passes_with_a_corrected_agent(sto
         await user.enter(f"scripted/{SUITES / 'helpdesk' / 'fixed.yaml'}")
         await user.sees("helpdesk-fork-", "late-parcel ✓ ✓ ✓ ✓", gone=["recording"])
     assert cli.json("report")["parent"] == cli.json("show", "helpdesk/late-parcel/1")["id"]
+
+
+async def test_a_bisection_names_the_step_and_goes_to_it(store):
+    async with inspecting(store, "helpdesk/reassign/2", size=(80, 24)) as user:
+        await user.press("g", "S", "tab")
+        await user.enter("many")
+        await user.sees("'many' is not a valid integer")
+        user.app.focused.value = "2"
+        await user.press("up")
+        await user.enter(f"scripted/{SUITES / 'helpdesk' / 'fixed.yaml'}")
+        await user.sees("stops recovering after step 3", "from step 2 2 of 2", "from step 3 0 of 2")
+        await user.press("enter")
+        await user.sees("▌ 3 assign_ticket")

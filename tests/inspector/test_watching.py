@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 
 from inspector.cli.demo import settings_of
 from providers.protocol import Message, Reply, ToolCall
+from recorder.records import TaskRecord
 from recorder.running.agents import ModelAgent
 from recorder.running.recording import Progress, record_run
 from recorder.running.settings import RunSettings
@@ -88,6 +89,16 @@ async def test_pause_a_breakpoint_and_cancel(cli, tmp_path):
     assert cli.json("report")["status"] == "stopped"
 
 
+async def test_a_breakpoint_is_set_before_any_task_is_ready(tmp_path, monkeypatch):
+    store = tmp_path / "trialscope.db"
+    monkeypatch.setattr("inspector.screens.steering.get_task", lambda _store, _run, task: TaskRecord(task))
+    async with recording(store, "close-resolved"), inspecting(store) as user:
+        await user.press("B")
+        await user.sees("the tools are not known")
+        await user.enter("set_status")
+        await user.sees("◆ set_status")
+
+
 async def test_a_run_whose_process_dies_shows_as_dead(store):
     arguments = "run", SUITES / "helpdesk", "--model", "scripted/reference", "--task", "close-resolved"
     command = [sys.executable, "-m", "inspector", *arguments, "--break-on", "set_status", "--store", store]
@@ -97,6 +108,8 @@ async def test_a_run_whose_process_dies_shows_as_dead(store):
             async with inspecting(store) as user:
                 await user.sees("close-resolved ◆")
                 process.kill()
-                await user.sees("dead: interrupted", "close-resolved ◌", gone=["p pause"])
+                await user.sees(
+                    "dead: interrupted", "close-resolved ◌", "trialscope resume", gone=["p pause"]
+                )
         finally:
             process.kill()
