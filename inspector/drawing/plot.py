@@ -13,8 +13,8 @@ _CURVES = (("pass_all", "■", "agent"), ("pass_at", "●", "good"))
 
 def plot_lines(figures: Figures, width: int, height: int) -> Iterator[Line]:
     most, columns, rows = figures.repeats, width - _AXIS - 6, height - 2
-    if most < 2 or figures.pass_at.get("1") is None or columns < 4 or rows < 2:
-        yield from prose("The curves need scored trials, and --repeats 2 or more.", width)
+    if most < 2 or figures.pass_at.get("2") is None or columns < 4 or rows < 2:
+        yield from prose("The curves need a task with 2 or more scored repeats.", width)
         return
     cells: dict[tuple[int, int], Span] = {}
     ends: dict[int, Span] = {}

@@ -61,7 +61,7 @@ class Steering(OnRun):
         if known:
             self.app.push_screen(Menu(title, tools, row), toggle)
         else:
-            about = "No task is ready yet, so the tools are not known. Type the name of one."
+            about = "The run has not stored its tools yet. Type the name of one."
             about += f" Held now: {', '.join(tools)}." * bool(tools)
             self.app.push_screen(Form(title, [Field("tool")], typed, about, "set or clear"))
 

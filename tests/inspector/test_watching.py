@@ -94,7 +94,7 @@ async def test_a_breakpoint_is_set_before_any_task_is_ready(tmp_path, monkeypatc
     monkeypatch.setattr("inspector.screens.steering.get_task", lambda _store, _run, task: TaskRecord(task))
     async with recording(store, "close-resolved"), inspecting(store) as user:
         await user.press("B")
-        await user.sees("the tools are not known")
+        await user.sees("has not stored its tools")
         await user.enter("set_status")
         await user.sees("◆ set_status")
 
