@@ -109,3 +109,17 @@ def test_a_long_name_keeps_its_end(name):
 def test_a_cut_pattern_keeps_a_name():
     assert plain(cause_spans(Cause("missing", "/users/*/cards/*"), 12)) == "missing …/cards/*"
     assert plain(cause_spans(Cause("missing", "/reservations/*"), 12)) == "missing /reservations/*"
+
+
+async def test_a_page_key_before_the_palette_is_laid_out_does_nothing(store):
+    async with inspecting(store) as user:
+        await user.press("colon")
+        await user.sees("key: ")
+        commands = user.app.screen.query_one("CommandList")
+        commands.highlighted = 0
+        commands.display = False  # as the palette hides it on enter
+        await user.pilot.pause()
+        commands.clear_options().add_options(["one", "two"]).highlighted = 0
+        await user.app.run_action("command_list('page_down')", user.app.screen)
+        await user.press("escape")
+        await user.sees("Failures by cause")
