@@ -25,9 +25,7 @@ NAMES = ("throughput", "sdk", "step", "growth", "disk", "study", "screen", "star
 @click.option("--inspect-python", default=sys.executable, help="A Python that has inspect-ai.")
 def main(names: tuple[str, ...], tau_bench: Path | None, inspect_python: str) -> None:
     """Run the named benchmarks, or all."""
-    click.echo(
-        f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.platform(terse=True)}\n"
-    )
+    click.echo(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.system()}\n")
     click.echo("| Work | Ours | Beside | Theirs | Ratio | Goal | Met |\n|---|--:|---|--:|--:|--:|---|")
     for name in names or NAMES:
         with tempfile.TemporaryDirectory() as folder:

@@ -15,7 +15,7 @@ from recorder.state.codec import Json
 def rows(bench: Bench) -> Iterator[Row]:
     if subprocess.run([bench.inspect_python, "-c", "import inspect_ai"], capture_output=True).returncode:
         raise Skipped("needs inspect-ai, here or in the Python that --inspect-python names")
-    yield _row(bench, "ten records", small_state(), ours=3000, theirs=100, goal=50, rounds=3)
+    yield _row(bench, "ten records", small_state(), ours=3000, theirs=100, goal=50, rounds=5)
     yield _row(bench, "airline state", airline_state(bench), ours=300, theirs=5, goal=100, rounds=1)
 
 

@@ -24,6 +24,8 @@ class FunctionTool:
     function: Callable[..., Any]
     arguments: type[BaseModel]
     is_async: bool
+    parameters: tuple[str, ...]
+    """The name of each field of `arguments`, in order."""
 
     def bind(self, args: dict[str, Json]) -> dict[str, Any] | ToolResult:
         """Keyword arguments that share nothing with `args`, or the error that the agent should read."""
@@ -33,15 +35,13 @@ class FunctionTool:
         except ValidationError as invalid:
             faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in invalid.errors())
             return ToolResult(error=f"Invalid arguments for {self.spec.name}. {'; '.join(faults)}")
-        fields = self.arguments.model_fields
-        given = {
-            str(fields[name].alias): getattr(parsed, name)
-            for name in fields
-            if name in parsed.model_fields_set
-        }
         # An integer stays one even where the tool accepts a float, so 5 is not stored as 5.0.
-        given.update({name: args[name] for name in given if type(given[name]) is float})
-        return {**given, **(parsed.model_extra or {})}
+        given = {
+            name: args[name] if type(value) is float else value
+            for name, value in zip(self.parameters, vars(parsed).values(), strict=True)
+            if name in args
+        }
+        return given | extra if (extra := parsed.model_extra) else given
 
 
 def load_functions(file: Path, first_parameter: str) -> dict[str, FunctionTool]:
@@ -124,4 +124,10 @@ def _tool(name: str, function: Callable[..., Any], parameters: list[inspect.Para
     for part in (schema, *schema["properties"].values()):
         part.pop("title", None)
     spec = ToolSpec(name, (docstring.description or "").strip(), schema)
-    return FunctionTool(spec, function, model, inspect.iscoroutinefunction(function))
+    return FunctionTool(
+        spec,
+        function,
+        model,
+        inspect.iscoroutinefunction(function),
+        tuple(str(each.alias) for each in model.model_fields.values()),
+    )

@@ -73,7 +73,7 @@ class Stage:
     async def perform(self, plan: Plan) -> Trial:
         """Only cancellation and the `FATAL` errors are raised. Any other failure is the trial's `error`."""
         started, clock = now(), time.perf_counter()
-        attempt = _Attempt(outline_of(self.suite, plan.task))
+        attempt = _Attempt()
         try:
             async with AsyncExitStack() as stack:
                 await self._play(plan, attempt, stack)
@@ -85,7 +85,8 @@ class Stage:
             attempt.end, attempt.cause = "error", cause
         events = attempt.live.events if attempt.live else []
         summary = plan.summary._replace(end=attempt.end, states="steps" if attempt.live else "none")
-        trial = Trial(summary, attempt.record, events, Judgement("error"), attempt.start, attempt.closing)
+        record = attempt.record or outline_of(self.suite, plan.task)
+        trial = Trial(summary, record, events, Judgement("error"), attempt.start, attempt.closing)
         history = attempt.live.history if attempt.live and not attempt.closing else trial.history
         judgement = await self._judge(attempt, history, events)
         summary = summary._replace(
@@ -173,7 +174,7 @@ class Stage:
 class _Attempt:
     """How far a trial got."""
 
-    record: TaskRecord
+    record: TaskRecord | None = None
     judge: Judge | None = None
     live: LiveTrial | None = None
     start: Patch = field(default_factory=list)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 from itertools import repeat
 from typing import Any, TypeAlias
 
@@ -16,6 +17,7 @@ Json: TypeAlias = Any
 _STRICT = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
 # orjson would read a huge integer back as a float, so bytes that it did not write start with a space.
 _SLOW_MARK = b" "
+_MISREAD = re.compile(r"\d{19}|-0\b")
 
 
 class NotJson(ValueError):
@@ -47,6 +49,11 @@ def loads(data: bytes) -> Json:
 
 def parse(text: str | bytes) -> Json:
     """Read JSON from outside. Raises a ValueError: `json.JSONDecodeError` or `NotJson`."""
+    if type(text) is str and len(text) <= 2 * NESTING and not _MISREAD.search(text):
+        try:
+            return orjson.loads(text)  # most arguments of a call; too short to be nested too deeply
+        except ValueError:
+            pass
     try:
         value = json.loads(text)
     except RecursionError:

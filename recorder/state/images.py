@@ -7,7 +7,7 @@ from operator import attrgetter, ne, or_
 from recorder.state.codec import Json, check, dumps, dumps_each, loads
 from recorder.state.paths import Path
 
-SPLIT_BYTES = 2048
+_SPLIT_BYTES = 2048
 """A changed part smaller than this is copied whole; a larger one is searched for what changed."""
 
 
@@ -35,15 +35,17 @@ _NEW = Image(None, b"")
 
 
 def refreshed(image: Image, live: dict[str, Json]) -> Image:
-    """The image of `live`, which is `image` itself if nothing changed. A new one has no bytes of its own."""
-    return _refresh_parts(image, live, b"", ())
+    """The image of `live`, which is `image` itself if nothing changed."""
+    if 0 < len(image.data) <= _SPLIT_BYTES:
+        return _refresh(image, live, dumps(live), ())
+    return _refresh_parts(image, live, b"", ())  # so a large state is serialised once, not at each level
 
 
 def _refresh(image: Image, live: Json, data: bytes, path: Path) -> Image:
     # orjson writes NaN as null, so equal bytes settle it only where there is no null.
     if image.data == data and (not image.has_null or image.value == live):
         return image
-    if len(data) > SPLIT_BYTES and type(live) is type(image.value) and type(live) in (dict, list):
+    if len(data) > _SPLIT_BYTES and type(live) is type(image.value) and type(live) in (dict, list):
         return _refresh_parts(image, live, data, path)
     value = loads(data)
     if value != live:

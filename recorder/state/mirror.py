@@ -1,12 +1,12 @@
 """Snapshots of a live state that tools change in place, for about the cost of serialising it once."""
 
 from recorder.state.codec import Json, dumps, loads
-from recorder.state.images import SPLIT_BYTES, Image, refreshed
+from recorder.state.images import Image, refreshed
 from recorder.state.pristine import Pristine
 
 __all__ = ["Image", "Mirror"]
 
-_ALWAYS_RELOADED_BYTES = SPLIT_BYTES * 32
+_ALWAYS_RELOADED_BYTES = 64 * 1024
 
 
 class Mirror:
@@ -24,7 +24,7 @@ class Mirror:
 
     @property
     def size(self) -> int:
-        return sum(len(part.data) for part in self._image.parts.values())
+        return len(self._image.data) or sum(len(part.data) for part in self._image.parts.values())
 
     def become(self, state: dict[str, Json]) -> None:
         """Start from another state, which should share most of its parts with the baseline."""

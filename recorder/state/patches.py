@@ -6,8 +6,7 @@ A patch is a list of operations, each a JSON list. A route holds mapping keys an
     ["del", route]               ["order", route, keys]
 """
 
-from itertools import compress, repeat
-from operator import is_not
+from itertools import filterfalse, repeat
 from typing import TypeAlias
 
 from recorder.state.codec import Json, dumps
@@ -68,20 +67,15 @@ def _compare(old: Json, new: Json, route: _Route, patch: Patch) -> None:
 
 
 def _compare_mappings(old: dict[str, Json], new: dict[str, Json], route: _Route, patch: Patch) -> None:
-    added = []
-    # Snapshots share what did not change, and this skips those members without running Python code.
-    for key in compress(new, map(is_not, map(old.get, new, repeat(ABSENT)), new.values())):
-        if key not in old:
-            added.append(key)
-            patch.append(["set", [*route, key], new[key]])
-        elif not _identical(old[key], new[key]):
-            _compare(old[key], new[key], [*route, key], patch)
-    kept = list(old)
-    if len(old) + len(added) != len(new):
-        patch.extend(["del", [*route, key]] for key in old if key not in new)
-        kept = [key for key in old if key in new]
-    if kept + added != list(new):
-        patch.append(["order", route, list(new)])
+    alike = list(old) == list(new)
+    earlier = old.values() if alike else map(old.get, new, repeat(ABSENT))
+    for key, was, now in zip(new, earlier, new.values(), strict=True):
+        if was is not now and not _identical(was, now):
+            _compare(was, now, [*route, key], patch)
+    if not alike:
+        patch.extend(["del", [*route, key]] for key in filterfalse(new.__contains__, old))
+        if [*filter(new.__contains__, old), *filterfalse(old.__contains__, new)] != list(new):
+            patch.append(["order", route, list(new)])
 
 
 def _compare_lists(old: list[Json], new: list[Json], route: _Route, patch: Patch) -> None:

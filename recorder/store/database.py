@@ -45,6 +45,10 @@ class Store:
     def close(self) -> None:
         self._engine.dispose()
 
+    @property
+    def is_guarded(self) -> bool:
+        return self._guard is not None
+
     def guarded(self, guard: Callable[[Connection], None]) -> Self:
         """The same store, where `guard` comes first in each write, and may raise."""
         view = copy.copy(self)

@@ -1,8 +1,12 @@
-"""The one writer of a recording process. It commits whatever has queued up, off the event loop."""
+"""The one writer of a recording process. It commits whatever has queued up, in order."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
+
+from sqlalchemy import Connection
+from sqlalchemy.dialects import sqlite
 
 from recorder.events import Called, Event, Noted, Said
 from recorder.records import Run, Trial, TrialSummary
@@ -10,15 +14,19 @@ from recorder.state.codec import Json, dumps
 from recorder.state.patches import Patch
 from recorder.store.database import Store
 from recorder.store.packing import transcript_json
+from recorder.store.quick_writes import QuickWriter
 from recorder.store.reviews import refresh_standing, reviewed_among
 from recorder.store.runs import next_revision
-from recorder.store.tables import chunks
+from recorder.store.tables import chunks, storable
 from recorder.store.writing import begin_trials, finish_trials, show_live_texts
 
+_LINGER_SECONDS = 0.005
 _TEXT_SECONDS = 0.1
 _SHOWN_CHARACTERS = 200
 _STREAMED_CHARACTERS = 4000
 _INSERT_CHUNK = chunks.insert()
+# SQLAlchemy takes longer over a row's parameters than SQLite takes to store it.
+_INSERT_CHUNK_SQLITE = str(_INSERT_CHUNK.compile(dialect=sqlite.dialect(paramstyle="named")))
 
 
 @dataclass(slots=True)
@@ -27,40 +35,53 @@ class _Batch:
     chunks: list[dict[str, Json]] = field(default_factory=list)
     texts: dict[str, str] = field(default_factory=dict)
     finished: list[Trial] = field(default_factory=list)
+    converted: dict[str, list[Json]] = field(default_factory=dict)
     waiting: list[asyncio.Future[None]] = field(default_factory=list)
 
 
 class Journal:
+    """A commit starts at once when someone waits for it. Other events wait a moment, to share one."""
+
     def __init__(self, store: Store, run: Run) -> None:
         self._store, self._run = store, run
         self._thread = ThreadPoolExecutor(1, "trialscope-writer")
+        self._quick = QuickWriter(store) if store.file and not store.is_guarded else None
         self._batch = _Batch()
         self._touched: dict[TrialEntry, None] = {}
+        self._streams: dict[str, str] = {}
+        self._showing_text: set[str] = set()
         self._writer: asyncio.Task[None] | None = None
         self._due = False
-        self._text_timer: asyncio.TimerHandle | None = None
+        self._timer: asyncio.TimerHandle | None = None
         self._failure: Exception | None = None
 
     def begin(self, summary: TrialSummary) -> "TrialEntry":
         self._batch.begun.append(summary)
-        self._wake()
+        self._wake_soon()
         return TrialEntry(self, summary.id)
 
     def finish(self, entry: "TrialEntry", trial: Trial) -> None:
         self._touched.pop(entry, None)
-        self._batch.texts.pop(entry.id, None)
+        self._streams.pop(entry.id, None)
+        self._showing_text.discard(entry.id)
         self._batch.finished.append(trial)
+        self._batch.converted[entry.id] = entry.converted
         self._wake()
 
     def touch(self, entry: "TrialEntry") -> None:
+        """A new event ends the text that the trial was streaming."""
         self._touched[entry] = None
-        self._wake()
+        self._streams.pop(entry.id, None)
+        if entry.id in self._showing_text:
+            self._showing_text.remove(entry.id)
+            self._batch.texts[entry.id] = ""
+        self._wake_soon()
 
     def stream(self, trial: str, text: str) -> None:
-        """Text arrives token by token, so it waits for the next commit or a short timer."""
-        self._batch.texts[trial] = text[-_STREAMED_CHARACTERS:]
-        if self._text_timer is None:
-            self._text_timer = asyncio.get_running_loop().call_later(_TEXT_SECONDS, self._wake)
+        """Text arrives token by token, and is written a few times a second."""
+        if not self._streams:
+            asyncio.get_running_loop().call_later(_TEXT_SECONDS, self._show_texts)
+        self._streams[trial] = text[-_STREAMED_CHARACTERS:]
 
     async def committed(self) -> None:
         """Return once all that came before is in the store. After one failed write, nothing more is."""
@@ -70,10 +91,24 @@ class Journal:
         await future
 
     async def close(self) -> None:
+        self._streams.clear()
         try:
             await self.committed()
         finally:
             self._thread.shutdown(wait=False)
+            if self._quick:
+                self._quick.close()
+
+    def _show_texts(self) -> None:
+        if self._streams:
+            self._batch.texts.update(self._streams)
+            self._showing_text.update(self._streams)
+            self._streams.clear()
+            self._wake()
+
+    def _wake_soon(self) -> None:
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._wake)
 
     def _wake(self) -> None:
         self._due = True
@@ -85,12 +120,12 @@ class Journal:
             batch, self._batch, self._due = self._batch, _Batch(), False
             batch.chunks = [entry.take_chunk() for entry in self._touched]
             self._touched.clear()
-            if self._text_timer:
-                self._text_timer.cancel()
-                self._text_timer = None
-            if not self._failure and (batch.begun or batch.chunks or batch.texts or batch.finished):
+            if self._timer:
+                self._timer.cancel()
+                self._timer = None
+            if not self._failure:
                 try:
-                    await asyncio.get_running_loop().run_in_executor(self._thread, self._write, batch)
+                    await self._commit(batch)
                 except Exception as error:
                     self._failure = error
             for future in batch.waiting:
@@ -98,17 +133,28 @@ class Journal:
                     future.set_exception(self._failure) if self._failure else future.set_result(None)
         self._writer = None
 
-    def _write(self, batch: _Batch) -> None:
+    async def _commit(self, batch: _Batch) -> None:
+        if not (batch.begun or batch.chunks or batch.texts or batch.finished):
+            return
+        if not (self._quick and self._quick.attempt(partial(self._write, batch))):
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._write_patiently, batch)
+
+    def _write_patiently(self, batch: _Batch) -> None:
         with self._store.writing() as connection:
-            revision = next_revision(connection, self._run.id) if batch.begun or batch.finished else 0
-            begin_trials(connection, revision, batch.begun)
-            if batch.chunks:
-                connection.execute(_INSERT_CHUNK, batch.chunks)
-            show_live_texts(connection, batch.texts)
-            if batch.finished:
-                finish_trials(connection, self._run, revision, batch.finished)
-                ids = [trial.summary.id for trial in batch.finished]
-                refresh_standing(connection, revision, reviewed_among(connection, ids))
+            self._write(batch, connection)
+
+    def _write(self, batch: _Batch, connection: Connection) -> None:
+        revision = next_revision(connection, self._run.id) if batch.begun or batch.finished else 0
+        begin_trials(connection, revision, batch.begun)
+        if batch.chunks and self._store.file:
+            connection.exec_driver_sql(_INSERT_CHUNK_SQLITE, batch.chunks)
+        elif batch.chunks:
+            connection.execute(_INSERT_CHUNK, batch.chunks)
+        show_live_texts(connection, batch.texts)
+        if batch.finished:
+            finish_trials(connection, self._run, revision, batch.finished, batch.converted)
+            ids = [trial.summary.id for trial in batch.finished]
+            refresh_standing(connection, revision, reviewed_among(connection, ids))
 
 
 class TrialEntry:
@@ -116,12 +162,13 @@ class TrialEntry:
 
     def __init__(self, journal: Journal, trial_id: str) -> None:
         self.id = trial_id
+        self.converted: list[Json] = []
+        """The events of its chunks as JSON, which the transcript need not make again."""
         self._journal = journal
         self._events: list[Event] = []
         self._start: Patch = []
         self._position = self._step = 0
         self._latest: Said | Called | None = None
-        self._streaming = False
 
     def start(self, patch: Patch) -> None:
         self._start = patch
@@ -132,13 +179,9 @@ class TrialEntry:
             self._step, self._latest = event.step, event
         elif isinstance(event, Said) and event.text:
             self._latest = event
-        if self._streaming:
-            self._streaming = False
-            self._journal.stream(self.id, "")
         self._journal.touch(self)
 
     def stream(self, text: str) -> None:
-        self._streaming = True
         self._journal.stream(self.id, text)
 
     async def committed(self) -> None:
@@ -148,17 +191,19 @@ class TrialEntry:
         events, start, self._events, self._start = self._events, self._start, [], []
         self._position += 1
         alerts = [event.text for event in events if isinstance(event, Noted) and event.kind == "forbidden"]
+        chunk = transcript_json(events, start, [])
+        self.converted += chunk["events"]
         return {
             "trial": self.id,
             "position": self._position,
             "step": self._step,
-            "activity": _activity(self._latest),
-            "alert": "; ".join(alerts) or None,
-            "data": dumps(transcript_json(events, start, [])),
+            "activity": storable(_activity(self._latest)),
+            "alert": storable("; ".join(alerts)) or None,
+            "data": dumps(chunk),
         }
 
 
-def _activity(event: Said | Called | None) -> str | None:
+def _activity(event: Said | Called | None) -> str:
     if isinstance(event, Called):
         return f"{event.tool} {dumps(event.args)[:_SHOWN_CHARACTERS].decode(errors='ignore')}"
-    return f"{event.role}: {event.text[:_SHOWN_CHARACTERS]}" if event else None
+    return f"{event.role}: {event.text[:_SHOWN_CHARACTERS]}" if event else ""

@@ -6,7 +6,7 @@ from dataclasses import asdict, fields, replace
 from difflib import get_close_matches
 from typing import Any
 
-from sqlalchemy import Connection, Row, select, union
+from sqlalchemy import Connection, Row, bindparam, select, union
 
 from recorder.errors import BadInput
 from recorder.records import Run, TaskRecord, now
@@ -17,6 +17,12 @@ from recorder.store.tables import runs
 from recorder.store.tasks import put_tasks
 
 _LONGEST_NAME = 200
+_NEXT_REVISION = (
+    runs.update()
+    .where(runs.c.id == bindparam("run_id"))
+    .values(revision=runs.c.revision + 1)
+    .returning(runs.c.revision)
+)
 
 
 def list_runs(store: Store) -> list[Run]:
@@ -78,8 +84,7 @@ def insert_run(
 
 def next_revision(connection: Connection, run_id: str) -> int:
     """This holds the run's row until the commit, so a watcher's cursor cannot skip a late commit."""
-    bump = runs.update().where(runs.c.id == run_id).values(revision=runs.c.revision + 1)
-    revision: int | None = connection.scalar(bump.returning(runs.c.revision))
+    revision: int | None = connection.scalar(_NEXT_REVISION, {"run_id": run_id})
     if revision is None:
         raise BadInput("the run has been deleted")
     return revision

@@ -1,7 +1,7 @@
 """Writing trials, many to a statement. The caller holds the transaction."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from sqlalchemy import Connection, bindparam
@@ -47,12 +47,18 @@ def begin_trials(connection: Connection, revision: int, summaries: Sequence[Tria
         connection.execute(_INSERT_TRIAL, [{**s._asdict(), "revision": revision} for s in summaries])
 
 
-def finish_trials(connection: Connection, run: Run, revision: int, finished: Sequence[Trial]) -> None:
-    """Each must have been begun."""
+def finish_trials(
+    connection: Connection,
+    run: Run,
+    revision: int,
+    finished: Sequence[Trial],
+    converted: Mapping[str, list[Json]] | None = None,
+) -> None:
+    """Each must have been begun. `converted` holds a trial's first events, where they are JSON already."""
     if not finished:
         return
     packed = [
-        {"trial": trial.summary.id, "data": pack(transcript_json(trial.events, trial.start, trial.closing))}
+        {"trial": trial.summary.id, "data": _transcript(trial, (converted or {}).get(trial.summary.id, []))}
         for trial in finished
     ]
     connection.execute(_INSERT_TRANSCRIPT, packed)
@@ -87,6 +93,12 @@ def show_live_texts(connection: Connection, texts: dict[str, str]) -> None:
         connection.execute(
             _UPDATE_TRIAL, [{"trial_id": key, "live_text": text} for key, text in texts.items()]
         )
+
+
+def _transcript(trial: Trial, converted: list[Json]) -> bytes:
+    whole = transcript_json(trial.events[len(converted) :], trial.start, trial.closing)
+    whole["events"][:0] = converted
+    return pack(whole)
 
 
 def _summary_row(trial: Trial, revision: int) -> dict[str, Json]:
