@@ -1,15 +1,26 @@
 """What every benchmark is given and gives back."""
 
-import os
+import multiprocessing
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 TRIALSCOPE = (sys.executable, "-m", "inspector")
+T = TypeVar("T")
+
+# A child's peak memory starts at its parent's, so a small process must start the one that is measured.
+_STARTER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 class Skipped(Exception):
@@ -63,16 +74,14 @@ def medians(sides: Sequence[Callable[[], float]], rounds: int) -> list[float]:
     return [statistics.median(column) for column in zip(*samples, strict=True)]
 
 
+def in_fresh_process(work: Callable[..., T], *args: object, **options: object) -> T:
+    """As a user would run it: on a heap that the other side has not filled and scattered."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *args, **options).result()
+
+
 def process_cost(*command: object) -> tuple[float, float]:
     """The milliseconds and the peak memory, in MB, of a command."""
-    started = time.perf_counter()
-    process = subprocess.Popen(
-        [str(part) for part in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise RuntimeError(f"{command} exited with {process.returncode}")
-    return (time.perf_counter() - started) * 1000, usage.ru_maxrss / (
-        1e6 if sys.platform == "darwin" else 1e3
-    )
+    starter = [sys.executable, "-S", "-c", _STARTER, *map(str, command)]
+    took, peak = subprocess.run(starter, stdout=subprocess.PIPE, text=True, check=True).stdout.split()
+    return float(took) * 1000, float(peak) / (1e6 if sys.platform == "darwin" else 1e3)

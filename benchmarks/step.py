@@ -7,7 +7,7 @@ from functools import partial
 import orjson
 from deepdiff import DeepDiff
 
-from benchmarks.measuring import Bench, Row, medians, seconds
+from benchmarks.measuring import Bench, Row, in_fresh_process, medians, seconds
 from benchmarks.recording import trials_per_second
 from benchmarks.workloads import airline_state, write_suite, writing_calls
 from recorder.state.codec import Json
@@ -16,7 +16,7 @@ _STEPS = 6
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    yield from _at_size(bench, 1, trials=120)
+    yield from _at_size(bench, 1, trials=200)
     yield from _at_size(bench, 10, trials=40)
 
 
@@ -27,7 +27,7 @@ def _at_size(bench: Bench, times: int, trials: int) -> Iterator[Row]:
     suite = write_suite(bench.folder / f"x{times}", state, [read] * (_STEPS - 1) + [write])
 
     def step() -> float:
-        return 1000 / _STEPS / trials_per_second(suite, trials, concurrency=1)
+        return 1000 / _STEPS / in_fresh_process(trials_per_second, suite, trials, concurrency=1)
 
     def dump() -> float:
         return 1000 * medians([partial(seconds, lambda: orjson.dumps(state))], 30)[0]

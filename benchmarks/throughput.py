@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measuring import Bench, Row, Skipped, medians
+from benchmarks.measuring import Bench, Row, Skipped, in_fresh_process, medians
 from benchmarks.recording import trials_per_second
 from benchmarks.workloads import airline_state, small_state, write_suite, writing_calls
 from recorder.state.codec import Json
@@ -22,7 +22,11 @@ def rows(bench: Bench) -> Iterator[Row]:
 def _row(bench: Bench, name: str, state: Json, ours: int, theirs: int, goal: int, rounds: int) -> Row:
     suite = write_suite(bench.folder / name, state, writing_calls(state))
     rates = medians(
-        [partial(trials_per_second, suite, ours), partial(_inspect_rate, bench, suite, theirs)], rounds
+        [
+            partial(in_fresh_process, trials_per_second, suite, ours),
+            partial(_inspect_rate, bench, suite, theirs),
+        ],
+        rounds,
     )
     return Row(f"Ten writing calls a trial, {name}", rates[0], "Inspect", rates[1], "trials/s", goal, True)
 
