@@ -1,12 +1,14 @@
 """Frozen values with their serialised form, so that comparing bytes finds what a tool changed."""
 
-from collections.abc import Sequence
-from itertools import compress, repeat
-from operator import attrgetter, ne, or_
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, compress, repeat
+from operator import add, attrgetter, ne, or_
 
 from recorder.state.codec import Json, check, dumps, dumps_each, loads
 from recorder.state.paths import Path
 
+_MANY = 24
 _SPLIT_BYTES = 2048
 """A changed part smaller than this is copied whole; a larger one is searched for what changed."""
 
@@ -58,11 +60,15 @@ def _refresh_parts(image: Image, live: Json, data: bytes, path: Path) -> Image:
     before, is_list = image.parts, type(live) is list
     names: Sequence[Json] = range(len(live)) if is_list else list(live)
     members = live if is_list else list(live.values())
+    old_data = list(map(_DATA, before.values()))
+    head, tail = _unchanged_ends(image, old_data, data)
+    tail = min(tail, len(members) - head)
     try:
-        serialised = dumps_each(members)
+        middle = dumps_each(members[head : len(members) - tail])
     except ValueError:
         check(live, path)  # raises again, with the whole path
         raise
+    serialised = old_data[:head] + middle + old_data[len(old_data) - tail :]
     parts = list(map(before.get, names, repeat(_NEW)))
     suspects = map(or_, map(ne, serialised, map(_DATA, parts)), map(_HAS_NULL, parts))
     moved: dict[bytes, Image] = {}
@@ -72,7 +78,7 @@ def _refresh_parts(image: Image, live: Json, data: bytes, path: Path) -> Image:
         if not is_list and type(names[index]) is not str:
             check({names[index]: None}, path)
         if is_list and old.data != serialised[index]:
-            moved = moved or dict(zip(map(_DATA, before.values()), before.values(), strict=True))
+            moved = moved or dict(zip(old_data, before.values(), strict=True))
             similar = moved.get(serialised[index], old)
         parts[index] = _refresh(similar, members[index], serialised[index], (*path, str(names[index])))
         changed = changed or parts[index] is not old
@@ -81,3 +87,20 @@ def _refresh_parts(image: Image, live: Json, data: bytes, path: Path) -> Image:
     values = map(_VALUE, parts)
     value = list(values) if is_list else dict(zip(names, values, strict=True))
     return Image(value, data, dict(zip(names, parts, strict=True)))
+
+
+def _unchanged_ends(image: Image, old_data: list[bytes], data: bytes) -> tuple[int, int]:
+    """How many members at the start and at the end the new bytes show to be as they were."""
+    if len(old_data) < _MANY or not data or data[:1] != image.data[:1] or data[:1] not in b"{[":
+        return 0, 0
+    sizes: Iterable[int] = map(len, old_data)
+    if isinstance(image.value, dict):
+        sizes = map(add, sizes, map(add, map(len, image.value), repeat(len('"":'))))
+    # Where the bracket or comma before each member is, and then the closing bracket.
+    marks = list(accumulate(map(add, sizes, repeat(1)), initial=0))
+    if marks[-1] + 1 != len(image.data):
+        return 0, 0  # a key takes more bytes than it has characters
+    old, count = memoryview(image.data), len(old_data)
+    head = bisect_left(range(1, count + 1), True, key=lambda n: not data.startswith(old[: marks[n] + 1]))
+    tail = bisect_left(range(1, count - head), True, key=lambda n: not data.endswith(old[marks[count - n] :]))
+    return head, tail

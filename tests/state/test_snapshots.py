@@ -123,3 +123,29 @@ def test_a_reset_reloads_only_the_records_that_changed():
     mirror.reset()
     assert mirror.live == large_state()
     assert id(mirror.live["rows"]["K-8"]) == untouched
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("as_list", [False, True])
+def test_a_change_among_many_like_members_is_found_wherever_it_is(seed, as_list):
+    random = Random(seed)
+    texts = ["x" * 80, '",' * 40, '"},{"a":"' * 9, "\\" * 41]
+    rows = {
+        f"{random.choice('kkkk' * 20 + 'é' * (seed % 2))}{n}": {"a": random.choice(texts)} for n in range(60)
+    }
+    mirror = Mirror(Image({"rows": list(rows.values()) if as_list else rows}))
+    for step in range(30):
+        live = mirror.live["rows"]
+        name = random.choice(range(len(live)) if as_list else list(live))
+        match random.randrange(4):
+            case 0:
+                live[name]["a"] = random.choice([*texts, 1, True])
+            case 1:
+                del live[name]
+            case 2 if as_list:
+                live.insert(name, dict(live[name]))
+            case 2:
+                live[f"new{step}"] = dict(live[name])
+            case 3:
+                live.append(live.pop(name)) if as_list else live.update({name: live.pop(name)})
+        assert exact(mirror.snapshot()) == exact(mirror.live)
