@@ -90,7 +90,7 @@ def _call_lines(step: Step, said: Said | None, width: int) -> Iterator[Line]:
     title = [(f"Step {called.step}  ", "muted"), (called.tool, "bold"), (f"  {called.effect}", "muted")]
     yield clip(title, width)
     if cost := _cost(said):
-        yield clip([(f"The model's reply: {cost}", "muted")], width)
+        yield clip([(f"The agent's reply: {cost}", "muted")], width)
     if called.args != {}:
         yield from outline(called.args, width, 2)
     if returned is None:
