@@ -10,12 +10,13 @@ from typing import TypeVar
 
 from recorder.environments.protocol import OutcomeUnknown, Session, ToolResult
 from recorder.errors import TrialFault
-from recorder.events import Called, Event, Noted, NoteKind, Returned, Said
+from recorder.events import Called, Event, Returned, Said
 from recorder.judging.judge import Judge
 from recorder.limits import MIB, TOOL_RESULT_BYTES
 from recorder.running.delivery import Delivery, decide
 from recorder.running.endings import TrialEnded
 from recorder.running.hooks import Control, Log
+from recorder.running.scribe import Scribe
 from recorder.running.tracking import Tracker
 from recorder.state.codec import Json, dumps, parse, to_text
 from recorder.state.history import History
@@ -48,8 +49,9 @@ class LiveTrial:
         self.setting = setting
         self.task, self.system = setting.task, setting.suite.system_for(setting.task)
         self.tools = session.tools
-        self.events: list[Event] = []
         self.history = History(initial)
+        self._scribe = Scribe(setting.log, self.history)
+        self.events, self.note = self._scribe.events, self._scribe.note
         self.inherited = 0
         """How many of the first events were taken over from the trial that this one was forked from."""
         self.deadline: asyncio.Timeout | None = None
@@ -58,21 +60,17 @@ class LiveTrial:
         self._delivery = Delivery(session, setting.task.faults if setting.with_faults else (), self.note)
         self._state = Tracker(session, observed, self.history, setting.judge, setting.suite.settle, self.note)
         self._one_at_a_time = asyncio.Lock()
-        self._in_flight: Called | None = None
         self._over: Exception | None = None
 
     def say(self, message: Said) -> None:
         if message.usage:
             self.setting.control.spend(message.usage)
-        self._add(message)
-
-    def note(self, kind: NoteKind, text: str) -> None:
-        self._add(Noted(kind, text, self._in_flight.step if self._in_flight else self.history.steps or None))
+        self._scribe.add(message)
 
     def inherit(self, events: Sequence[Event]) -> None:
         """Take over another trial's first steps. The session must already be in the state that they left."""
         for event in events:
-            self._add(replace(event, usage=None) if isinstance(event, Said) else event)
+            self._scribe.add(replace(event, usage=None) if isinstance(event, Said) else event)
             if isinstance(event, Called):
                 self._delivery.next_fault(event.tool)
             elif isinstance(event, Returned):
@@ -104,7 +102,7 @@ class LiveTrial:
 
     async def closing_changes(self) -> Patch:
         """What changed after the last call returned. A call that was cut off gets its result here."""
-        if self._in_flight:
+        if self._scribe.in_flight:
             self._finish(
                 ToolResult(error="The trial ended before this call returned."), await self._state.look()
             )
@@ -121,8 +119,8 @@ class LiveTrial:
                 f"There is no tool called {tool!r}. The tools are: {', '.join(t.name for t in self.tools)}."
             )
         policy = setting.suite.policy(tool) if tool in self._names else _UNKNOWN_TOOL
-        called = self._in_flight = Called(step, tool, args, call_id, policy.effect)
-        self._add(called)
+        called = self._scribe.in_flight = Called(step, tool, args, call_id, policy.effect)
+        self._scribe.add(called)
         fault = self._delivery.next_fault(tool)
         if mistake is None and setting.control.holds(tool):
             mistake = await self._ask(called)
@@ -189,15 +187,11 @@ class LiveTrial:
         if logged:
             replayed = None if returned.text == logged.text else returned.text
             returned = replace(logged, step=returned.step, patch=patch, replayed=replayed)
-        self._add(returned)
-        self._in_flight = None
+        self._scribe.add(returned)
+        self._scribe.in_flight = None
         if patch and (paths := self._state.newly_forbidden()):
             self.note("forbidden", f"forbidden change at {paths}")
         return returned
-
-    def _add(self, event: Event) -> None:
-        self.events.append(event)
-        self.setting.log.add(event)
 
     async def _off_the_clock(self, waiting: Awaitable[T]) -> T:
         """Waiting for a person does not count against the trial's time."""

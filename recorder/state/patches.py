@@ -6,6 +6,7 @@ A patch is a list of operations, each a JSON list. A route holds mapping keys an
     ["del", route]               ["order", route, keys]
 """
 
+from collections.abc import Iterable
 from itertools import filterfalse, repeat
 from typing import TypeAlias
 
@@ -14,6 +15,7 @@ from recorder.state.values import ABSENT
 
 Patch: TypeAlias = list[list[Json]]
 _Route: TypeAlias = list[str | int]
+_Member: TypeAlias = tuple[str, Json, Json]
 
 
 def make_patch(old: Json, new: Json) -> Patch:
@@ -69,9 +71,8 @@ def _compare(old: Json, new: Json, route: _Route, patch: Patch) -> None:
 def _compare_mappings(old: dict[str, Json], new: dict[str, Json], route: _Route, patch: Patch) -> None:
     alike = list(old) == list(new)
     earlier = old.values() if alike else map(old.get, new, repeat(ABSENT))
-    for key, was, now in zip(new, earlier, new.values(), strict=True):
-        if was is not now and not _identical(was, now):
-            _compare(was, now, [*route, key], patch)
+    for key, was, now in _differing(zip(new, earlier, new.values(), strict=True)):
+        _compare(was, now, [*route, key], patch)
     if not alike:
         patch.extend(["del", [*route, key]] for key in filterfalse(new.__contains__, old))
         if [*filter(new.__contains__, old), *filterfalse(old.__contains__, new)] != list(new):
@@ -90,6 +91,23 @@ def _compare_lists(old: list[Json], new: list[Json], route: _Route, patch: Patch
             _compare(old[index], new[index], [*route, index], patch)
     if old_end != new_end:
         patch.append(["splice", route, paired_end, old_end - paired_end, new[paired_end:new_end]])
+
+
+def _differing(members: Iterable[_Member]) -> list[_Member]:
+    """Those that are not `_identical`. The ones that look equal are serialised together, which is quicker."""
+    suspects, differing, before, after = [], [], [], []
+    for member in members:
+        _, was, now = member
+        if was is not now:
+            suspects.append(member)
+            if was != now:
+                differing.append(member)
+            elif type(was) is not str:
+                before.append(was)
+                after.append(now)
+    if not before or dumps(before) == dumps(after):
+        return differing
+    return [member for member in suspects if not _identical(*member[1:])]
 
 
 def _identical(a: Json, b: Json) -> bool:

@@ -1,11 +1,13 @@
 """The user's own code can spoil neither another trial, nor the store, nor the output."""
 
+import gc
 import json
 import subprocess
 import sys
 
 import pytest
 
+from recorder.running.live import LiveTrial
 from tests.running.shop import LOOK, ORDER
 
 
@@ -14,6 +16,20 @@ def test_every_trial_starts_fresh_at_high_concurrency(shop):
     assert shop.report["passed"] == 200
     last = shop.cli.json("show", "shop/lamp/200")
     assert [step["result"] for step in last["steps"]] == [{}, {"id": "O-1"}, {"O-1": {"item": "lamp"}}]
+
+
+def test_a_finished_trial_is_freed_without_a_garbage_collection(shop):
+    def alive():
+        return sum(type(each) is LiveTrial for each in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = alive()
+        shop.script(LOOK, ORDER, flags=("--repeats", 20))
+        assert alive() <= before
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize(
