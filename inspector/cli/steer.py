@@ -1,15 +1,17 @@
 import click
 
 from inspector.cli.options import common_options, reviewer_option, run_argument
-from inspector.cli.output import print_json, print_table, say
+from inspector.cli.output import print_json, print_table, say, warn
 from inspector.text import brief
 from recorder.errors import BadInput
 from recorder.review.decisions import reviewer_name
 from recorder.store import steering
 from recorder.store.database import Store
 from recorder.store.runs import find_run
+from recorder.store.tasks import known_tools
 from recorder.store.trials import find_trial
 from recorder.store.watching import Watcher
+from recorder.suite.sections import no_such_tool
 
 _REQUESTS: dict[str, steering.Request] = {"pause": "pause", "continue": None, "cancel": "cancel"}
 
@@ -45,6 +47,9 @@ def command(
         if break_on or clear_breakpoints:
             kept = () if clear_breakpoints else run.breakpoints
             steering.set_breakpoints(store, run, list(dict.fromkeys([*kept, *break_on])))
+        if break_on and (offered := known_tools(store, run)):
+            for name in sorted(set(break_on).difference(offered)):
+                warn(f"In the tasks that have begun, {no_such_tool(name, offered)}")
         held = {call.trial: call.step for call in watcher.poll().held}
         for reference in (*approve, *refuse):
             if (trial := find_trial(store, reference)) not in held:

@@ -8,9 +8,7 @@ from inspector.screens.dialogs import Answers, Field, Form, Menu
 from inspector.screens.on_run import OnRun
 from inspector.text import brief
 from recorder.store import steering
-from recorder.store.tasks import get_task
-
-_MOST_TASKS_ASKED = 20
+from recorder.store.tasks import known_tools
 
 
 class Steering(OnRun):
@@ -40,7 +38,7 @@ class Steering(OnRun):
 
     async def action_breakpoint(self) -> None:
         store, run = self.desk.store, self.board.run
-        known = await asyncio.to_thread(self._known_tools)
+        known = await asyncio.to_thread(known_tools, store, run)
         tools = list(dict.fromkeys([*run.breakpoints, *known]))
 
         def row(tool: str, _width: int) -> Line:
@@ -64,14 +62,6 @@ class Steering(OnRun):
             about = "The run has not stored its tools yet. Type the name of one."
             about += f" Held now: {', '.join(tools)}." * bool(tools)
             self.app.push_screen(Form(title, [Field("tool")], typed, about, "set or clear"))
-
-    def _known_tools(self) -> list[str]:
-        """A task's tools are stored once it is ready to run, so another task's may have to stand in."""
-        here, started = self.current(), list(self.board.trials.values())[:_MOST_TASKS_ASKED]
-        for task in dict.fromkeys(trial.task for trial in (here, *started) if trial):
-            if tools := get_task(self.desk.store, self.board.run, task).tools:
-                return [tool.name for tool in tools]
-        return []
 
     def action_answer(self) -> None:
         here = self.current()

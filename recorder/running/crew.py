@@ -16,6 +16,7 @@ from recorder.running.restoring import first_steps
 from recorder.running.settings import DEFAULT_MAX_STEPS, RunSettings
 from recorder.running.stage import Plan
 from recorder.running.supervisor import Supervisor
+from recorder.running.tool_names import check_faults
 from recorder.running.users import ADDED, converse
 from recorder.store.database import Store
 from recorder.store.journal import Journal
@@ -63,6 +64,7 @@ class Crew:
 
     async def _play(self, trial: LiveTrial) -> None:
         settings, cast = self.production.settings, self.production.cast
+        check_faults(trial)
         if self._kept:
             trial.note("forked", f"forked from trial {self._kept.summary.id} after step {settings.fork_step}")
             if not trial.inherited and trial.task.prompt:

@@ -18,6 +18,7 @@ from recorder.running.production import Production, produce
 from recorder.running.recovery import close_abandoned_trials, slots_left
 from recorder.running.restoring import first_steps
 from recorder.running.settings import RunSettings
+from recorder.running.tool_names import check_breakpoints
 from recorder.store import claims, steering
 from recorder.store.database import Store
 from recorder.store.runs import check_name, delete_run, get_run, insert_run
@@ -63,6 +64,7 @@ async def record_run(
     if name is not None:
         check_name(name)
     async with produce(settings, agent) as production:
+        await check_breakpoints(production, breakpoints)
         suite, tasks = production.stage.suite, production.tasks
         run = Run(
             name or default_name or suite.name,

@@ -25,6 +25,14 @@ def get_task(store: Store, run: Run, task: str, grading: int | None = None) -> T
         return read_task(store, connection, run.id, grading or run.grading, task)
 
 
+def known_tools(store: Store, run: Run) -> list[str]:
+    """A task's tools are stored once it is ready to run, so early in a run some may be missing."""
+    query = select(tasks.c.tools).where(_of(run.id, run.grading)).distinct()
+    with store.reading() as connection:
+        keys = connection.scalars(query).all()
+        return sorted({tool["name"] for key in keys for tool in store.blobs.get(connection, key)})
+
+
 def read_task(store: Store, connection: Connection, run_id: str, grading: int, task: str) -> TaskRecord:
     row = connection.execute(select(tasks).where(_of(run_id, grading), tasks.c.id == task)).first()
     if row is None:

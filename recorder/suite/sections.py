@@ -50,6 +50,10 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return f"; did you mean {by_lower_case[close[0]]!r}?" if close else ""
 
 
+def no_such_tool(name: str, offered: Iterable[str]) -> str:
+    return f"there is no tool called {name!r}{did_you_mean(name, offered)}"
+
+
 def name_of(route: Route) -> str:
     text = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in route)
     return text.removeprefix(".") or "the file"

@@ -19,7 +19,7 @@ from recorder.state.paths import overlap, parse_path
 from recorder.state.values import ABSENT
 from recorder.suite.expectations import Place
 from recorder.suite.model import Move, Task
-from recorder.suite.sections import did_you_mean
+from recorder.suite.sections import no_such_tool
 from recorder.validation.findings import Findings, Kind, Level, TaskResult
 from recorder.validation.mutants import has_effect, mutants_of
 
@@ -85,9 +85,7 @@ class Proof:
         for place, step in zip(places, trial.steps, strict=False):
             tool = step.called.tool
             if tool not in self.tools:
-                self._add(
-                    "unknown_tool", place, f"there is no tool called {tool!r}{did_you_mean(tool, self.tools)}"
-                )
+                self._add("unknown_tool", place, no_such_tool(tool, self.tools))
             elif step.returned and step.returned.error is not None:
                 text = f"call {step.called.step} ({tool}) of the reference gives an error: "
                 self._add("reference_error", place, text + _cut(step.returned.error))

@@ -7,7 +7,7 @@ from recorder.state.codec import Json
 from recorder.state.keys import Keys
 from recorder.state.paths import format_path
 from recorder.suite.expectations import Place
-from recorder.suite.sections import did_you_mean
+from recorder.suite.sections import did_you_mean, no_such_tool
 from recorder.validation.findings import Findings, Level
 from recorder.validation.patterns import Search, search
 
@@ -55,8 +55,7 @@ class Typos:
                     )
         for at, name in self._tool_names() if self._tools else ():
             if name not in self._tools:
-                text = f"there is no tool called {name!r}{did_you_mean(name, self._tools)}"
-                self._findings.add("unknown_tool", self._task, at, text, level)
+                self._findings.add("unknown_tool", self._task, at, no_such_tool(name, self._tools), level)
 
     def _tool_names(self) -> Iterator[tuple[Place, str]]:
         for name in self._written.get("tools", ()):

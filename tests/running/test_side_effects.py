@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.model_server import Answer, Call, Fault
@@ -146,3 +148,18 @@ def test_a_forbidden_change_by_the_call_that_ends_in_an_error_is_seen(shop):
     shop.write(SLOW, policy("slow", effect="idempotent", timeout=0.1), forbid=["/owner"])
     trial = shop.script({"tool": "slow", "args": {"write": True}})
     assert (trial["verdict"], trial["end"], kinds(trial)) == ("fail", "error", ["forbidden"])
+
+
+@pytest.mark.parametrize(
+    ("faults", "flags", "place"),
+    [
+        ([], ("--break-on", "list_orders", "--break-on", "create_ordr"), "--break-on"),
+        ([{"tool": "create_ordr", "kind": "lost_reply"}], (), "suite.yaml: task lamp, faults"),
+    ],
+)
+def test_a_misspelt_breakpoint_or_fault_is_refused_before_any_call(shop, faults, flags, place):
+    shop.write(faults=faults)
+    (shop.folder / "script.json").write_text(json.dumps({"lamp": [ORDER]}))
+    ran = shop.cli("run", "suite.yaml", "--model", "scripted/script.json", *flags, code=2)
+    assert f"{place}: there is no tool called 'create_ordr'; did you mean 'create_order'?" in ran.err
+    assert not shop.sent and not shop.cli("runs", "--json", code=None).out.strip("[]\n")

@@ -126,6 +126,8 @@ def test_a_held_call_is_sent_only_if_approved(cli, store_location, tmp_path):
     with ledger.recording(store_location, options={"breakpoints": ["pay"]}) as (_, _, ended):
         held = until(lambda: (calls := cli.json("steer")["held"])[1:] and calls)
         assert {(call["tool"], call["step"]) for call in held} == {("pay", 1)} and not ledger.witnessed("pay")
+        assert "no tool called 'pai'; did you mean 'pay'?" in cli("steer", "--break-on", "pai").err
+        assert not cli("steer", "--break-on", "pay").err
         assert "no held call" in cli("steer", "--approve", "ledger/c/1", code=2).err
         cli("steer", "--approve", "ledger/a/1", "--refuse", "ledger/b/1")
         ended.result()
