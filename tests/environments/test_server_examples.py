@@ -44,6 +44,19 @@ def test_the_blog(record, monkeypatch):
         }
 
 
+def test_a_trial_on_a_server_is_forked_by_replay_and_regraded_without_it(cli, monkeypatch):
+    folder = EXAMPLES / "http"
+    monkeypatch.setenv("BLOG_TOKEN", TOKEN)
+    with listening(sys.executable, folder / "blog.py") as url:
+        monkeypatch.setenv("BLOG_URL", url)
+        cli(
+            "run", folder, "--model", "scripted/careless.yaml", "--task", "publish-sale", "--name", "careless"
+        )
+        fork = cli.json("fork", "careless/publish-sale/1", "--step", 1, "--model", "scripted/reference")
+    assert (fork["passed"], fork["failed"]) == (1, 0)
+    assert "0 verdicts flip" in cli("regrade", "careless", "--suite", folder / "suite.yaml").out
+
+
 def test_the_helpdesk_over_stdio(record):
     assert record(EXAMPLES / "mcp", "careless.yaml", "late-parcel") == {
         ("unexpected", "/tickets/T-2/status", 2)
