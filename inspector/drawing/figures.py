@@ -53,7 +53,7 @@ def progress(board: Board) -> Line:
         parts.append((f"◆ {len(board.held)} held", "warn bold"))
     if not run.live:
         parts += [(f"{figures.passed:,} passed", "good"), (f"{figures.failed:,} failed", "bad")]
-    unscored = {"in error": figures.errors, "handed off": figures.ungraded, "steered": figures.steered}
+    unscored = {"in error": figures.errors, "ungraded": figures.ungraded, "steered": figures.steered}
     parts += [(f"{count:,} {name}", "warn") for name, count in unscored.items() if count]
     return joined(parts)
 

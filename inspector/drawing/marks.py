@@ -30,7 +30,7 @@ LEGEND: list[tuple[Span, str]] = [
     (VERDICTS["fail"], "failed; in the timeline, the call to blame"),
     (FORBIDDEN, "failed with a forbidden change"),
     (VERDICTS["error"], "error outside the agent, not scored; in the timeline, a tool's error"),
-    (VERDICTS["ungraded"], "handed off to a person, and not graded"),
+    (VERDICTS["ungraded"], "ungraded: handed off, or imported with no verdict"),
     (VERDICTS["running"], "running"),
     (HELD, "held at a breakpoint"),
     (VERDICTS["interrupted"], "interrupted"),

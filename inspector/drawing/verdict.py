@@ -33,8 +33,9 @@ _UNJUDGED = {
     "running": "Not judged yet: the trial is still running.",
     "interrupted": "Interrupted, and not scored. `trialscope resume` runs it again.",
     "error": "Something other than the agent failed, so the trial is not scored.",
-    "ungraded": "Handed off to a person. Press R to rule on it.",
+    "ungraded": "Nothing has judged this trial. Press R to rule on it.",
 }
+_HANDED_OFF = "Handed off to a person. Press R to rule on it."
 
 
 def verdict_lines(case: Case, width: int, first: Cause | None = None) -> Lines:
@@ -48,7 +49,8 @@ def verdict_lines(case: Case, width: int, first: Cause | None = None) -> Lines:
         yield from at_most(said, 2 if width < 60 else 4, width)
         yield from [[]] * (width >= 60)
     if summary.verdict in _UNJUDGED:
-        yield from prose(_UNJUDGED[summary.verdict], width, "warn")
+        handed_off = summary.end == "handed_off"
+        yield from prose(_HANDED_OFF if handed_off else _UNJUDGED[summary.verdict], width, "warn")
     if summary.error:
         yield from at_most(prose(summary.error, width, "bad"), 12, width)
     if summary.verdict in ("pass", "fail"):

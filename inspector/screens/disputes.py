@@ -25,8 +25,8 @@ class DisputesScreen(Reviewing, Fixing):
     PLACE = "disputes"
     ABOUT = (
         "A trial is disputed if two reviewers label the same thing differently, if a failure is labelled "
-        "check_wrong or acceptable, or if its log gave another verdict. A ruling settles it. Hand-offs "
-        "wait here for a ruling too, and settled trials stay at the end of the list."
+        "check_wrong or acceptable, or if its log gave another verdict. A ruling settles it. Ungraded "
+        "trials wait here for a ruling too, and settled ones stay at the end of the list."
     )
     BINDINGS = bindings_of(PLACE)
 
@@ -73,7 +73,8 @@ def _is_open(trial: TrialSummary) -> bool:
 
 
 def _row(trial: TrialSummary, width: int) -> Line:
-    state = ("disputed", "warn") if trial.disputed else ("handed off", "warn")
+    waiting = "handed off" if trial.end == "handed_off" else "ungraded"
+    state = ("disputed" if trial.disputed else waiting, "warn")
     return spread(
         trial_row(trial), [state if _is_open(trial) else (f"ruled {trial.ruling}", "accent")], width
     )

@@ -19,7 +19,7 @@ from recorder.store.tables import trials
 @dataclass(frozen=True, slots=True)
 class Review:
     to_review: int
-    """Failed and handed-off trials."""
+    """Failed and ungraded trials."""
     reviewed: int
     """Those of them with a label or a ruling."""
     disputed: int

@@ -97,6 +97,16 @@ async def test_a_log_without_state_shows_its_calls_beside_the_reference(cli, tmp
         await user.sees('here "B" there "A"')
 
 
+async def test_a_log_with_no_verdict_is_not_called_a_hand_off(cli, tmp_path):
+    messages = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hi."}]
+    (tmp_path / "chat.json").write_text(json.dumps(messages))
+    cli("import", "chat.json")
+    async with inspecting(tmp_path / "trialscope.db") as user:
+        await user.sees("1 ungraded", "Nothing has judged", gone=["anded off"])
+        await user.press("D")
+        await user.sees("Disputes", "ungraded", gone=["anded off"])
+
+
 async def test_an_empty_store_says_what_to_do_and_is_not_created(tmp_path):
     async with inspecting(tmp_path / "none.db") as user:
         await user.sees("There are no runs here yet", "trialscope demo")
