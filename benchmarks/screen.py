@@ -18,7 +18,7 @@ from recorder.store.trials import list_trials
 _BARE = (sys.executable, Path(__file__).with_name("bare_app.py"))
 _DOWN, _RIGHT = "\x1b[B", "\x1b[C"
 _KEYS = 20
-_LONG, _SHORT = 2000, 20
+_LONG, _SCROLLING, _SHORT = 2000, 100, 20
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -63,16 +63,21 @@ def _step_key(file: Path) -> float:
 
 def _long_trial(bench: Bench) -> Iterator[Row]:
     stores = []
-    for steps in (_LONG, _SHORT):
+    for steps in (_LONG, _SCROLLING, _SHORT):
         calls = [{"tool": "set_cabin", "args": {"id": f"R{n % 10}", "cabin": str(n)}} for n in range(steps)]
         stores.append(record(write_suite(bench.folder / str(steps), small_state(), calls), 1)[0])
-    samples = [(*_open_and_jump(stores[0]), *_open_and_jump(stores[1])) for _ in range(7)]
-    opened, jumped, short_opened, short_jumped = map(statistics.median, zip(*samples, strict=True))
+    samples = [[took for store in stores for took in _open_and_jump(store)] for _ in range(7)]
+    opened, jumped, _, scrolled, short_opened, short_jumped = map(
+        statistics.median, zip(*samples, strict=True)
+    )
     beside = f"one of {_SHORT} steps"
     yield Row(
         f"Launch into a trial of {_LONG:,} writing steps", opened, beside, short_opened, "ms", 1.5, False
     )
-    yield Row("A jump to its first or last step", jumped, beside, short_jumped, "ms", 1.5, False)
+    for steps, theirs in ((_SHORT, short_jumped), (_SCROLLING, scrolled)):
+        yield Row(
+            "A jump to its first or last step", jumped, f"one of {steps} steps", theirs, "ms", 1.5, False
+        )
 
 
 def _open_and_jump(file: Path) -> tuple[float, float]:

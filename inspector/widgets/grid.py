@@ -89,8 +89,7 @@ class Grid(Pane):
 
     def _place(self, task: int, repeat: int) -> None:
         self._chosen, self._repeat = max(0, min(task, len(self._board.tasks) - 1)), repeat
-        self.redraw()
-        self.post_message(self.Moved(self))
+        self.moved()
 
     def _fitting_shape(self) -> _Shape:
         tasks, repeats, width = self._board.tasks, max(self._board.run.repeats, 1), self.text_width + 1

@@ -83,8 +83,7 @@ class Page(Pane):
     def _choose(self, place: int) -> None:
         self._chosen = place
         self.reveal(self.selected_rows())
-        self.redraw()
-        self.post_message(self.Moved(self))
+        self.moved()
 
     def _find(self, item: object) -> None:
         self._wanted, place = None, 0

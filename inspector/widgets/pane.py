@@ -50,6 +50,12 @@ class Pane(Canvas, can_focus=True):
     def pick(self, row: int, column: int) -> None:
         """Move the cursor to where the mouse was clicked."""
 
+    def moved(self) -> None:
+        """Repaints after the screen has followed the cursor, so that all panes change in one frame."""
+        if self.is_attached:  # its screen may have closed while a query ran
+            self.screen.post_message(self.Moved(self))
+            self.screen.call_later(self.redraw)
+
     def entitle(self, title: str, subtitle: str = "") -> None:
         if (title, subtitle) != self._names:
             self._names = title, subtitle

@@ -28,13 +28,16 @@ class Rows(Pane, Generic[Item]):
 
     def show(self, items: Sequence[Item], index: int | None = None) -> None:
         self.items = items
-        self.index = max(0, min(self.index if index is None else index, len(items) - 1))
+        self._place(self.index if index is None else index)
         self.redraw()
 
     def go_to(self, index: int) -> None:
         self._revealed = None
-        self.show(self.items, index)
-        self.post_message(self.Moved(self))
+        self._place(index)
+        self.moved()
+
+    def _place(self, index: int) -> None:
+        self.index = max(0, min(index, len(self.items) - 1))
 
     def count(self) -> int:
         return len(self.items)

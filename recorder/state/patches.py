@@ -96,10 +96,9 @@ def _compare_lists(old: list[Json], new: list[Json], route: _Route, patch: Patch
 def _differing(members: Iterable[_Member]) -> list[_Member]:
     """Those that are not `_identical`. The ones that look equal are serialised together, which is quicker."""
     suspects, differing, before, after = [], [], [], []
-    for member in members:
-        _, was, now = member
+    for key, was, now in members:
         if was is not now:
-            suspects.append(member)
+            suspects.append(member := (key, was, now))
             if was != now:
                 differing.append(member)
             elif type(was) is not str:
