@@ -13,8 +13,7 @@ from recorder.repair.forking import fork_settings
 from recorder.running.recording import fork_trial
 from recorder.running.settings import RunSettings
 from recorder.store.database import Store
-from recorder.store.runs import get_run
-from recorder.store.trials import find_trial, load_trial
+from recorder.store.trials import find_trial, run_of
 from recorder.textfiles import read_text
 
 fork_options = together(
@@ -36,7 +35,7 @@ def settings_for(store: Store, trial_id: str, options: dict[str, Any]) -> RunSet
     for name in ("fork_say", "fork_prompt", "model", "agent"):
         if name in chosen and not chosen[name].strip():
             raise click.UsageError(f"--{name.removeprefix('fork_')} is empty.")
-    return fork_settings(get_run(store, load_trial(store, trial_id).summary.run_id), **chosen)
+    return fork_settings(run_of(store, trial_id), **chosen)
 
 
 @click.command()

@@ -3,8 +3,8 @@
 from recorder.errors import BadInput
 from recorder.records import Run
 from recorder.store.database import Store
-from recorder.store.runs import find_run, get_run
-from recorder.store.trials import find_trial, load_trial
+from recorder.store.runs import find_run
+from recorder.store.trials import find_trial, run_of
 
 
 def find_target(store: Store, target: str) -> tuple[Run, str | None]:
@@ -17,4 +17,4 @@ def find_target(store: Store, target: str) -> tuple[Run, str | None]:
         except BadInput as no_trial:
             like_a_trial = target.count("/") > 1 or set(target.lower()) <= set("0123456789abcdef")
             raise no_trial if like_a_trial else no_run from None
-    return get_run(store, load_trial(store, trial).summary.run_id), trial
+    return run_of(store, trial), trial

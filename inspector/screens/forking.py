@@ -84,7 +84,7 @@ class Forking(TrialPanes, Fixing):
         app.run_worker(follow())  # the app's, since the reviewer may leave this screen
 
     def _restorable(self) -> TrialSummary:
-        if self.case.trial.history is None or not self.case.reader.stepwise:
+        if not self.case.reader.stepwise:
             raise BadInput("This trial has no state to go on from. `import --suite` can rebuild a log's.")
         return self.case.trial.summary
 

@@ -66,12 +66,15 @@ def find_trial(store: Store, reference: str) -> str:
     return found[0]
 
 
+def run_of(store: Store, trial_id: str) -> Run:
+    with store.reading() as connection:
+        return read_run(connection, _row_of(store, connection, trial_id).run_id)
+
+
 def load_trial(store: Store, trial_id: str, grading: int | None = None) -> Trial:
     """Under the run's latest grading, unless an earlier one is asked for."""
     with store.reading() as connection:
-        row = connection.execute(select(*SUMMARY).where(trials.c.id == trial_id)).first()
-        if row is None:
-            raise BadInput(f"holds no trial {trial_id!r}", store.name)
+        row = _row_of(store, connection, trial_id)
         run = read_run(connection, row.run_id)
         task = read_task(store, connection, run.id, grading or run.grading, row.task)
         trial = read_trial(connection, summary_of(row, run), task, grading or run.grading)
@@ -118,3 +121,10 @@ def read_judgement(connection: Connection, trial_id: str, grading: int | None = 
         query = query.where(judgements.c.grading <= grading)
     data = connection.scalar(query.order_by(judgements.c.grading.desc()).limit(1))
     return None if data is None else Judgement.from_json(unpack(data))
+
+
+def _row_of(store: Store, connection: Connection, trial_id: str) -> Row[Any]:
+    row = connection.execute(select(*SUMMARY).where(trials.c.id == trial_id)).first()
+    if row is None:
+        raise BadInput(f"holds no trial {trial_id!r}", store.name)
+    return row
