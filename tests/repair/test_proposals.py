@@ -42,7 +42,7 @@ def test_an_acceptable_value_stands_beside_the_expected_one(cli, helpdesk):
     assert cli.json("regrade", "helpdesk")["flips"] == written["effect"]["flips"]
 
 
-@pytest.mark.parametrize("name", ["shop", "cms"])
+@pytest.mark.parametrize("name", ["helpdesk", "shop", "cms"])
 def test_every_bundled_failure_has_an_edit_that_removes_a_discrepancy(cli, recorded, name):
     recorded(name)
     seen = set()
@@ -154,7 +154,7 @@ def test_accept_refuses_values_that_vary(cli, counter):
     assert "/made" in cli("accept", "counter/three/1", code=2).err
 
 
-@pytest.mark.parametrize("name", ["shop", "cms"])
+@pytest.mark.parametrize("name", ["helpdesk", "shop", "cms"])
 def test_accepting_a_pass_of_each_bundled_task_gives_a_valid_suite(cli, recorded, name):
     suite = recorded(name)
     comments = [line for line in suite.file.read_text().splitlines() if line.lstrip().startswith("#")]
