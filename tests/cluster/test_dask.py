@@ -8,7 +8,6 @@ import time
 from pathlib import Path
 
 import psutil
-import pytest
 
 from recorder.cluster import connecting, on_cluster
 from recorder.environments.python import PythonEnvironment
@@ -16,9 +15,7 @@ from recorder.store.runs import find_run
 from tests.ledger import PAY, WAIT, Ledger, attempts, call, until
 from tests.model_server import Answer, ByTurn, Call, Fault, ModelServer
 from tests.processes import spawned
-
-on_sqlite = pytest.mark.parametrize("store_location", ["sqlite"], indirect=True)
-on_postgres = pytest.mark.parametrize("store_location", ["postgresql"], indirect=True)
+from tests.store.conftest import on_postgres, on_sqlite
 
 
 def on(scheduler, **options):

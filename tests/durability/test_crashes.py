@@ -16,9 +16,7 @@ from recorder.store.watching import Watcher
 from tests.ledger import DONE, PAY, UNLOCK, WAIT, Ledger, attempts, call, run_called, until
 from tests.model_server import Answer, ByTurn, Call, Flaky, ModelServer
 from tests.processes import spawned
-
-on_sqlite = pytest.mark.parametrize("store_location", ["sqlite"], indirect=True)
-on_postgres = pytest.mark.parametrize("store_location", ["postgresql"], indirect=True)
+from tests.store.conftest import on_postgres, on_sqlite
 
 
 def every_trial(store):

@@ -3,6 +3,9 @@ import pytest
 from recorder.store.database import Store
 from tests.ledger import DONE, PAY, UNLOCK, Ledger, call
 
+on_sqlite = pytest.mark.parametrize("store_location", ["sqlite"], indirect=True)
+on_postgres = pytest.mark.parametrize("store_location", ["postgresql"], indirect=True)
+
 
 @pytest.fixture
 def cli(cli, store_location, monkeypatch):

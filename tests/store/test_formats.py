@@ -3,13 +3,13 @@
 import gzip
 from pathlib import Path
 
-import pytest
 from sqlalchemy import MetaData, create_engine, inspect
 
 from recorder.store import schema
 from recorder.store.database import Store
 from recorder.store.engines import url_of
 from recorder.store.tables import VERSION
+from tests.store.conftest import on_sqlite
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -45,7 +45,7 @@ def test_a_store_of_the_current_format_is_kept():
     assert (RELEASED / f"{VERSION}.db.gz").is_file()
 
 
-@pytest.mark.parametrize("store_location", ["sqlite"], indirect=True)
+@on_sqlite
 def test_a_store_of_the_first_format_opens_whole(cli, store_location):
     Path(store_location).write_bytes(gzip.decompress((RELEASED / "0001.db.gz").read_bytes()))
     report = cli.json("report", "ledger")

@@ -15,9 +15,7 @@ import pytest
 from recorder.errors import StoreError
 from recorder.store.database import Store
 from tests.ledger import PAY, Ledger
-
-on_sqlite = pytest.mark.parametrize("store_location", ["sqlite"], indirect=True)
-on_postgres = pytest.mark.parametrize("store_location", ["postgresql"], indirect=True)
+from tests.store.conftest import on_postgres, on_sqlite
 
 
 def contents(file):
