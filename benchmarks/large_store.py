@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.real_trials import RUN
-from recorder.records import Run, Trial, new_id
+from recorder.records.runs import RunRecord, TrialRecord, new_id
 from recorder.store.database import Store
 from recorder.store.runs import find_run, insert_run, next_revision
+from recorder.store.trial_writes import add_trials
 from recorder.store.trials import each_trial, list_trials
-from recorder.store.writing import add_trials
 
 RUNS, TASKS, REPEATS = 12, 507, 20
 _TASKS_AT_ONCE = 10
@@ -17,7 +17,7 @@ _TASKS_AT_ONCE = 10
 
 def build_study(real: Path, file: Path) -> str:
     """Returns the name of a run from the middle."""
-    by_task: defaultdict[str, list[Trial]] = defaultdict(list)
+    by_task: defaultdict[str, list[TrialRecord]] = defaultdict(list)
     with Store(real) as store:
         source = find_run(store, RUN)
         for trial in each_trial(store, source, list_trials(store, source)):
@@ -27,7 +27,7 @@ def build_study(real: Path, file: Path) -> str:
     tasks = [replace(trials[0].task, id=task) for task, trials in originals.items()]
     with Store(file, create=True) as store:
         for number in range(RUNS):
-            run = Run(
+            run = RunRecord(
                 f"copy-{number}", "copies of real trials", repeats=REPEATS, tasks=TASKS, source="benchmark"
             )
             with store.writing() as connection:
@@ -42,7 +42,7 @@ def build_study(real: Path, file: Path) -> str:
     return f"copy-{RUNS // 2}"
 
 
-def _copy(originals: list[Trial], run: Run, task: str, repeat: int) -> Trial:
+def _copy(originals: list[TrialRecord], run: RunRecord, task: str, repeat: int) -> TrialRecord:
     trial = originals[repeat % len(originals)]
     return replace(
         trial, summary=trial.summary._replace(id=new_id(), run_id=run.id, task=task, repeat=repeat)

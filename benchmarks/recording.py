@@ -5,16 +5,16 @@ import time
 from pathlib import Path
 from typing import Any
 
-from recorder.records import Run, TrialSummary, new_id
-from recorder.running.recording import Progress, record_run
-from recorder.running.settings import RunSettings
+from recorder.records.runs import RunRecord, TrialSummary, new_id
+from recorder.records.settings import RunSettings
+from recorder.runs.recording import Progress, record_run
 
 
 class _Clock(Progress):
     def __init__(self) -> None:
         self.began, self.passed = 0.0, 0
 
-    def started(self, run: Run, trials: int) -> None:
+    def started(self, run: RunRecord, trials: int) -> None:
         self.began = time.perf_counter()
 
     def finished(self, trial: TrialSummary) -> None:

@@ -12,7 +12,7 @@ from openai import AsyncOpenAI
 from benchmarks.measuring import Bench, Row, medians
 from benchmarks.recording import trials_per_second
 from benchmarks.workloads import TOOLS, small_state, write_suite, writing_calls
-from recorder.environments.functions import load_functions
+from recorder.environments.python.functions import load_functions
 from tests.model_server import Answer, ByTurn, Call, in_own_process
 
 _TRIALS = 64

@@ -8,10 +8,9 @@ from typing import ClassVar
 from providers import backoff
 from providers.call_ids import CallIds, is_portable
 from providers.endpoint import Assembler, Endpoint, reading_reply
-from providers.failures import Cause, Failure, Unreachable
+from providers.failures import Failure, FailureCause, Unreachable
 from providers.history import sendable
 from providers.json_text import Document, encode, storable, well_formed, without_nulls
-from providers.overhearing import Listener
 from providers.protocol import (
     Message,
     ModelSettings,
@@ -23,6 +22,7 @@ from providers.protocol import (
     ToolCall,
     ToolSpec,
 )
+from providers.reply_parser import ReplyParser
 from providers.tool_names import ToolNames
 from providers.usage import priced
 
@@ -72,9 +72,9 @@ class ApiProvider(ABC):
         message = self._adopted(reply.message, names, request.messages)
         return Reply(message, reply.stop, priced(reply.usage, self._settings.prices))
 
-    def listener(self) -> Listener:
+    def reply_parser(self) -> ReplyParser:
         """Reads one reply in this API's format, for a relay."""
-        return Listener(self._assembler(), self._read)
+        return ReplyParser(self._assembler(), self._read)
 
     async def aclose(self) -> None:
         await self._endpoint.client.close()
@@ -116,7 +116,7 @@ class ApiProvider(ABC):
                 with reading_reply():
                     return self._read(document)
             except Failure as failure:
-                if failure.cause is Cause.CONTEXT_FULL:
+                if failure.cause is FailureCause.CONTEXT_FULL:
                     return Reply(Message("assistant"), "truncated")
                 ours = sent.keys() & self.dispensable - self._settings.options.keys()
                 if refused := failure.blamed_field(ours):
@@ -132,7 +132,7 @@ class ApiProvider(ABC):
     def _worth_retrying(self, failure: Failure, retries: int) -> bool:
         """A mistyped address costs one round of waiting, not one for every trial."""
         never_there = isinstance(failure, Unreachable) and self._gave_up and not self._answered
-        return failure.cause is Cause.PASSING and retries < self._settings.retries and not never_there
+        return failure.cause is FailureCause.PASSING and retries < self._settings.retries and not never_there
 
     def _error(self, failure: Failure, retries: int) -> ProviderError:
         words = " ".join(self._endpoint.access.scrub(failure.message).split())[:_LONGEST_QUOTE]
@@ -148,13 +148,13 @@ class ApiProvider(ABC):
     def _setup_advice(self, failure: Failure) -> str | None:
         """What to change, if every other request would fail in the same way."""
         access = self._endpoint.access
-        if failure.cause is Cause.KEY and access.key:
+        if failure.cause is FailureCause.KEY and access.key:
             return f"the API key in {access.key_variable} was refused"
-        if failure.cause is Cause.KEY:
+        if failure.cause is FailureCause.KEY:
             return f"the server wants an API key; set {access.key_variable}"
-        if failure.cause is Cause.MODEL:
+        if failure.cause is FailureCause.MODEL:
             return "no such model there; check its name and the base URL"
-        if failure.cause is Cause.CREDIT:
+        if failure.cause is FailureCause.CREDIT:
             return "the account has no credit left"
         if option := failure.blamed_field(self._settings.options):
             return f"the option {option!r} was refused"

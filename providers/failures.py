@@ -26,7 +26,7 @@ _MODERATED = re.compile(r"moderation|flagged", re.IGNORECASE)
 _PASSING_STATUSES = (408, 409, 425, 429)
 
 
-class Cause(Enum):
+class FailureCause(Enum):
     PASSING = auto()
     CONTEXT_FULL = auto()
     KEY = auto()
@@ -54,7 +54,7 @@ class Failure(Exception):
 
     def blamed_field(self, fields: Collection[str]) -> str | None:
         """Which of these request fields the server refused, if any."""
-        if self.cause is not Cause.REQUEST:
+        if self.cause is not FailureCause.REQUEST:
             return None
         for name in fields:
             named = re.escape(name)
@@ -77,21 +77,21 @@ def _innermost(error: object) -> Mapping[str, object]:
     return {"message": error}
 
 
-def _cause(status: int | None, words: str) -> Cause:
+def _cause(status: int | None, words: str) -> FailureCause:
     if status == 402 or _NO_CREDIT.search(words):
-        return Cause.CREDIT
+        return FailureCause.CREDIT
     if status in _PASSING_STATUSES:
-        return Cause.PASSING
+        return FailureCause.PASSING
     if _CONTEXT_FULL.search(words):  # llama.cpp reports it as a 500 too
-        return Cause.CONTEXT_FULL
+        return FailureCause.CONTEXT_FULL
     if status is not None and status >= 500:
-        return Cause.PASSING
+        return FailureCause.PASSING
     if status in (404, 405) or _WRONG_MODEL.search(words):
-        return Cause.MODEL
+        return FailureCause.MODEL
     if _MODERATED.search(words):  # OpenRouter answers 403, but to this conversation alone
-        return Cause.REQUEST
+        return FailureCause.REQUEST
     if status in (401, 403) or _WRONG_KEY.search(words):
-        return Cause.KEY
+        return FailureCause.KEY
     if status is None and not _REQUEST_AT_FAULT.search(words):
-        return Cause.PASSING
-    return Cause.REQUEST
+        return FailureCause.PASSING
+    return FailureCause.REQUEST

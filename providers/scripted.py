@@ -9,7 +9,7 @@ from providers.protocol import Message, Reply, Request, ToolCall
 
 
 @dataclass(frozen=True, slots=True)
-class Move:
+class ScriptedMove:
     """One entry of a script: a call, or something said to the user."""
 
     tool: str | None = None
@@ -34,7 +34,7 @@ class ScriptedProvider:
     """
 
     def __init__(
-        self, scripts: Mapping[str, Sequence[Sequence[Move]]], conversational: Container[str] = ()
+        self, scripts: Mapping[str, Sequence[Sequence[ScriptedMove]]], conversational: Container[str] = ()
     ) -> None:
         self._variants = {
             task: [list(_lines(moves, task in conversational)) for moves in variants]
@@ -57,7 +57,7 @@ class ScriptedProvider:
         pass
 
 
-def _lines(moves: Sequence[Move], conversational: bool) -> Iterator[_Line]:
+def _lines(moves: Sequence[ScriptedMove], conversational: bool) -> Iterator[_Line]:
     said: list[str] = []
     for move in moves:
         if move.say:

@@ -2,10 +2,10 @@
 
 TYPE_CHECKING = False  # importing `typing` would cost more than all the rest
 if TYPE_CHECKING:
+    from recorder.agents.function import Turn
     from recorder.api import read_run, record, record_async
     from recorder.errors import TrialFault, TrialscopeError
     from recorder.results import Run, Trial
-    from recorder.running.function_agent import Turn
 
 __all__ = ["Run", "Trial", "TrialFault", "TrialscopeError", "Turn", "read_run", "record", "record_async"]
 

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, Unpack
 
 from providers.protocol import ProviderSetupError
+from recorder.agents.function import AgentFunction, FunctionAgent, Turn
 from recorder.errors import BadInput, TrialFault, TrialscopeError
+from recorder.records.settings import FUNCTION_PREFIX, RunSettings
 from recorder.results import Run, Trial
-from recorder.running.function_agent import AgentFunction, FunctionAgent, Turn
-from recorder.running.recording import record_run
-from recorder.running.settings import FUNCTION_PREFIX, RunSettings
+from recorder.runs.recording import record_run
 from recorder.store.database import Store
 from recorder.store.runs import find_run
 

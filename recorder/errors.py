@@ -31,7 +31,7 @@ class StoreFailure(StoreError):
     """A read or write failed after the store was opened: the disk is full, say, or a lock is held."""
 
 
-class Dismissed(StoreFailure):
+class LeaseLost(StoreFailure):
     """This process was taken for dead, so it may record no more of its run."""
 
     def __init__(self, text: str = "another process has taken over this run's trials") -> None:

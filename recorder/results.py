@@ -4,10 +4,10 @@ import json
 from collections.abc import Callable
 from functools import cached_property, partial
 
-from recorder import records
-from recorder.judging.discrepancy import Discrepancy
-from recorder.review.reading import TrialReader
+from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
+from recorder.records.verdicts import Discrepancy
 from recorder.review.report import report_of
+from recorder.review.trial_reader import TrialReader
 from recorder.state.codec import Json, dumps, loads
 from recorder.state.values import ABSENT
 from recorder.store.database import Store
@@ -19,7 +19,7 @@ _MOST_TRIALS, _MOST_LINES, _MOST_CHARACTERS = 5, 20, 160
 class Trial:
     """One attempt at one task. Its transcript is read from the store when it is first needed."""
 
-    def __init__(self, summary: records.TrialSummary, load: Callable[[], records.Trial]) -> None:
+    def __init__(self, summary: TrialSummary, load: Callable[[], TrialRecord]) -> None:
         self.id, self.task, self.repeat = summary.id, summary.task, summary.repeat
         self.verdict, self.end, self.error = summary.verdict, summary.end, summary.error
         self.silent, self.ruling = summary.silent, summary.ruling
@@ -79,7 +79,7 @@ class Trial:
 class Run:
     """One agent on one suite, as it stood when it was read."""
 
-    def __init__(self, store: Store, run: records.Run, *, lasting: bool = True) -> None:
+    def __init__(self, store: Store, run: RunRecord, *, lasting: bool = True) -> None:
         """From a store that is not `lasting`, all is read at once."""
         self.name = run.name
         self.report = report_of(store, run).to_json()
@@ -105,12 +105,12 @@ class Run:
             raise AssertionError("\n".join([heading, *told, *rest]))
 
 
-def _load(location: str, trial_id: str) -> records.Trial:
+def _load(location: str, trial_id: str) -> TrialRecord:
     with Store(location) as store:
         return load_trial(store, trial_id)
 
 
-def _held(trial: records.Trial) -> Callable[[], records.Trial]:
+def _held(trial: TrialRecord) -> Callable[[], TrialRecord]:
     return lambda: trial
 
 

@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 from recorder.formats.exporting import export_run
-from recorder.running.recording import record_run
-from recorder.running.settings import RunSettings
+from recorder.records.settings import RunSettings
+from recorder.runs.recording import record_run
 from recorder.store.database import Store
 
 os.chdir(Path(__file__).parent)  # a run keeps its suite's path, and these should not name this machine

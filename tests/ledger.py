@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 from recorder.errors import TrialscopeError
-from recorder.running.recording import record_run
-from recorder.running.settings import RunSettings
+from recorder.records.settings import RunSettings
+from recorder.runs.recording import record_run
 from recorder.store import steering
 from recorder.store.database import Store
 from recorder.store.runs import find_run

@@ -12,8 +12,19 @@ from pathlib import Path
 from inspector.cli import main
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_PRELOADED = ["pytest", __name__, "inspector.cli.run", "inspector.cli.resume", "inspector.cli.label"]
-_PRELOADED += ["recorder.environments.python", "sqlalchemy.dialects.postgresql", "psycopg", "deepdiff"]
+_PRELOADED = [
+    "pytest",
+    __name__,
+    "inspector.cli.commands.run",
+    "inspector.cli.commands.resume",
+    "inspector.cli.commands.label",
+]
+_PRELOADED += [
+    "recorder.environments.python.environment",
+    "sqlalchemy.dialects.postgresql",
+    "psycopg",
+    "deepdiff",
+]
 
 
 class Command:

@@ -4,6 +4,9 @@ import ast
 import re
 import subprocess
 import sys
+from functools import cache
+from graphlib import TopologicalSorter
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -18,28 +21,125 @@ PAGES = [
 COMMANDS = [name for section in SECTIONS.values() for name in section]
 
 
-def imported_by(folder):
-    for file in (ROOT / folder).rglob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.ImportFrom):
-                yield file, f"{node.module}."
-            elif isinstance(node, ast.Import):
-                yield from ((file, f"{alias.name}.") for alias in node.names)
+# Each part of the recorder imports only from those before it.
+LAYERS = [
+    "errors",
+    "limits",
+    "state",
+    "inputs",
+    "records",
+    "judging",
+    "suite",
+    "environments",
+    "trial",
+    "agents",
+    "store",
+    "runs",
+    "cluster",
+    "review",
+    "validation",
+    "repair",
+    "formats",
+    "starter",
+    "results",
+    "api",
+]
+# A suite's `environment` has the keys of its kind, which only that kind knows.
+ASK_THE_REGISTRY = {"recorder.suite.loading", "recorder.suite.schema"}
+PUBLIC = {
+    "recorder": "record record_async read_run Run Trial Turn TrialFault TrialscopeError",
+    "recorder.environments.protocol": "Environment Session ToolResult OutcomeUnknown",
+    "recorder.suite.model": "Section Suite Task ToolPolicy Fault Move User Settle Conditions Alternative",
+    "recorder.errors": "BadInput TrialFault TrialscopeError",
+    "recorder.state.codec": "Json",
+    "providers.protocol": "Provider Request Reply Message ToolCall ToolSpec Usage Prices ModelSettings "
+    "Throttle Role Stop ProviderError ProviderSetupError",
+    "inspector.cli": "main",
+}
+
+
+def is_module(name):
+    path = ROOT.joinpath(*name.split("."))
+    return path.with_suffix(".py").is_file() or (path / "__init__.py").is_file()
+
+
+def imports_in(source):
+    """`from recorder import store` names a module too, so it counts as `recorder.store`."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "a relative import would hide from these tests"
+            for name in (f"{node.module}.{alias.name}" for alias in node.names):
+                yield name if is_module(name) else node.module
+
+
+@cache
+def imports_of(package):
+    files = list((ROOT / package).rglob("*.py"))
+    assert files, f"there is no package {package}"
+    return {
+        ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): set(
+            imports_in(file.read_text())
+        )
+        for file in files
+    }
+
+
+def offences(package, is_barred):
+    modules = imports_of(package).items()
+    return sorted((module, name) for module, names in modules for name in names if is_barred(module, name))
+
+
+def within(name, *packages):
+    return any(f"{name}.".startswith(f"{package}.") for package in packages)
+
+
+def test_the_import_scan_sees_a_module_taken_from_its_package_and_refuses_a_missing_folder():
+    assert list(imports_in("from recorder import store, record")) == ["recorder.store", "recorder"]
+    with pytest.raises(AssertionError, match="no package"):
+        imports_of("recorder/nowhere")
 
 
 @pytest.mark.parametrize(
-    ("folder", "barred"),
-    [
-        ("providers", ("recorder.", "inspector.")),
-        ("recorder", ("inspector.", "textual.", "click.")),
-        ("recorder/state", ("recorder.judging.", "recorder.store.", "recorder.running.", "recorder.suite.")),
-        ("recorder/judging", ("recorder.store.", "recorder.running.", "recorder.environments.")),
-        ("recorder/environments", ("recorder.store.", "recorder.running.")),
-        ("recorder/store", ("recorder.running.", "recorder.review.", "recorder.formats.")),
-    ],
+    ("package", "barred"),
+    [("providers", ("recorder", "inspector")), ("recorder", ("inspector", "textual", "click"))],
 )
-def test_imports_run_one_way(folder, barred):
-    assert [(file, module) for file, module in imported_by(folder) if module.startswith(barred)] == []
+def test_imports_run_one_way_between_packages(package, barred):
+    assert offences(package, lambda _, name: within(name, *barred)) == []
+
+
+def test_imports_run_one_way_inside_the_recorder():
+    def layer(name):
+        return LAYERS.index(name.split(".")[1])
+
+    def is_upward(module, name):
+        if module in ASK_THE_REGISTRY and name == "recorder.environments.registry":
+            return False
+        return module != "recorder" and name.startswith("recorder.") and layer(name) > layer(module)
+
+    assert [name for name in LAYERS if not is_module(f"recorder.{name}")] == []
+    assert offences("recorder", is_upward) == []
+
+
+@pytest.mark.parametrize("package", ["providers", "recorder", "inspector"])
+def test_no_modules_import_each_other_in_a_circle(package):
+    """Imports inside functions and for type checking count too. A circle raises `CycleError`."""
+    graph = {module: names - {module} for module, names in imports_of(package).items()}
+    assert set(TopologicalSorter(graph).static_order()) >= set(graph)
+
+
+@pytest.mark.parametrize("package", ["recorder", "inspector"])
+def test_only_the_store_knows_its_tables(package):
+    def is_barred(module, name):
+        return name == "recorder.store.tables" and not within(module, "recorder.store")
+
+    assert offences(package, is_barred) == []
+
+
+@pytest.mark.parametrize("module", PUBLIC)
+def test_every_public_name_can_be_imported(module):
+    assert [name for name in PUBLIC[module].split() if not hasattr(import_module(module), name)] == []
 
 
 def test_help_loads_no_heavy_library():

@@ -29,5 +29,5 @@ def test_another_broken_pipe_is_reported(cli, monkeypatch):
     def broken(*_):
         raise BrokenPipeError(32, "Broken pipe")
 
-    monkeypatch.setattr("inspector.cli.runs.Store", broken)
+    monkeypatch.setattr("inspector.cli.commands.runs.Store", broken)
     assert "Broken pipe" in cli("runs", code=1).err

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from inspector.app import Inspector
-from inspector.cli.demo import paced, settings_of
-from recorder.running.recording import Progress, record_run
+from inspector.cli.commands.demo import paced, settings_of
+from recorder.runs.recording import Progress, record_run
 
 SIZE = (140, 34)
 SHOTS = {

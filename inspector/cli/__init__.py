@@ -55,7 +55,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        module = import_module(f"{__name__}.{'import_' if cmd_name == 'import' else cmd_name}")
+        module = import_module(f"{__name__}.commands.{'import_' if cmd_name == 'import' else cmd_name}")
         command: click.Command = module.command
         command.name, command.short_help = cmd_name, _COMMANDS[cmd_name]
         return command

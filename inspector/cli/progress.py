@@ -6,8 +6,8 @@ from collections import Counter
 
 from inspector.cli.output import warn
 from inspector.text import counted, one_line
-from recorder.records import Run, TrialSummary
-from recorder.running.recording import Progress
+from recorder.records.runs import RunRecord, TrialSummary
+from recorder.runs.recording import Progress
 
 _BAR = 24
 _REDRAW_SECONDS = 0.1
@@ -20,13 +20,13 @@ class ProgressBar(Progress):
     """Without a terminal it writes a plain line now and then."""
 
     def __init__(self) -> None:
-        self.run: Run | None = None
+        self.run: RunRecord | None = None
         self._verdicts: Counter[str] = Counter()
         self._errors: set[str] = set()
         self._total, self._began, self._drawn = 0, 0.0, 0.0
         self._on_terminal = sys.stderr.isatty()
 
-    def started(self, run: Run, trials: int) -> None:
+    def started(self, run: RunRecord, trials: int) -> None:
         self.clear()
         self._verdicts.clear()
         self.run, self._total = run, trials

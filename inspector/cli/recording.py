@@ -1,9 +1,14 @@
-"""What `run`, `resume` and `fork` share: progress, interruption, the closing report and the exit code."""
+"""Records a run with a progress bar or a live view, then prints its report and gives the exit code."""
 
 import asyncio
 import contextlib
+import os
 import shlex
+import shutil
 import signal
+import subprocess
+import sys
+import tempfile
 import threading
 from collections.abc import Awaitable, Callable
 from typing import TypeAlias, TypeVar
@@ -14,11 +19,13 @@ from inspector.cli.gates import Gates
 from inspector.cli.options import together
 from inspector.cli.output import warn
 from inspector.cli.progress import ProgressBar
-from inspector.cli.report_text import print_report
+from inspector.cli.text.report import print_report
+from inspector.launching import own_command
 from recorder.errors import StoreFailure
+from recorder.records.runs import RunRecord, TrialSummary
 from recorder.review.report import report_of
-from recorder.running.pool import record_here
-from recorder.running.recording import Executor, Progress, Recorded
+from recorder.runs.recording import Executor, Progress, Recorded
+from recorder.runs.worker import record_locally
 from recorder.store.database import Store
 
 T = TypeVar("T")
@@ -33,7 +40,7 @@ cluster_options = together(
 
 def executor_for(scheduler: str | None, workers: int | None) -> Executor:
     if scheduler is None and workers is None:
-        return record_here
+        return record_locally
     from recorder.cluster import on_cluster
 
     return on_cluster(scheduler, workers)
@@ -45,8 +52,6 @@ def record_and_report(
     bar = ProgressBar()
     try:
         if watch:
-            from inspector.cli.view import record_while_watching
-
             recorded = record_while_watching(record, location, bar)
         else:
             recorded = record_until_stopped(record, bar)
@@ -85,3 +90,65 @@ def record_until_stopped(record: Callable[[Progress], Awaitable[T]], progress: P
 def _resume(name: str, location: str | None) -> str:
     store = f" --store {shlex.quote(location)}" if location and "://" not in location else ""
     return f"trialscope resume {shlex.quote(name)}{store}"
+
+
+class Viewer(Progress):
+    """Opens when the run starts. What this process prints is held back until the viewer closes."""
+
+    def __init__(self, location: str | None, progress: Progress) -> None:
+        self.closed = threading.Event()
+        self._location, self._progress = location, progress
+        self._process: subprocess.Popen[bytes] | None = None
+        self._recording = True
+
+    def started(self, run: RunRecord, trials: int) -> None:
+        self._progress.started(run, trials)
+        sys.stdout.flush()
+        output, errors, held = os.dup(1), os.dup(2), tempfile.TemporaryFile()  # noqa: SIM115 - the thread closes it
+        arguments, environment = own_command(self._location, "view", "--", run.name)
+        process = self._process = subprocess.Popen(arguments, env=environment, stdout=errors, stderr=errors)
+        for number in (1, 2):
+            os.dup2(held.fileno(), number)
+
+        def give_back_the_terminal() -> None:
+            process.wait()
+            for saved, number in ((output, 1), (errors, 2)):
+                os.dup2(saved, number)
+                os.close(saved)
+            with held, open(2, "wb", closefd=False) as terminal:
+                held.seek(0)
+                shutil.copyfileobj(held, terminal)
+            if self._recording:
+                warn("\nThe viewer is closed, and the run goes on. `trialscope view` opens it again.")
+            self.closed.set()
+
+        threading.Thread(target=give_back_the_terminal, name="trialscope-viewer", daemon=True).start()
+
+    def finished(self, trial: TrialSummary) -> None:
+        self._progress.finished(trial)
+
+    def record(self, record: Record) -> Recorded:
+        """Returns once the run is over and the viewer has been closed."""
+        try:
+            return record_until_stopped(record, self)
+        except BaseException:
+            self._recording = False
+            if self._process:
+                self._process.terminate()
+            raise
+        finally:
+            self._recording = False
+            if self._process:
+                self.closed.wait()
+
+
+def can_watch() -> bool:
+    """Standard output may be a pipe, for --json."""
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def record_while_watching(record: Record, location: str | None, progress: Progress) -> Recorded:
+    if can_watch():
+        return Viewer(location, progress).record(record)
+    warn("--watch needs a terminal, so the run goes on without it.")
+    return record_until_stopped(record, progress)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from inspector.drawing.lines import Line, clip, prose
 from inspector.drawing.marks import VERDICTS
-from inspector.models.bisection import Bisection
+from inspector.models.bisection import BisectionProgress
 
 _MOST_MARKS = 20
 _SEARCHING = (
@@ -13,7 +13,7 @@ _SEARCHING = (
 )
 
 
-def bisection_lines(search: Bisection, width: int) -> Iterator[Line]:
+def bisection_lines(search: BisectionProgress, width: int) -> Iterator[Line]:
     yield from prose(search.finding or _SEARCHING, width, "bold" if search.finding else "muted")
     yield []
     for step, verdicts, run in search.probes:

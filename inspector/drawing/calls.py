@@ -7,7 +7,7 @@ from inspector.drawing.fields import Side, sides
 from inspector.drawing.lines import Line, heading, pad, prose
 from inspector.drawing.values import bare_arguments, outline, unpacked
 from recorder.review.alignment import Call, Pair, align, calls_of, reference_calls
-from recorder.review.reading import TrialReader
+from recorder.review.trial_reader import TrialReader
 
 
 def pair_row(pair: Pair, width: int, first: bool = False) -> Line:

@@ -6,10 +6,10 @@ from itertools import chain
 from inspector.drawing.lines import Line, Span, clip, heading, joined, prose, spread, wrap
 from inspector.drawing.marks import DIRECTIONS, LABELLED, duration, spending
 from inspector.drawing.values import bare_arguments, inline, outline, unpacked
-from inspector.models.case import Case
+from inspector.models.reviewed_trial import ReviewedTrial
 from inspector.models.timeline import Entry
-from recorder.events import Returned, Said
-from recorder.records import Step, TaskRecord
+from recorder.records.events import Returned, Said
+from recorder.records.runs import Step, TaskRecord
 
 _SPEAKERS = {
     "task": ("task", "muted", "muted"),
@@ -24,7 +24,7 @@ _SPEAKERS = {
 _ROOMY = 64
 
 
-def entry_row(case: Case, entry: Entry, width: int) -> Line:
+def entry_row(reviewed: ReviewedTrial, entry: Entry, width: int) -> Line:
     roomy = width >= _ROOMY
     if entry.call is None:
         name, name_tone, tone = _SPEAKERS[entry.kind]
@@ -34,15 +34,15 @@ def entry_row(case: Case, entry: Entry, width: int) -> Line:
     called, returned = entry.call.called, entry.call.returned
     title = [(f"{entry.step:>6} ", "muted"), (called.tool, "" if called.effect == "read" else "bold")]
     left = chain(title, bare_arguments(called.args), _answer(returned) if roomy else ())
-    marks = _marks(case, entry.step, returned, roomy)
+    marks = _marks(reviewed, entry.step, returned, roomy)
     cost = " · ".join(filter(None, [_cost(entry.said), duration(returned.seconds if returned else None)]))
     marks += [(f" {cost:>5}", "muted")] if roomy and cost else []
     return spread(left, marks, width)
 
 
-def entry_lines(case: Case, entry: Entry, width: int) -> Iterator[Line]:
+def entry_lines(reviewed: ReviewedTrial, entry: Entry, width: int) -> Iterator[Line]:
     if entry.kind == "task":
-        yield from _task_lines(case.trial.task, width)
+        yield from _task_lines(reviewed.trial.task, width)
     elif entry.call:
         yield from _call_lines(entry.call, entry.said, width)
     else:
@@ -51,18 +51,18 @@ def entry_lines(case: Case, entry: Entry, width: int) -> Iterator[Line]:
         yield from prose(entry.text, width, "")
 
 
-def _marks(case: Case, step: int, returned: Returned | None, roomy: bool) -> Line:
-    marks: Line = [LABELLED] if step in case.labelled_steps else []
+def _marks(reviewed: ReviewedTrial, step: int, returned: Returned | None, roomy: bool) -> Line:
+    marks: Line = [LABELLED] if step in reviewed.labelled_steps else []
     if returned is None:
         marks.append(("in flight", "warn"))
     elif returned.error is not None:
         marks.append(("! error" if roomy else "!", "warn bold"))
     if returned and returned.patch:
         marks.append(("Δ", "warn"))
-        if direction := case.reader.direction(step):
+        if direction := reviewed.reader.direction(step):
             mark, tone = DIRECTIONS[direction]
             marks.append((f"{mark} {direction}" if roomy else mark, tone))
-    if step in case.blamed:
+    if step in reviewed.blamed:
         marks.append((" ✗ ", "bad badge"))
     return joined(marks, " ")
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from inspector.drawing.lines import Line, clip, heading, joined, meter, pad, prose
 from inspector.drawing.marks import duration
-from inspector.models.board import Board
+from inspector.models.live_run import LiveRun
 from inspector.text import counted, percent
 from recorder.review.metrics import Figures
 from recorder.review.report import Report
@@ -42,15 +42,15 @@ def headline(figures: Figures, width: int, height: int) -> Iterator[Line]:
         yield [span for part, column in zip(parts, columns, strict=True) for span in pad(part, column)]
 
 
-def progress(board: Board) -> Line:
-    run, figures = board.run, board.figures
+def progress(live_run: LiveRun) -> Line:
+    run, figures = live_run.run, live_run.figures
     parts = [STATUSES[run.status]]
     if run.status != "finished":
-        parts.append((f"{board.done:,}/{board.planned:,}", ""))
-    if run.status == "running" and (left := board.seconds_left()) is not None:
+        parts.append((f"{live_run.done:,}/{live_run.planned:,}", ""))
+    if run.status == "running" and (left := live_run.seconds_left()) is not None:
         parts.append((f"{duration(left) if left >= 60 else f'{left:.0f}s'} left", "muted"))
-    if board.held:
-        parts.append((f"◆ {len(board.held)} held", "warn bold"))
+    if live_run.held:
+        parts.append((f"◆ {len(live_run.held)} held", "warn bold"))
     if not run.live:
         parts += [(f"{figures.passed:,} passed", "good"), (f"{figures.failed:,} failed", "bad")]
     unscored = {"in error": figures.errors, "ungraded": figures.ungraded, "steered": figures.steered}

@@ -3,8 +3,8 @@
 from inspector.drawing.lines import Line, Span, joined, shortened
 from inspector.text import counted
 from recorder.judging.causes import Cause
-from recorder.labels import Label
-from recorder.records import TrialSummary
+from recorder.records.labels import Label
+from recorder.records.runs import TrialSummary
 
 _LONGEST_TASK = 26
 """With its repeat, such a name fits a pane's title at 80 columns."""

@@ -6,7 +6,7 @@ from inspector.drawing.lines import Block, Line, Lines, heading, prose, wrap
 from inspector.drawing.marks import VERDICTS
 from inspector.text import counted, percent
 from recorder.repair.proposals import Proposal
-from recorder.repair.regrading import Regrade
+from recorder.repair.regrade import Regrade
 
 _MOST_FLIPS = 40
 _DIFF_TONES = {"+": "good", "-": "bad"}

@@ -2,13 +2,13 @@
 
 from inspector.drawing.lines import Line, meter, spread, width_of
 from inspector.drawing.marks import HELD, VERDICTS, cause_spans, trial_name
-from inspector.models.board import Board
-from recorder.records import TrialSummary
+from inspector.models.live_run import LiveRun
+from recorder.records.runs import TrialSummary
 from recorder.review.queue import Group
 
 
-def group_row(board: Board, group: Group, width: int) -> Line:
-    count, most = len(group.trials), max(len(each.trials) for each in board.groups)
+def group_row(live_run: LiveRun, group: Group, width: int) -> Line:
+    count, most = len(group.trials), max(len(each.trials) for each in live_run.groups)
     line: Line = [(f"{count:,} ".rjust(len(f"{most:,} ")), "bold")]
     if width > 60:
         line += [*meter(count / most, 8, "bad"), (" ", "")]
@@ -17,9 +17,9 @@ def group_row(board: Board, group: Group, width: int) -> Line:
     return spread([*line, *cause_spans(group.cause, width - width_of(line + review))], review, width)
 
 
-def running_row(board: Board, trial: TrialSummary, width: int) -> Line:
-    activity = board.activity.get(trial.id)
-    held = next((call for call in board.held if call.trial == trial.id), None)
+def running_row(live_run: LiveRun, trial: TrialSummary, width: int) -> Line:
+    activity = live_run.activity.get(trial.id)
+    held = next((call for call in live_run.held if call.trial == trial.id), None)
     line = [HELD if held else VERDICTS["running"], (f" {trial_name(trial)} ", "bold")]
     if held:
         return [*line, (f"waits to call {held.tool}", "warn")]

@@ -9,7 +9,7 @@ from inspector.drawing.values import inline, outline
 from inspector.drawing.verdict import card
 from inspector.models.tree import Node, StateTree
 from inspector.text import counted
-from recorder.review.reading import TrialReader
+from recorder.review.trial_reader import TrialReader
 from recorder.state.codec import Json
 from recorder.state.diff import Change
 from recorder.state.values import ABSENT

@@ -17,11 +17,11 @@ from inspector.drawing.lines import (
 )
 from inspector.drawing.marks import label_spans, moment
 from inspector.drawing.values import inline
-from inspector.models.case import Case
+from inspector.models.reviewed_trial import ReviewedTrial
 from inspector.text import counted
 from recorder.judging.causes import Cause, cause_of
-from recorder.judging.discrepancy import MODEL_JUDGED, Discrepancy
-from recorder.review.reading import TrialReader
+from recorder.records.verdicts import MODEL_JUDGED, Discrepancy
+from recorder.review.trial_reader import TrialReader
 from recorder.state.paths import parse_path
 from recorder.state.values import ABSENT
 
@@ -38,12 +38,12 @@ _UNJUDGED = {
 _HANDED_OFF = "Handed off to a person. Press R to rule on it."
 
 
-def verdict_lines(case: Case, width: int, first: Cause | None = None) -> Lines:
-    trial = case.trial
+def verdict_lines(reviewed: ReviewedTrial, width: int, first: Cause | None = None) -> Lines:
+    trial = reviewed.trial
     summary, found = trial.summary, trial.judgement.discrepancies
-    if review := list(review_lines(case, width)):
+    if review := list(review_lines(reviewed, width)):
         yield from [*review, []]
-    if claim := case.reader.last_claim():
+    if claim := reviewed.reader.last_claim():
         yield heading("The agent said", width)
         said = wrap([(f"“{' '.join(claim[:2000].split())}”", "agent italic")], width)
         yield from at_most(said, 2 if width < 60 else 4, width)
@@ -62,27 +62,27 @@ def verdict_lines(case: Case, width: int, first: Cause | None = None) -> Lines:
     for discrepancy in sorted(found, key=lambda each: cause_of(each) != first):
         yield Block(discrepancy)
         yield from card(discrepancy, width, knows_start=trial.task.initial is not None)
-        for label in case.labels:
+        for label in reviewed.labels:
             if label.discrepancy == discrepancy.id:
                 yield from wrap(label_spans(label), width, [("  ", "")])
         yield from (Block(None), [])
     if summary.verdict == "pass" and trial.history:
-        yield from _why_it_passed(case.reader, width)
+        yield from _why_it_passed(reviewed.reader, width)
     elif not found and summary.verdict in ("pass", "fail"):
         yield from prose(f"The trial {summary.verdict}ed.", width, "")
     for remark in filter(None, [STATE_KEPT.get(summary.states), *trial.judgement.warnings]):
         yield from prose(remark, width)
 
 
-def review_lines(case: Case, width: int) -> Iterator[Line]:
+def review_lines(reviewed: ReviewedTrial, width: int) -> Iterator[Line]:
     """All that reviewers said, except of the discrepancies, which carry their own labels."""
-    for reason in case.disputes:
+    for reason in reviewed.disputes:
         yield from wrap([(reason, "warn")], width, [("≠ ", "warn bold")])
-    for ruling in case.rulings[-1:]:
+    for ruling in reviewed.rulings[-1:]:
         who = [(ruling.reviewer, "muted"), (moment(ruling.at), "muted"), (ruling.note, "italic")]
         yield from wrap(joined([(f"§ ruled {ruling.verdict}", "accent bold"), *who]), width)
-    standing = {found.id for found in case.trial.judgement.discrepancies}
-    for label in case.labels:
+    standing = {found.id for found in reviewed.trial.judgement.discrepancies}
+    for label in reviewed.labels:
         if label.discrepancy not in standing:
             step = "the trial" if label.step is None else f"step {label.step}"
             subject = "a discrepancy of an earlier grading" if label.discrepancy else step

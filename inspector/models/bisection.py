@@ -6,23 +6,23 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from inspector.models.forks import Forker
-from recorder.records import Run
+from recorder.records.runs import RunRecord
 from recorder.store.database import Store
 from recorder.store.trials import list_trials
 
 _LOOK_SECONDS = 0.25
 
 
-class Probe(NamedTuple):
+class ProbeProgress(NamedTuple):
     step: int
     verdicts: list[str]
     run: str
 
 
-class Bisection:
+class BisectionProgress:
     def __init__(self, store: Store, forker: Forker) -> None:
         self._store, self._forker = store, forker
-        self.probes: list[Probe] = []
+        self.probes: list[ProbeProgress] = []
         self.finding = ""
         """Empty until the search has ended."""
         self.culprit: int | None = None
@@ -36,9 +36,9 @@ class Bisection:
             changed()
             await asyncio.sleep(0 if over else _LOOK_SECONDS)
 
-    def _probes(self, forks: list[Run]) -> list[Probe]:
+    def _probes(self, forks: list[RunRecord]) -> list[ProbeProgress]:
         return sorted(
-            Probe(
+            ProbeProgress(
                 run.settings["fork_step"], [each.verdict for each in list_trials(self._store, run)], run.name
             )
             for run in forks

@@ -7,7 +7,7 @@ import threading
 
 from inspector.launching import own_command
 from recorder.errors import BadInput
-from recorder.records import Run
+from recorder.records.runs import RunRecord
 from recorder.store.database import Store
 from recorder.store.runs import list_runs
 
@@ -22,7 +22,7 @@ class Forker:
         self.printed = self.complaint = ""
         """Once it is over: all of its output, and the last line of its errors."""
 
-    async def start(self, command: str, options: list[str]) -> Run:
+    async def start(self, command: str, options: list[str]) -> RunRecord:
         """Returns once the first new run has begun, or raises what the command said."""
         self._known = {run.id for run in await self.forks()}
         threading.Thread(target=self._run, args=(command, options), daemon=True).start()
@@ -34,7 +34,7 @@ class Forker:
                 raise BadInput(self.complaint or f"The {command} did not start.")
             await asyncio.sleep(_LOOK_SECONDS)
 
-    async def forks(self) -> list[Run]:
+    async def forks(self) -> list[RunRecord]:
         """The trial's forks since the start, oldest first."""
         runs = await asyncio.to_thread(list_runs, self._store)
         return [run for run in reversed(runs) if run.parent == self._trial and run.id not in self._known]

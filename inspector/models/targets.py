@@ -1,13 +1,13 @@
 """What the argument of `view` names."""
 
 from recorder.errors import BadInput
-from recorder.records import Run
+from recorder.records.runs import RunRecord
 from recorder.store.database import Store
 from recorder.store.runs import find_run
 from recorder.store.trials import find_trial, run_of
 
 
-def find_target(store: Store, target: str) -> tuple[Run, str | None]:
+def find_target(store: Store, target: str) -> tuple[RunRecord, str | None]:
     """A run, or else a trial's run and its id."""
     try:
         return find_run(store, target), None

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
-from inspector.models.case import Case
-from inspector.models.desk import Subject
-from recorder.events import Called, Noted, Said
+from inspector.models.review_session import Subject
+from inspector.models.reviewed_trial import ReviewedTrial
 from recorder.judging.causes import Cause, cause_of
-from recorder.judging.discrepancy import Discrepancy
-from recorder.records import Step, Trial
+from recorder.records.events import Called, Noted, Said
+from recorder.records.runs import Step, TrialRecord
+from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import to_text
 
 Scope: TypeAlias = Literal["discrepancy", "step", "trial"]
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
         return f"{called.tool} {to_text(called.args)}\n{returned.text if returned else ''}"
 
 
-def entries_of(trial: Trial) -> Iterator[Entry]:
+def entries_of(trial: TrialRecord) -> Iterator[Entry]:
     yield Entry("task", 0, trial.task.instructions or trial.task.system or trial.task.prompt)
     step, unshown, calls = 0, None, iter(trial.steps)
     for event in trial.events:
@@ -56,31 +56,31 @@ def entries_of(trial: Trial) -> Iterator[Entry]:
 class Cursor:
     """Opens on the call behind the worst discrepancy, or behind the first with a given cause."""
 
-    def __init__(self, case: Case, cause: Cause | None = None) -> None:
+    def __init__(self, reviewed: ReviewedTrial, cause: Cause | None = None) -> None:
         self.index = 0
         self.discrepancy: Discrepancy | None = None
         self.scope: Scope = "trial"
-        self.following = case.trial.summary.verdict == "running"
+        self.following = reviewed.trial.summary.verdict == "running"
         self.matches: list[int] = []
-        self.renew(case)
-        found = case.trial.judgement.discrepancies
+        self.renew(reviewed)
+        found = reviewed.trial.judgement.discrepancies
         self.index = len(self.entries) - 1
         if found:
             self.choose(next((each for each in found if cause_of(each) == cause), found[0]))
             self.go_to_step(self.discrepancy.step if self.discrepancy else None)
 
-    def renew(self, case: Case) -> None:
+    def renew(self, reviewed: ReviewedTrial) -> None:
         """The same trial, read again. The place is kept unless the trial is being followed."""
-        self.case, self.entries = case, list(entries_of(case.trial))
+        self.reviewed, self.entries = reviewed, list(entries_of(reviewed.trial))
         self._rows = {entry.step: row for row, entry in enumerate(self.entries) if entry.call} | {0: 0}
-        found, chosen = case.trial.judgement.discrepancies, self.discrepancy
+        found, chosen = reviewed.trial.judgement.discrepancies, self.discrepancy
         self.discrepancy = next((each for each in found if chosen and each.id == chosen.id), None)
         if self.discrepancy is None and found:
             self.choose(found[0])
         elif self.discrepancy is None and self.scope == "discrepancy":
             self.scope = "trial"
         self.stream("")
-        self.following &= case.trial.summary.verdict == "running"
+        self.following &= reviewed.trial.summary.verdict == "running"
 
     def stream(self, text: str) -> None:
         """Shows the reply that is still arriving, after the last entry."""
@@ -102,7 +102,7 @@ class Cursor:
     def go_to(self, index: int) -> None:
         self.index = max(0, min(index, len(self.entries) - 1))
         self.following &= self.index == len(self.entries) - 1
-        blamed = self.case.blamed.get(self.step, []) if self.entry.call else []
+        blamed = self.reviewed.blamed.get(self.step, []) if self.entry.call else []
         if blamed and self.discrepancy not in blamed:
             self.discrepancy = blamed[0]
 
@@ -120,7 +120,7 @@ class Cursor:
 
     def next_discrepancy(self, by: int) -> None:
         if self.discrepancy:
-            found = self.case.trial.judgement.discrepancies
+            found = self.reviewed.trial.judgement.discrepancies
             chosen = found[(found.index(self.discrepancy) + by) % len(found)]
             self.choose(chosen)
             self.go_to_step(chosen.step)
@@ -142,8 +142,8 @@ class Cursor:
         """What a label would be given to."""
         if self.scope == "discrepancy" and (found := self.discrepancy):
             return Subject(
-                self.case.id, found.id, None, f"{found.kind} {found.path or found.pattern or ''}".strip()
+                self.reviewed.id, found.id, None, f"{found.kind} {found.path or found.pattern or ''}".strip()
             )
         if self.scope == "step":
-            return Subject(self.case.id, None, self.step, f"step {self.step}")
-        return Subject(self.case.id, None, None, "the whole trial")
+            return Subject(self.reviewed.id, None, self.step, f"step {self.step}")
+        return Subject(self.reviewed.id, None, None, "the whole trial")

@@ -11,32 +11,31 @@ from inspector.drawing.calls import pair_lines, pair_row
 from inspector.drawing.lines import Line, Lines, clip, pad, prose
 from inspector.drawing.marks import trial_name, trial_row
 from inspector.drawing.states import change_lines
-from inspector.models.board import Board
-from inspector.models.case import Case
-from inspector.models.feed import Feed
-from inspector.screens.on_run import OnRun
+from inspector.models.live_run import LiveRun, RunFeed
+from inspector.models.reviewed_trial import ReviewedTrial
+from inspector.screens.base import RunScreenBase
 from inspector.widgets.canvas import Banner
 from inspector.widgets.page import Page
 from inspector.widgets.rows import Rows
 from recorder.errors import BadInput
-from recorder.records import TrialSummary
+from recorder.records.runs import TrialSummary
 from recorder.review.alignment import Pair, align, calls_of, first_divergence, reference_calls
 from recorder.state.diff import changes
 from recorder.state.values import ABSENT
 
 
-def other_sides(board: Board, case: Case) -> list[TrialSummary | None]:
+def other_sides(live_run: LiveRun, reviewed: ReviewedTrial) -> list[TrialSummary | None]:
     """Repeats with another verdict first, then the reference (None), then the rest."""
-    own = case.trial.summary
-    others = [trial for trial in board.repeats_of(own.task) if trial.id != own.id]
+    own = reviewed.trial.summary
+    others = [trial for trial in live_run.repeats_of(own.task) if trial.id != own.id]
     telling = [trial for trial in others if (trial.verdict == "pass") != (own.verdict == "pass")]
-    reference = [None] * (reference_calls(case.trial, case.reader.outcome) is not None)
+    reference = [None] * (reference_calls(reviewed.trial, reviewed.reader.outcome) is not None)
     if sides := [*telling, *reference, *(trial for trial in others if trial not in telling)]:
         return sides
     raise BadInput("There is nothing to compare with: the task has no other repeat and no reference.")
 
 
-class CallsScreen(OnRun):
+class CallsScreen(RunScreenBase):
     """Closes with the step to go to, if one was chosen."""
 
     PLACE = "calls"
@@ -47,10 +46,10 @@ class CallsScreen(OnRun):
     )
     BINDINGS = bindings_of(PLACE)
 
-    def __init__(self, feed: Feed, case: Case, sides: list[TrialSummary | None]) -> None:
+    def __init__(self, feed: RunFeed, reviewed: ReviewedTrial, sides: list[TrialSummary | None]) -> None:
         super().__init__(feed)
-        self._case, self._sides = case, sides
-        self._other: Case | None = None
+        self._reviewed, self._sides = reviewed, sides
+        self._other: ReviewedTrial | None = None
         self._first: Pair | None = None
         self.pairs: Rows[Pair] = Rows("Calls", self._row, "pairs", "Neither side made a call.")
         self.difference, self.endings = Page("This call", "difference"), Page("Final states", "endings")
@@ -61,10 +60,10 @@ class CallsScreen(OnRun):
         yield Horizontal(self.difference, self.endings, id="below")
 
     def whereabouts(self) -> Line:
-        return self.below(trial_name(self._case.trial.summary), "calls")
+        return self.below(trial_name(self._reviewed.trial.summary), "calls")
 
     def current(self) -> TrialSummary | None:
-        return self._case.trial.summary
+        return self._reviewed.trial.summary
 
     async def on_mount(self) -> None:
         await self.attempt(self._compare())
@@ -87,10 +86,12 @@ class CallsScreen(OnRun):
         self.dismiss(next((pair.left.step for pair in before if pair.left), 0))
 
     async def _compare(self) -> None:
-        trial, side = self._case.trial, self._sides[0]
-        self._other = await self.feed.case(side.id) if side else None
+        trial, side = self._reviewed.trial, self._sides[0]
+        self._other = await self.feed.reviewed(side.id) if side else None
         theirs = (
-            calls_of(self._other.trial) if self._other else reference_calls(trial, self._case.reader.outcome)
+            calls_of(self._other.trial)
+            if self._other
+            else reference_calls(trial, self._reviewed.reader.outcome)
         )
         pairs = await asyncio.to_thread(align, calls_of(trial), theirs or [])
         first, writing = first_divergence(pairs), first_divergence(pairs, writing=True)
@@ -108,11 +109,11 @@ class CallsScreen(OnRun):
 
     def _names(self, width: int, _height: int) -> list[Line]:
         other = trial_row(self._sides[0]) if self._sides[0] else [("the reference", "good")]
-        here = pad([("  here  ", "muted"), *trial_row(self._case.trial.summary)], width // 2 + 1)
+        here = pad([("  here  ", "muted"), *trial_row(self._reviewed.trial.summary)], width // 2 + 1)
         return [clip([*here, (" there  ", "muted"), *other], width)]
 
     def _endings(self, width: int) -> Lines:
-        reader = self._case.reader
+        reader = self._reviewed.reader
         if self._other:
             theirs = self._other.reader.state()
         else:

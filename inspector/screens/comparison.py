@@ -9,11 +9,11 @@ from textual.containers import Horizontal, Vertical
 from inspector.actions import bindings_of
 from inspector.drawing.lines import Line, meter, pad, prose, spread, wrap
 from inspector.drawing.marks import cause_spans
-from inspector.screens.view import View
+from inspector.screens.base import BaseScreen
 from inspector.text import percent
 from inspector.widgets.page import Page
 from inspector.widgets.rows import Rows
-from recorder.records import Run
+from recorder.records.runs import RunRecord
 from recorder.review.comparison import CHANGES, Comparison, TaskChange
 from recorder.store.tables import trials
 from recorder.store.trials import list_trials
@@ -22,7 +22,7 @@ _TONES = {"broken": "bad bold", "fixed": "good bold", "flaky": "warn", "failing"
 _CONCLUSIONS = {"better": "good bold", "worse": "bad bold"}
 
 
-class ComparisonScreen(View):
+class ComparisonScreen(BaseScreen):
     PLACE = "comparison"
     ABOUT = (
         "A task is fixed or broken when it begins or ceases to pass every time. The interval is paired over "
@@ -30,7 +30,7 @@ class ComparisonScreen(View):
     )
     BINDINGS = bindings_of(PLACE)
 
-    def __init__(self, comparison: Comparison, after: Run) -> None:
+    def __init__(self, comparison: Comparison, after: RunRecord) -> None:
         super().__init__()
         self._comparison, self._after = comparison, after
         self.tasks: Rows[TaskChange] = Rows("Tasks", _task_row, "tasks", "The runs share no scored task.")
@@ -53,7 +53,7 @@ class ComparisonScreen(View):
         if task := self.tasks.item:
             navigator = self.inspector.navigator
             found = await asyncio.to_thread(
-                list_trials, navigator.desk().store, self._after, trials.c.task == task.task
+                list_trials, navigator.review().store, self._after, trials.c.task == task.task
             )
             await navigator.open_run(self._after, min(found, key=lambda trial: trial.verdict != "fail").id)
 

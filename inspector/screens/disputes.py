@@ -10,14 +10,13 @@ from inspector.actions import bindings_of
 from inspector.drawing.figures import review_lines
 from inspector.drawing.lines import Line, spread
 from inspector.drawing.marks import trial_row
-from inspector.models.board import News
-from inspector.models.feed import Feed
-from inspector.screens.fixing import Fixing
-from inspector.screens.reviewing import Reviewing
+from inspector.models.live_run import RunFeed, RunUpdate
+from inspector.screens.actions.fixing import Fixing
+from inspector.screens.actions.reviewing import Reviewing
 from inspector.widgets.page import Page
 from inspector.widgets.preview import Preview
 from inspector.widgets.rows import Rows
-from recorder.records import TrialSummary
+from recorder.records.runs import TrialSummary
 from recorder.review.report import report_of
 
 
@@ -30,14 +29,14 @@ class DisputesScreen(Reviewing, Fixing):
     )
     BINDINGS = bindings_of(PLACE)
 
-    def __init__(self, feed: Feed) -> None:
+    def __init__(self, feed: RunFeed) -> None:
         super().__init__(feed)
         self.trials: Rows[TrialSummary] = Rows("Disputes", _row, "disputes", "No trial is disputed.")
-        self.review, self.preview = Page("Machine and ruled figures", "review"), Preview(feed)
-        self.review.can_focus = False
+        self.details, self.preview = Page("Machine and ruled figures", "review"), Preview(feed)
+        self.details.can_focus = False
 
     def body(self) -> ComposeResult:
-        yield Horizontal(Vertical(self.trials, self.review), self.preview)
+        yield Horizontal(Vertical(self.trials, self.details), self.preview)
 
     def whereabouts(self) -> Line:
         return self.below("disputes")
@@ -48,9 +47,9 @@ class DisputesScreen(Reviewing, Fixing):
     async def on_mount(self) -> None:
         await self.attempt(self._show(set()))
 
-    async def hear(self, news: News) -> None:
-        if news.changed - self.board.activity.keys():
-            await self._show(news.changed)
+    async def hear(self, update: RunUpdate) -> None:
+        if update.changed - self.live_run.activity.keys():
+            await self._show(update.changed)
 
     def on_pane_moved(self) -> None:
         self.preview.aim_at(self.current())
@@ -60,12 +59,12 @@ class DisputesScreen(Reviewing, Fixing):
         await self.inspector.navigator.open_trial(self.feed, self.chosen_trial().id, among=among)
 
     async def _show(self, changed: set[str]) -> None:
-        every = self.board.in_order()
+        every = self.live_run.in_order()
         listed = [trial for trial in every if _is_open(trial) or trial.ruling]
         self.trials.show(sorted(listed, key=lambda trial: not _is_open(trial)))
         self.preview.aim_at(trial := self.current(), changed=bool(trial and trial.id in changed))
-        report = await asyncio.to_thread(report_of, self.desk.store, self.board.run)
-        self.review.show(partial(review_lines, report))
+        report = await asyncio.to_thread(report_of, self.review.store, self.live_run.run)
+        self.details.show(partial(review_lines, report))
 
 
 def _is_open(trial: TrialSummary) -> bool:

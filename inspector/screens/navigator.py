@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING
 from textual.worker import Worker
 
 from inspector.drawing.lines import Line
-from inspector.models.board import Board
-from inspector.models.desk import Desk
-from inspector.models.feed import Feed
+from inspector.models.live_run import LiveRun, RunFeed
+from inspector.models.review_session import ReviewSession
 from inspector.models.targets import find_target
 from inspector.screens.dialogs import Menu
 from inspector.screens.run import RunScreen
 from recorder.errors import BadInput, NoStore, StoreFailure, TrialscopeError
 from recorder.judging.causes import Cause
-from recorder.records import Run, TrialSummary
+from recorder.records.runs import RunRecord, TrialSummary
 from recorder.store.database import Store
 from recorder.store.runs import list_runs
 
@@ -33,17 +32,17 @@ class Navigator:
 
     def __init__(self, app: "Inspector", location: str | None, reviewer: str | None) -> None:
         self._app, self._location, self._reviewer = app, location, reviewer
-        self._desk: Desk | None = None
+        self._review: ReviewSession | None = None
         self._following: Worker[None] | None = None
 
-    def desk(self) -> Desk:
+    def review(self) -> ReviewSession:
         """Raises `NoStore` for as long as there is none."""
-        self._desk = self._desk or Desk(Store(self._location), self._reviewer)
-        return self._desk
+        self._review = self._review or ReviewSession(Store(self._location), self._reviewer)
+        return self._review
 
     def close(self) -> None:
-        if self._desk:
-            self._desk.store.close()
+        if self._review:
+            self._review.store.close()
 
     async def start(self, target: str | None) -> None:
         run, trial = await asyncio.to_thread(self._resolve, target)
@@ -52,9 +51,9 @@ class Navigator:
         warming = threading.Thread(target=import_module, args=["deepdiff"])
         self._app.set_timer(0.2, warming.start)
 
-    async def open_run(self, run: Run, trial: str | None = None) -> None:
-        desk = self.desk()
-        feed = Feed(desk, await asyncio.to_thread(Board, desk.store, run))
+    async def open_run(self, run: RunRecord, trial: str | None = None) -> None:
+        review = self.review()
+        feed = RunFeed(review, await asyncio.to_thread(LiveRun, review.store, run))
         if self._following:
             self._following.cancel()
         with self._app.batch_update():
@@ -66,11 +65,11 @@ class Navigator:
         self._following = self._app.run_worker(self._follow(feed))
 
     async def open_trial(
-        self, feed: Feed, trial: str, cause: Cause | None = None, among: list[str] | None = None
+        self, feed: RunFeed, trial: str, cause: Cause | None = None, among: list[str] | None = None
     ) -> None:
         from inspector.screens.trial import TrialScreen
 
-        await self._app.push_screen(TrialScreen(feed, await feed.case(trial), cause, among))
+        await self._app.push_screen(TrialScreen(feed, await feed.reviewed(trial), cause, among))
 
     def leave_trial(self, trial: TrialSummary) -> None:
         """The grid's cursor follows, since the reviewer may have gone on to other trials."""
@@ -78,41 +77,41 @@ class Navigator:
         if isinstance(self._app.screen, RunScreen):
             self._app.screen.grid.go_to(trial)
 
-    async def open_runs(self, current: Run | None = None) -> None:
+    async def open_runs(self, current: RunRecord | None = None) -> None:
         from inspector.screens.runs import RunsScreen
 
         await self._app.push_screen(RunsScreen(current))
 
-    async def open_queue(self, feed: Feed, cause: Cause | None = None) -> None:
+    async def open_queue(self, feed: RunFeed, cause: Cause | None = None) -> None:
         from inspector.screens.queue import QueueScreen
 
         await self._app.push_screen(QueueScreen(feed, cause))
 
-    async def open_disputes(self, feed: Feed) -> None:
+    async def open_disputes(self, feed: RunFeed) -> None:
         from inspector.screens.disputes import DisputesScreen
 
         await self._app.push_screen(DisputesScreen(feed))
 
-    async def compare(self, after: Run) -> None:
+    async def compare(self, after: RunRecord) -> None:
         """Asks for the run, or the earlier grading, to set before this one."""
         from inspector.screens.comparison import ComparisonScreen
         from recorder.review.comparison import compare_runs
 
-        store = self.desk().store
+        store = self.review().store
         others = [replace(after, grading=number) for number in range(after.grading - 1, 0, -1)]
         runs = [run for run in await asyncio.to_thread(list_runs, store) if run.id != after.id]
         others += sorted(runs, key=lambda run: run.suite != after.suite)
         if not others:
             raise BadInput("There is no other run or grading to compare with.")
 
-        def row(run: Run, _width: int) -> Line:
+        def row(run: RunRecord, _width: int) -> Line:
             return [
                 (run.name, "bold"),
                 (f"  grading {run.grading}" * (run.id == after.id), ""),
                 (f"  {run.model}", "muted"),
             ]
 
-        async def chosen(before: Run | None) -> None:
+        async def chosen(before: RunRecord | None) -> None:
             try:
                 if before:
                     comparison = await asyncio.to_thread(compare_runs, store, before, after)
@@ -122,14 +121,14 @@ class Navigator:
 
         self._app.push_screen(Menu(f"Compare {after.name} with", others, row), chosen)
 
-    def _resolve(self, target: str | None) -> tuple[Run | None, str | None]:
+    def _resolve(self, target: str | None) -> tuple[RunRecord | None, str | None]:
         if target is None:
             with suppress(NoStore):
-                return next(iter(list_runs(self.desk().store)), None), None
+                return next(iter(list_runs(self.review().store)), None), None
             return None, None
-        return find_target(self.desk().store, target)
+        return find_target(self.review().store, target)
 
-    async def _follow(self, feed: Feed) -> None:
+    async def _follow(self, feed: RunFeed) -> None:
         while True:
             try:
                 await feed.follow()

@@ -10,18 +10,17 @@ from inspector.drawing.figures import reviewed
 from inspector.drawing.lines import Line, clip, spread
 from inspector.drawing.marks import cause_spans, trial_name, trial_row
 from inspector.drawing.rows import group_row
-from inspector.models.agenda import agenda_of, undecided
-from inspector.models.board import News
-from inspector.models.feed import Feed
-from inspector.screens.fixing import Fixing
-from inspector.screens.reviewing import Reviewing
+from inspector.models.live_run import RunFeed, RunUpdate
+from inspector.models.triage_order import triage_order, undecided
+from inspector.screens.actions.fixing import Fixing
+from inspector.screens.actions.reviewing import Reviewing
 from inspector.text import counted
 from inspector.widgets.canvas import Banner
 from inspector.widgets.preview import Preview
 from inspector.widgets.rows import Rows
 from recorder.errors import BadInput
 from recorder.judging.causes import Cause
-from recorder.records import TrialSummary
+from recorder.records.runs import TrialSummary
 from recorder.review.queue import Group
 
 
@@ -35,7 +34,7 @@ class QueueScreen(Reviewing, Fixing):
     )
     BINDINGS = bindings_of(PLACE)
 
-    def __init__(self, feed: Feed, cause: Cause | None = None) -> None:
+    def __init__(self, feed: RunFeed, cause: Cause | None = None) -> None:
         super().__init__(feed)
         nothing = "Nothing to review: no trial has failed."
         self.groups: Rows[Group] = Rows("Causes, worst first", self._group_row, "groups", nothing)
@@ -56,7 +55,7 @@ class QueueScreen(Reviewing, Fixing):
         return self.below("queue")
 
     def current(self) -> TrialSummary | None:
-        return self.board.trials.get(self.members.item or "")
+        return self.live_run.trials.get(self.members.item or "")
 
     def label_target(self) -> Group:
         if (group := self.groups.item) is None:
@@ -66,8 +65,8 @@ class QueueScreen(Reviewing, Fixing):
     def on_mount(self) -> None:
         self._show()
 
-    async def hear(self, news: News) -> None:
-        self._show(changed=self.members.item in news.changed)
+    async def hear(self, update: RunUpdate) -> None:
+        self._show(changed=self.members.item in update.changed)
 
     def on_pane_moved(self) -> None:
         if self.groups.item and self.groups.item.cause != self._cause:
@@ -107,16 +106,16 @@ class QueueScreen(Reviewing, Fixing):
 
     def _plan(self) -> None:
         """The order takes no account of labels, so no row moves as they are given."""
-        self._planned = groups = self.board.groups
-        agenda = agenda_of(groups)
-        self._needed = {group.cause for group in agenda}
-        self._undecided = {group.cause for group in undecided(agenda)}
-        self.groups.items = [*agenda, *(group for group in groups if group.cause not in self._needed)]
+        self._planned = groups = self.live_run.groups
+        ordered = triage_order(groups)
+        self._needed = {group.cause for group in ordered}
+        self._undecided = {group.cause for group in undecided(ordered)}
+        self.groups.items = [*ordered, *(group for group in groups if group.cause not in self._needed)]
         done = {trial for group in groups for trial in group.reviewed}
         self._progress = len(done), len({trial for group in groups for trial in group.trials})
 
     def _show(self, changed: bool = False, member: int | None = None) -> None:
-        if self._planned is not self.board.groups:
+        if self._planned is not self.live_run.groups:
             self._plan()
         causes = [group.cause for group in self.groups.items]
         self.groups.show(self.groups.items, causes.index(self._cause) if self._cause in causes else None)
@@ -124,17 +123,17 @@ class QueueScreen(Reviewing, Fixing):
         self.groups.entitle("Causes, worst first", left)
         group = self.groups.item
         self._cause = group.cause if group else None
-        trials = [trial for trial in group.trials if trial in self.board.trials] if group else []
+        trials = [trial for trial in group.trials if trial in self.live_run.trials] if group else []
         self.members.show(trials, member)
         self.preview.aim_at(self.current(), changed=changed, cause=self._cause)
         self.redraw()
 
     def _group_row(self, group: Group, width: int) -> Line:
-        line = group_row(self.board, group, width)
+        line = group_row(self.live_run, group, width)
         return line if group.cause in self._needed else [(text, "muted") for text, _ in line]
 
     def _member_row(self, trial: str, width: int) -> Line:
-        summary = self.board.trials[trial]
+        summary = self.live_run.trials[trial]
         facts = "silent · " * summary.silent + counted(summary.discrepancies, "discrepancy", "discrepancies")
         return spread(trial_row(summary), [(facts, "muted")] * (width > 50), width)
 

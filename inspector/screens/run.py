@@ -11,20 +11,19 @@ from inspector.drawing.lines import Line
 from inspector.drawing.marks import trial_name
 from inspector.drawing.plot import plot_lines
 from inspector.drawing.rows import group_row, running_row
-from inspector.models.board import News, has_failed, wants_review
-from inspector.models.desk import Subject
-from inspector.models.feed import Feed
+from inspector.models.live_run import RunFeed, RunUpdate, has_failed, wants_review
+from inspector.models.review_session import Subject
+from inspector.screens.actions.fixing import Fixing
+from inspector.screens.actions.reviewing import Reviewing
+from inspector.screens.actions.steering import Steering
 from inspector.screens.dialogs import Answers, Field, Form
-from inspector.screens.fixing import Fixing
-from inspector.screens.reviewing import Reviewing
-from inspector.screens.steering import Steering
 from inspector.widgets.canvas import Banner
 from inspector.widgets.grid import Grid
 from inspector.widgets.page import Page
 from inspector.widgets.pane import Pane
 from inspector.widgets.preview import Preview
 from inspector.widgets.rows import Rows
-from recorder.records import TrialSummary
+from recorder.records.runs import TrialSummary
 from recorder.review.queue import Group
 
 _MOST_NOTICES = 3
@@ -48,68 +47,67 @@ class RunScreen(Steering, Reviewing, Fixing):
     )
     BINDINGS = bindings_of(PLACE)
 
-    def __init__(self, feed: Feed, trial: str | None = None) -> None:
+    def __init__(self, feed: RunFeed, trial: str | None = None) -> None:
         super().__init__(feed)
-        self.grid, self.preview = Grid(self.board), Preview(feed)
+        self.grid, self.preview = Grid(self.live_run), Preview(feed)
         self.causes: Rows[Group] = Rows(
             "Failures by cause",
-            lambda group, width: group_row(self.board, group, width),
+            lambda group, width: group_row(self.live_run, group, width),
             "causes",
             "No failures.",
         )
         self.running: Rows[TrialSummary] = Rows(
             "Running",
-            lambda each, width: running_row(self.board, each, width),
+            lambda each, width: running_row(self.live_run, each, width),
             "running",
             "No trial is running.",
         )
         self.plot = Page("pass@k and pass^k", "plot")
         self.plot.can_focus = False
         self._behind = False
-        self._first = self.board.trials.get(trial or "")
+        self._first = self.live_run.trials.get(trial or "")
 
     def body(self) -> ComposeResult:
-        yield Banner(lambda width, height: headline(self.board.figures, width, height), "headline")
+        yield Banner(lambda width, height: headline(self.live_run.figures, width, height), "headline")
         with Horizontal():
             yield Vertical(self.grid, self.causes)
             yield Vertical(self.preview, self.running, self.plot)
 
     def whereabouts(self) -> Line:
-        run = self.board.run
+        run = self.live_run.run
         grading = f"  grading {run.grading}" * (run.grading > 1)
         return [(run.name, "bold"), (f"  {run.model}{grading}", "muted")]
 
     def status(self) -> Line:
-        return progress(self.board)
+        return progress(self.live_run)
 
     def current(self) -> TrialSummary | None:
         if self.focused is self.causes and self.causes.item:
-            return self.board.trials.get(self.causes.item.trials[0])
+            return self.live_run.trials.get(self.causes.item.trials[0])
         return (self.focused is self.running and self.running.item) or self.grid.trial
 
     def label_target(self) -> Subject | Group:
         return (self.focused is self.causes and self.causes.item) or super().label_target()
 
     def offers(self, action: str) -> bool:
-        return bool(self.board.query) if action == "back" else super().offers(action)
+        return bool(self.live_run.query) if action == "back" else super().offers(action)
 
     def on_mount(self) -> None:
-        board = self.board
-        failed = board.next_after(None, lambda trial: trial.verdict == "fail")
-        self.grid.go_to(self._first or (None if board.run.live else failed))
+        live_run = self.live_run
+        failed = live_run.next_after(None, lambda trial: trial.verdict == "fail")
+        self.grid.go_to(self._first or (None if live_run.run.live else failed))
         self._show()
 
-    async def hear(self, news: News) -> None:
-        for culprit, text in news.alerts[:_MOST_NOTICES]:
+    async def hear(self, update: RunUpdate) -> None:
+        for culprit, text in update.alerts[:_MOST_NOTICES]:
             self.inspector.alert(f"{trial_name(culprit)}: {text}", "error", "⊘ Forbidden change")
-        for call in news.held[:1]:
-            waiting = (
-                f"{trial_name(self.board.trials[call.trial])} wants to call {call.tool}. Press A to answer."
-            )
+        for call in update.held[:1]:
+            name = trial_name(self.live_run.trials[call.trial])
+            waiting = f"{name} wants to call {call.tool}. Press A to answer."
             self.inspector.alert(waiting, "warning", "◆ Breakpoint")
         self._behind = not self.is_current  # a covered screen leaves the time to the one in view
         if not self._behind:
-            self._show(changed=bool((trial := self.current()) and trial.id in news.changed))
+            self._show(changed=bool((trial := self.current()) and trial.id in update.changed))
 
     def on_screen_resume(self) -> None:
         if self._behind:
@@ -133,10 +131,10 @@ class RunScreen(Steering, Reviewing, Fixing):
         await self.inspector.navigator.open_queue(self.feed, group.cause if group else None)
 
     async def action_runs(self) -> None:
-        await self.inspector.navigator.open_runs(self.board.run)
+        await self.inspector.navigator.open_runs(self.live_run.run)
 
     async def action_compare(self) -> None:
-        await self.inspector.navigator.compare(self.board.run)
+        await self.inspector.navigator.compare(self.live_run.run)
 
     def action_next(self, by: int) -> None:
         self._seek(has_failed, by, "No other trial has failed.")
@@ -148,7 +146,7 @@ class RunScreen(Steering, Reviewing, Fixing):
         async def submit(given: Answers) -> None:
             await self._filter(given["filter"])
 
-        fields = [Field("filter", self.board.query, hint="such as: refund verdict:fail is:silent")]
+        fields = [Field("filter", self.live_run.query, hint="such as: refund verdict:fail is:silent")]
         self.app.push_screen(Form("Filter trials", fields, submit, _FILTERS, "filter"))
 
     def action_back(self) -> None:
@@ -157,35 +155,37 @@ class RunScreen(Steering, Reviewing, Fixing):
     async def _filter(self, query: str) -> None:
         here = self.grid.trial
         await self.feed.filter(query)
-        self.grid.go_to(here if here and self.board.shows(here) else next(self.board.in_order(), None))
+        self.grid.go_to(here if here and self.live_run.shows(here) else next(self.live_run.in_order(), None))
         self._show()
         self.redraw()
 
     def _seek(self, wanted: Callable[[TrialSummary], bool], by: int, otherwise: str) -> None:
         here = self.grid.trial
-        if found := self.board.next_after(here.id if here else None, wanted, by):
+        if found := self.live_run.next_after(here.id if here else None, wanted, by):
             self.grid.focus()
             self.grid.go_to(found)
         else:
             self.inspector.tell(otherwise)
 
     def _show(self, changed: bool = False) -> None:
-        board = self.board
+        live_run = self.live_run
         matches = (
-            f"Trials: {len(board.matching):,} match {board.query}" if board.matching is not None else "Trials"
+            f"Trials: {len(live_run.matching):,} match {live_run.query}"
+            if live_run.matching is not None
+            else "Trials"
         )
-        unfinished = board.run.status in ("interrupted", "stopped") and board.run.source is None
+        unfinished = live_run.run.status in ("interrupted", "stopped") and live_run.run.source is None
         self.grid.entitle(matches, "trialscope resume finishes it" if unfinished else _LEGEND)
-        self.grid.styles.height = max(len(board.tasks), 2) + 2
-        self.causes.show(board.groups)
-        self.running.display, self.plot.display = board.run.live, not board.run.live
-        self.running.show([board.trials[trial] for trial in sorted(board.activity, key=self._started)])
-        self.running.entitle("Running", " ".join(f"◆ {tool}" for tool in board.run.breakpoints))
-        if not board.run.live:
-            self.plot.show(lambda width: plot_lines(board.figures, width, self.plot.size.height))
+        self.grid.styles.height = max(len(live_run.tasks), 2) + 2
+        self.causes.show(live_run.groups)
+        self.running.display, self.plot.display = live_run.run.live, not live_run.run.live
+        self.running.show([live_run.trials[trial] for trial in sorted(live_run.activity, key=self._started)])
+        self.running.entitle("Running", " ".join(f"◆ {tool}" for tool in live_run.run.breakpoints))
+        if not live_run.run.live:
+            self.plot.show(lambda width: plot_lines(live_run.figures, width, self.plot.size.height))
             if self.focused is self.running:
                 self.grid.focus()
         self.preview.aim_at(self.current(), changed=changed)
 
     def _started(self, trial: str) -> tuple[str, str]:
-        return self.board.trials[trial].started or "", trial
+        return self.live_run.trials[trial].started or "", trial

@@ -9,12 +9,12 @@ from inspector.actions import bindings_of
 from inspector.drawing.figures import STATUSES
 from inspector.drawing.lines import Line, meter, pad
 from inspector.drawing.marks import moment
-from inspector.screens.view import View
+from inspector.screens.base import BaseScreen
 from inspector.text import percent
 from inspector.widgets.canvas import Banner
 from inspector.widgets.rows import Rows
 from recorder.errors import BadInput, NoStore
-from recorder.records import Run
+from recorder.records.runs import RunRecord
 from recorder.review.report import Report, report_of
 from recorder.store.runs import list_runs
 
@@ -32,14 +32,14 @@ trialscope import FILE
 A run shows here as soon as it starts. For another store, give --store."""
 
 
-class RunsScreen(View):
+class RunsScreen(BaseScreen):
     PLACE = "runs"
     ABOUT = "Every run in the store, newest first."
     BINDINGS = bindings_of(PLACE)
 
-    def __init__(self, current: Run | None = None) -> None:
+    def __init__(self, current: RunRecord | None = None) -> None:
         super().__init__()
-        self.runs: Rows[Run] = Rows("Runs", self._row, "runs")
+        self.runs: Rows[RunRecord] = Rows("Runs", self._row, "runs")
         self._opened = current
         self._reports: dict[str, Report] = {}
 
@@ -67,14 +67,14 @@ class RunsScreen(View):
     async def action_compare(self) -> None:
         await self.inspector.navigator.compare(self.chosen_run())
 
-    def chosen_run(self) -> Run:
+    def chosen_run(self) -> RunRecord:
         if self.runs.item is None:
             raise BadInput("There is no run yet.")
         return self.runs.item
 
-    async def _list(self, chosen: Run | None) -> None:
+    async def _list(self, chosen: RunRecord | None) -> None:
         try:
-            runs = await asyncio.to_thread(lambda: list_runs(self.inspector.navigator.desk().store))
+            runs = await asyncio.to_thread(lambda: list_runs(self.inspector.navigator.review().store))
         except NoStore:
             runs = []
         chosen, ids = chosen or self.runs.item, [run.id for run in runs]
@@ -85,13 +85,13 @@ class RunsScreen(View):
     async def _keep_up(self) -> None:
         while True:
             for run in self._without_figures() if self.is_active else ():
-                store = self.inspector.navigator.desk().store
+                store = self.inspector.navigator.review().store
                 self._reports[run.id] = await asyncio.to_thread(report_of, store, run)
                 self.runs.redraw()
             await asyncio.sleep(_LOOK_SECONDS)
             await self._list(None)
 
-    def _without_figures(self) -> Iterator[Run]:
+    def _without_figures(self) -> Iterator[RunRecord]:
         """Only those in view: a store may hold thousands."""
         for run in self.runs.items[self.runs.top : self.runs.top + self.app.size.height]:
             if run.id not in self._reports or self._reports[run.id].run != run:
@@ -103,7 +103,7 @@ class RunsScreen(View):
             self.runs.items
         )
 
-    def _row(self, run: Run, width: int) -> Line:
+    def _row(self, run: RunRecord, width: int) -> Line:
         cells: list[Line] = [
             [(run.name, "bold")],
             [(run.model, "")],

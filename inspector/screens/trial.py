@@ -9,22 +9,21 @@ from textual import events
 from inspector.actions import bindings_of
 from inspector.drawing.events import entry_lines
 from inspector.drawing.states import history_lines
-from inspector.models.board import wants_review
-from inspector.models.case import Case
-from inspector.models.desk import Subject
-from inspector.models.feed import Feed
+from inspector.models.live_run import RunFeed, wants_review
+from inspector.models.review_session import Subject
+from inspector.models.reviewed_trial import ReviewedTrial
 from inspector.models.timeline import Cursor
+from inspector.screens.actions.forking import Forking
+from inspector.screens.actions.reviewing import Reviewing
+from inspector.screens.actions.steering import Steering
 from inspector.screens.calls import CallsScreen, other_sides
 from inspector.screens.dialogs import Answers, Field, Form, Sheet
-from inspector.screens.forking import Forking
-from inspector.screens.reviewing import Reviewing
-from inspector.screens.steering import Steering
 from inspector.text import counted, one_line
 from inspector.widgets.state_panes import tab_at
 from recorder.errors import BadInput
 from recorder.judging.causes import Cause
-from recorder.judging.discrepancy import Discrepancy
-from recorder.records import TrialSummary
+from recorder.records.runs import TrialSummary
+from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import Json, to_text
 from recorder.state.diff import Change
 from recorder.state.paths import format_path, parse_path
@@ -41,10 +40,14 @@ class TrialScreen(Forking, Steering, Reviewing):
     BINDINGS = bindings_of(PLACE)
 
     def __init__(
-        self, feed: Feed, case: Case, cause: Cause | None = None, among: list[str] | None = None
+        self,
+        feed: RunFeed,
+        reviewed: ReviewedTrial,
+        cause: Cause | None = None,
+        among: list[str] | None = None,
     ) -> None:
         """`among` are the trials to go on to, where those are not the whole grid."""
-        super().__init__(feed, case, cause)
+        super().__init__(feed, reviewed, cause)
         self._cause, self._among = cause, among
 
     def label_target(self) -> Subject:
@@ -52,9 +55,9 @@ class TrialScreen(Forking, Steering, Reviewing):
 
     def offers(self, action: str) -> bool:
         if action == "follow":
-            return self.case.trial.summary.verdict == "running"
+            return self.reviewed.trial.summary.verdict == "running"
         if action in ("blame", "history"):
-            return self.case.trial.history is not None
+            return self.reviewed.trial.history is not None
         return super().offers(action)
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
@@ -80,7 +83,7 @@ class TrialScreen(Forking, Steering, Reviewing):
         elif self.focused in (self.verdict, self.state.page):
             self.action_blame()
         else:
-            self.app.push_screen(Sheet("Event", partial(entry_lines, self.case, self.cursor.entry)))
+            self.app.push_screen(Sheet("Event", partial(entry_lines, self.reviewed, self.cursor.entry)))
 
     def action_next(self, by: int) -> None:
         if self.state.tab == "tree" and self.state.tree.matches:
@@ -97,23 +100,23 @@ class TrialScreen(Forking, Steering, Reviewing):
         if isinstance(item, Discrepancy) and self.focused is not self.state.page:
             step = item.step
         else:
-            up_to = self.cursor.step if self.focused is self.state.pane else self.case.reader.last_step
-            step = max(at for at, _ in self.case.reader.history_of(self._needed_pointer()) if at <= up_to)
-        if step and self.case.reader.stepwise:
+            up_to = self.cursor.step if self.focused is self.state.pane else self.reviewed.reader.last_step
+            step = max(at for at, _ in self.reviewed.reader.history_of(self._needed_pointer()) if at <= up_to)
+        if step and self.reviewed.reader.stepwise:
             self._go_to_step(step)
         else:
             self.inspector.tell(
-                "No call wrote this." if self.case.reader.stepwise else "The log does not say."
+                "No call wrote this." if self.reviewed.reader.stepwise else "The log does not say."
             )
 
     def action_history(self) -> None:
         pointer = self._needed_pointer()
-        draw = partial(history_lines, self.case.reader, pointer)
+        draw = partial(history_lines, self.reviewed.reader, pointer)
         self.app.push_screen(Sheet(f"History of {pointer}", draw, "go to the step"), self._go_to_step)
 
     async def action_calls(self) -> None:
         await self.app.push_screen(
-            CallsScreen(self.feed, self.case, other_sides(self.board, self.case)), self._go_to_step
+            CallsScreen(self.feed, self.reviewed, other_sides(self.live_run, self.reviewed)), self._go_to_step
         )
 
     def action_search(self) -> None:
@@ -137,7 +140,7 @@ class TrialScreen(Forking, Steering, Reviewing):
             self.cursor.matches, self.state.tree.matches = [], []
             self.timeline.entitle("Timeline")
         elif self.is_active:
-            self.inspector.navigator.leave_trial(self.case.trial.summary)
+            self.inspector.navigator.leave_trial(self.reviewed.trial.summary)
 
     def action_scope(self) -> None:
         self.cursor.next_scope()
@@ -162,8 +165,8 @@ class TrialScreen(Forking, Steering, Reviewing):
         await self._go_on(wants_review, 1, "No other failure is left to review here.")
 
     async def _go_on(self, wanted: Callable[[TrialSummary], bool], by: int, otherwise: str) -> None:
-        if found := self.board.next_after(self.case.id, wanted, by, self._among):
-            self.cursor = Cursor(await self.feed.case(found.id), self._cause)
+        if found := self.live_run.next_after(self.reviewed.id, wanted, by, self._among):
+            self.cursor = Cursor(await self.feed.reviewed(found.id), self._cause)
             self.timeline.entitle("Timeline")
             self.sync()
             self.redraw()
@@ -202,4 +205,4 @@ class TrialScreen(Forking, Steering, Reviewing):
             return item.actual if isinstance(item, Discrepancy) else item.after
         if self.focused is self.state.rows and self.state.tree.node:
             return self.state.tree.node.value
-        return self.case.reader.history_of(self._needed_pointer())[-1][1]
+        return self.reviewed.reader.history_of(self._needed_pointer())[-1][1]

@@ -9,34 +9,33 @@ from inspector.drawing.events import entry_lines, entry_row
 from inspector.drawing.lines import Line, spread
 from inspector.drawing.marks import standing, trial_name
 from inspector.drawing.verdict import verdict_lines
-from inspector.models.board import News
-from inspector.models.case import Case
-from inspector.models.feed import Feed
+from inspector.models.live_run import RunFeed, RunUpdate
+from inspector.models.reviewed_trial import ReviewedTrial
 from inspector.models.timeline import Cursor, Entry
-from inspector.screens.on_run import OnRun
+from inspector.screens.base import RunScreenBase
 from inspector.widgets.canvas import Banner
 from inspector.widgets.page import Page
 from inspector.widgets.pane import Pane
 from inspector.widgets.rows import Rows
 from inspector.widgets.state_panes import StatePanes
 from recorder.judging.causes import Cause
-from recorder.judging.discrepancy import Discrepancy
-from recorder.records import TrialSummary
+from recorder.records.runs import TrialSummary
+from recorder.records.verdicts import Discrepancy
 
 
-class TrialPanes(OnRun):
-    def __init__(self, feed: Feed, case: Case, cause: Cause | None = None) -> None:
+class TrialPanes(RunScreenBase):
+    def __init__(self, feed: RunFeed, reviewed: ReviewedTrial, cause: Cause | None = None) -> None:
         super().__init__(feed)
-        self.cursor = Cursor(case, cause)
+        self.cursor = Cursor(reviewed, cause)
         self.timeline: Rows[Entry] = Rows("Timeline", self._row, "timeline")
         self.event, self.verdict = Page("Event", "event"), Page("Verdict", "verdict")
-        self.state = StatePanes(case.reader)
+        self.state = StatePanes(reviewed.reader)
         self.strap = Banner(self._strap, "strap")
-        self._shown: tuple[Case | None, Entry | None] = None, None
+        self._shown: tuple[ReviewedTrial | None, Entry | None] = None, None
 
     @property
-    def case(self) -> Case:
-        return self.cursor.case
+    def reviewed(self) -> ReviewedTrial:
+        return self.cursor.reviewed
 
     def body(self) -> ComposeResult:
         yield self.strap
@@ -45,39 +44,39 @@ class TrialPanes(OnRun):
             yield Vertical(self.verdict, self.state.page, self.state.rows)
 
     def whereabouts(self) -> Line:
-        return self.below(trial_name(self.case.trial.summary))
+        return self.below(trial_name(self.reviewed.trial.summary))
 
     def status(self) -> Line:
-        return super().status() or [(self.case.id, "muted")]
+        return super().status() or [(self.reviewed.id, "muted")]
 
     def current(self) -> TrialSummary | None:
-        return self.case.trial.summary
+        return self.reviewed.trial.summary
 
     def on_mount(self) -> None:
         self.sync()
 
-    async def hear(self, news: News) -> None:
-        if (trial := self.case.id) in news.changed:
-            case = await self.feed.case(trial)
-            if trial == self.case.id:
-                self.cursor.renew(case)
-        activity = self.board.activity.get(self.case.id)
+    async def hear(self, update: RunUpdate) -> None:
+        if (trial := self.reviewed.id) in update.changed:
+            reviewed = await self.feed.reviewed(trial)
+            if trial == self.reviewed.id:
+                self.cursor.renew(reviewed)
+        activity = self.live_run.activity.get(self.reviewed.id)
         self.cursor.stream(activity.streamed if activity else "")
         self.sync()
 
     def sync(self) -> None:
         """Show where the cursor is."""
-        cursor, case, (shown_case, shown_entry) = self.cursor, self.case, self._shown
-        same_trial = shown_case is not None and shown_case.id == case.id
-        self._shown = case, cursor.entry
+        cursor, reviewed, (shown_case, shown_entry) = self.cursor, self.reviewed, self._shown
+        same_trial = shown_case is not None and shown_case.id == reviewed.id
+        self._shown = reviewed, cursor.entry
         self.timeline.show(cursor.entries, cursor.index)
         if shown_entry is not cursor.entry:
             same_entry = same_trial and shown_entry == cursor.entry
-            self.event.show(partial(entry_lines, case, cursor.entry), keep_place=same_entry)
-        if shown_case is not case:
-            self.verdict.show(partial(verdict_lines, case), keep_place=same_trial)
+            self.event.show(partial(entry_lines, reviewed, cursor.entry), keep_place=same_entry)
+        if shown_case is not reviewed:
+            self.verdict.show(partial(verdict_lines, reviewed), keep_place=same_trial)
         self.verdict.select(cursor.discrepancy)
-        self.state.show(case.reader, cursor.step)
+        self.state.show(reviewed.reader, cursor.step)
         self.strap.redraw()
 
     def on_pane_moved(self, moved: Pane.Moved) -> None:
@@ -101,7 +100,7 @@ class TrialPanes(OnRun):
         self.sync()
 
     def _row(self, entry: Entry, width: int) -> Line:
-        return entry_row(self.case, entry, width)
+        return entry_row(self.reviewed, entry, width)
 
     def _strap(self, width: int, _height: int) -> list[Line]:
         cursor = self.cursor
@@ -111,4 +110,4 @@ class TrialPanes(OnRun):
             ("labels go to ", "muted"),
             (aim, "agent"),
         ]
-        return [spread(standing(self.case.trial.summary), [*right, (" (t)", "muted")], width)]
+        return [spread(standing(self.reviewed.trial.summary), [*right, (" (t)", "muted")], width)]

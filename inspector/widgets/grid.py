@@ -6,10 +6,10 @@ from rich.cells import cell_len
 
 from inspector.drawing.lines import Line, Span, clip, pad, prose, shortened
 from inspector.drawing.marks import HELD, WAITING, cause_spans, review_mark, verdict_mark
-from inspector.models.board import Board
+from inspector.models.live_run import LiveRun
 from inspector.widgets.canvas import Painted
 from inspector.widgets.pane import Pane
-from recorder.records import TrialSummary
+from recorder.records.runs import TrialSummary
 
 _LONGEST_NAME = 32
 
@@ -29,38 +29,40 @@ class _Shape(NamedTuple):
 
 
 class Grid(Pane):
-    def __init__(self, board: Board) -> None:
+    def __init__(self, live_run: LiveRun) -> None:
         super().__init__("Trials", "grid")
-        self._board = board
+        self._live_run = live_run
         self._chosen, self._repeat = 0, 1
         self._shape = _Shape(1, 1, 1, 1, 1, 1)
         self._revealed: tuple[int, _Shape] | None = None
 
     @property
     def trial(self) -> TrialSummary | None:
-        tasks = self._board.tasks
-        return self._board.at(tasks[self._chosen], self._repeat) if self._chosen < len(tasks) else None
+        tasks = self._live_run.tasks
+        return self._live_run.at(tasks[self._chosen], self._repeat) if self._chosen < len(tasks) else None
 
     def go_to(self, trial: TrialSummary | None) -> None:
-        if trial and trial.task in self._board.tasks:
-            self._place(self._board.tasks.index(trial.task), trial.repeat)
+        if trial and trial.task in self._live_run.tasks:
+            self._place(self._live_run.tasks.index(trial.task), trial.repeat)
 
     def count(self) -> int:
         return self._shape.rows
 
     def line(self, row: int) -> Line:
-        shape, tasks = self._shape, self._board.tasks
+        shape, tasks = self._shape, self._live_run.tasks
         line = [span for place in range(row, len(tasks), shape.rows) for span in self._task_spans(place)]
         spare = self.text_width - shape.column
-        if shape.columns == 1 and spare > 16 and (cause := self._board.worst.get(tasks[row])):
+        if shape.columns == 1 and spare > 16 and (cause := self._live_run.worst.get(tasks[row])):
             line += [(text, "muted") for text, _ in cause_spans(cause, spare)]
         return clip(line, self.text_width + 1)
 
     def paint(self) -> list[Painted]:
-        if not self._board.tasks:
-            words = "No trial matches. Press esc to clear the filter." if self._board.query else "No tasks."
+        if not self._live_run.tasks:
+            words = (
+                "No trial matches. Press esc to clear the filter." if self._live_run.query else "No tasks."
+            )
             return [Painted([(" ", ""), *line]) for line in prose(words, self.text_width)]
-        self._chosen = min(self._chosen, len(self._board.tasks) - 1)
+        self._chosen = min(self._chosen, len(self._live_run.tasks) - 1)
         self._shape = self._fitting_shape()
         if self._revealed != (self._chosen, self._shape):
             self._revealed = self._chosen, self._shape
@@ -78,21 +80,21 @@ class Grid(Pane):
         self._place(self._chosen + by, self._repeat)
 
     def action_edge(self, by: int) -> None:
-        self.action_move(by * len(self._board.tasks))
+        self.action_move(by * len(self._live_run.tasks))
 
     def action_sideways(self, by: int) -> None:
-        repeats, beside = self._board.run.repeats, self._chosen + by * self._shape.rows
+        repeats, beside = self._live_run.run.repeats, self._chosen + by * self._shape.rows
         if 1 <= self._repeat + by <= repeats:
             self._place(self._chosen, self._repeat + by)
-        elif 0 <= beside < len(self._board.tasks):
+        elif 0 <= beside < len(self._live_run.tasks):
             self._place(beside, 1 if by > 0 else repeats)
 
     def _place(self, task: int, repeat: int) -> None:
-        self._chosen, self._repeat = max(0, min(task, len(self._board.tasks) - 1)), repeat
+        self._chosen, self._repeat = max(0, min(task, len(self._live_run.tasks) - 1)), repeat
         self.moved()
 
     def _fitting_shape(self) -> _Shape:
-        tasks, repeats, width = self._board.tasks, max(self._board.run.repeats, 1), self.text_width + 1
+        tasks, repeats, width = self._live_run.tasks, max(self._live_run.run.repeats, 1), self.text_width + 1
         name = min(cell_len(max(tasks, key=len)), _LONGEST_NAME, max(width // 3, width - 3 * repeats - 9))
         score, wanted = len(f" {repeats}/{repeats}   "), -(-len(tasks) // self.size.height)
         room = width - name - 1 - score
@@ -106,21 +108,21 @@ class Grid(Pane):
         return max(1, self._repeat - self._shape.repeats + 1)
 
     def _task_spans(self, place: int) -> Line:
-        board, shape = self._board, self._shape
-        task, first = board.tasks[place], self._first_repeat()
+        live_run, shape = self._live_run, self._shape
+        task, first = live_run.tasks[place], self._first_repeat()
         name = shortened(task, shape.name), "accent bold" if place == self._chosen else ""
         line = [*pad([name], shape.name), (" ", "")]
         for repeat in range(first, first + shape.repeats):
-            line += self._cell(board.at(task, repeat), (place, repeat) == (self._chosen, self._repeat))
-        verdicts = [trial.verdict for trial in board.repeats_of(task) if not trial.steered]
+            line += self._cell(live_run.at(task, repeat), (place, repeat) == (self._chosen, self._repeat))
+        verdicts = [trial.verdict for trial in live_run.repeats_of(task) if not trial.steered]
         passed, scored = verdicts.count("pass"), verdicts.count("pass") + verdicts.count("fail")
         return line + pad([(f" {passed}/{scored}" if scored else "", "muted")], shape.score)
 
     def _cell(self, trial: TrialSummary | None, chosen: bool) -> Line:
         mark: Span = WAITING
         review, fill = (" ", ""), ""
-        if trial and self._board.shows(trial):
-            held = any(call.trial == trial.id for call in self._board.held)
+        if trial and self._live_run.shows(trial):
+            held = any(call.trial == trial.id for call in self._live_run.held)
             mark, review, fill = HELD if held else verdict_mark(trial), review_mark(trial), "tint"
         text = (" " * (self._shape.cell > 2) + mark[0] + review[0])[: self._shape.cell]
         return [(text, f"{mark[1]} {'badge' if chosen else fill}")]

@@ -3,20 +3,20 @@
 from inspector.drawing.lines import Lines, clip, prose
 from inspector.drawing.marks import standing, trial_name
 from inspector.drawing.verdict import verdict_lines
-from inspector.models.case import Case
-from inspector.models.feed import Feed
+from inspector.models.live_run import RunFeed
+from inspector.models.reviewed_trial import ReviewedTrial
 from inspector.widgets.page import Page
 from recorder.errors import TrialscopeError
 from recorder.judging.causes import Cause
-from recorder.records import TrialSummary
+from recorder.records.runs import TrialSummary
 
 
 class Preview(Page):
-    def __init__(self, feed: Feed) -> None:
+    def __init__(self, feed: RunFeed) -> None:
         super().__init__("Trial", "preview", selectable=False)
         self._feed = feed
         self._aim: TrialSummary | None = None
-        self._case: Case | None = None
+        self._reviewed: ReviewedTrial | None = None
         self._cause: Cause | None = None
         self._stale = self._reading = False
 
@@ -39,9 +39,9 @@ class Preview(Page):
         try:
             while self._stale and (trial := self._aim):
                 self._stale = False
-                case = await self._feed.case(trial.id)
+                reviewed = await self._feed.reviewed(trial.id)
                 if self._aim:
-                    same, self._case = bool(self._case and self._case.id == case.id), case
+                    same, self._reviewed = bool(self._reviewed and self._reviewed.id == reviewed.id), reviewed
                     self.entitle(trial_name(trial), "enter steps through it")
                     self.show(self._case_lines, keep_place=same)
         except TrialscopeError as error:
@@ -51,7 +51,7 @@ class Preview(Page):
             self._reading = False
 
     def _case_lines(self, width: int) -> Lines:
-        if self._case:
-            yield clip(standing(self._case.trial.summary), width)
+        if self._reviewed:
+            yield clip(standing(self._reviewed.trial.summary), width)
             yield from [[]] * (self.size.height > 12)
-            yield from verdict_lines(self._case, width, self._cause)
+            yield from verdict_lines(self._reviewed, width, self._cause)

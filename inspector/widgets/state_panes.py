@@ -12,7 +12,7 @@ from inspector.widgets.page import Page
 from inspector.widgets.pane import Pane
 from inspector.widgets.rows import Rows
 from recorder.errors import BadInput
-from recorder.review.reading import TrialReader
+from recorder.review.trial_reader import TrialReader
 
 _PAGES = {"step": step_lines, "expected": expected_lines, "initial": initial_lines}
 TABS = (*_PAGES, "tree")

@@ -4,7 +4,7 @@ from functools import partial
 from importlib.util import find_spec
 
 from recorder.errors import BadInput
-from recorder.running.recording import Executor
+from recorder.runs.recording import Executor
 
 __all__ = ["on_cluster"]
 
@@ -15,8 +15,8 @@ def on_cluster(scheduler: str | None, workers: int | None) -> Executor:
         raise BadInput("give either --scheduler or --workers")
     if find_spec("distributed") is None:
         raise BadInput("--scheduler and --workers need Dask: pip install 'trialscope[dask]'")
-    from recorder.cluster.connecting import joined, started
-    from recorder.cluster.dispatch import record_on_cluster
+    from recorder.cluster.client import record_on_cluster
+    from recorder.cluster.connect import joined, started
 
     return partial(
         record_on_cluster, partial(started, workers) if workers else partial(joined, scheduler or "")

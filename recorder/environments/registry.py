@@ -11,12 +11,12 @@ from recorder.suite.model import Suite
 ENTRY_POINT_GROUP = "trialscope.environments"
 
 BUILT_IN = {
-    "python": "recorder.environments.python:PythonEnvironment",
+    "python": "recorder.environments.python.environment:PythonEnvironment",
     "sql": "recorder.environments.sql:SqlEnvironment",
     "mcp": "recorder.environments.mcp:McpEnvironment",
     "http": "recorder.environments.http:HttpEnvironment",
     "thinkingbox": "recorder.environments.thinkingbox:ThinkingBoxEnvironment",
-    "tau-bench": "recorder.environments.tau_bench:TauBenchEnvironment",
+    "tau-bench": "recorder.environments.tau_bench.environment:TauBenchEnvironment",
 }
 
 

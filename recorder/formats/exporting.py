@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import BinaryIO
 
 from recorder.errors import BadInput
-from recorder.formats import csv_table, escalations, html_page, jsonl, junit
-from recorder.records import Run, new_id
+from recorder.formats.exporters import csv, escalations, html, jsonl, junit
+from recorder.records.runs import RunRecord, new_id
 from recorder.store.database import Store
 
-WRITERS: dict[str, Callable[[Store, Run], Iterator[str]]] = {
+WRITERS: dict[str, Callable[[Store, RunRecord], Iterator[str]]] = {
     "jsonl": jsonl.write,
-    "csv": csv_table.write,
+    "csv": csv.write,
     "junit": junit.write,
-    "html": html_page.write,
+    "html": html.write,
     "escalations": escalations.write,
 }
 _BY_SUFFIX = {".jsonl": "jsonl", ".csv": "csv", ".xml": "junit", ".html": "html", ".md": "escalations"}
@@ -28,7 +28,7 @@ def format_for(file: Path) -> str | None:
     return _BY_SUFFIX.get(Path(file.name.lower().removesuffix(".gz")).suffix)
 
 
-def export_run(store: Store, run: Run, format_name: str, file: Path) -> None:
+def export_run(store: Store, run: RunRecord, format_name: str, file: Path) -> None:
     """A name that ends in `.gz` is compressed."""
     target = file.resolve()
     if store.file and str(target) in (f"{store.file.resolve()}{ending}" for ending in _OF_A_STORE):
@@ -44,7 +44,7 @@ def export_run(store: Store, run: Run, format_name: str, file: Path) -> None:
         raise BadInput(f"cannot be written ({error.strerror})", file) from None
 
 
-def encoded(store: Store, run: Run, format_name: str) -> Iterator[bytes]:
+def encoded(store: Store, run: RunRecord, format_name: str) -> Iterator[bytes]:
     return (text.encode() for text in WRITERS[format_name](store, run))
 
 

@@ -8,19 +8,44 @@ from pathlib import Path
 from sqlalchemy.exc import IntegrityError
 
 from recorder.errors import BadInput, NoStore, StoreFailure, describe
-from recorder.formats import jsonl_reading
-from recorder.formats.batch import Batch, Imported
-from recorder.formats.batch_writing import BatchWriter
-from recorder.formats.collecting import Collector
-from recorder.formats.fields import Malformed
-from recorder.formats.known import format_of
-from recorder.formats.merging_exports import merge_export
-from recorder.formats.merging_logs import merge_log
-from recorder.formats.replaying import Replayer
-from recorder.formats.source import Source
+from recorder.formats.importers import chat, inspect, jsonl, otel, tau2_bench, tau_bench, thinkingbox
+from recorder.formats.importers.protocol import Format
+from recorder.formats.ingest.collect import Collector
+from recorder.formats.ingest.merge import merge_export, merge_log
+from recorder.formats.ingest.staging import Batch, BatchWriter, Imported
+from recorder.formats.ingest.trials import Replayer
+from recorder.formats.reading.fields import Malformed
+from recorder.formats.reading.source import Source
 from recorder.store.database import Store
 from recorder.store.runs import check_name
 from recorder.suite.loading import load_suite
+
+FORMATS = [
+    jsonl.FORMAT,
+    tau_bench.FORMAT,
+    thinkingbox.FORMAT,
+    tau2_bench.FORMAT,
+    inspect.FORMAT,
+    otel.FORMAT,
+    chat.FORMAT,
+]
+
+
+def format_of(source: Source) -> Format:
+    for known in FORMATS:
+        if known.recognises(source):
+            return known
+    if not source.head:
+        raise BadInput("is empty", source.file)
+    if (
+        source.head.startswith(("{", "[")) and next(source.records(), None) is None
+    ):  # or it says what is broken
+        raise BadInput("holds no trial", source.file)
+    if source.head.startswith(("```", "//", "/*")):
+        raise BadInput("starts with a comment or a Markdown fence, which JSON cannot hold", source.file, 1)
+    names = ", ".join(known.name for known in FORMATS)
+    raise BadInput(f"is in no format that can be imported; the known ones are: {names}", source.file)
+
 
 __all__ = ["Imported", "import_files"]
 _LONGEST_STEM = 150
@@ -42,8 +67,8 @@ def import_files(
     with suppress(NoStore):
         Store(location).close()  # a file that is no store is refused before a long replay
     with ExitStack() as stack:
-        with ExitStack() as stage:
-            replayer = stage.enter_context(Replayer(load_suite(Path(suite)))) if suite else None
+        with ExitStack() as stack:
+            replayer = stack.enter_context(Replayer(load_suite(Path(suite)))) if suite else None
             batches = _read(dict.fromkeys(map(Path, files)), name, replayer, stack, on_trial)
         try:
             with Store(location, create=True) as store, store.writing() as connection:
@@ -72,8 +97,8 @@ def _read(
         source, found = Source(file), 0
         with _blamed_on(source):
             known = format_of(source)
-            if known is jsonl_reading.FORMAT and not replayer:
-                for batch in jsonl_reading.read_batches(source):
+            if known is jsonl.FORMAT and not replayer:
+                for batch in jsonl.read_batches(source):
                     stack.callback(batch.close)
                     batch.run = replace(batch.run, name=name or batch.run.name)
                     exports.append((batch, source.warnings))

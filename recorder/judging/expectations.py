@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from recorder.judging.checks import Checks, Outcome
+from recorder.judging.compare_states import Mismatch, StateComparer, claims_of
 from recorder.judging.generated import GeneratedKeys
 from recorder.judging.matchers import Bindings, has_fields, is_matcher, matches, unmatched_fields
 from recorder.judging.new_records import Assignment, Collection, assignments
-from recorder.judging.walk import Finding, Walk, claims_of
+from recorder.records.checks import Checks, Outcome
 from recorder.state.codec import Json
+from recorder.state.history import Timelines
 from recorder.state.keys import Keys, all_names
 from recorder.state.patches import apply_patch
 from recorder.state.paths import Path, Patterns, parse_path, starts_with
-from recorder.state.timelines import Timelines
 from recorder.state.values import ABSENT, same
 
 
@@ -27,9 +27,9 @@ class Expectations:
         self._generated = Patterns(checks.generated)
         # Forbidden paths are watched at every step by the judge, so they are left out here.
         self._excused = Patterns([*checks.forbid, *checks.ignore, *outcome.allow])
-        self._walk = Walk(keys, Patterns(checks.unordered), self.claims, self._excused.covers)
+        self._walk = StateComparer(keys, Patterns(checks.unordered), self.claims, self._excused.covers)
 
-    def findings(self, initial: Json, state: Json, timelines: Timelines) -> list[Finding]:
+    def findings(self, initial: Json, state: Json, timelines: Timelines) -> list[Mismatch]:
         new_records = partial(self._new_records, initial, state, timelines)
         references: Iterable[Json] = [initial if self.reference is ABSENT else self.reference]
         if self._generated and self.reference is not ABSENT:
@@ -64,7 +64,7 @@ class Expectations:
 
     def _unmet(
         self, initial: Json, state: Json, collections: list[Collection], assignment: Assignment
-    ) -> Iterator[Finding]:
+    ) -> Iterator[Mismatch]:
         for path, expected in self._expect.items():
             was, now = self._keys.get(initial, path), self._keys.get(state, path)
             yield from self._compare(path, was, expected, now, assignment.bindings)
@@ -73,17 +73,17 @@ class Expectations:
 
     def _compare(
         self, path: Path, was: Json, expected: Json, now: Json, bindings: Bindings
-    ) -> Iterator[Finding]:
+    ) -> Iterator[Mismatch]:
         if expected is ABSENT:
             if now is not ABSENT:
-                yield Finding("missing" if same(was, now) else "unexpected", path, was, ABSENT, now)
+                yield Mismatch("missing" if same(was, now) else "unexpected", path, was, ABSENT, now)
             return
         if matches(expected, now, bindings):
             return
         wanted = None if is_matcher(expected) else self._keys.children(expected, path)
         new = self._keys.children(now, path) if type(now) is type(expected) else None
         if wanted is None or new is None:
-            yield Finding("missing" if same(was, now) else "wrong", path, was, expected, now)
+            yield Mismatch("missing" if same(was, now) else "wrong", path, was, expected, now)
             return
         old = self._keys.children(was, path) or {}
         for name in all_names(wanted, new):
@@ -100,25 +100,25 @@ def _collection(path: Path, records: list[Json], found: dict[str, Json]) -> Coll
     return Collection(path, wanted, names, found)
 
 
-def _added(collection: Collection, pairs: dict[int, str], bindings: Bindings) -> Iterator[Finding]:
+def _added(collection: Collection, pairs: dict[int, str], bindings: Bindings) -> Iterator[Mismatch]:
     path = collection.path
     for index, fields in enumerate(collection.wanted):
         if index not in pairs:
-            yield Finding("missing", path, ABSENT, fields, ABSENT)
+            yield Mismatch("missing", path, ABSENT, fields, ABSENT)
         elif not has_fields(fields, record := collection.found[pairs[index]], bindings):
             for name in unmatched_fields(fields, record, bindings):
-                yield Finding(
+                yield Mismatch(
                     "wrong", (*path, pairs[index], name), ABSENT, fields[name], record.get(name, ABSENT)
                 )
     paired = set(pairs.values())
     for key, record in collection.found.items():
         if key not in paired:
             copy = any(has_fields(fields, record, bindings) for fields in collection.wanted)
-            yield Finding("duplicate" if copy else "unexpected", (*path, key), ABSENT, ABSENT, record)
+            yield Mismatch("duplicate" if copy else "unexpected", (*path, key), ABSENT, ABSENT, record)
 
 
-def _fewest(attempts: Iterable[Iterable[Finding]]) -> list[Finding]:
-    best: list[Finding] | None = None
+def _fewest(attempts: Iterable[Iterable[Mismatch]]) -> list[Mismatch]:
+    best: list[Mismatch] | None = None
     for attempt in attempts:
         found = list(attempt)
         if best is None or len(found) < len(best):

@@ -3,19 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from recorder.events import Called, Event, replies
-from recorder.judging.checks import Checks, Outcome
-from recorder.judging.discrepancy import WORST_FIRST, Discrepancy
+from recorder.judging.causes import pattern_of
+from recorder.judging.compare_states import Claims, Mismatch, StateComparer
 from recorder.judging.expectations import Expectations
-from recorder.judging.record_patterns import pattern_of
 from recorder.judging.replies import was_said
-from recorder.judging.verdicts import UNFINISHED, End, Judgement, Verdict
-from recorder.judging.walk import Claims, Finding, Walk
+from recorder.records.checks import Checks, Outcome
+from recorder.records.events import Called, Event, replies
+from recorder.records.verdicts import UNFINISHED, WORST_FIRST, Discrepancy, End, Judgement, Verdict
 from recorder.state.codec import Json
-from recorder.state.history import History
+from recorder.state.history import History, Timelines
 from recorder.state.keys import Keys
 from recorder.state.paths import Path, Patterns, format_path, starts_with
-from recorder.state.timelines import Timelines
 from recorder.state.values import ABSENT
 
 _UNSCORED: dict[End | None, Verdict] = {"error": "error", "handed_off": "ungraded", None: "interrupted"}
@@ -89,7 +87,7 @@ class Judge:
         said: Sequence[str] | None,
     ) -> list[Discrepancy]:
         initial, state = history.initial, history.at(step)
-        forbidden: dict[Path, tuple[Finding, int]] = {}
+        forbidden: dict[Path, tuple[Mismatch, int]] = {}
         for writing in history.writing_steps(step) if self._forbid else ():
             for finding in self._forbidden(expected.claims, initial, history.at(writing)):
                 if not any(starts_with(finding.path, path) for path in forbidden):
@@ -121,8 +119,8 @@ class Judge:
             ]
         return found
 
-    def _forbidden(self, claims: Claims, initial: Json, state: Json) -> Iterator[Finding]:
-        walk = Walk(
+    def _forbidden(self, claims: Claims, initial: Json, state: Json) -> Iterator[Mismatch]:
+        walk = StateComparer(
             self.keys,
             self._unordered,
             claims,
@@ -133,7 +131,7 @@ class Judge:
             yield replace(finding, kind="forbidden")
 
 
-def _blame(finding: Finding, timelines: Timelines) -> int:
+def _blame(finding: Mismatch, timelines: Timelines) -> int:
     if finding.kind == "missing":
         return 0
     if finding.was is ABSENT and finding.expected is ABSENT and isinstance(finding.actual, dict):

@@ -4,26 +4,26 @@ from dataclasses import replace
 from pathlib import Path
 
 from recorder.errors import BadInput
-from recorder.events import Returned, Said, replies
 from recorder.judging.judge import Judge
 from recorder.judging.replies import was_said
-from recorder.records import Trial
-from recorder.repair.describing import Description
+from recorder.records.events import Returned, Said, replies
+from recorder.records.runs import TrialRecord
+from recorder.repair.expect_from_state import Description
 from recorder.repair.proposals import Proposal, excused_in, require_state
-from recorder.repair.regrading import preview_regrade
+from recorder.repair.regrade import preview_regrade
 from recorder.repair.suite_edits import SuiteText
-from recorder.running.observation import named
-from recorder.running.preparation import checks_of
-from recorder.running.production import chosen_tasks
+from recorder.runs.setup import chosen_tasks
 from recorder.state.codec import Json
 from recorder.state.history import History
 from recorder.state.paths import Patterns, overlap, parse_path
 from recorder.store.database import Store
 from recorder.store.runs import get_run
 from recorder.suite.model import Suite, Task
+from recorder.trial.preparation import checks_of
+from recorder.trial.state_tracker import named
 
 
-async def accept_trial(store: Store, trial: Trial, suite_file: Path) -> Proposal:
+async def accept_trial(store: Store, trial: TrialRecord, suite_file: Path) -> Proposal:
     """A task with `any_of` gets one more outcome. The new reference is run, and must meet `expect`."""
     require_state(trial)
     _require_review(store, trial)
@@ -48,7 +48,7 @@ async def accept_trial(store: Store, trial: Trial, suite_file: Path) -> Proposal
     return proposal
 
 
-def _require_review(store: Store, trial: Trial) -> None:
+def _require_review(store: Store, trial: TrialRecord) -> None:
     summary, found = trial.summary, trial.judgement.discrepancies
     excused = bool(found) and len(excused_in(store, trial)) == len(found) and summary.ruling is None
     if (summary.ruling or summary.verdict) != "pass" and not excused:
@@ -60,7 +60,7 @@ def _require_review(store: Store, trial: Trial) -> None:
         )
 
 
-def _expect_of(trial: Trial, suite: Suite, task: Task) -> dict[str, Json]:
+def _expect_of(trial: TrialRecord, suite: Suite, task: Task) -> dict[str, Json]:
     """What the task allows stays open, unless it was expected as well."""
     assert trial.history is not None
     checks, initial, final = checks_of(suite, task), trial.history.initial, trial.history.final
@@ -74,7 +74,7 @@ def _expect_of(trial: Trial, suite: Suite, task: Task) -> dict[str, Json]:
     return expect
 
 
-def _reference_of(trial: Trial, task: Task) -> list[dict[str, Json]]:
+def _reference_of(trial: TrialRecord, task: Task) -> list[dict[str, Json]]:
     """Calls that failed and changed nothing are left out, and so are replies that no check needs."""
     last, moves = replies(trial.events)[-1:], list[dict[str, Json]]()
     for event in trial.events:

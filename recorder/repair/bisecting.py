@@ -3,15 +3,15 @@
 from dataclasses import asdict, dataclass, replace
 
 from recorder.errors import BadInput
-from recorder.records import Trial
+from recorder.records.runs import TrialRecord
+from recorder.records.settings import RunSettings
 from recorder.review.report import report_of
 from recorder.review.statistics import Score, fisher_p
-from recorder.running.recording import Progress, fork_trial
-from recorder.running.restoring import first_steps
-from recorder.running.settings import RunSettings
+from recorder.runs.recording import Progress, fork_trial
 from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.trials import load_trial
+from recorder.trial.restore import first_steps
 
 DEFAULT_REPEATS = 5
 _CHANCE = 0.05
@@ -106,7 +106,7 @@ class _Search:
         return passed > 0
 
 
-def _concluded(trial: Trial, probes: list[Probe], last: int) -> Bisection:
+def _concluded(trial: TrialRecord, probes: list[Probe], last: int) -> Bisection:
     name = trial.summary.id
     good = next((probe for probe in reversed(probes) if probe.passed), None)
     if good is None:

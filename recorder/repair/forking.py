@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from recorder.errors import BadInput
-from recorder.records import Run
-from recorder.running.settings import RunSettings
+from recorder.records.runs import RunRecord
+from recorder.records.settings import RunSettings
 
 _OF_THE_TRIAL = ("max_steps", "timeout", "concurrency", "retries", "fork_prompt", "fork_system")
 _OF_THE_AGENT = (
@@ -16,7 +16,7 @@ _OF_THE_AGENT = (
 _SUPPORTING = {"user_model": "user_base_url", "judge_model": "judge_base_url"}
 
 
-def suite_file_of(run: Run, given: Path | None = None) -> Path:
+def suite_file_of(run: RunRecord, given: Path | None = None) -> Path:
     """The given suite, or else the run's own. Nothing that an imported run names may be run."""
     if given is not None:
         return (given / "suite.yaml" if given.is_dir() else given).absolute()
@@ -25,7 +25,7 @@ def suite_file_of(run: Run, given: Path | None = None) -> Path:
     return Path(run.settings["suite_file"])
 
 
-def fork_settings(run: Run, suite: Path | None = None, **given: Any) -> RunSettings:
+def fork_settings(run: RunRecord, suite: Path | None = None, **given: Any) -> RunSettings:
     """`given` holds fields of `RunSettings`. With neither `model` nor `agent`, the run's own goes on."""
     file = suite_file_of(run, suite)
     own = run.settings if run.source is None else {}

@@ -9,13 +9,13 @@ from difflib import unified_diff
 from pathlib import Path
 
 from recorder.errors import BadInput
-from recorder.repair.yaml_splicing import spliced
+from recorder.inputs.text_files import encoding_of
+from recorder.repair.yaml_edit import spliced
 from recorder.state.codec import Json, dumps, loads
 from recorder.state.values import same
 from recorder.suite.loading import load_suite, suite_from
 from recorder.suite.model import Suite
 from recorder.suite.yaml_reader import Document, parse_yaml
-from recorder.textfiles import encoding_of
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),

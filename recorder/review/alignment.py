@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from recorder.judging.checks import Outcome
-from recorder.records import Trial
+from recorder.records.checks import Outcome
+from recorder.records.runs import TrialRecord
 from recorder.state.codec import Json
 
 
@@ -30,7 +30,7 @@ class Pair(NamedTuple):
         return any(call.writes for call in (self.left, self.right) if call)
 
 
-def calls_of(trial: Trial) -> list[Call]:
+def calls_of(trial: TrialRecord) -> list[Call]:
     calls = []
     for number, step in enumerate(trial.steps, 1):
         call = Call(number, step.called.tool, step.called.args, step.called.effect != "read")
@@ -40,7 +40,7 @@ def calls_of(trial: Trial) -> list[Call]:
     return calls
 
 
-def reference_calls(trial: Trial, outcome: Outcome | None) -> list[Call] | None:
+def reference_calls(trial: TrialRecord, outcome: Outcome | None) -> list[Call] | None:
     """None if the outcome has no reference. The trial's own calls tell which tools only read."""
     if outcome is None or outcome.reference is None:
         return None

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from recorder.errors import BadInput
 from recorder.judging.causes import cause_of
-from recorder.labels import Label, Ruling
-from recorder.records import Ruled, Run, Trial, fingerprint, new_id
+from recorder.records.labels import Label, Ruling
+from recorder.records.runs import Ruled, RunRecord, TrialRecord, fingerprint, new_id
 from recorder.review.queue import Group
 from recorder.store.database import Store
 from recorder.store.reviews import add_reviews
@@ -23,7 +23,7 @@ def reviewer_name(given: str | None = None) -> str:
         raise BadInput("your name is not known; give --reviewer or set TRIALSCOPE_REVIEWER") from None
 
 
-def give_label(store: Store, trial: Trial, label: Label) -> None:
+def give_label(store: Store, trial: TrialRecord, label: Label) -> None:
     known = [found.id for found in trial.judgement.discrepancies]
     if label.label and label.discrepancy is not None and label.discrepancy not in known:
         has = f"it has {', '.join(known)}" if known else "it has none"
@@ -33,7 +33,7 @@ def give_label(store: Store, trial: Trial, label: Label) -> None:
     add_reviews(store, trial.summary.run_id, [label])
 
 
-def label_group(store: Store, run: Run, group: Group, pattern: Label) -> list[Label]:
+def label_group(store: Store, run: RunRecord, group: Group, pattern: Label) -> list[Label]:
     """Gives `pattern` to each discrepancy with the group's cause, or else to its trial."""
     labels = []
     with store.reading() as connection:
@@ -48,7 +48,7 @@ def label_group(store: Store, run: Run, group: Group, pattern: Label) -> list[La
     return labels
 
 
-def give_ruling(store: Store, trial: Trial, verdict: Ruled, note: str, reviewer: str) -> Ruling:
+def give_ruling(store: Store, trial: TrialRecord, verdict: Ruled, note: str, reviewer: str) -> Ruling:
     if trial.summary.verdict == "running":
         raise BadInput(f"trial {trial.summary.id} is still running")
     if not note.strip():

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
-from recorder.records import Run, TrialSummary
+from recorder.records.runs import RunRecord, TrialSummary
 from recorder.review.statistics import Score, pass_curves, pass_interval
 from recorder.state.codec import Json
 
@@ -64,7 +64,7 @@ def count_kinds(summaries: Iterable[TrialSummary]) -> Counter[Kind]:
     return Counter(map(kind_of, summaries))
 
 
-def figures(run: Run, kinds: Counter[Kind], *, ruled: bool = False) -> Figures:
+def figures(run: RunRecord, kinds: Counter[Kind], *, ruled: bool = False) -> Figures:
     verdicts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     first_attempts: defaultdict[str, Counter[bool]] = defaultdict(Counter)
     totals: Counter[str] = Counter()

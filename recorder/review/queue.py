@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import select
 
 from recorder.judging.causes import HANDED_OFF, RANKS, Cause
-from recorder.records import Run
+from recorder.records.runs import RunRecord
 from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.tables import trials
@@ -28,7 +28,7 @@ class Group:
         return {**self.cause._asdict(), "trials": self.trials, "reviewed": len(self.reviewed), **known}
 
 
-def queue_of(store: Store, run: Run) -> list[Group]:
+def queue_of(store: Store, run: RunRecord) -> list[Group]:
     """Hand-offs come first, and leave the queue once they are ruled on."""
     settled = (trials.c.verdict == "ungraded") & trials.c.ruling.is_not(None)
     query = (

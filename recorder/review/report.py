@@ -7,8 +7,8 @@ from itertools import combinations
 
 from sqlalchemy import func, select
 
-from recorder.labels import Label, current_labels
-from recorder.records import Run
+from recorder.records.labels import Label, current_labels
+from recorder.records.runs import RunRecord
 from recorder.review.metrics import Figures, Kind, figures
 from recorder.state.codec import Json
 from recorder.store.database import Store
@@ -44,7 +44,7 @@ class Spending:
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    run: Run
+    run: RunRecord
     machine: Figures
     ruled: Figures
     review: Review
@@ -66,7 +66,7 @@ class Report:
         }
 
 
-def report_of(store: Store, run: Run) -> Report:
+def report_of(store: Store, run: RunRecord) -> Report:
     first = (trials.c.attempt == 1).label("first")
     columns = [first if name == "first" else trials.c[name] for name in Kind._fields]
     used = trials.c.input_tokens, trials.c.output_tokens, trials.c.cost

@@ -1,9 +1,12 @@
-"""The states of one trial, rebuilt on demand from its initial state and patches."""
+"""The states of one trial, rebuilt on demand from its patches, and the values that each path held."""
 
 from collections.abc import Iterable
 
 from recorder.state.codec import Json
+from recorder.state.keys import Keys
 from recorder.state.patches import Patch, apply_patch
+from recorder.state.paths import Path
+from recorder.state.values import ABSENT, same
 
 
 class History:
@@ -36,3 +39,42 @@ class History:
 
     def writing_steps(self, up_to: int | None = None) -> list[int]:
         return [step for step, patch in enumerate(self._patches[:up_to], 1) if patch]
+
+
+class Timelines:
+    def __init__(self, history: History, keys: Keys, up_to: int | None = None) -> None:
+        self._keys = keys
+        steps = [0, *history.writing_steps(up_to)]
+        self._known: dict[Path, list[tuple[int, Json]]] = {(): [(step, history.at(step)) for step in steps]}
+        self._members: dict[Path, list[dict[str, Json]]] = {}
+
+    def of(self, path: Path) -> list[tuple[int, Json]]:
+        """Step 0 and each step that changed this path, with the value (or ABSENT) that it left."""
+        if path not in self._known:
+            parent, name = path[:-1], path[-1]
+            above = self.of(parent)
+            if parent not in self._members:
+                self._members[parent] = [self._keys.members(value, parent) or {} for _, value in above]
+            found: list[tuple[int, Json]] = []
+            for (step, container), members in zip(above, self._members[parent], strict=True):
+                value = members.get(name, ABSENT)
+                if value is ABSENT and isinstance(container, list) and self._keys.problems:
+                    index = self._keys.index(container, parent, name)
+                    value = ABSENT if index is None else container[index]
+                if not found or not same(found[-1][1], value):
+                    found.append((step, value))
+            self._known[path] = found
+        return self._known[path]
+
+    def last_change(self, path: Path) -> int:
+        """The step since which the path has held its value."""
+        return self.of(path)[-1][0]
+
+    def creation(self, path: Path) -> int:
+        """The step since which the path has had any value."""
+        created = 0
+        for step, value in reversed(self.of(path)):
+            if value is ABSENT:
+                break
+            created = step
+        return created

@@ -1,7 +1,8 @@
 """How the workers of a cluster share out a run's trials.
 
-A run has a fixed number of seats. A shift is one worker's time in one seat, and it claims trials for that
-seat. A new shift ends the one before it, which can then write nothing more.
+A run has a fixed number of worker indexes. A worker holds the lease on one, and claims trials under it.
+A new lease ends the one before it, whose holder can then write nothing more. The tables call a worker
+index `seat`, and a lease a `shift`.
 """
 
 from collections.abc import Sequence
@@ -9,8 +10,8 @@ from functools import partial
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from recorder.errors import Dismissed
-from recorder.records import new_id
+from recorder.errors import LeaseLost
+from recorder.records.runs import new_id
 from recorder.store.database import Store
 from recorder.store.runs import next_revision, read_run
 from recorder.store.tables import budgets, claims, runs, shifts, trials
@@ -21,11 +22,11 @@ MOST_LOSSES = 3
 _SAME_ATTEMPT = [claims.c[name] == trials.c[name] for name in ("run_id", "task", "repeat", "attempt")]
 
 
-def offer(store: Store, run_id: str, slots: Sequence[tuple[str, int, int]]) -> None:
+def offer(store: Store, run_id: str, planned: Sequence[tuple[str, int, int]]) -> None:
     """Put up each task, repeat and attempt to be claimed, in this order."""
     rows = [
         {"run_id": run_id, "position": at, "task": task, "repeat": repeat, "attempt": attempt, "losses": 0}
-        for at, (task, repeat, attempt) in enumerate(slots)
+        for at, (task, repeat, attempt) in enumerate(planned)
     ]
     with store.writing() as connection:
         store.insert_new(connection, claims, rows)
@@ -33,27 +34,27 @@ def offer(store: Store, run_id: str, slots: Sequence[tuple[str, int, int]]) -> N
 
 
 def withdraw(store: Store, run_id: str) -> None:
-    """End every shift, and forget what was offered."""
+    """End every lease, and forget what was offered."""
     with store.writing() as connection:
         for table in (shifts, claims, budgets):
             connection.execute(table.delete().where(table.c.run_id == run_id))
 
 
-def begin_shift(store: Store, run_id: str, owner: str, seat: int) -> Store:
-    """The store as this shift may use it: once the shift is over, each write raises `Dismissed`."""
-    shift = new_id()
+def begin_lease(store: Store, run_id: str, owner: str, worker_index: int) -> Store:
+    """The store as this lease's holder may use it: once the lease ends, each write raises `LeaseLost`."""
+    lease = new_id()
     with store.writing() as connection:
-        connection.execute(shifts.delete().where(shifts.c.run_id == run_id, shifts.c.seat == seat))
+        connection.execute(shifts.delete().where(shifts.c.run_id == run_id, shifts.c.seat == worker_index))
         next_revision(connection, run_id)
         ours = select(runs.c.id).where(runs.c.id == run_id, runs.c.owner == owner)
         if not (connection.scalar(ours) and read_run(connection, run_id).live):
-            raise Dismissed
-        connection.execute(shifts.insert(), {"id": shift, "run_id": run_id, "seat": seat})
-    return store.guarded(partial(_check_shift, shift))
+            raise LeaseLost
+        connection.execute(shifts.insert(), {"id": lease, "run_id": run_id, "seat": worker_index})
+    return store.guarded(partial(_check_lease, lease))
 
 
-def claim(store: Store, run_id: str, seat: int, most: int) -> list[tuple[str, int, int]]:
-    """The next few trials that no seat has. Each goes to one seat only."""
+def claim(store: Store, run_id: str, worker_index: int, most: int) -> list[tuple[str, int, int]]:
+    """The next few trials that no worker has. Each goes to one worker only."""
     free = (
         select(claims.c.position, claims.c.task, claims.c.repeat, claims.c.attempt)
         .where(claims.c.run_id == run_id, claims.c.seat.is_(None))
@@ -64,18 +65,18 @@ def claim(store: Store, run_id: str, seat: int, most: int) -> list[tuple[str, in
     with store.writing() as connection:
         rows = connection.execute(free).all()
         taken = claims.c.position.in_([row.position for row in rows])
-        connection.execute(claims.update().where(claims.c.run_id == run_id, taken), {"seat": seat})
+        connection.execute(claims.update().where(claims.c.run_id == run_id, taken), {"seat": worker_index})
     return [(row.task, row.repeat, row.attempt) for row in rows]
 
 
-def claimed_by(seat: int) -> ColumnElement[bool]:
+def claimed_by(worker_index: int) -> ColumnElement[bool]:
     """A condition on trials."""
-    return select(claims.c.seat).where(*_SAME_ATTEMPT, claims.c.seat == seat).exists()
+    return select(claims.c.seat).where(*_SAME_ATTEMPT, claims.c.seat == worker_index).exists()
 
 
-def release(store: Store, run_id: str, seat: int) -> None:
-    """Offer again what a seat left undone. One that had begun comes back as a new attempt."""
-    held = claims.update().where(claims.c.run_id == run_id, claims.c.seat == seat)
+def release(store: Store, run_id: str, worker_index: int) -> None:
+    """Offer again what a worker left undone. One that had begun comes back as a new attempt."""
+    held = claims.update().where(claims.c.run_id == run_id, claims.c.seat == worker_index)
     begun = select(trials.c.id).where(*_SAME_ATTEMPT)
     lost = held.where(begun.where(trials.c.verdict == "interrupted").exists())
     with store.writing() as connection:
@@ -87,8 +88,8 @@ def release(store: Store, run_id: str, seat: int) -> None:
         )
 
 
-def _check_shift(shift: str, connection: Connection) -> None:
-    """The row stays locked until the commit, so no write can land after the shift's end."""
-    row = select(shifts.c.id).where(shifts.c.id == shift).with_for_update(read=True, key_share=True)
+def _check_lease(lease: str, connection: Connection) -> None:
+    """The row stays locked until the commit, so no write can land after the lease's end."""
+    row = select(shifts.c.id).where(shifts.c.id == lease).with_for_update(read=True, key_share=True)
     if connection.scalar(row) is None:
-        raise Dismissed
+        raise LeaseLost

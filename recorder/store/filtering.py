@@ -11,9 +11,9 @@ from typing import get_args
 from sqlalchemy import ColumnElement, or_, select
 
 from recorder.errors import BadInput
-from recorder.judging.verdicts import Verdict
-from recorder.labels import LABELS, current_labels
-from recorder.records import Run, TrialSummary
+from recorder.records.labels import LABELS, current_labels
+from recorder.records.runs import RunRecord, TrialSummary
+from recorder.records.verdicts import Verdict
 from recorder.state.paths import Patterns, parse_path
 from recorder.store.database import Store
 from recorder.store.reviews import label_history
@@ -57,7 +57,7 @@ class TrialFilter:
 
 
 def matching_trials(
-    store: Store, run: Run, wanted: TrialFilter, all_attempts: bool = False
+    store: Store, run: RunRecord, wanted: TrialFilter, all_attempts: bool = False
 ) -> list[TrialSummary]:
     conditions = [_FLAGS[flag] for flag in wanted.values("is")]
     if verdicts := wanted.values("verdict"):
@@ -83,7 +83,7 @@ def matching_trials(
     return found if holding is None else [trial for trial in found if trial.id in holding]
 
 
-def _with_discrepancy_at(store: Store, run: Run, patterns: Patterns) -> set[str]:
+def _with_discrepancy_at(store: Store, run: RunRecord, patterns: Patterns) -> set[str]:
     query = select(trials.c.id, trials.c.paths).where(trials.c.run_id == run.id, trials.c.paths.is_not(None))
     with store.reading() as connection:
         rows = connection.execute(query).all()

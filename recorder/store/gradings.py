@@ -5,24 +5,24 @@ from collections.abc import Sequence
 from sqlalchemy import func, select
 
 from recorder.errors import BadInput
-from recorder.records import Run, TaskRecord, Trial, now
+from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, now
 from recorder.store.database import Store
 from recorder.store.reviews import refresh_standing, reviewed_among
 from recorder.store.runs import next_revision, read_run
 from recorder.store.tables import gradings, runs, trials
 from recorder.store.tasks import put_tasks
-from recorder.store.writing import grade_trials
+from recorder.store.trial_writes import grade_trials
 
 _BATCH = 500
 
 
-def refuse_live(run: Run) -> None:
+def refuse_live(run: RunRecord) -> None:
     if run.live:
         raise BadInput(f"the run {run.name!r} is still recording; regrade it when it has ended")
 
 
 def add_grading(
-    store: Store, run: Run, suite: str, tasks: Sequence[TaskRecord], judged: Sequence[Trial]
+    store: Store, run: RunRecord, suite: str, tasks: Sequence[TaskRecord], judged: Sequence[TrialRecord]
 ) -> None:
     """`run` is as it was when `judged`, which must be all its trials, were read."""
     number = run.grading + 1

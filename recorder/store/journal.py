@@ -1,24 +1,71 @@
 """The one writer of a recording process. It commits whatever has queued up, in order."""
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 from sqlalchemy import Connection
 from sqlalchemy.dialects import sqlite
+from sqlalchemy.exc import DBAPIError
 
-from recorder.events import Called, Event, Noted, Said
-from recorder.records import Run, Trial, TrialSummary
+from recorder.errors import StoreFailure
+from recorder.records.events import Called, Event, Noted, Said
+from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
 from recorder.state.codec import Json, dumps
 from recorder.state.patches import Patch
 from recorder.store.database import Store
 from recorder.store.packing import transcript_json
-from recorder.store.quick_writes import QuickWriter
 from recorder.store.reviews import refresh_standing, reviewed_among
 from recorder.store.runs import next_revision
 from recorder.store.tables import chunks, storable
-from recorder.store.writing import begin_trials, finish_trials, show_live_texts
+from recorder.store.trial_writes import begin_trials, finish_trials, show_live_texts
+
+# Only the thread's connection folds the log into the database, so it must get a turn now and then.
+_IN_A_ROW = 100
+
+
+class QuickWriter:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._cleanup = ExitStack()
+        self._connection: Connection | None = None
+        self._commits = 0
+
+    def attempt(self, write: Callable[[Connection], None]) -> bool:
+        """False if nothing was written. `write` must start with a statement that writes."""
+        self._commits += 1
+        if self._commits % _IN_A_ROW == 0:
+            return False
+        try:
+            connection = self._connection or self._connect()
+            try:
+                write(connection)
+                connection.commit()
+            except BaseException:
+                connection.rollback()
+                raise
+        except (DBAPIError, StoreFailure):
+            return False
+        return True
+
+    def close(self) -> None:
+        with suppress(StoreFailure):
+            self._cleanup.close()
+
+    def _connect(self) -> Connection:
+        connection = self._cleanup.enter_context(self._store.connected("written"))
+        driver = connection.connection.driver_connection
+        connection.detach()  # its settings must not reach the pool
+        connection.exec_driver_sql("PRAGMA busy_timeout=0")
+        connection.exec_driver_sql("PRAGMA wal_autocheckpoint=0")
+        assert driver is not None
+        driver.isolation_level = "IMMEDIATE"
+        self._connection = connection
+        return connection
+
 
 _LINGER_SECONDS = 0.005
 _TEXT_SECONDS = 0.1
@@ -34,7 +81,7 @@ class _Batch:
     begun: list[TrialSummary] = field(default_factory=list)
     chunks: list[dict[str, Json]] = field(default_factory=list)
     texts: dict[str, str] = field(default_factory=dict)
-    finished: list[Trial] = field(default_factory=list)
+    finished: list[TrialRecord] = field(default_factory=list)
     converted: dict[str, list[Json]] = field(default_factory=dict)
     waiting: list[asyncio.Future[None]] = field(default_factory=list)
 
@@ -42,7 +89,7 @@ class _Batch:
 class Journal:
     """A commit starts at once when someone waits for it. Other events wait a moment, to share one."""
 
-    def __init__(self, store: Store, run: Run) -> None:
+    def __init__(self, store: Store, run: RunRecord) -> None:
         self._store, self._run = store, run
         self._thread = ThreadPoolExecutor(1, "trialscope-writer")
         self._quick = QuickWriter(store) if store.file and not store.is_guarded else None
@@ -60,7 +107,7 @@ class Journal:
         self._wake_soon()
         return TrialEntry(self, summary.id)
 
-    def finish(self, entry: "TrialEntry", trial: Trial) -> None:
+    def finish(self, entry: "TrialEntry", trial: TrialRecord) -> None:
         self._touched.pop(entry, None)
         self._streams.pop(entry.id, None)
         self._showing_text.discard(entry.id)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import zstandard
 
 from recorder.errors import StoreError
-from recorder.events import Event, event_to_json
+from recorder.records.events import Event, event_to_json
 from recorder.state.codec import Json, dumps, loads
 from recorder.state.patches import Patch
 

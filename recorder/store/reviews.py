@@ -8,9 +8,9 @@ from typing import TypeVar
 from sqlalchemy import ColumnElement, Connection, Table, bindparam, select
 
 from recorder.errors import BadInput
-from recorder.judging.verdicts import Judgement
-from recorder.labels import Label, Ruling, current_labels, dispute_reasons, last_ruling
-from recorder.records import Run
+from recorder.records.labels import Label, Ruling, current_labels, dispute_reasons, last_ruling
+from recorder.records.runs import RunRecord
+from recorder.records.verdicts import Judgement
 from recorder.store.database import Store
 from recorder.store.runs import next_revision
 from recorder.store.tables import labels, rulings, trials
@@ -22,7 +22,7 @@ _REVIEWED = select(trials.c.id).where(
 )
 
 
-def label_history(store: Store, run: Run, trial: str | None = None) -> list[Label]:
+def label_history(store: Store, run: RunRecord, trial: str | None = None) -> list[Label]:
     """Every label ever given in a run, or on one of its trials, oldest first."""
     with store.reading() as connection:
         return _read(
@@ -30,7 +30,7 @@ def label_history(store: Store, run: Run, trial: str | None = None) -> list[Labe
         )
 
 
-def ruling_history(store: Store, run: Run, trial: str | None = None) -> list[Ruling]:
+def ruling_history(store: Store, run: RunRecord, trial: str | None = None) -> list[Ruling]:
     with store.reading() as connection:
         scope = rulings.c.trial == trial if trial else rulings.c.run_id == run.id
         return _read(connection, Ruling, rulings, scope)

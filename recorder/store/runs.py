@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, bindparam, select, union
 
 from recorder.errors import BadInput
-from recorder.records import Run, TaskRecord, now
+from recorder.records.runs import RunRecord, TaskRecord, now
 from recorder.store import tables
 from recorder.store.database import Store
 from recorder.store.liveness import is_alive, this_process
@@ -25,13 +25,13 @@ _NEXT_REVISION = (
 )
 
 
-def list_runs(store: Store) -> list[Run]:
+def list_runs(store: Store) -> list[RunRecord]:
     """Newest first."""
     with store.reading() as connection:
         return [_run(row) for row in connection.execute(select(runs).order_by(runs.c.added.desc()))]
 
 
-def find_run(store: Store, name: str | None = None) -> Run:
+def find_run(store: Store, name: str | None = None) -> RunRecord:
     """The run of this name, or the newest."""
     query = select(runs).order_by(runs.c.added.desc()).limit(1)
     with store.reading() as connection:
@@ -45,14 +45,14 @@ def find_run(store: Store, name: str | None = None) -> Run:
     raise BadInput(f"holds no run called {name!r}; {hint}", store.name)
 
 
-def read_run(connection: Connection, run_id: str) -> Run:
+def read_run(connection: Connection, run_id: str) -> RunRecord:
     row = connection.execute(select(runs).where(runs.c.id == run_id)).first()
     if row is None:
         raise BadInput("the run has been deleted")
     return _run(row)
 
 
-def get_run(store: Store, run_id: str) -> Run:
+def get_run(store: Store, run_id: str) -> RunRecord:
     with store.reading() as connection:
         return read_run(connection, run_id)
 
@@ -63,8 +63,8 @@ def check_name(name: str) -> None:
 
 
 def insert_run(
-    store: Store, connection: Connection, run: Run, tasks: Sequence[TaskRecord], *, exact_name: bool
-) -> Run:
+    store: Store, connection: Connection, run: RunRecord, tasks: Sequence[TaskRecord], *, exact_name: bool
+) -> RunRecord:
     """Unless the name must be exact, one that is taken gets a number. A live run belongs to this process."""
     check_name(run.name)
     if not store.file:
@@ -118,9 +118,9 @@ def delete_run(store: Store, run_id: str) -> None:
             connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(vacuum)
 
 
-def _run(row: Row[Any]) -> Run:
-    values = {item.name: getattr(row, item.name) for item in fields(Run)}
+def _run(row: Row[Any]) -> RunRecord:
+    values = {item.name: getattr(row, item.name) for item in fields(RunRecord)}
     if row.status == "running":
         alive = is_alive(row.owner, row.heartbeat)
         values["status"] = "interrupted" if not alive else "paused" if row.request == "pause" else "running"
-    return Run(**values)
+    return RunRecord(**values)

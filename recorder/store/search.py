@@ -10,9 +10,9 @@ from itertools import islice
 
 from sqlalchemy import Connection, select
 
-from recorder.events import event_to_json
 from recorder.limits import MIB
-from recorder.records import Run, Trial, new_id
+from recorder.records.events import event_to_json
+from recorder.records.runs import RunRecord, TrialRecord, new_id
 from recorder.state.codec import Json, dumps, to_text
 from recorder.store.database import Store
 from recorder.store.packing import compress, decompress, unpack
@@ -25,7 +25,7 @@ _PAGE_TRIALS = 256
 _PAGE_BYTES = 2 * MIB
 
 
-def trials_holding(store: Store, run: Run, texts: Sequence[str]) -> set[str]:
+def trials_holding(store: Store, run: RunRecord, texts: Sequence[str]) -> set[str]:
     """The ids of the run's trials that hold every one of the texts."""
     wanted = [_folded(text) for text in texts]
     found: set[str] = set()
@@ -49,7 +49,7 @@ def trials_holding(store: Store, run: Run, texts: Sequence[str]) -> set[str]:
     return found
 
 
-def index_trials(connection: Connection, run_id: str, finished: Sequence[Trial]) -> None:
+def index_trials(connection: Connection, run_id: str, finished: Sequence[TrialRecord]) -> None:
     entries = (
         (t.summary.id, _entry(t.summary.task, t.summary.error, map(event_to_json, t.events)))
         for t in finished
@@ -57,7 +57,7 @@ def index_trials(connection: Connection, run_id: str, finished: Sequence[Trial])
     _add_pages(connection, run_id, entries)
 
 
-def index_run(store: Store, run: Run) -> None:
+def index_run(store: Store, run: RunRecord) -> None:
     """Put the finished trials that are in no page yet into pages, a short transaction at a time."""
     with store.reading() as connection:
         listed = connection.scalars(select(search_pages.c.trials).where(search_pages.c.run_id == run.id))

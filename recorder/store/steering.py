@@ -7,8 +7,8 @@ from typing import Literal, TypeAlias
 
 from sqlalchemy import Connection, Update, select
 
-from recorder.errors import BadInput, Dismissed
-from recorder.records import Run, RunStatus
+from recorder.errors import BadInput, LeaseLost
+from recorder.records.runs import RunRecord, RunStatus
 from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.liveness import is_alive, this_process
@@ -31,7 +31,7 @@ class Orders:
     """The process that records the run, while it lives."""
 
 
-def request(store: Store, run: Run, wanted: Request) -> None:
+def request(store: Store, run: RunRecord, wanted: Request) -> None:
     """None lets a paused run go on. A cancel cannot be taken back."""
     not_cancelled = runs.c.request.is_distinct_from("cancel")
     with store.writing() as connection:
@@ -40,7 +40,7 @@ def request(store: Store, run: Run, wanted: Request) -> None:
         connection.execute(runs.update().where(runs.c.id == run.id, not_cancelled), {"request": wanted})
 
 
-def set_breakpoints(store: Store, run: Run, tools: Sequence[str]) -> None:
+def set_breakpoints(store: Store, run: RunRecord, tools: Sequence[str]) -> None:
     with store.writing() as connection:
         connection.execute(runs.update().where(runs.c.id == run.id), {"breakpoints": list(tools)})
 
@@ -77,7 +77,7 @@ def beat(store: Store, run_id: str) -> None:
         connection.execute(_own(run_id), {"heartbeat": time.time()})
 
 
-def take_over(store: Store, run_id: str) -> Run:
+def take_over(store: Store, run_id: str) -> RunRecord:
     """Make this process the one that records a run. Refused while another still does."""
     with store.writing() as connection:
         next_revision(connection, run_id)
@@ -90,7 +90,7 @@ def take_over(store: Store, run_id: str) -> Run:
 
 
 def as_owner(store: Store, run_id: str) -> Store:
-    """The store, where each write raises `Dismissed` once another process has taken the run over.
+    """The store, where each write raises `LeaseLost` once another process has taken the run over.
 
     That takes a heartbeat that was missed, as when a laptop sleeps. On one machine it cannot happen.
     """
@@ -98,7 +98,7 @@ def as_owner(store: Store, run_id: str) -> Store:
 
     def check(connection: Connection) -> None:
         if connection.scalar(ours) is None:
-            raise Dismissed
+            raise LeaseLost
 
     return store if store.file else store.guarded(check)
 

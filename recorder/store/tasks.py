@@ -6,26 +6,26 @@ from dataclasses import asdict
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from providers.protocol import ToolSpec
-from recorder.judging.checks import Checks
-from recorder.records import Run, TaskRecord
+from recorder.records.checks import Checks
+from recorder.records.runs import RunRecord, TaskRecord
 from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.tables import blobs, tasks
 
 
-def task_ids(store: Store, run: Run) -> list[str]:
+def task_ids(store: Store, run: RunRecord) -> list[str]:
     """In the suite's order."""
     query = select(tasks.c.id).where(_of(run.id, run.grading)).order_by(tasks.c.position)
     with store.reading() as connection:
         return list(connection.scalars(query))
 
 
-def get_task(store: Store, run: Run, task: str, grading: int | None = None) -> TaskRecord:
+def get_task(store: Store, run: RunRecord, task: str, grading: int | None = None) -> TaskRecord:
     with store.reading() as connection:
         return read_task(store, connection, run.id, grading or run.grading, task)
 
 
-def known_tools(store: Store, run: Run) -> list[str]:
+def known_tools(store: Store, run: RunRecord) -> list[str]:
     """A task's tools are stored once it is ready to run, so early in a run some may be missing."""
     query = select(tasks.c.tools).where(_of(run.id, run.grading)).distinct()
     with store.reading() as connection:
@@ -62,7 +62,7 @@ def put_tasks(
     store.insert_new(connection, tasks, rows)
 
 
-def complete_task(store: Store, run: Run, record: TaskRecord) -> TaskRecord:
+def complete_task(store: Store, run: RunRecord, record: TaskRecord) -> TaskRecord:
     """Keep what a task's first trial found out. If another process was first, its record is returned."""
     with store.writing() as connection:
         unset = tasks.update().where(

@@ -7,9 +7,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, select
 
 from recorder.errors import BadInput
-from recorder.events import Called, event_from_json
-from recorder.judging.verdicts import Judgement
-from recorder.records import Run, TaskRecord, Trial, TrialSummary, summarised
+from recorder.records.events import Called, event_from_json
+from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary, summarised
+from recorder.records.verdicts import Judgement
 from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.packing import unpack
@@ -21,20 +21,22 @@ SUMMARY = [trials.c[name] for name in TrialSummary._fields]
 _SHORTEST_PREFIX = 4
 
 
-def summary_of(row: Row[Any] | Sequence[Any], run: Run) -> TrialSummary:
+def summary_of(row: Row[Any] | Sequence[Any], run: RunRecord) -> TrialSummary:
     summary = TrialSummary._make(row)
     return (
         summary._replace(verdict="interrupted") if summary.verdict == "running" and not run.live else summary
     )
 
 
-def read_summaries(connection: Connection, run: Run, *conditions: ColumnElement[bool]) -> list[TrialSummary]:
+def read_summaries(
+    connection: Connection, run: RunRecord, *conditions: ColumnElement[bool]
+) -> list[TrialSummary]:
     query = select(*SUMMARY).where(trials.c.run_id == run.id, *conditions)
     return [summary_of(row, run) for row in connection.execute(query)]
 
 
 def list_trials(
-    store: Store, run: Run, *conditions: ColumnElement[bool], all_attempts: bool = False
+    store: Store, run: RunRecord, *conditions: ColumnElement[bool], all_attempts: bool = False
 ) -> list[TrialSummary]:
     """In the order of the tasks, then by repeat."""
     places = {task: place for place, task in enumerate(task_ids(store, run))}
@@ -66,12 +68,12 @@ def find_trial(store: Store, reference: str) -> str:
     return found[0]
 
 
-def run_of(store: Store, trial_id: str) -> Run:
+def run_of(store: Store, trial_id: str) -> RunRecord:
     with store.reading() as connection:
         return read_run(connection, _row_of(store, connection, trial_id).run_id)
 
 
-def load_trial(store: Store, trial_id: str, grading: int | None = None) -> Trial:
+def load_trial(store: Store, trial_id: str, grading: int | None = None) -> TrialRecord:
     """Under the run's latest grading, unless an earlier one is asked for."""
     with store.reading() as connection:
         row = _row_of(store, connection, trial_id)
@@ -85,7 +87,7 @@ def load_trial(store: Store, trial_id: str, grading: int | None = None) -> Trial
     return replace(trial, summary=summarised(trial.summary, trial.events, trial.judgement))
 
 
-def each_trial(store: Store, run: Run, summaries: Sequence[TrialSummary]) -> Iterator[Trial]:
+def each_trial(store: Store, run: RunRecord, summaries: Sequence[TrialSummary]) -> Iterator[TrialRecord]:
     """One at a time, so that memory stays flat."""
     task: TaskRecord | None = None
     for summary in summaries:
@@ -96,7 +98,7 @@ def each_trial(store: Store, run: Run, summaries: Sequence[TrialSummary]) -> Ite
         yield trial
 
 
-def read_trial(connection: Connection, summary: TrialSummary, task: TaskRecord, grading: int) -> Trial:
+def read_trial(connection: Connection, summary: TrialSummary, task: TaskRecord, grading: int) -> TrialRecord:
     parts = read_transcript(connection, summary.id)
     events = [event_from_json(event) for part in parts for event in part["events"]]
     start, closing = ([change for part in parts for change in part[name]] for name in ("start", "closing"))
@@ -104,7 +106,7 @@ def read_trial(connection: Connection, summary: TrialSummary, task: TaskRecord, 
     if judgement is None:
         judgement = Judgement(summary.verdict)
         summary = summary._replace(steps=sum(isinstance(event, Called) for event in events))
-    return Trial(summary, task, events, judgement, start, closing)
+    return TrialRecord(summary, task, events, judgement, start, closing)
 
 
 def read_transcript(connection: Connection, trial_id: str) -> list[dict[str, Json]]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, func, select
 
-from recorder.records import Run, TrialSummary
+from recorder.records.runs import RunRecord, TrialSummary
 from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.packing import unpack
@@ -37,7 +37,7 @@ class HeldCall:
 
 @dataclass(frozen=True, slots=True)
 class Update:
-    run: Run
+    run: RunRecord
     changed: list[TrialSummary]
     """All attempts, in no order. An attempt that has been replaced comes again, with `newest` false."""
     activity: dict[str, Activity] = field(default_factory=dict)

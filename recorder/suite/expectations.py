@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from recorder.state.codec import Json
-from recorder.suite.sections import did_you_mean, shown
+from recorder.suite.errors import did_you_mean, shown
 
 Place: TypeAlias = tuple[str | int, ...]
 Mistakes: TypeAlias = Iterator[tuple[Place, str]]

@@ -8,14 +8,14 @@ from pydantic import Field, create_model
 
 from recorder.environments import registry
 from recorder.errors import BadInput
+from recorder.inputs.text_files import read_text
 from recorder.limits import SUITE_BYTES
 from recorder.state.codec import Json
+from recorder.suite.consistency import repeats, suite_mistakes, task_mistakes
+from recorder.suite.errors import did_you_mean, read_section, shown
 from recorder.suite.expectations import Place
 from recorder.suite.model import Section, Suite
-from recorder.suite.rules import repeats, suite_mistakes, task_mistakes
-from recorder.suite.sections import did_you_mean, read_section, shown
 from recorder.suite.yaml_reader import Document, read_yaml
-from recorder.textfiles import read_text
 
 _fields: dict[str, Any] = {
     **{name: (field.annotation, field) for name, field in Suite.model_fields.items() if name != "file"},

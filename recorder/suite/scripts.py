@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from recorder.state.codec import Json
+from recorder.suite.consistency import move_mistakes
+from recorder.suite.errors import name_of, read_section, shown
 from recorder.suite.expectations import Place
 from recorder.suite.loading import numbers_as_typed
 from recorder.suite.model import Move, Section
-from recorder.suite.rules import move_mistakes
-from recorder.suite.sections import name_of, read_section, shown
 from recorder.suite.yaml_reader import Document, read_yaml
 
 

@@ -26,7 +26,7 @@ Level: TypeAlias = Literal["error", "warning"]
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class SuiteProblem:
     level: Level
     kind: Kind
     task: str | None
@@ -45,7 +45,7 @@ class TaskResult:
 
 @dataclass(frozen=True, slots=True)
 class Validation:
-    findings: list[Finding]
+    findings: list[SuiteProblem]
     tasks: list[TaskResult]
 
     def passes(self, *, strict: bool = False) -> bool:
@@ -55,18 +55,18 @@ class Validation:
         return {"ok": self.passes(strict=strict), **asdict(self)}
 
 
-class Findings:
+class SuiteProblems:
     """Collects findings, each once, with the line that it is about."""
 
     def __init__(self, document: Document) -> None:
         self._document, self._places = document, task_places(document)
-        self._found: dict[Finding, None] = {}
+        self._found: dict[SuiteProblem, None] = {}
 
     def add(self, kind: Kind, task: str | None, at: Place, text: str, level: Level = "error") -> None:
         """`at` starts at the task, if there is one."""
         start = () if task is None else self._places.get(task)
         line = None if start is None else self._document.line((*start, *at))
-        self._found[Finding(level, kind, task, line, text)] = None
+        self._found[SuiteProblem(level, kind, task, line, text)] = None
 
     def written(self, task: str | None) -> dict[str, Json]:
         """A task or the suite as the file has it, without what the environment supplied."""
@@ -75,5 +75,5 @@ class Findings:
             section = section["tasks"][self._places[task][1]] if task in self._places else {}
         return dict(section)
 
-    def in_order(self) -> list[Finding]:
+    def in_order(self) -> list[SuiteProblem]:
         return sorted(self._found, key=lambda finding: finding.line or 0)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from recorder.judging.checks import Checks
+from recorder.records.checks import Checks
 from recorder.state.codec import Json, to_text
 from recorder.state.diff import changes
 from recorder.state.history import History

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from recorder.state.codec import Json
 from recorder.state.keys import Keys
 from recorder.state.paths import format_path
+from recorder.suite.errors import did_you_mean, no_such_tool
 from recorder.suite.expectations import Place
-from recorder.suite.sections import did_you_mean, no_such_tool
-from recorder.validation.findings import Findings, Level
+from recorder.validation.findings import Level, SuiteProblems
 from recorder.validation.patterns import Search, search
 
 _PATTERN_KEYS = ("keys", "ignore", "allow", "forbid", "unordered", "generated")
@@ -25,7 +25,7 @@ class _Rule:
 class Typos:
     """For one task, or for the rules of the whole suite, which need name something in only one task."""
 
-    def __init__(self, findings: Findings, task: str | None) -> None:
+    def __init__(self, findings: SuiteProblems, task: str | None) -> None:
         self._findings, self._task = findings, task
         self._written = findings.written(task)
         self._rules = list(_rules_in(self._written, ()))

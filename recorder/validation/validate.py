@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from recorder.running.production import chosen_tasks
-from recorder.running.stage import Stage
+from recorder.runs.setup import chosen_tasks
 from recorder.suite.loading import suite_from
 from recorder.suite.yaml_reader import read_yaml
-from recorder.validation.findings import Findings, Validation
-from recorder.validation.proof import Proof
+from recorder.trial.runner import TrialRunner
+from recorder.validation.findings import SuiteProblems, Validation
+from recorder.validation.task_check import TaskCheck
 from recorder.validation.typos import Typos
 
 
@@ -23,13 +23,13 @@ async def validate(
     document = read_yaml(file)
     suite = suite_from(document)
     tasks = chosen_tasks(suite, task_ids)
-    findings, results = Findings(document), []
+    findings, results = SuiteProblems(document), []
     suite_typos = Typos(findings, None)
-    async with Stage(suite) as stage:
+    async with TrialRunner(suite) as runner:
         for task in tasks:
-            proof, task_typos = Proof(stage, task, findings, mutate=mutate), Typos(findings, task.id)
+            proof, task_typos = TaskCheck(runner, task, findings, mutate=mutate), Typos(findings, task.id)
             await proof.run()
-            stage.tasks.forget(task.id)
+            runner.tasks.forget(task.id)
             for typos in (suite_typos, task_typos):
                 typos.look_at(proof.states, proof.keys, proof.tools)
             task_typos.report()

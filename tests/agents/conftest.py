@@ -1,3 +1,3 @@
-from tests.running.conftest import shop, timeout_when
+from tests.trial.conftest import shop, timeout_when
 
 __all__ = ["shop", "timeout_when"]

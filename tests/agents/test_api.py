@@ -11,7 +11,7 @@ import pytest
 import recorder
 from recorder import TrialFault, TrialscopeError, read_run, record, record_async
 from tests.model_server import Answer
-from tests.running.shop import ORDER
+from tests.trial.shop import ORDER
 
 MANUAL = Path(__file__).resolve().parents[2] / "docs" / "python-api.md"
 

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from tests.running.shop import kinds
+from tests.trial.shop import kinds
 
 # One child stays in the group, and one leaves it as an MCP client's servers do.
 FAMILY = """

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recorder.running.masking import Masks, masked_command, unmasked_command
+from recorder.inputs.api_keys import Masks, masked_command, unmasked_command
 
 PLACES = [
     "agent --api-key {}",

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from recorder.agent_program import process
-from recorder.running import settings
-from tests.running.shop import ORDER, kinds, notes, said
+from recorder.agents.program import process
+from recorder.records import settings
+from tests.trial.shop import ORDER, kinds, notes, said
 
 
 def test_a_program_gets_the_prompt_and_the_tools_and_its_stdout_is_the_reply(shop):

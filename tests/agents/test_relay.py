@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from recorder.agent_program import outages
+from recorder.agents.program import outages
 from tests.model_server import Answer, ByTurn, Call, Fault, ModelServer
-from tests.running.shop import kinds, notes, said
+from tests.trial.shop import kinds, notes, said
 
 KEY = "relayed-key-0123456789"
 ASK = """

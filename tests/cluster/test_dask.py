@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from recorder.cluster import connecting, on_cluster
-from recorder.environments.python import PythonEnvironment
+from recorder.cluster import connect, on_cluster
+from recorder.environments.python.environment import PythonEnvironment
 from recorder.store.runs import find_run
 from tests.ledger import PAY, WAIT, Ledger, attempts, call, until
 from tests.model_server import Answer, ByTurn, Call, Fault, ModelServer
@@ -139,12 +139,12 @@ def test_what_a_cluster_needs_is_said_plainly(cli, scheduler, tmp_path, monkeypa
     ledger = Ledger(tmp_path, {"a": [PAY]})
     assert "either" in cli(*ledger.run, "--workers", 1, "--scheduler", scheduler, code=2).err
     with monkeypatch.context() as patch:
-        patch.setattr(connecting, "this_machine", lambda: "another")
+        patch.setattr(connect, "this_machine", lambda: "another")
         assert "use PostgreSQL" in cli(*ledger.run, "--scheduler", scheduler, code=2).err
     with monkeypatch.context() as patch:
-        patch.setattr(connecting, "version", lambda _: "0.0.1")
+        patch.setattr(connect, "version", lambda _: "0.0.1")
         assert "need trialscope 0.0.1" in cli(*ledger.run, "--scheduler", scheduler, code=2).err
-    monkeypatch.setattr(connecting, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(connect, "CONNECT_SECONDS", 0.2)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         for address in (f"tcp://127.0.0.1:{silent.getsockname()[1]}", "nonsense://"):

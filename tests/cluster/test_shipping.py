@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from recorder.cluster import shipping
+from recorder.cluster import suite_files
 from recorder.errors import BadInput
-from recorder.running.settings import RunSettings
+from recorder.records.settings import RunSettings
 from recorder.store.database import Store
 
 SUITE = """
@@ -48,10 +48,10 @@ def test_a_copy_has_the_suites_files_and_no_secret_store_or_environment(tmp_path
         folder=str(project),
     )
     with Store(suite / "trialscope.db", create=True) as store:
-        files = shipping.pack_files(settings, store.file)
+        files = suite_files.pack_files(settings, store.file)
     shutil.rmtree(project)
 
-    with shipping.unpacked(files, settings) as moved:
+    with suite_files.unpacked(files, settings) as moved:
         root = Path(moved.folder)
         arrived = {str(file.relative_to(root)) for file in root.rglob("*") if file.is_file()}
         assert arrived == {*SENT, "suite/suite.yaml", "suite/shop.db"}
@@ -64,6 +64,6 @@ def test_a_copy_has_the_suites_files_and_no_secret_store_or_environment(tmp_path
 def test_a_folder_past_the_limit_is_refused(tmp_path):
     (tmp_path / "suite.yaml").write_text("name: large")
     with (tmp_path / "video.mp4").open("wb") as file:
-        file.truncate(shipping.SHIPPED_BYTES + 1)
+        file.truncate(suite_files.SHIPPED_BYTES + 1)
     with pytest.raises(BadInput, match="128 MiB"):
-        shipping.pack_files(RunSettings(str(tmp_path / "suite.yaml")), None)
+        suite_files.pack_files(RunSettings(str(tmp_path / "suite.yaml")), None)

@@ -4,7 +4,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from recorder.labels import Label
+from recorder.records.labels import Label
 from recorder.store.database import Store
 from recorder.store.reviews import add_reviews
 from recorder.store.runs import find_run

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recorder.environments.protocol import OutcomeUnknown, ToolResult
-from recorder.environments.web import Site, fill_path
+from recorder.environments.servers.http_client import Site, fill_path
 from recorder.errors import BadInput, TrialFault
 from tests.environments.served import Canned, refusing_url, session_on, started, suite_with
 

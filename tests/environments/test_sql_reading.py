@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import NullPool, create_engine
 
-from recorder.environments.sql.reading import Reader, read_tables
+from recorder.environments.sql.state import Reader, read_tables
 from recorder.environments.sql.values import exact
 from recorder.errors import TrialFault
 from recorder.state.codec import check

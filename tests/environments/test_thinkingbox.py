@@ -9,7 +9,7 @@ import pytest
 
 from recorder.environments.protocol import OutcomeUnknown
 from recorder.environments.registry import create_environment
-from recorder.environments.thinkingbox.benchmark import SERVERS, Server
+from recorder.environments.thinkingbox.benchmark import SERVERS, BenchmarkServer
 from recorder.environments.thinkingbox.effects import is_tool_error, state_hash
 from recorder.errors import BadInput, TrialFault
 from recorder.suite.loading import load_suite
@@ -188,7 +188,7 @@ async def test_the_key_is_sent_and_never_shown(opened, proxy, monkeypatch):
 
 
 async def test_a_hash_that_we_cannot_reproduce_is_a_fault(opened, proxy, monkeypatch):
-    monkeypatch.setitem(SERVERS, "desk", Server())
+    monkeypatch.setitem(SERVERS, "desk", BenchmarkServer())
     proxy.after["/get_effects"] = lambda value: reply({"desk": {**value["desk"], "result_db_hash": "other"}})
     async with opened() as session:
         with pytest.raises(TrialFault, match="check_hashes: false"):
@@ -198,7 +198,7 @@ async def test_a_hash_that_we_cannot_reproduce_is_a_fault(opened, proxy, monkeyp
 
 
 def test_the_hash_overlooks_order_and_unstable_fields_and_nothing_else():
-    rules = Server(unstable={"tickets": "subject"})
+    rules = BenchmarkServer(unstable={"tickets": "subject"})
     one, two = {"id": "1", "subject": "a", "tags": ["x", "y"]}, {"id": "2"}
     same = state_hash({"tickets": [two, {**one, "subject": "b", "tags": ["y", "x"]}]}, rules)
     assert state_hash({"tickets": [one, two]}, rules) == same

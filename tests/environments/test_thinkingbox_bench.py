@@ -18,8 +18,8 @@ import pytest
 
 from recorder.environments.registry import create_environment
 from recorder.environments.thinkingbox.proxy import Proxy
-from recorder.judging.checks import Checks, Outcome
 from recorder.judging.judge import Judge
+from recorder.records.checks import Checks, Outcome
 from recorder.state.history import History
 from recorder.state.patches import make_patch
 from recorder.suite.loading import load_suite

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recorder.errors import BadInput
-from recorder.formats.json_stream import CutOff, JsonStream
+from recorder.formats.reading.json_stream import CutOff, JsonStream
 from tests.formats.desk import BAD, LOGS, lines, tau2_results, tau_trial, write
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "6"))

@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from recorder import limits
-from recorder.formats import known, source
+from recorder.formats import importing as known
+from recorder.formats.importers.protocol import Format, LoggedTrial
 from recorder.formats.importing import import_files
-from recorder.formats.logged import Format, LoggedTrial
+from recorder.formats.reading import source
 from recorder.store.database import Store
 from tests.formats.desk import BAD, GOOD, call, lines, record, tau_trial, write, write_suite
 

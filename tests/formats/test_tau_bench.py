@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from recorder.review.reading import TrialReader
+from recorder.review.trial_reader import TrialReader
 from recorder.store.database import Store
 from recorder.store.runs import find_run
 from recorder.store.trials import each_trial, list_trials

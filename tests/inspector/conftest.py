@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from inspector.cli.demo import settings_of
-from recorder.running.recording import record_run
+from inspector.cli.commands.demo import settings_of
+from recorder.runs.recording import record_run
 
 
 @pytest.fixture(autouse=True)

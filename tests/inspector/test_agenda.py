@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from inspector.models.agenda import agenda_of, undecided
+from inspector.models.triage_order import triage_order, undecided
 from recorder.judging.causes import RANKS, Cause
 from recorder.review.queue import Group
 from tests.inspector.driver import inspecting
@@ -26,12 +26,12 @@ def test_the_agenda_holds_every_trial_and_each_group_adds_the_most_that_it_can(s
     def worth(group):
         return -RANKS[group.cause.kind], len(left & set(group.trials))
 
-    agenda = agenda_of(groups)
-    for group in agenda:
+    ordered = triage_order(groups)
+    for group in ordered:
         assert worth(group) == max(worth(each) for each in groups if left & set(each.trials))
         left -= set(group.trials)
     assert not left
-    assert undecided(agenda) == agenda
+    assert undecided(ordered) == ordered
 
 
 async def test_a_label_and_space_settle_the_queue_in_as_many_decisions_as_it_says(store, cli):

@@ -75,7 +75,7 @@ def test_labels_on_a_loose_file_are_kept(cli, samples, tmp_path):
 
 
 def test_the_first_frame_needs_none_of_the_slow_libraries():
-    code = "import sys, inspector.cli.view, inspector.app; print(*sys.modules)"
+    code = "import sys, inspector.cli.commands.view, inspector.app; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"sqlalchemy", "deepdiff", "pydantic"} & set(loaded.split())
 

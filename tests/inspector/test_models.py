@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from inspector.actions import actions_of
 from inspector.drawing.lines import clip, plain, width_of, wrap
 from inspector.drawing.values import marked
-from inspector.models.case import load_case
+from inspector.models.reviewed_trial import load_reviewed_trial
 from inspector.models.timeline import Cursor
 from inspector.screens import calls, comparison, disputes, queue, run, runs, trial
 from recorder.review.alignment import Call, align, first_divergence
@@ -37,7 +37,9 @@ call_lists = st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 2)), max_
 def cases(samples):
     with Store(samples) as store:
         return [
-            load_case(store, run, each.id) for run in list_runs(store) for each in list_trials(store, run)
+            load_reviewed_trial(store, run, each.id)
+            for run in list_runs(store)
+            for each in list_trials(store, run)
         ]
 
 
@@ -67,8 +69,8 @@ def test_alignment_keeps_every_call_in_order(left, right):
 
 
 def test_a_trial_opens_on_the_call_behind_its_worst_discrepancy(cases):
-    for case in cases:
-        cursor, found = Cursor(case), case.trial.judgement.discrepancies
+    for reviewed in cases:
+        cursor, found = Cursor(reviewed), reviewed.trial.judgement.discrepancies
         if found and found[0].step:
             assert (cursor.step, cursor.entry.call.called.tool) == (found[0].step, found[0].tool)
         else:
@@ -76,9 +78,9 @@ def test_a_trial_opens_on_the_call_behind_its_worst_discrepancy(cases):
 
 
 def test_the_quick_standing_agrees_with_the_full_judgement_at_every_step(cases):
-    for case in cases:
-        for step in range(case.reader.last_step + 1):
-            quick, full = case.reader.standing(step), case.reader.state_discrepancies(step)
+    for reviewed in cases:
+        for step in range(reviewed.reader.last_step + 1):
+            quick, full = reviewed.reader.standing(step), reviewed.reader.state_discrepancies(step)
             assert {each.id for each in quick} == {each.id for each in full}
 
 

@@ -5,11 +5,11 @@ import subprocess
 import sys
 from contextlib import asynccontextmanager
 
-from inspector.cli.demo import settings_of
+from inspector.cli.commands.demo import settings_of
 from providers.protocol import Message, Reply, ToolCall
-from recorder.running.agents import ModelAgent
-from recorder.running.recording import Progress, record_run
-from recorder.running.settings import RunSettings
+from recorder.agents.model import ModelAgent
+from recorder.records.settings import RunSettings
+from recorder.runs.recording import Progress, record_run
 from tests.command_line import SUITES
 from tests.inspector.driver import inspecting
 
@@ -90,7 +90,7 @@ async def test_pause_a_breakpoint_and_cancel(cli, tmp_path):
 
 async def test_a_breakpoint_is_set_before_any_task_is_ready(tmp_path, monkeypatch):
     store = tmp_path / "trialscope.db"
-    monkeypatch.setattr("inspector.screens.steering.known_tools", lambda _store, _run: [])
+    monkeypatch.setattr("inspector.screens.actions.steering.known_tools", lambda _store, _run: [])
     async with recording(store, "close-resolved"), inspecting(store) as user:
         await user.press("B")
         await user.sees("has not stored its tools")

@@ -2,8 +2,8 @@ from random import Random
 
 import pytest
 
-from recorder.events import Called, Returned
-from recorder.judging.verdicts import Judgement, is_silent
+from recorder.records.events import Called, Returned
+from recorder.records.verdicts import Judgement, is_silent
 from recorder.state.codec import dumps, loads
 from tests.judging.trials import DESK, GONE, found, judged, order, outcome
 

@@ -2,9 +2,9 @@
 
 import copy
 
-from recorder.events import Called, Returned, Said
-from recorder.judging.checks import Checks, Outcome
 from recorder.judging.judge import Judge
+from recorder.records.checks import Checks, Outcome
+from recorder.records.events import Called, Returned, Said
 from recorder.state.codec import dumps, loads
 from recorder.state.history import History
 from recorder.state.keys import Keys

@@ -1,7 +1,12 @@
 from providers.protocol import Message, Request, ToolCall
-from providers.scripted import Move, ScriptedProvider
+from providers.scripted import ScriptedMove, ScriptedProvider
 
-MOVES = [Move(say="Looking."), Move("get", {"id": 1}), Move("set", {"a": 1, "b": 2}), Move(say="Done.")]
+MOVES = [
+    ScriptedMove(say="Looking."),
+    ScriptedMove("get", {"id": 1}),
+    ScriptedMove("set", {"a": 1, "b": 2}),
+    ScriptedMove(say="Done."),
+]
 
 
 async def turn(provider, messages, **fields):
@@ -27,7 +32,7 @@ async def test_in_a_conversation_each_say_waits_for_the_user():
 
 
 async def test_repeats_take_the_variants_in_rotation():
-    provider = ScriptedProvider({"t": [[Move(say="a")], [Move(say="b")]]})
+    provider = ScriptedProvider({"t": [[ScriptedMove(say="a")], [ScriptedMove(say="b")]]})
     assert [await turn(provider, [], repeat=n) for n in (1, 2, 3)] == [[("a",)], [("b",)], [("a",)]]
 
 

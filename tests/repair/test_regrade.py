@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from recorder.errors import BadInput
-from recorder.repair.regrading import apply_regrade, preview_regrade
+from recorder.repair.regrade import apply_regrade, preview_regrade
 from recorder.store.database import Store
 from recorder.store.runs import find_run
 from recorder.store.trials import find_trial, load_trial

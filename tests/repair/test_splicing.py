@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recorder.repair.yaml_splicing import spliced
+from recorder.repair.yaml_edit import spliced
 from recorder.state.values import same
 from recorder.suite.yaml_reader import parse_yaml
 

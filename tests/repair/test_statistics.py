@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from recorder.records import Run, TrialSummary
+from recorder.records.runs import RunRecord, TrialSummary
 from recorder.review.metrics import count_kinds, figures
 from recorder.review.statistics import (
     Score,
@@ -74,7 +74,7 @@ def test_a_runs_figures_agree_with_counting_every_subset(grid):
         for task, row in enumerate(grid)
         for repeat, verdict in enumerate(row, 1)
     ]
-    ours = figures(Run("r", "m", repeats=4, tasks=len(grid)), count_kinds(summaries))
+    ours = figures(RunRecord("r", "m", repeats=4, tasks=len(grid)), count_kinds(summaries))
     rows = [[verdict == "pass" for verdict in row if verdict != "error"] for row in grid]
     for k in range(1, 5):
         for curve, holds in ((ours.pass_at, any), (ours.pass_all, all)):

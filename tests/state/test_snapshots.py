@@ -5,9 +5,9 @@ from random import Random
 import pytest
 from hypothesis import given
 
+from recorder.environments.python.live_state import Image, LiveState
 from recorder.state.codec import NotJson, dumps, loads, parse
 from recorder.state.history import History
-from recorder.state.mirror import Image, Mirror
 from recorder.state.patches import apply_patch, make_patch
 from tests.state.strategies import VALUES, copy_of, edit, exact, random_state
 
@@ -39,19 +39,19 @@ def test_a_stored_patch_rebuilds_any_value_and_leaves_the_old_one_alone(old, new
 def test_snapshots_patches_and_resets_are_exact_whatever_a_tool_does(records, seed):
     random = Random(seed)
     initial = random_state(random, records)
-    mirror = Mirror(Image(copy_of(initial)))
+    live_state = LiveState(Image(copy_of(initial)))
     for _trial in range(4):
-        assert exact(mirror.live) == exact(initial)
-        history, snapshots, truths = History(mirror.last), [mirror.last], [exact(initial)]
+        assert exact(live_state.live) == exact(initial)
+        history, snapshots, truths = History(live_state.last), [live_state.last], [exact(initial)]
         for _step in range(8):
             for _edit in range(random.randrange(4)):
-                edit(mirror.live, random)
-            truths.append(exact(mirror.live))
-            snapshots.append(mirror.snapshot())
+                edit(live_state.live, random)
+            truths.append(exact(live_state.live))
+            snapshots.append(live_state.snapshot())
             history.append(loads(dumps(make_patch(*snapshots[-2:]))))
         if random.random() < 0.5:
-            edit(mirror.live, random)  # after the last snapshot, as a call that is cut off does
-        mirror.reset()
+            edit(live_state.live, random)  # after the last snapshot, as a call that is cut off does
+        live_state.reset()
         assert [exact(snapshot) for snapshot in snapshots] == truths
         assert [exact(history.at(step)) for step in range(9)] == truths
 
@@ -61,33 +61,33 @@ def large_state():
 
 
 def test_a_snapshot_shares_the_records_that_did_not_change():
-    mirror = Mirror(Image(large_state()))
-    before = mirror.snapshot()
-    mirror.live["rows"]["K-7"]["note"] = "seen"
-    after = mirror.snapshot()
+    live_state = LiveState(Image(large_state()))
+    before = live_state.snapshot()
+    live_state.live["rows"]["K-7"]["note"] = "seen"
+    after = live_state.snapshot()
     assert after["rows"]["K-8"] is before["rows"]["K-8"]
     assert make_patch(before, after) == [["set", ["rows", "K-7", "note"], "seen"]]
-    assert mirror.snapshot() is after
+    assert live_state.snapshot() is after
 
 
 @pytest.mark.parametrize(
     "value", [float("nan"), float("inf"), {1: "a"}, {"a"}, b"a", datetime.date(2026, 1, 5), uuid.UUID(int=1)]
 )
 def test_a_value_that_is_not_json_is_named_and_does_not_outlive_the_reset(value):
-    mirror = Mirror(Image(large_state()))
-    mirror.live["rows"]["K-7"]["note"] = value
+    live_state = LiveState(Image(large_state()))
+    live_state.live["rows"]["K-7"]["note"] = value
     with pytest.raises(NotJson) as raised:
-        mirror.snapshot()
+        live_state.snapshot()
     assert raised.value.path == "/rows/K-7/note"
-    mirror.reset()
-    assert mirror.live == large_state()
+    live_state.reset()
+    assert live_state.live == large_state()
 
 
 def test_a_state_that_holds_itself_is_refused():
-    mirror = Mirror(Image({"a": {}}))
-    mirror.live["a"]["self"] = mirror.live
+    live_state = LiveState(Image({"a": {}}))
+    live_state.live["a"]["self"] = live_state.live
     with pytest.raises(NotJson, match="holds itself"):
-        mirror.snapshot()
+        live_state.snapshot()
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -97,32 +97,32 @@ def test_a_mirror_can_start_from_another_state_and_come_back(seed):
     other = copy_of(initial)
     for _ in range(3):
         edit(other, random)
-    mirror = Mirror(Image(initial))
-    mirror.become(apply_patch(initial, make_patch(initial, other)))
-    assert exact(mirror.live) == exact(mirror.last) == exact(other)
-    mirror.reset()
-    assert exact(mirror.live) == exact(initial)
+    live_state = LiveState(Image(initial))
+    live_state.become(apply_patch(initial, make_patch(initial, other)))
+    assert exact(live_state.live) == exact(live_state.last) == exact(other)
+    live_state.reset()
+    assert exact(live_state.live) == exact(initial)
 
 
 @pytest.mark.parametrize("elsewhere_too", [False, True])
 def test_two_equal_containers_that_a_tool_made_one_are_two_again_after_a_reset(elsewhere_too):
-    mirror = Mirror(Image(large_state()))
-    mirror.live["rows"]["K-1"]["tags"] = mirror.live["rows"]["K-2"]["tags"]
+    live_state = LiveState(Image(large_state()))
+    live_state.live["rows"]["K-1"]["tags"] = live_state.live["rows"]["K-2"]["tags"]
     if elsewhere_too:
-        mirror.live["rows"]["K-3"]["note"] = "seen"
-    mirror.snapshot()
-    mirror.reset(untouched_since_snapshot=True)
-    mirror.live["rows"]["K-2"]["tags"].append("b")
-    assert mirror.live["rows"]["K-1"]["tags"] == ["a"]
+        live_state.live["rows"]["K-3"]["note"] = "seen"
+    live_state.snapshot()
+    live_state.reset(untouched_since_snapshot=True)
+    live_state.live["rows"]["K-2"]["tags"].append("b")
+    assert live_state.live["rows"]["K-1"]["tags"] == ["a"]
 
 
 def test_a_reset_reloads_only_the_records_that_changed():
-    mirror = Mirror(Image(large_state()))
-    untouched = id(mirror.live["rows"]["K-8"])
-    mirror.live["rows"]["K-7"]["tags"] = ["b"]
-    mirror.reset()
-    assert mirror.live == large_state()
-    assert id(mirror.live["rows"]["K-8"]) == untouched
+    live_state = LiveState(Image(large_state()))
+    untouched = id(live_state.live["rows"]["K-8"])
+    live_state.live["rows"]["K-7"]["tags"] = ["b"]
+    live_state.reset()
+    assert live_state.live == large_state()
+    assert id(live_state.live["rows"]["K-8"]) == untouched
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -133,9 +133,9 @@ def test_a_change_among_many_like_members_is_found_wherever_it_is(seed, as_list)
     rows = {
         f"{random.choice('kkkk' * 20 + 'é' * (seed % 2))}{n}": {"a": random.choice(texts)} for n in range(60)
     }
-    mirror = Mirror(Image({"rows": list(rows.values()) if as_list else rows}))
+    live_state = LiveState(Image({"rows": list(rows.values()) if as_list else rows}))
     for step in range(30):
-        live = mirror.live["rows"]
+        live = live_state.live["rows"]
         name = random.choice(range(len(live)) if as_list else list(live))
         match random.randrange(4):
             case 0:
@@ -148,4 +148,4 @@ def test_a_change_among_many_like_members_is_found_wherever_it_is(seed, as_list)
                 live[f"new{step}"] = dict(live[name])
             case 3:
                 live.append(live.pop(name)) if as_list else live.update({name: live.pop(name)})
-        assert exact(mirror.snapshot()) == exact(mirror.live)
+        assert exact(live_state.snapshot()) == exact(live_state.live)

@@ -2,13 +2,13 @@
 
 import json
 
-from recorder.judging.verdicts import Judgement
-from recorder.labels import Label
-from recorder.records import Run, TaskRecord, Trial, TrialSummary, new_id
+from recorder.records.labels import Label
+from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary, new_id
+from recorder.records.verdicts import Judgement
 from recorder.store.reviews import add_reviews
 from recorder.store.runs import find_run, insert_run
+from recorder.store.trial_writes import add_trials
 from recorder.store.trials import find_trial
-from recorder.store.writing import add_trials
 
 FAILED, PASSED = "ledger/flaky/2", "ledger/steady/1"
 
@@ -84,13 +84,13 @@ def test_a_regrade_reopens_only_where_the_discrepancies_change(cli, recorded):
 
 
 def test_a_verdict_that_differs_from_the_logs(cli, store):
-    run, task = Run("log", "scripted/test", repeats=2, tasks=1), TaskRecord("a")
+    run, task = RunRecord("log", "scripted/test", repeats=2, tasks=1), TaskRecord("a")
     summaries = [
         TrialSummary(new_id(), run.id, "a", repeat, verdict="fail", source_verdict=logged)
         for repeat, logged in enumerate(("pass", "fail"), 1)
     ]
     with store.writing() as connection:
         insert_run(store, connection, run, [task], exact_name=True)
-        add_trials(connection, run, 0, [Trial(each, task, [], Judgement("fail")) for each in summaries])
+        add_trials(connection, run, 0, [TrialRecord(each, task, [], Judgement("fail")) for each in summaries])
     assert [trial["disputed"] for trial in cli.json("trials")] == [True, False]
     assert not rule(cli, "log/a/1", "fail")["disputed"]

@@ -2,21 +2,21 @@
 
 import pytest
 
-from recorder.judging.verdicts import Judgement
-from recorder.records import Run, TaskRecord, Trial, TrialSummary, new_id
+from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary, new_id
+from recorder.records.verdicts import Judgement
 from recorder.review.decisions import give_ruling
 from recorder.review.metrics import count_kinds, figures
 from recorder.review.report import report_of
 from recorder.store.runs import insert_run, next_revision
+from recorder.store.trial_writes import add_trials
 from recorder.store.trials import find_trial, list_trials, load_trial
-from recorder.store.writing import add_trials
 
 VERDICTS = {"P": "pass", "F": "fail", "E": "error", "I": "interrupted", "U": "ungraded", "S": "pass"}
 
 
 def run_of(store, **tasks):
     """A word is one repeat's attempts, oldest first. S is a pass that was steered."""
-    run = Run("study", "scripted/test", repeats=3, tasks=len(tasks))
+    run = RunRecord("study", "scripted/test", repeats=3, tasks=len(tasks))
     with store.writing() as connection:
         insert_run(store, connection, run, [TaskRecord(task) for task in tasks], exact_name=True)
         for task, words in tasks.items():
@@ -24,7 +24,7 @@ def run_of(store, **tasks):
                 for attempt, letter in enumerate(word, 1):
                     summary = TrialSummary(new_id(), run.id, task, repeat, attempt, verdict=VERDICTS[letter])
                     summary = summary._replace(steered=letter == "S", input_tokens=2**31, output_tokens=1)
-                    trial = Trial(summary, TaskRecord(task), [], Judgement(summary.verdict))
+                    trial = TrialRecord(summary, TaskRecord(task), [], Judgement(summary.verdict))
                     add_trials(connection, run, next_revision(connection, run.id), [trial])
     return run
 

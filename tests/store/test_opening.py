@@ -111,7 +111,9 @@ def test_a_store_that_was_cut_short_gives_one_line(cli, recorded, store_location
 
 AS_ANOTHER_USER = """
 import os, sys
-from inspector.cli import label, main, show
+from inspector.cli.commands import label
+from inspector.cli import main
+from inspector.cli.commands import show
 import encodings.idna, sqlalchemy.dialects.sqlite, deepdiff
 if os.geteuid() == 0:  # root may write anything
     os.setuid(65534)

@@ -5,20 +5,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from recorder.errors import Dismissed
-from recorder.records import Run, TrialSummary, new_id
+from recorder.errors import LeaseLost
+from recorder.records.runs import RunRecord, TrialSummary, new_id
 from recorder.store.liveness import DEAD_AFTER_SECONDS
 from recorder.store.runs import find_run, insert_run, next_revision
 from recorder.store.tables import runs
+from recorder.store.trial_writes import begin_trials
 from recorder.store.watching import Watcher
-from recorder.store.writing import begin_trials
 from tests.ledger import DONE, PAY, UNLOCK, WAIT, Ledger, attempts, until
 
 
 def live_run(store):
     with store.writing() as connection:
         return insert_run(
-            store, connection, Run("live", "scripted/test", status="running"), [], exact_name=True
+            store, connection, RunRecord("live", "scripted/test", status="running"), [], exact_name=True
         )
 
 
@@ -97,7 +97,7 @@ def test_a_recorder_that_was_taken_for_dead_stops(store_location, tmp_path):
             assert "taken for dead" in ended.result().stopped
         else:
             ledger.open_gate()
-            with pytest.raises(Dismissed):
+            with pytest.raises(LeaseLost):
                 ended.result()
         assert not ledger.witnessed("pay") and find_run(store).live
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from recorder.errors import BadInput
-from recorder.running.recording import fork_trial, record_run
-from recorder.running.settings import RunSettings
+from recorder.records.settings import RunSettings
+from recorder.runs.recording import fork_trial, record_run
 from recorder.starter import write_starter
 from recorder.store.database import Store
 from recorder.store.trials import list_trials, load_trial

@@ -173,7 +173,7 @@ async def test_python_checks_are_proved_too(checked, tmp_path):
 
 
 async def test_a_dirty_reset_names_what_was_left(checked, monkeypatch):
-    monkeypatch.setattr("recorder.state.mirror.Mirror.reset", lambda mirror, **_: None)
+    monkeypatch.setattr("recorder.environments.python.live_state.LiveState.reset", lambda mirror, **_: None)
     [found] = (await checked(**GOOD)).findings
     assert found.kind == "dirty_reset" and "/tickets/T-1/status" in found.text
 

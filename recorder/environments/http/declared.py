@@ -6,9 +6,9 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from providers.protocol import ToolSpec
-from recorder.environments.http.operations import Operation, Slot
+from recorder.environments.http.operations import Operation, Parameter
 from recorder.environments.http.settings import HttpTool
-from recorder.environments.templates import names_in
+from recorder.environments.servers.templates import names_in
 from recorder.errors import TrialFault
 from recorder.state.codec import Json
 from recorder.state.values import ABSENT
@@ -21,16 +21,16 @@ def declared_operation(name: str, tool: HttpTool) -> Operation:
         Draft202012Validator.check_schema(schema)
     except SchemaError as error:
         raise ValueError(f"tools.{name}.parameters is not a JSON Schema: {error.message}") from None
-    slots = dict.fromkeys(names_in([tool.path, tool.body, tool.headers]), Slot("template"))
-    slots |= dict.fromkeys(tool.query, Slot("query"))
+    slots = dict.fromkeys(names_in([tool.path, tool.body, tool.headers]), Parameter("template"))
+    slots |= dict.fromkeys(tool.query, Parameter("query"))
     others = None
     if tool.body is None:
-        others = Slot("query" if tool.method in ("GET", "HEAD", "DELETE") else "field")
+        others = Parameter("query" if tool.method in ("GET", "HEAD", "DELETE") else "field")
     elif unused := schema["properties"].keys() - slots.keys():
         raise ValueError(
             f"tools.{name}: the parameter {min(unused)!r} is not used in path, query, headers or json"
         )
-    body = tool.body if tool.body is not None else {} if others == Slot("field") else ABSENT
+    body = tool.body if tool.body is not None else {} if others == Parameter("field") else ABSENT
     spec = ToolSpec(name, tool.description or f"{tool.method} {tool.path.partition('?')[0]}", schema)
     return Operation(spec, tool.method, tool.path, slots, others, body, headers=tool.headers)
 

@@ -12,9 +12,9 @@ from recorder.environments.http.settings import HttpConfig
 from recorder.environments.protocol import OutcomeUnknown, ToolResult
 from recorder.environments.servers.environment import ServerEnvironment
 from recorder.environments.servers.exposing import exposed
-from recorder.environments.servers.session import Driver, Plan
+from recorder.environments.servers.http_client import HttpReply, shown
+from recorder.environments.servers.session import Driver, SessionSpec
 from recorder.environments.servers.settings import steps_of
-from recorder.environments.web import Reply, shown
 from recorder.errors import TrialFault
 from recorder.limits import TOOL_RESULT_BYTES
 from recorder.state.codec import Json
@@ -29,7 +29,7 @@ class HttpEnvironment(ServerEnvironment):
         super().__init__(config, suite_file)
         self.operations: dict[str, Operation] = {}
 
-    def prepare(self, plan: Plan) -> None:
+    def prepare(self, plan: SessionSpec) -> None:
         from recorder.environments.http.declared import declared_operation  # jsonschema is slow to import
 
         config = plan.config
@@ -50,12 +50,12 @@ class HttpEnvironment(ServerEnvironment):
             self.operations[name] = operation
 
     @contextlib.asynccontextmanager
-    async def connect(self, plan: Plan) -> AsyncIterator[Driver]:
+    async def connect(self, plan: SessionSpec) -> AsyncIterator[Driver]:
         yield _HttpDriver(self, plan)
 
 
 class _HttpDriver(Driver):
-    def __init__(self, environment: HttpEnvironment, plan: Plan) -> None:
+    def __init__(self, environment: HttpEnvironment, plan: SessionSpec) -> None:
         self._environment, self._plan = environment, plan
         self._cookies = httpx.Cookies()
         self.tools = [operation.spec for operation in environment.operations.values()]
@@ -76,7 +76,7 @@ class _HttpDriver(Driver):
         self._cookies.extract_cookies(reply.head)
         return self._result(request, reply)
 
-    def _result(self, request: httpx.Request, reply: Reply) -> ToolResult:
+    def _result(self, request: httpx.Request, reply: HttpReply) -> ToolResult:
         status = reply.head.status_code
         if status in (502, 504):
             raise OutcomeUnknown(f"a gateway lost the reply ({reply.summary})")

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from providers.protocol import ToolSpec
-from recorder.environments.http.operations import Operation, Slot, is_form
+from recorder.environments.http.operations import Operation, Parameter, is_form
 from recorder.environments.http.schemas import Inliner, resolved
-from recorder.environments.templates import names_in
+from recorder.environments.servers.templates import names_in
 from recorder.errors import describe
 from recorder.limits import MIB
 from recorder.state.codec import Json
@@ -71,8 +71,8 @@ class _Builder:
         self._root, self._fixed_headers, self._inliner = root, fixed_headers, Inliner(root)
         self._properties: dict[str, Json] = {}
         self._required: list[str] = []
-        self._slots: dict[str, Slot] = {}
-        self._others: Slot | None = None
+        self._slots: dict[str, Parameter] = {}
+        self._others: Parameter | None = None
         self._body: Json = ABSENT
         self._media_type = "application/json"
 
@@ -83,7 +83,7 @@ class _Builder:
         ]
         parameters = {(p["in"], p["name"]): p for p in listed}
         for placeholder in names_in(path):
-            self._add(placeholder, {"type": "string"}, True, Slot("template"))
+            self._add(placeholder, {"type": "string"}, True, Parameter("template"))
         for parameter in parameters.values():
             self._add_parameter(parameter)
         for parameter in parameters.values():
@@ -101,7 +101,7 @@ class _Builder:
         spec = ToolSpec(name, description, schema)
         return Operation(spec, method.upper(), path, self._slots, self._others, self._body, media_type)
 
-    def _add(self, name: str, schema: Json, required: bool, slot: Slot) -> None:
+    def _add(self, name: str, schema: Json, required: bool, slot: Parameter) -> None:
         self._properties[name], self._slots[name] = schema, slot
         if required and name not in self._required:
             self._required.append(name)
@@ -109,15 +109,15 @@ class _Builder:
     def _add_parameter(self, parameter: dict[str, Json]) -> None:
         name, place = str(parameter["name"]), parameter["in"]
         if place == "path":
-            slot = Slot("template")
+            slot = Parameter("template")
         elif name in self._slots:
             return
         elif place == "query":
-            slot = Slot("query", self._separator(parameter), parameter.get("style") == "deepObject")
+            slot = Parameter("query", self._separator(parameter), parameter.get("style") == "deepObject")
         elif place == "header" and name.lower() not in self._fixed_headers:
-            slot = Slot("header")
+            slot = Parameter("header")
         elif place == "formData":
-            slot, self._media_type = Slot("field"), "application/x-www-form-urlencoded"
+            slot, self._media_type = Parameter("field"), "application/x-www-form-urlencoded"
         else:
             return
         inline = {key: value for key, value in parameter.items() if key not in _NOT_SCHEMA | {"content"}}
@@ -137,9 +137,11 @@ class _Builder:
         schema = self._inliner.schema(described)
         fields = schema.get("properties")
         if not fields or fields.keys() & self._slots.keys() or schema.keys() & {"oneOf", "anyOf", "allOf"}:
-            self._add("request_body" if "body" in self._slots else "body", schema, required, Slot("body"))
+            self._add(
+                "request_body" if "body" in self._slots else "body", schema, required, Parameter("body")
+            )
             return
         for name, field in fields.items():
-            self._add(name, field, name in schema.get("required", ()), Slot("field"))
-        self._others = None if schema.get("additionalProperties") is False else Slot("field")
+            self._add(name, field, name in schema.get("required", ()), Parameter("field"))
+        self._others = None if schema.get("additionalProperties") is False else Parameter("field")
         self._body = {} if required else ABSENT

@@ -7,14 +7,14 @@ from typing import Any, Literal
 import httpx
 
 from providers.protocol import ToolSpec
-from recorder.environments.templates import fill_json
-from recorder.environments.web import Site, fill_path, plain
+from recorder.environments.servers.http_client import Site, fill_path, plain
+from recorder.environments.servers.templates import fill_json
 from recorder.state.codec import Json, dumps
 from recorder.state.values import ABSENT
 
 
 @dataclass(frozen=True, slots=True)
-class Slot:
+class Parameter:
     """Where an argument goes. `template` fills a `{name}`, and `field` is a member of the body."""
 
     place: Literal["template", "query", "header", "field", "body"]
@@ -29,8 +29,8 @@ class Operation:
     spec: ToolSpec
     method: str
     path: str
-    slots: Mapping[str, Slot]
-    others: Slot | None = None
+    slots: Mapping[str, Parameter]
+    others: Parameter | None = None
     """Where an argument with no slot goes. None refuses it, since it would be dropped unseen."""
     body: Json = ABSENT
     """A template, sent even when no argument goes in the body."""
@@ -68,7 +68,9 @@ class Operation:
             if not isinstance(body, dict):
                 raise ValueError("the body must be an object")
             pairs = [
-                pair for name, value in body.items() for pair in _pairs(name, value, Slot("field", deep=True))
+                pair
+                for name, value in body.items()
+                for pair in _pairs(name, value, Parameter("field", deep=True))
             ]
             if self.media_type.startswith("multipart/"):
                 return httpx.Request(
@@ -85,7 +87,7 @@ def is_form(media_type: str) -> bool:
     return media_type.startswith(("application/x-www-form-urlencoded", "multipart/form-data"))
 
 
-def _pairs(name: str, value: Json, slot: Slot) -> list[tuple[str, str]]:
+def _pairs(name: str, value: Json, slot: Parameter) -> list[tuple[str, str]]:
     if isinstance(value, dict):
         return [
             pair

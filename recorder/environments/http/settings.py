@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from recorder.environments.observing.settings import Source
+from recorder.environments.observing.settings import StateSource
 from recorder.environments.servers.settings import Method, ServerConfig, Text
 from recorder.state.codec import Json
 from recorder.suite.model import Section
@@ -43,5 +43,5 @@ class HttpConfig(ServerConfig):
     def server_url(self) -> str:
         return self.base_url
 
-    def _shorthand(self, text: str) -> Source:
-        return Source(get=text)
+    def _shorthand(self, text: str) -> StateSource:
+        return StateSource(get=text)

@@ -13,12 +13,12 @@ from providers.protocol import ToolSpec
 from recorder.environments.mcp.link import Link
 from recorder.environments.mcp.results import data_of, text_of
 from recorder.environments.protocol import OutcomeUnknown, ToolResult
+from recorder.environments.servers.http_client import too_large
 from recorder.environments.servers.session import Driver
-from recorder.environments.web import too_large
 from recorder.errors import TrialFault, describe
 from recorder.limits import TOOL_RESULT_BYTES
 from recorder.state.codec import Json, to_text
-from recorder.suite.sections import did_you_mean
+from recorder.suite.errors import did_you_mean
 
 T = TypeVar("T")
 _CLOSE_SECONDS = 5

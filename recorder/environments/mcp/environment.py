@@ -11,10 +11,10 @@ from pathlib import Path
 from recorder.environments.mcp.settings import McpConfig
 from recorder.environments.servers.environment import ServerEnvironment
 from recorder.environments.servers.exposing import exposed
+from recorder.environments.servers.http_client import address
 from recorder.environments.servers.processes import locate
-from recorder.environments.servers.session import TRIAL_DIR, Driver, Plan
+from recorder.environments.servers.session import TRIAL_DIR, Driver, SessionSpec
 from recorder.environments.servers.settings import steps_of
-from recorder.environments.web import address
 from recorder.errors import BadInput, TrialFault
 from recorder.state.codec import to_text
 
@@ -31,7 +31,7 @@ class McpEnvironment(ServerEnvironment):
         # Starting takes CPU: sixteen servers at once on a small machine would all miss their timeout.
         self._starting = asyncio.Semaphore(2 * (os.cpu_count() or 1))
 
-    def prepare(self, plan: Plan) -> None:
+    def prepare(self, plan: SessionSpec) -> None:
         config, folder = _config(plan), self.suite_file.parent
         if config.url is not None:
             address(config.url)
@@ -42,7 +42,7 @@ class McpEnvironment(ServerEnvironment):
                 raise ValueError(f"{key}: there is no folder {name!r}")
         import_module("recorder.environments.mcp.connection")  # slow, so not while a trial's clock runs
 
-    async def before_reset(self, plan: Plan) -> None:
+    async def before_reset(self, plan: SessionSpec) -> None:
         if name := _config(plan).trial_dir:
             try:
                 source = self.suite_file.parent / name
@@ -51,7 +51,7 @@ class McpEnvironment(ServerEnvironment):
                 raise TrialFault(f"{name} cannot be copied ({error})") from None
 
     @contextlib.asynccontextmanager
-    async def connect(self, plan: Plan) -> AsyncIterator[Driver]:
+    async def connect(self, plan: SessionSpec) -> AsyncIterator[Driver]:
         from recorder.environments.mcp.connection import connected
         from recorder.environments.mcp.stdio import StdioLink
         from recorder.environments.mcp.streamable import StreamableLink
@@ -86,6 +86,6 @@ class McpEnvironment(ServerEnvironment):
         return not steps or (in_own_folder and all(step.path is None for step in steps))
 
 
-def _config(plan: Plan) -> McpConfig:
+def _config(plan: SessionSpec) -> McpConfig:
     assert isinstance(plan.config, McpConfig)
     return plan.config

@@ -19,8 +19,8 @@ from mcp.types import jsonrpc_message_adapter
 
 from recorder.environments.mcp.link import Link
 from recorder.environments.mcp.settings import McpConfig
+from recorder.environments.servers.http_client import too_large
 from recorder.environments.servers.processes import Program, locate, running
-from recorder.environments.web import too_large
 from recorder.errors import TrialFault
 from recorder.limits import STATE_BYTES
 

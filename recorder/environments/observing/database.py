@@ -8,7 +8,7 @@ from sqlalchemy import Engine, NullPool, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from recorder.environments.sql.address import resolve
-from recorder.environments.sql.reading import read_tables
+from recorder.environments.sql.state import read_tables
 from recorder.errors import BadInput, TrialFault, describe
 from recorder.state.codec import Json
 

@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from recorder.errors import BadInput, TrialFault
+from recorder.inputs.text_files import encoding_of
 from recorder.limits import MIB, NESTING, STATE_BYTES
 from recorder.state.codec import Json, parse
 from recorder.suite.yaml_reader import parse_yaml
-from recorder.textfiles import encoding_of
 
 
 def read_files(root: Path, exclude: Sequence[str], as_text: bool) -> Json:

@@ -9,12 +9,12 @@ from typing import Protocol
 import httpx
 
 from recorder.environments.observing.files import read_files
-from recorder.environments.observing.pages import Page, Turn, read_pages, selected
-from recorder.environments.observing.settings import Source, selector, state_path
+from recorder.environments.observing.pages import ResultPage, Turn, read_pages, selected
+from recorder.environments.observing.settings import StateSource, selector, state_path
 from recorder.environments.protocol import OutcomeUnknown
-from recorder.environments.templates import fill_json, names_in
+from recorder.environments.servers.http_client import HttpClient, Site, fill_path, plain, same_origin, shown
+from recorder.environments.servers.templates import fill_json, names_in
 from recorder.environments.threads import ToolThread
-from recorder.environments.web import Site, Web, fill_path, plain, same_origin, shown
 from recorder.errors import TrialFault
 from recorder.limits import MIB, STATE_BYTES
 from recorder.state.codec import Json, dumps
@@ -33,9 +33,9 @@ class AskTool(Protocol):
 class Observer:
     def __init__(
         self,
-        sources: Mapping[str, Source],
+        sources: Mapping[str, StateSource],
         keys: Keys,
-        web: Web,
+        web: HttpClient,
         site: Site,
         suite_file: Path,
         timeout: float,
@@ -70,7 +70,7 @@ class Observer:
                 raise TrialFault(f"observing {path}: {fault}") from None
         return state
 
-    def _blocking_reader(self, source: Source) -> Callable[[], Json]:
+    def _blocking_reader(self, source: StateSource) -> Callable[[], Json]:
         if source.sql is not None:
             from recorder.environments.observing.database import Database  # SQLAlchemy is slow to import
 
@@ -86,7 +86,7 @@ class Observer:
         finally:
             thread.close()
 
-    async def _read_each(self, source: Source, state: Json, ask_tool: AskTool) -> Json:
+    async def _read_each(self, source: StateSource, state: Json, ask_tool: AskTool) -> Json:
         records = self._records(source, state)
         found: dict[str, Json] = dict.fromkeys(records)
         waiting = iter(records.items())
@@ -109,7 +109,7 @@ class Observer:
             raise faults.exceptions[0] from None
         return found
 
-    def _records(self, source: Source, state: Json) -> dict[str, Json]:
+    def _records(self, source: StateSource, state: Json) -> dict[str, Json]:
         path = selector(source.each or "")
         collection = self._keys.get(state, path)
         if not isinstance(collection, dict | list):
@@ -123,26 +123,28 @@ class Observer:
             for record in collection
         }
 
-    async def _read(self, source: Source, get: str | None, args: dict[str, Json], ask_tool: AskTool) -> Json:
+    async def _read(
+        self, source: StateSource, get: str | None, args: dict[str, Json], ask_tool: AskTool
+    ) -> Json:
         counter = source.pages.number if source.pages else None
         if get is not None:
             return await self._get(source, self._site.url(get), counter)
 
-        async def fetch(turn: Turn) -> Page:
+        async def fetch(turn: Turn) -> ResultPage:
             more = turn if isinstance(turn, dict) else {}
             body = await ask_tool(str(source.tool), args | more, source.form == "text")
             self._spend(len(dumps(body)) if source.pages or source.each else 0)
-            return Page(body)
+            return ResultPage(body)
 
         return await read_pages(source, fetch, _first_number(args.get(counter or "")))
 
-    async def _get(self, source: Source, first: httpx.URL, counter: str | None) -> Json:
+    async def _get(self, source: StateSource, first: httpx.URL, counter: str | None) -> Json:
         headers, url = self._site.headers(first, source.headers), first
         if source.form == "status":
             reply = await self._web.ask(httpx.Request("GET", url, headers=headers), self._timeout, 0)
             return reply.head.status_code
 
-        async def fetch(turn: Turn) -> Page:
+        async def fetch(turn: Turn) -> ResultPage:
             nonlocal url
             url = _turned(first, url, turn)
             request = httpx.Request("GET", url, headers=headers)
@@ -151,9 +153,11 @@ class Observer:
             if not reply.head.is_success:
                 raise TrialFault(f"{shown(request)} gave {reply.summary}")
             if source.form == "text":
-                return Page(reply.text)
+                return ResultPage(reply.text)
             try:
-                return Page(reply.json(), reply.head.headers, reply.head.links.get("next", {}).get("url"))
+                return ResultPage(
+                    reply.json(), reply.head.headers, reply.head.links.get("next", {}).get("url")
+                )
             except ValueError as error:
                 cause = f"{shown(request)} did not give JSON ({error}; `as: text` keeps text)"
                 raise TrialFault(f"{cause}: {reply.text}") from None

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 
-from recorder.environments.observing.settings import Paging, Source, selector
+from recorder.environments.observing.settings import Paging, StateSource, selector
 from recorder.errors import TrialFault
 from recorder.state.codec import Json, digest, dumps
 from recorder.state.keys import Keys
@@ -13,7 +13,7 @@ MOST_PAGES = 10_000
 
 
 @dataclass(frozen=True, slots=True)
-class Page:
+class ResultPage:
     body: Json
     headers: Mapping[str, str] = field(default_factory=dict)
     link: str | None = None
@@ -23,7 +23,9 @@ Turn = str | dict[str, Json]
 """A link to follow, or parameters to add to the first request."""
 
 
-async def read_pages(source: Source, fetch: Callable[[Turn], Awaitable[Page]], first_number: int) -> Json:
+async def read_pages(
+    source: StateSource, fetch: Callable[[Turn], Awaitable[ResultPage]], first_number: int
+) -> Json:
     page = await fetch({})
     items = selected(page.body, source.select)
     if not (source.pages or page.link):
@@ -54,7 +56,7 @@ def selected(value: Json, select: str | None) -> Json:
     return found
 
 
-def _next(paging: Paging | None, page: Page, number: int, offset: int | None) -> Turn | None:
+def _next(paging: Paging | None, page: ResultPage, number: int, offset: int | None) -> Turn | None:
     """`offset` is None after an empty page."""
     if paging is None:
         return page.link

@@ -39,7 +39,7 @@ class Paging(Section):
         return self
 
 
-class Source(Section):
+class StateSource(Section):
     """Where one part of the state comes from: one of `get`, `tool`, `sql` and `files`."""
 
     get: str | None = None

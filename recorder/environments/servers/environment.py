@@ -13,15 +13,15 @@ import httpx
 
 from recorder.environments.observing.observer import Observer
 from recorder.environments.protocol import Environment, OutcomeUnknown, Session
+from recorder.environments.servers.http_client import HttpClient, Site, shown
 from recorder.environments.servers.late_calls import LateCalls
 from recorder.environments.servers.processes import run_command
-from recorder.environments.servers.session import TRIAL_DIR, Driver, Plan, ServerSession, hidden
-from recorder.environments.servers.settings import ServerConfig, Step, steps_of
+from recorder.environments.servers.session import TRIAL_DIR, Driver, ServerSession, SessionSpec, hidden
+from recorder.environments.servers.settings import ServerConfig, SetupStep, steps_of
 from recorder.environments.servers.tasks import setup_of
-from recorder.environments.web import Site, Web, shown
 from recorder.errors import BadInput, TrialFault
+from recorder.inputs.secrets import Redactor, expand
 from recorder.limits import TOOL_RESULT_BYTES
-from recorder.secrets import Redactor, expand
 from recorder.state.keys import Keys
 from recorder.suite.model import Suite, Task
 
@@ -32,18 +32,18 @@ class ServerEnvironment(Environment):
 
     def __init__(self, config: ServerConfig, suite_file: Path) -> None:
         super().__init__(config, suite_file)
-        self.web = Web()
+        self.web = HttpClient()
         self._written = config.model_dump(by_alias=True, exclude_unset=True)
         self._late = LateCalls()
 
     @abstractmethod
-    def prepare(self, plan: Plan) -> None:
+    def prepare(self, plan: SessionSpec) -> None:
         """Load and check what does not need the server. Raise ValueError for a mistake."""
 
     @abstractmethod
-    def connect(self, plan: Plan) -> AbstractAsyncContextManager[Driver]: ...
+    def connect(self, plan: SessionSpec) -> AbstractAsyncContextManager[Driver]: ...
 
-    async def before_reset(self, plan: Plan) -> None:
+    async def before_reset(self, plan: SessionSpec) -> None:
         """The trial's folder exists, and nothing has been started."""
 
     def complete(self, suite: Suite) -> Suite:
@@ -83,7 +83,7 @@ class ServerEnvironment(Environment):
             finally:
                 self._late.end_trial(stack)
 
-    def _plan(self, task: Task, trial_dir: str) -> Plan:
+    def _plan(self, task: Task, trial_dir: str) -> SessionSpec:
         setup = [
             step.model_dump(by_alias=True, exclude_unset=True) for step in setup_of(task, self.suite_file)
         ]
@@ -91,7 +91,7 @@ class ServerEnvironment(Environment):
         settings, setup = expand(written, self.suite_file, {"TRIAL_DIR": trial_dir})
         with hidden(Redactor(written)), self._as_bad_input():
             config = type(self.config).model_validate(settings)
-            steps = [*steps_of(config.reset), *map(Step.model_validate, setup)]
+            steps = [*steps_of(config.reset), *map(SetupStep.model_validate, setup)]
             site = Site(config.server_url(), config.all_headers())
             for step in steps:
                 if step.path is not None:
@@ -102,9 +102,9 @@ class ServerEnvironment(Environment):
         masks = {trial_dir: TRIAL_DIR} | (
             {config.basic_token(): "${basic_auth}"} if config.basic_auth else {}
         )
-        return Plan(config, steps, site, observer, trial_dir, Redactor(written, masks))
+        return SessionSpec(config, steps, site, observer, trial_dir, Redactor(written, masks))
 
-    async def _reset(self, steps: Sequence[Step], plan: Plan, driver: Driver | None) -> None:
+    async def _reset(self, steps: Sequence[SetupStep], plan: SessionSpec, driver: Driver | None) -> None:
         timeout = plan.config.timeout
         for step in steps:
             try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from recorder.suite.sections import did_you_mean
+from recorder.suite.errors import did_you_mean
 
 
 def exposed(names: Collection[str], expose: Sequence[str] | None, ours: Collection[str]) -> list[str]:

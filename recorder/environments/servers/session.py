@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from providers.protocol import ToolSpec
 from recorder.environments.observing.observer import Observer
 from recorder.environments.protocol import OutcomeUnknown, Session, ToolResult
+from recorder.environments.servers.http_client import Site
 from recorder.environments.servers.late_calls import LateCalls
-from recorder.environments.servers.settings import ServerConfig, Step
-from recorder.environments.web import Site
+from recorder.environments.servers.settings import ServerConfig, SetupStep
 from recorder.errors import BadInput, TrialFault
-from recorder.secrets import Redactor, map_texts
+from recorder.inputs.secrets import Redactor, map_texts
 from recorder.state.codec import Json
 from recorder.suite.model import Suite
 
@@ -38,11 +38,11 @@ class Driver(ABC):
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class SessionSpec:
     """One trial's settings, with every `${NAME}` filled in."""
 
     config: ServerConfig
-    steps: list[Step]
+    steps: list[SetupStep]
     site: Site
     observer: Observer
     trial_dir: str
@@ -50,7 +50,7 @@ class Plan:
 
 
 class ServerSession(Session):
-    def __init__(self, driver: Driver, plan: Plan, suite: Suite, late: LateCalls | None) -> None:
+    def __init__(self, driver: Driver, plan: SessionSpec, suite: Suite, late: LateCalls | None) -> None:
         self._driver, self._plan, self._suite, self._late = driver, plan, suite, late
         self._redact = redact = plan.redact
         self.tools = [ToolSpec(t.name, redact(t.description), redact(t.parameters)) for t in driver.tools]

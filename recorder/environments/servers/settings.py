@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from recorder.environments.observing.settings import Source, only_one, state_path
+from recorder.environments.observing.settings import StateSource, only_one, state_path
 from recorder.state.codec import Json
 from recorder.suite.model import Section
 
@@ -31,7 +31,7 @@ Method = Annotated[
 ]
 
 
-class Step(Section):
+class SetupStep(Section):
     """One thing that a reset does: an HTTP request (`path`), an MCP `tool` or a `command`."""
 
     method: Method = "POST"
@@ -53,22 +53,26 @@ class Step(Section):
         return self
 
 
-Steps = str | Step | list[str | Step] | None
+SetupSteps = str | SetupStep | list[str | SetupStep] | None
 
 
-def steps_of(steps: Steps) -> list[Step]:
+def steps_of(steps: SetupSteps) -> list[SetupStep]:
     """Text is a path to POST to if it starts like one, and otherwise a tool."""
     listed = steps if isinstance(steps, list) else [] if steps is None else [steps]
     return [
-        step if isinstance(step, Step) else Step(path=step) if _is_address(step) else Step(tool=step)
+        step
+        if isinstance(step, SetupStep)
+        else SetupStep(path=step)
+        if _is_address(step)
+        else SetupStep(tool=step)
         for step in listed
     ]
 
 
 class ServerConfig(Section):
-    observe: str | dict[str, str | Source]
+    observe: str | dict[str, str | StateSource]
     """Maps each path of the state (`/` for all of it) to where it is read."""
-    reset: Steps = None
+    reset: SetupSteps = None
     """What is done before each trial. A task's `setup` takes the same form, and follows it."""
     headers: dict[str, Text] = {}
     """Sent with each request to the server."""
@@ -81,17 +85,17 @@ class ServerConfig(Section):
 
     @field_validator("observe")
     @classmethod
-    def _has_paths(cls, observe: str | dict[str, str | Source]) -> str | dict[str, str | Source]:
+    def _has_paths(cls, observe: str | dict[str, str | StateSource]) -> str | dict[str, str | StateSource]:
         if not observe:
             raise ValueError("it is empty, so there would be no state to judge")
         for path in observe if isinstance(observe, dict) else ():
             state_path(path)
         return observe
 
-    def sources(self) -> dict[str, Source]:
+    def sources(self) -> dict[str, StateSource]:
         observe = {"/": self.observe} if isinstance(self.observe, str) else self.observe
         return {
-            path: source if isinstance(source, Source) else self._shorthand(source)
+            path: source if isinstance(source, StateSource) else self._shorthand(source)
             for path, source in observe.items()
         }
 
@@ -111,8 +115,8 @@ class ServerConfig(Section):
         """What `headers` are sent to, and paths are relative to."""
         raise NotImplementedError
 
-    def _shorthand(self, text: str) -> Source:
-        return Source(get=text) if _is_address(text) else Source(tool=text)
+    def _shorthand(self, text: str) -> StateSource:
+        return StateSource(get=text) if _is_address(text) else StateSource(tool=text)
 
 
 def _is_address(text: str) -> bool:

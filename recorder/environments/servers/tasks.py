@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from recorder.environments.servers.settings import Step, steps_of
+from recorder.environments.servers.settings import SetupStep, steps_of
 from recorder.errors import BadInput
 from recorder.state.codec import to_text
+from recorder.suite.errors import read_section
 from recorder.suite.model import Task
-from recorder.suite.sections import read_section
 from recorder.suite.yaml_reader import parse_yaml
 
 
-def setup_of(task: Task, suite_file: Path) -> list[Step]:
+def setup_of(task: Task, suite_file: Path) -> list[SetupStep]:
     if task.state:
         raise BadInput("`state` is for the python kind; use `setup`", suite_file, f"task {task.id}")
     listed = task.setup if isinstance(task.setup, list) else [] if task.setup is None else [task.setup]
@@ -20,7 +20,7 @@ def setup_of(task: Task, suite_file: Path) -> list[Step]:
                 step
                 if isinstance(step, str)
                 else read_section(
-                    Step, step, parse_yaml(to_text({"setup": step}), suite_file), ("setup",), False
+                    SetupStep, step, parse_yaml(to_text({"setup": step}), suite_file), ("setup",), False
                 )
                 for step in listed
             ]

@@ -8,7 +8,7 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from recorder.errors import BadInput
-from recorder.secrets import Redactor, expand
+from recorder.inputs.secrets import Redactor, expand
 
 _PASSWORD_FROM_VARIABLE = re.compile(r"(?<=:)\$\{[^}]*\}(?=@)")
 # A shorter password is hidden only inside a URL: hiding `app` everywhere would falsify the state.

@@ -8,7 +8,7 @@ from recorder.environments.protocol import OutcomeUnknown
 from recorder.environments.sql.copies import cause_of
 from recorder.environments.threads import ToolThread
 from recorder.errors import BadInput, TrialFault
-from recorder.secrets import Redactor
+from recorder.inputs.secrets import Redactor
 
 T = TypeVar("T")
 

@@ -9,21 +9,21 @@ from pathlib import Path
 
 from pydantic import Field
 
-from recorder.environments.functions import FunctionTool, load_functions
 from recorder.environments.protocol import Environment, Session
+from recorder.environments.python.functions import FunctionTool, load_functions
 from recorder.environments.sql.address import redactor_for, resolve
 from recorder.environments.sql.blocking import CLEAN_UP_SECONDS, COPY_SECONDS, explained, wait_for
 from recorder.environments.sql.copies import Copies
 from recorder.environments.sql.dialects import copies_of
 from recorder.environments.sql.janitor import Janitor
-from recorder.environments.sql.reading import Reader
 from recorder.environments.sql.scripts import Script
 from recorder.environments.sql.session import SqlSession
+from recorder.environments.sql.state import Reader
 from recorder.errors import BadInput, TrialFault
+from recorder.inputs.secrets import Redactor
+from recorder.inputs.text_files import read_text
 from recorder.limits import STATE_BYTES
-from recorder.secrets import Redactor
 from recorder.suite.model import Section, Suite, Task
-from recorder.textfiles import read_text
 
 
 class SqlConfig(Section):

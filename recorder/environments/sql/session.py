@@ -6,17 +6,17 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from recorder.environments.functions import FunctionTool, result_of
 from recorder.environments.protocol import OutcomeUnknown, Session, ToolResult
-from recorder.environments.sql.access import Access
+from recorder.environments.python.functions import FunctionTool, result_of
 from recorder.environments.sql.blocking import CLEAN_UP_SECONDS, READ_SECONDS, explained, wait_for, wait_on
 from recorder.environments.sql.copies import Copies
-from recorder.environments.sql.reading import Reader
+from recorder.environments.sql.state import Reader
+from recorder.environments.sql.tool_connection import ToolConnection
 from recorder.environments.sql.values import plain
 from recorder.environments.threads import ToolLoop, ToolThread
 from recorder.errors import TrialFault
+from recorder.inputs.secrets import Redactor
 from recorder.limits import MIB, STATE_BYTES
-from recorder.secrets import Redactor
 from recorder.state.codec import Json, dumps
 
 _UNWIND_SECONDS = 1.0
@@ -34,7 +34,7 @@ class SqlSession(Session):
         self.tools = [function.spec for function in functions.values()]
         self._copies, self._name, self._functions, self._reader = copies, name, functions, reader
         self._redact = redact
-        self._access = Access(copies, name)
+        self._access = ToolConnection(copies, name)
         self._closed = False
         self._watcher: Connection | None = None
         self._raw: Json = None
@@ -75,7 +75,7 @@ class SqlSession(Session):
 
     async def _cut_off(self) -> bool:
         """Take the database from the call that is running. True if the call then ends."""
-        access, self._access = self._access, Access(self._copies, self._name)
+        access, self._access = self._access, ToolConnection(self._copies, self._name)
         access.revoked = True
         await wait_on(self._own_thread, access.interrupt, CLEAN_UP_SECONDS)
         with suppress(OutcomeUnknown):

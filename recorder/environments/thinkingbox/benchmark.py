@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
-class Server:
+class BenchmarkServer:
     """Names of fields and tools are separated by spaces."""
 
     reads: str = ""
@@ -40,8 +40,8 @@ def _with_zendesk(
     unstable: Mapping[str, str] | None = None,
     lists: Mapping[str, str] | None = None,
     keyed_by: Mapping[str, str] | None = None,
-) -> Server:
-    return Server(
+) -> BenchmarkServer:
+    return BenchmarkServer(
         f"zendesk_get_item zendesk_get_items zendesk_get_tables zendesk_search_articles {reads}",
         {
             "zendesk_tickets": "subject description",

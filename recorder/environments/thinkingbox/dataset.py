@@ -12,9 +12,9 @@ from pydantic import BaseModel, ValidationError
 
 from recorder.environments.thinkingbox.yaml11 import parse_yaml
 from recorder.errors import BadInput
+from recorder.inputs.text_files import read_text
 from recorder.limits import SUITE_BYTES
 from recorder.state.codec import Json
-from recorder.textfiles import read_text
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -41,12 +41,12 @@ class BuiltInTool(BaseModel):
     is_end_turn: bool = False
 
 
-class Agent(BaseModel):
+class AgentConfig(BaseModel):
     system_instructions: str = ""
     builtin_tools: list[BuiltInTool] = []
 
 
-class Case(BaseModel):
+class TestCase(BaseModel):
     scenario: str
     query: str
     user_context: str | None = None
@@ -63,7 +63,7 @@ class Case(BaseModel):
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class DatasetEntry:
     """A test whose settings are not parsed yet: a file holds a hundred, and a suite may want one."""
 
     file: Path
@@ -71,16 +71,16 @@ class Entry:
     shared: dict[str, Json]
     text: str = ""
 
-    def case(self) -> Case:
+    def case(self) -> TestCase:
         own = _settings(self.text, self.file, self.line) if self.text else {}
-        return checked(Case, {**self.shared, **own}, self.file, self.line)
+        return checked(TestCase, {**self.shared, **own}, self.file, self.line)
 
 
 class Dataset:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._scenarios: dict[str, Scenario] = {}
-        self._files: dict[str, dict[str, Entry]] = {}
+        self._files: dict[str, dict[str, DatasetEntry]] = {}
 
     def scenario(self, name: str) -> Scenario:
         if name not in self._scenarios:
@@ -88,12 +88,12 @@ class Dataset:
             self._scenarios[name] = checked(Scenario, read_yaml(file), file)
         return self._scenarios[name]
 
-    def agent(self, name: str | None) -> Agent:
+    def agent(self, name: str | None) -> AgentConfig:
         """With no name, the agent that the benchmark is run with, if the dataset has it."""
         file = self._folder / "agent" / f"{name or 'think'}.yaml"
-        return checked(Agent, read_yaml(file), file) if name or file.is_file() else Agent()
+        return checked(AgentConfig, read_yaml(file), file) if name or file.is_file() else AgentConfig()
 
-    def select(self, name: str) -> dict[str, Entry]:
+    def select(self, name: str) -> dict[str, DatasetEntry]:
         """The tests that `FILE` or `FILE:FUNCTION` names, by uid."""
         file_name, _, function = name.partition(":")
         if file_name not in self._files:
@@ -139,17 +139,17 @@ class _YamlTests(BaseModel):
     test_cases: list[_Listed]
 
 
-def _entries(file: Path) -> Iterator[tuple[str, Entry]]:
+def _entries(file: Path) -> Iterator[tuple[str, DatasetEntry]]:
     if file.suffix != ".py":
         for listed in checked(_YamlTests, read_yaml(file), file).test_cases:
-            yield f"{file.name}:{listed.uid}", Entry(file, 0, listed.model_dump())
+            yield f"{file.name}:{listed.uid}", DatasetEntry(file, 0, listed.model_dump())
         return
     shared: dict[str, Json] = {}
     for node in _parse_python(file).body:
         if text := _marked(node):
             shared = {**shared, **_settings(text, file, node.lineno)}
         elif isinstance(node, ast.FunctionDef) and (text := _marked(node.body[0])):
-            yield f"{file.name}:{node.name}", Entry(file, node.body[0].lineno, shared, text)
+            yield f"{file.name}:{node.name}", DatasetEntry(file, node.body[0].lineno, shared, text)
 
 
 def _parse_python(file: Path) -> ast.Module:

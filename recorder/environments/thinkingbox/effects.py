@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Collection, Mapping
 
-from recorder.environments.thinkingbox.benchmark import SERVERS, Server
+from recorder.environments.thinkingbox.benchmark import SERVERS, BenchmarkServer
 from recorder.state.codec import Json, parse, to_text
 
 _ERROR_TEXT = re.compile(r"Error\b|Input validation error|\d+ validation errors? for ")
@@ -24,11 +24,11 @@ def state_in(effects: Mapping[str, Json]) -> Json:
     return {server: report.get("result_db_state", report) for server, report in effects.items()}
 
 
-def rules_for(servers: Collection[str], *, has_golden: bool) -> Server | None:
+def rules_for(servers: Collection[str], *, has_golden: bool) -> BenchmarkServer | None:
     """How to compare a scenario's tables. None where its state is not known to be tables."""
     if len(servers) != 1:
         return None
-    return SERVERS.get(next(iter(servers)), Server() if has_golden else None)
+    return SERVERS.get(next(iter(servers)), BenchmarkServer() if has_golden else None)
 
 
 def failure_in(report: Json) -> str | None:
@@ -40,7 +40,7 @@ def failure_in(report: Json) -> str | None:
     return None
 
 
-def hashes_agree(report: Mapping[str, Json], rules: Server) -> bool:
+def hashes_agree(report: Mapping[str, Json], rules: BenchmarkServer) -> bool:
     """Whether leaving out the fields that we ignore gives the hashes that the server computed."""
     return all(
         state_hash(report[f"{which}_db_state"], rules) == report[f"{which}_db_hash"]
@@ -49,7 +49,7 @@ def hashes_agree(report: Mapping[str, Json], rules: Server) -> bool:
     )
 
 
-def state_hash(tables: Json, rules: Server) -> str | None:
+def state_hash(tables: Json, rules: BenchmarkServer) -> str | None:
     """The hash by which ThinkingBox judges a state. None for what is not tables of records."""
     stable = {}
     try:

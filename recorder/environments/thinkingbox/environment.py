@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from recorder.environments.protocol import Environment, Session
-from recorder.environments.thinkingbox.dataset import Agent, Dataset
+from recorder.environments.thinkingbox.dataset import AgentConfig, Dataset
 from recorder.environments.thinkingbox.session import ProxySession
 from recorder.environments.thinkingbox.settings import Settings, world_of
 from recorder.environments.thinkingbox.tasks import complete_suite, follows_golden
-from recorder.secrets import Redactor, expand
+from recorder.inputs.secrets import Redactor, expand
 from recorder.suite.model import Suite, Task
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ class ThinkingBoxEnvironment(Environment):
     def __init__(self, config: Settings, suite_file: Path) -> None:
         super().__init__(config, suite_file)
         self._dataset = Dataset(self._path(config.dataset))
-        self._agent = Agent()
+        self._agent = AgentConfig()
         self._proxy: Proxy | None = None
 
     def complete(self, suite: Suite) -> Suite:

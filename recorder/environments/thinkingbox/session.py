@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from providers.protocol import ToolSpec
 from recorder.environments.protocol import OutcomeUnknown, Session, ToolResult
 from recorder.environments.thinkingbox.benchmark import SERVERS
-from recorder.environments.thinkingbox.dataset import Agent, Scenario, Tool
+from recorder.environments.thinkingbox.dataset import AgentConfig, Scenario, Tool
 from recorder.environments.thinkingbox.effects import (
     database,
     failure_in,
@@ -32,7 +32,7 @@ _CLEANUP_SECONDS = 10.0
 
 class ProxySession(Session):
     def __init__(
-        self, proxy: "Proxy", world: Scenario, agent: Agent, config: Settings, *, wants_golden: bool
+        self, proxy: "Proxy", world: Scenario, agent: AgentConfig, config: Settings, *, wants_golden: bool
     ) -> None:
         self._proxy, self._world, self._config = proxy, world, config
         self._id = {"session_id": str(uuid.uuid4())}

@@ -6,8 +6,15 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from recorder.environments.thinkingbox.benchmark import Server
-from recorder.environments.thinkingbox.dataset import Agent, Dataset, Entry, Scenario, checked, read_yaml
+from recorder.environments.thinkingbox.benchmark import BenchmarkServer
+from recorder.environments.thinkingbox.dataset import (
+    AgentConfig,
+    Dataset,
+    DatasetEntry,
+    Scenario,
+    checked,
+    read_yaml,
+)
 from recorder.environments.thinkingbox.effects import rules_for
 from recorder.environments.thinkingbox.settings import Settings, world_of
 from recorder.errors import BadInput
@@ -78,7 +85,9 @@ def complete_suite(suite: Suite, config: Settings, dataset: Dataset, test_list: 
     )
 
 
-def _selected(suite: Suite, config: Settings, dataset: Dataset, test_list: Path | None) -> dict[str, Entry]:
+def _selected(
+    suite: Suite, config: Settings, dataset: Dataset, test_list: Path | None
+) -> dict[str, DatasetEntry]:
     names = list(config.tests)
     if test_list:
         listed = read_yaml(test_list)
@@ -94,7 +103,7 @@ def _selected(suite: Suite, config: Settings, dataset: Dataset, test_list: Path 
     }
 
 
-def _from_test(task: Task, entry: Entry) -> tuple[Task, str | None]:
+def _from_test(task: Task, entry: DatasetEntry) -> tuple[Task, str | None]:
     """The task with what the test says, and the test's addition to the system prompt."""
     case = entry.case()
     for key in ("history", "format_query"):
@@ -124,7 +133,7 @@ def _has_check(task: Task, suite: Suite) -> bool:
     return bool(stated) or task.expect is not None or task.reference is not None
 
 
-def _system(agent: Agent, world: Scenario, instructions: str | None) -> str:
+def _system(agent: AgentConfig, world: Scenario, instructions: str | None) -> str:
     policy = "\n".join(filter(None, (world.bot_instructions, instructions)))
     return "\n\n".join(filter(None, (agent.system_instructions, policy)))
 
@@ -133,7 +142,7 @@ def _with_defaults(task: Task, supplied: dict[str, Any]) -> Task:
     return task.model_copy(update={k: v for k, v in supplied.items() if k not in task.model_fields_set})
 
 
-def _with_rules(task: Task, rules: Server, suite: Suite) -> Task:
+def _with_rules(task: Task, rules: BenchmarkServer, suite: Suite) -> Task:
     # The first pattern that matches decides, so the suite's own keys go before the catch-all.
     keys = {**suite.keys, **task.keys}
     keys |= {pattern: fields for pattern, fields in rules.keys.items() if pattern not in keys}

@@ -1,0 +1,44 @@
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from inspector.cli.agent_options import agent_options, given, require_one_agent
+from inspector.cli.gates import Gates, gate_options
+from inspector.cli.options import common_options
+from inspector.cli.recording import cluster_options, executor_for, record_and_report, watch_option
+from recorder.records.settings import RunSettings
+from recorder.runs.recording import record_run
+
+
+@click.command()
+@click.argument("suite", type=click.Path(path_type=Path))
+@click.option("--name", help="Default: the suite's name, with a number if that is taken.")
+@click.option("--task", "tasks", multiple=True, metavar="ID", help="Only this task. Repeatable.")
+@agent_options
+@click.option("--break-on", multiple=True, metavar="TOOL", help="Hold calls to this tool for approval.")
+@watch_option
+@cluster_options
+@gate_options
+@common_options
+def command(
+    suite: Path,
+    name: str | None,
+    tasks: tuple[str, ...],
+    break_on: tuple[str, ...],
+    watch: bool,
+    scheduler: str | None,
+    workers: int | None,
+    location: str | None,
+    as_json: bool,
+    **options: Any,
+) -> int:
+    """Record an agent on SUITE, each task from a fresh state, and print the report."""
+    gates = Gates.taken_from(options)
+    require_one_agent(options)
+    file = suite / "suite.yaml" if suite.is_dir() else suite
+    settings = RunSettings(str(file.absolute()), tasks=list(tasks), folder=str(Path.cwd()), **given(options))
+    executor = executor_for(scheduler, workers)
+    record = partial(record_run, location, settings, name, breakpoints=break_on, executor=executor)
+    return record_and_report(record, location, as_json, gates, watch)

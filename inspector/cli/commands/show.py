@@ -1,0 +1,80 @@
+import click
+
+from inspector.cli.options import common_options, trial_argument
+from inspector.cli.output import print_json, say
+from inspector.cli.text.diff import print_changes, print_discrepancies
+from inspector.text import brief, one_line
+from recorder.records.events import Called, Noted, Returned, Said
+from recorder.records.labels import current_labels
+from recorder.review.trial_reader import TrialReader
+from recorder.store.database import Store
+from recorder.store.reviews import label_history, ruling_history
+from recorder.store.runs import get_run
+from recorder.store.trials import find_trial, load_trial
+
+_SHORT, _WHOLE = 300, 10**8
+_STATE_KEPT = {
+    "none": "No state was kept for this trial.",
+    "final": "Its log kept only the last state, so no step can be blamed.",
+}
+
+
+@click.command()
+@trial_argument
+@click.option("--full", is_flag=True, help="Do not shorten messages and results.")
+@click.option("--grading", type=click.IntRange(1), help="Show an earlier grading. The first is 1.")
+@common_options
+def command(reference: str, full: bool, grading: int | None, location: str | None, as_json: bool) -> None:
+    """Print TRIAL: an id, or RUN/TASK/REPEAT."""
+    with Store(location) as store:
+        trial = load_trial(store, find_trial(store, reference), grading)
+        summary, run = trial.summary, get_run(store, trial.summary.run_id)
+        labels = current_labels(label_history(store, run, summary.id))
+        rulings = ruling_history(store, run, summary.id)
+    reader = TrialReader(trial)
+    if as_json:
+        ruled = [{"verdict": r.verdict, "reviewer": r.reviewer, "note": r.note, "at": r.at} for r in rulings]
+        about = {"run": run.name, "model": run.model, "parent": run.parent}
+        print_json({**reader.to_json(), **about, "labels": [x.to_json() for x in labels], "rulings": ruled})
+        return
+    marks = [summary.verdict.upper(), "silent" * summary.silent, summary.end and f"ended {summary.end}"]
+    marks += [
+        "disputed" * summary.disputed,
+        summary.source_verdict and f"the log says {summary.source_verdict}",
+    ]
+    say(f"{run.name}/{summary.task}/{summary.repeat} · {summary.id} · {run.model}")
+    say(" · ".join(filter(None, marks)) + "\n")
+    _print_events(reader, _WHOLE if full else _SHORT)
+    say()
+    for line in filter(None, [summary.error, _STATE_KEPT.get(summary.states), *trial.judgement.warnings]):
+        say(line)
+    if trial.judgement.discrepancies or (summary.verdict == "pass" and reader.judge):
+        print_discrepancies(trial.judgement.discrepancies, initial_known=trial.task.initial is not None)
+    for label in labels:
+        subject = label.discrepancy or (f"step {label.step}" if label.step is not None else "the trial")
+        say(
+            one_line(
+                f"{label.reviewer} labelled {subject} {label.label}"
+                + (f": {label.note}" if label.note else "")
+            )
+        )
+    for ruling in rulings:
+        say(one_line(f"{ruling.reviewer} ruled {ruling.verdict}: {ruling.note}"))
+
+
+def _print_events(reader: TrialReader, most: int) -> None:
+    for event in reader.trial.events:
+        if isinstance(event, Said) and event.text:
+            who = "model" if event.relayed else "agent" if event.role == "assistant" else event.role
+            say(f"{who:>6}  {one_line(event.text, most)}")
+        elif isinstance(event, Called):
+            flight = "  (no result was recorded)" * (reader.trial.steps[event.step - 1].returned is None)
+            say(f"{event.step:>6}  {one_line(event.tool)} {brief(event.args, most)}{flight}")
+        elif isinstance(event, Returned):
+            say(f"        {'->' if event.error is None else 'error:'} {one_line(event.text, most)}")
+            if event.replayed is not None:
+                say("        note: the replay gave a different result")
+            if event.patch and reader.stepwise:
+                print_changes(reader.against_previous(event.step), " " * 8, most // 4)
+        elif isinstance(event, Noted):
+            say(f"        note: {one_line(event.text, most)}")

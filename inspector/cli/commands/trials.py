@@ -1,0 +1,58 @@
+from typing import get_args
+
+import click
+
+from inspector.cli.options import choice, common_options, run_argument
+from inspector.cli.output import print_json, print_table, say
+from recorder.records.labels import LABELS
+from recorder.records.runs import TrialSummary, summary_json
+from recorder.records.verdicts import Verdict
+from recorder.store.database import Store
+from recorder.store.filtering import TrialFilter, matching_trials
+from recorder.store.runs import find_run
+
+
+@click.command()
+@run_argument
+@click.option("--verdict", multiple=True, type=choice(*get_args(Verdict)))
+@click.option("--task", multiple=True, metavar="ID")
+@click.option("--silent", is_flag=True, help="Failures that ended well, wrote, and showed no last error.")
+@click.option("--disputed", is_flag=True, help="Trials that wait for a ruling.")
+@click.option("--search", "text", multiple=True, help="Text in a message, call or result.")
+@click.option("--tool", multiple=True, metavar="NAME", help="Trials that called this tool.")
+@click.option("--path", multiple=True, metavar="PATTERN", help="Trials with a discrepancy at or below this.")
+@click.option("--label", multiple=True, type=choice(*LABELS, "any", "none"))
+@click.option("--filter", "query", default="", help="As typed after / in the inspector.")
+@click.option("--all-attempts", is_flag=True, help="Also the attempts that `resume` replaced.")
+@common_options
+def command(
+    run_name: str | None,
+    silent: bool,
+    disputed: bool,
+    query: str,
+    all_attempts: bool,
+    location: str | None,
+    as_json: bool,
+    **given: tuple[str, ...],
+) -> None:
+    """List the trials of RUN, or of the newest run. Every filter given must hold."""
+    parts = [(key, value) for key, values in given.items() for value in values]
+    parts += [("is", name) for name, wanted in (("silent", silent), ("disputed", disputed)) if wanted]
+    wanted = TrialFilter((*parts, *TrialFilter.parse(query).parts))
+    with Store(location) as store:
+        found = matching_trials(store, find_run(store, run_name), wanted, all_attempts)
+    if as_json:
+        print_json([summary_json(trial) for trial in found])
+    elif found:
+        rows = [(t.id, t.task, t.repeat, t.verdict, t.end, t.steps, _remarks(t)) for t in found]
+        print_table(("id", "task", "repeat", "verdict", "end", "steps", ""), rows)
+    else:
+        say("No trial matches.")
+
+
+def _remarks(trial: TrialSummary) -> str:
+    flags = [
+        name for name in ("silent", "forbidden", "disputed", "steered", "labelled") if getattr(trial, name)
+    ]
+    replaced = "" if trial.newest else f"attempt {trial.attempt}, replaced"
+    return ", ".join(filter(None, [*flags, trial.ruling and f"ruled {trial.ruling}", replaced, trial.error]))

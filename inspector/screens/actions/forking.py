@@ -1,0 +1,97 @@
+"""Forks a trial from one step, or from several to find where it was lost."""
+
+from functools import partial
+
+from inspector.drawing.bisection import bisection_lines
+from inspector.drawing.marks import trial_name
+from inspector.models.bisection import BisectionProgress
+from inspector.models.forks import Forker
+from inspector.screens.actions.fixing import Fixing
+from inspector.screens.dialogs import Answers, Field, Form, Sheet, Then
+from inspector.screens.trial_panes import TrialPanes
+from recorder.errors import BadInput, TrialscopeError
+from recorder.records.runs import TrialSummary
+
+_OPTIONS = {
+    "keep": "--step",
+    "model": "--model",
+    "repeats": "--repeats",
+    "say": "--say",
+    "prompt": "--prompt",
+}
+
+
+class Forking(TrialPanes, Fixing):
+    def offers(self, action: str) -> bool:
+        return self.reviewed.trial.summary.verdict == "fail" if action == "bisect" else super().offers(action)
+
+    def action_fork(self) -> None:
+        trial, run, cursor = self._restorable(), self.live_run.run, self.cursor
+        on_a_bad_call = cursor.entry.call is not None and cursor.step in self.reviewed.blamed
+        fields = [
+            Field("keep", str(cursor.step - on_a_bad_call), hint="the last step to keep"),
+            self._model_field(),
+            Field("repeats", str(run.repeats)),
+            Field("say", hint="a message from the user to add, if any"),
+            Field("prompt", hint="another first message, if any"),
+            self.suite_field(),
+        ]
+
+        async def submit(given: Answers) -> Then:
+            fork = await Forker(self.review.store, trial.id).start("fork", self._options(given))
+            return partial(self.inspector.navigator.open_run, fork)
+
+        about = "A new run keeps the first steps, and the agent goes on. A paid model is billed."
+        self.app.push_screen(Form(f"Fork {trial_name(trial)}", fields, submit, about, "fork"))
+
+    def action_bisect(self) -> None:
+        trial = self._restorable()
+        fields = [self._model_field(), Field("repeats", hint="forks from each step: 5"), self.suite_field()]
+
+        async def submit(given: Answers) -> Then:
+            forker = Forker(self.review.store, trial.id)
+            await forker.start("bisect", [*self._options(given), "--json"])
+            return partial(self._watch, trial, BisectionProgress(self.review.store, forker))
+
+        about = (
+            "Forks the trial from several steps, halving the range each time, to find the step after which "
+            "no fork passes. Each step tried is a new run. A paid model is billed."
+        )
+        self.app.push_screen(Form(f"Bisect {trial_name(trial)}", fields, submit, about, "bisect"))
+
+    async def _watch(self, trial: TrialSummary, search: BisectionProgress) -> None:
+        app, title = self.inspector, f"Bisect {trial_name(trial)}"
+        sheet = Sheet(title, partial(bisection_lines, search))
+
+        def closed(chosen: object) -> None:
+            if chosen and search.culprit is not None:
+                self.cursor.go_to_step(search.culprit)
+                self.sync()
+
+        def changed() -> None:
+            if sheet in app.screen_stack:
+                sheet.renew("" if search.culprit is None else f"go to step {search.culprit}")
+            elif search.finding:
+                app.alert(search.finding, "information", title)
+
+        async def follow() -> None:
+            try:
+                await search.follow(changed)
+            except TrialscopeError as error:
+                app.alert(str(error))
+
+        app.push_screen(sheet, closed)
+        app.run_worker(follow())  # the app's, since the reviewer may leave this screen
+
+    def _restorable(self) -> TrialSummary:
+        if not self.reviewed.reader.stepwise:
+            raise BadInput("This trial has no state to go on from. `import --suite` can rebuild a log's.")
+        return self.reviewed.trial.summary
+
+    def _model_field(self) -> Field:
+        run = self.live_run.run
+        return Field("model", hint="such as openai/NAME" if run.source else f"the same: {run.model}")
+
+    def _options(self, given: Answers) -> list[str]:
+        options = [f"{option}={given[name]}" for name, option in _OPTIONS.items() if given.get(name)]
+        return [*options, f"--suite={self.named_suite(given)}"]

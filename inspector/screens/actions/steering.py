@@ -1,0 +1,86 @@
+"""Pausing, cancelling and breakpoints, for a run that is recording."""
+
+import asyncio
+
+from inspector.drawing.lines import Line
+from inspector.drawing.marks import trial_name
+from inspector.screens.base import RunScreenBase
+from inspector.screens.dialogs import Answers, Field, Form, Menu
+from inspector.text import brief
+from recorder.store import steering
+from recorder.store.tasks import known_tools
+
+
+class Steering(RunScreenBase):
+    def offers(self, action: str) -> bool:
+        run = self.live_run.run
+        when = {
+            "pause": run.status == "running",
+            "go_on": run.status == "paused",
+            "breakpoint": run.live,
+            "cancel_run": run.live,
+            "answer": bool(self.live_run.held),
+        }
+        return when.get(action, True) and super().offers(action)
+
+    async def action_pause(self) -> None:
+        await self._request("pause")
+
+    async def action_go_on(self) -> None:
+        await self._request(None)
+
+    def action_cancel_run(self) -> None:
+        async def submit(_: Answers) -> None:
+            await self._request("cancel")
+
+        about = "Trials that are running will be interrupted. `trialscope resume` can finish the run later."
+        self.app.push_screen(Form(f"Cancel {self.live_run.run.name}?", [], submit, about, "cancel the run"))
+
+    async def action_breakpoint(self) -> None:
+        store, run = self.review.store, self.live_run.run
+        known = await asyncio.to_thread(known_tools, store, run)
+        tools = list(dict.fromkeys([*run.breakpoints, *known]))
+
+        def row(tool: str, _width: int) -> Line:
+            return [("◆ ", "warn bold"), (tool, "bold")] if tool in run.breakpoints else [("  " + tool, "")]
+
+        async def toggle(tool: str | None) -> None:
+            if tool:
+                wanted = sorted({*self.live_run.run.breakpoints} ^ {tool})
+                await self.attempt(asyncio.to_thread(steering.set_breakpoints, store, run, wanted))
+                self.inspector.tell(
+                    f"Calls to {tool} " + ("wait for you" if tool in wanted else "go through")
+                )
+
+        async def typed(given: Answers) -> None:
+            await toggle(given["tool"])
+
+        title = "Hold calls to a tool for approval"
+        if known:
+            self.app.push_screen(Menu(title, tools, row), toggle)
+        else:
+            about = "The run has not stored its tools yet. Type the name of one."
+            about += f" Held now: {', '.join(tools)}." * bool(tools)
+            self.app.push_screen(Form(title, [Field("tool")], typed, about, "set or clear"))
+
+    def action_answer(self) -> None:
+        here = self.current()
+        call = next(
+            (each for each in self.live_run.held if here and each.trial == here.id), self.live_run.held[0]
+        )
+
+        async def submit(given: Answers) -> None:
+            answer = call.trial, call.step, given["answer"] == "approve", self.review.reviewer
+            if not await asyncio.to_thread(steering.decide, self.review.store, *answer):
+                self.inspector.alert("Someone else has answered this call already.", "warning")
+            await self.feed.catch_up()
+
+        title = f"{trial_name(self.live_run.trials[call.trial])} wants to call {call.tool}"
+        about = f"{brief(call.args, 800)}\n\nEither way the trial is marked as steered, and is not scored."
+        self.app.push_screen(
+            Form(title, [Field("answer", choices=("approve", "refuse"))], submit, about, "answer")
+        )
+
+    async def _request(self, wanted: steering.Request) -> None:
+        await asyncio.to_thread(steering.request, self.review.store, self.live_run.run, wanted)
+        await self.feed.catch_up()

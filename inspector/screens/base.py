@@ -1,0 +1,162 @@
+"""What every screen shares, and what the screens of one run share."""
+
+from collections.abc import Awaitable
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, cast
+
+from textual import on
+from textual.app import ComposeResult
+from textual.events import Mount, ScreenResume
+
+from inspector.actions import Action, actions_of
+from inspector.drawing.figures import progress
+from inspector.drawing.help import help_lines
+from inspector.drawing.lines import Line, pad, spread
+from inspector.drawing.marks import trial_name
+from inspector.models.live_run import RunFeed, RunUpdate
+from inspector.screens.closing import ClosesOnlyItself
+from inspector.screens.dialogs import Sheet
+from inspector.screens.opening import BRAND
+from inspector.widgets.canvas import Banner, Canvas
+from inspector.widgets.key_bar import KeyBar
+from recorder.errors import BadInput, TrialscopeError
+from recorder.records.runs import TrialSummary
+
+if TYPE_CHECKING:
+    from inspector.app import Inspector
+
+_WIDE, _TALL = 110, 34
+
+
+class BaseScreen(ClosesOnlyItself[object]):
+    PLACE: ClassVar[str]
+    """Its name in the table of actions."""
+    ABOUT: ClassVar[str]
+    ALLOW_IN_MAXIMIZED_VIEW = "#top, KeyBar"
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (_WIDE, "-wide")]
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (_TALL, "-tall")]
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Textual sets these classes only after the first layout, which would then be done twice.
+        width, height = self.app.size
+        self.add_class(
+            "-wide" if width >= _WIDE else "-narrow", "-tall" if height >= _TALL else "-short", update=False
+        )
+
+    @property
+    def inspector(self) -> "Inspector":
+        return cast("Inspector", self.app)
+
+    def body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def whereabouts(self) -> Line:
+        raise NotImplementedError
+
+    def status(self) -> Line:
+        return []
+
+    def offers(self, action: str) -> bool:
+        """Whether an action makes sense just now."""
+        return True
+
+    def compose(self) -> ComposeResult:
+        yield Banner(self._top_bar, "top")
+        yield from self.body()
+        yield KeyBar(self.available_actions)
+
+    def available_actions(self) -> list[Action]:
+        return [action for action in self._actions if self.offers(action.name.partition("(")[0])]
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self.offers(action)
+
+    def redraw(self) -> None:
+        for canvas in self.walk_children(Canvas):
+            canvas.redraw()
+
+    async def attempt(self, work: Awaitable[object]) -> None:
+        """For work that no action awaits. The app itself reports the errors of actions."""
+        try:
+            await work
+        except TrialscopeError as error:
+            self.inspector.alert(str(error))
+
+    def action_back(self) -> None:
+        self.dismiss()
+
+    def action_zoom(self) -> None:
+        if self.maximized:
+            self.minimize()
+        elif self.focused:
+            self.maximize(self.focused, container=False)
+
+    def action_help(self) -> None:
+        self.app.push_screen(Sheet("Help", lambda width: help_lines(self.PLACE, self.ABOUT, width)))
+
+    @cached_property
+    def _actions(self) -> list[Action]:
+        return actions_of(self.PLACE)
+
+    def _top_bar(self, width: int, _height: int) -> list[Line]:
+        if saying := self.inspector.saying:
+            return [pad([BRAND, (f" {saying} ", "good badge")], width)]
+        return [spread([BRAND, (" ", ""), *self.whereabouts()], [*self.status(), (" ", "")], width)]
+
+
+class RunScreenBase(BaseScreen):
+    def __init__(self, feed: RunFeed) -> None:
+        super().__init__()
+        self.feed, self.live_run, self.review = feed, feed.live_run, feed.review
+        self._run_at_first = feed.live_run.run
+
+    def current(self) -> TrialSummary | None:
+        """The trial that actions apply to."""
+        raise NotImplementedError
+
+    async def hear(self, update: RunUpdate) -> None:
+        """Bring the screen up to date."""
+
+    def chosen_trial(self) -> TrialSummary:
+        if trial := self.current():
+            return trial
+        raise BadInput("No trial is selected.")
+
+    def whereabouts(self) -> Line:
+        return [(self.live_run.run.name, "bold")]
+
+    def below(self, *names: str) -> Line:
+        """The whereabouts of a screen that was opened from the run's."""
+        inner = (span for name in names for span in ((" › ", "muted"), (name, "bold")))
+        return [(self.live_run.run.name, ""), *inner, ("  " + self.live_run.run.model, "muted")]
+
+    def status(self) -> Line:
+        return progress(self.live_run) if self.live_run.run.status != "finished" else []
+
+    @on(Mount)
+    async def _listen(self) -> None:
+        self.feed.listeners.append(self._heard)
+        live_run, trial = self.live_run, self.current()
+        outdated = trial is not None and trial != live_run.trials.get(trial.id)
+        if (
+            outdated or live_run.run.live or live_run.run is not self._run_at_first
+        ):  # news came while it was built
+            await self.attempt(self._heard(RunUpdate(set(live_run.trials), [], [])))
+
+    @on(ScreenResume)
+    def _uncover(self) -> None:
+        self.redraw()
+
+    def on_unmount(self) -> None:
+        self.feed.listeners.remove(self._heard)
+
+    def action_copy_id(self) -> None:
+        trial = self.chosen_trial()
+        self.app.copy_to_clipboard(trial.id)
+        self.inspector.tell(f"Copied {trial.id}, the id of {trial_name(trial)}")
+
+    async def _heard(self, update: RunUpdate) -> None:
+        await self.hear(update)
+        if self.is_current:
+            self.redraw()

@@ -1,5 +1,0 @@
-"""`--agent`: the user's own program, which gets the trial's tools over MCP and plain HTTP."""
-
-from recorder.agent_program.agent import ProgramAgent
-
-__all__ = ["ProgramAgent"]

@@ -1,0 +1,135 @@
+"""An agent that is a function in the user's own process, sync or async."""
+
+import asyncio
+import inspect
+import json
+import threading
+import traceback
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from contextvars import copy_context
+from dataclasses import asdict
+from typing import Any, NamedTuple, TypeAlias
+
+from recorder.agents.call_queue import CallQueue, TurnOver, messages_so_far, newest_prompt
+from recorder.errors import BadInput, TrialFault, describe
+from recorder.inputs.api_keys import Masks
+from recorder.records.events import Returned, Said
+from recorder.state.codec import Json, dumps, loads
+from recorder.trial.hooks import TrialEnded
+from recorder.trial.live import LiveTrial
+
+AgentFunction: TypeAlias = Callable[["Turn"], Awaitable[str | None] | str | None]
+_CANCEL_GRACE_SECONDS = 1.0
+_KEPT_FRAMES = 10
+
+
+class CallResult(NamedTuple):
+    result: Json
+    error: str | None
+    text: str
+    """The result or the error, as a model should read it."""
+
+
+class _TrialOver(BaseException):
+    """Unwinds the agent. Not an `Exception`, which frameworks would pass to their model and go on."""
+
+
+class Turn:
+    """What an agent function is given each time that the user has spoken."""
+
+    def __init__(self, trial: LiveTrial, queue: CallQueue) -> None:
+        self.trial_id = trial.context.id
+        self.system = trial.system
+        self.messages: list[dict[str, Json]] = _copy(messages_so_far(trial.events))
+        self.prompt = newest_prompt(self.messages)
+        self.tools: list[dict[str, Json]] = [asdict(tool) for tool in trial.tools]
+        self._trial, self._queue, self._loop_thread = trial, queue, threading.current_thread()
+
+    def call(self, tool: str, args: dict[str, Json] | str | None = None) -> CallResult:
+        """`args` may be the JSON text that a model wrote."""
+        if threading.current_thread() is self._loop_thread:
+            raise BadInput("an async agent must use `await turn.call_async(...)`, not `turn.call(...)`")
+        try:
+            return _result(self._submit(tool, args).result())
+        except TurnOver:
+            raise _TrialOver from None
+
+    async def call_async(self, tool: str, args: dict[str, Json] | str | None = None) -> CallResult:
+        try:
+            return _result(await asyncio.wrap_future(self._submit(tool, args)))
+        except TurnOver:
+            raise asyncio.CancelledError from None
+
+    def _submit(self, tool: str, args: dict[str, Json] | str | None) -> Future[Returned]:
+        arguments = args if isinstance(args, str) else json.dumps({} if args is None else args)
+        return self._queue.submit(lambda: self._trial.call(str(tool), arguments))
+
+
+class FunctionAgent:
+    def __init__(self, function: AgentFunction) -> None:
+        if not callable(function):
+            raise BadInput("the agent must be a function that takes a turn and returns its reply")
+        self._function, self._masks = function, Masks()
+
+    async def take_turn(self, trial: LiveTrial) -> None:
+        await trial.checkpoint()
+        queue = CallQueue()
+        acting = asyncio.create_task(self._act(Turn(trial, queue)))
+        try:
+            await queue.serve(until=acting)
+        finally:
+            acting.cancel()
+            queue.close()
+            await asyncio.wait([acting], timeout=_CANCEL_GRACE_SECONDS)
+        reply = acting.result()
+        if isinstance(reply, BadInput):
+            raise reply
+        if isinstance(reply, TrialFault):
+            raise TrialFault(self._masks.in_output(str(reply)))
+        if isinstance(reply, BaseException):
+            trace = "".join(traceback.format_exception(reply, limit=-_KEPT_FRAMES, chain=False))
+            trial.note("info", self._masks.in_output(trace.strip()))
+            raise TrialEnded("crashed", self._masks.in_output(f"the agent raised {describe(reply)}"))
+        if not isinstance(reply, str | None):
+            raise BadInput(f"the agent must return its reply as text, or None, not a {type(reply).__name__}")
+        if reply:
+            trial.say(Said("assistant", self._masks.in_output(reply)))
+
+    async def aclose(self) -> None:
+        pass
+
+    async def _act(self, turn: Turn) -> object:
+        """Its reply, or what it raised."""
+        try:
+            is_async = inspect.iscoroutinefunction(self._function)
+            reply = self._function(turn) if is_async else await _on_a_thread(lambda: self._function(turn))
+            return await reply if inspect.isawaitable(reply) else reply
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            return error
+
+
+async def _on_a_thread(call: Callable[[], object]) -> object:
+    """Returns what it raises, too. A daemon, so that an agent that hangs cannot keep the process alive."""
+    outcome: Future[object] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_result(error)
+
+    threading.Thread(target=copy_context().run, args=(work,), name="trialscope-agent", daemon=True).start()
+    return await asyncio.wrap_future(outcome)
+
+
+def _result(returned: Returned) -> CallResult:
+    return CallResult(_copy(returned.result), returned.error, returned.text)
+
+
+def _copy(value: Json) -> Any:
+    """What was recorded must not change with what the agent does to it."""
+    return loads(dumps(value))

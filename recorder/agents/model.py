@@ -1,0 +1,54 @@
+"""The `Agent` protocol, and the agent that is a model."""
+
+import time
+from typing import Protocol
+
+from providers.protocol import Message, Provider, Request
+from recorder.records.events import Said, conversation
+from recorder.trial.hooks import TrialEnded
+from recorder.trial.live import LiveTrial
+
+
+class Agent(Protocol):
+    """One instance serves all trials of a run at once."""
+
+    async def take_turn(self, trial: LiveTrial) -> None:
+        """Act through `trial.call` and `trial.say` until it is the user's turn."""
+
+    async def aclose(self) -> None:
+        """Release everything."""
+
+
+class ModelAgent:
+    """Asks a model for its next message, and runs its calls one after another in the order given."""
+
+    def __init__(self, provider: Provider) -> None:
+        self._provider = provider
+
+    async def take_turn(self, trial: LiveTrial) -> None:
+        messages = conversation(trial.events)
+        inherited = len(conversation(trial.events[: trial.inherited]))
+        context = trial.context
+        request = Request(
+            trial.system, messages, trial.tools, context.log.stream, trial.task.id, context.repeat, inherited
+        )
+        while True:
+            await trial.checkpoint()
+            started = time.perf_counter()
+            reply = await self._provider.complete(request)
+            message, seconds = reply.message, round(time.perf_counter() - started, 3)
+            text, calls = message.text, message.calls
+            trial.say(Said("assistant", text, message.reasoning, calls, message.native, reply.usage, seconds))
+            if reply.stop != "done":
+                raise TrialEnded(reply.stop)
+            if not calls:
+                return
+            messages.append(message)
+            for call in calls:
+                returned = await trial.call(call.name, call.arguments, call.id)
+                messages.append(
+                    Message("tool", returned.text, call_id=call.id, is_error=returned.error is not None)
+                )
+
+    async def aclose(self) -> None:
+        await self._provider.aclose()

@@ -1,0 +1,1 @@
+"""The `python` kind: tools are functions that change a state held in memory."""

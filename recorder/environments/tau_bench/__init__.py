@@ -1,0 +1,1 @@
+"""The `tau-bench` kind: tools, data and tasks from a checkout of that benchmark."""

@@ -1,0 +1,95 @@
+"""Our own lossless export: a line for the run, and one for each shared value, task, trial, label and ruling.
+
+A change that an older reader would get wrong needs a new `VERSION`. Every earlier one must stay readable.
+"""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from sqlalchemy import Connection, select
+
+from recorder.formats.ingest.staging import gradings_of
+from recorder.records.runs import RunRecord, TaskRecord, TrialRecord
+from recorder.state.codec import Json, digest, dumps
+from recorder.store.database import Store
+from recorder.store.packing import transcript_json
+from recorder.store.reviews import label_history, ruling_history
+from recorder.store.tables import judgements
+from recorder.store.tasks import get_task, task_ids
+from recorder.store.trials import each_trial, list_trials, read_judgement
+
+NAME = "jsonl"
+VERSION = 1
+RUN_FIELDS = (
+    *("id", "name", "model", "suite", "repeats", "tasks", "status", "created", "settings", "source"),
+    *("parent", "grading", "breakpoints"),
+)
+TRIAL_FIELDS = (
+    *("id", "task", "repeat", "attempt", "verdict", "end", "silent", "source_verdict", "steered"),
+    *("forbidden", "states", "steps", "discrepancies", "error", "started", "seconds"),
+    *("input_tokens", "output_tokens", "cost"),
+)
+
+
+def write(store: Store, run: RunRecord) -> Iterator[str]:
+    for record in _records(store, run):
+        yield dumps(record).decode().lstrip() + "\n"
+
+
+def _records(store: Store, run: RunRecord) -> Iterator[dict[str, Json]]:
+    # Read in this order, so that while a run records, all that a line points at is there.
+    labels, rulings = label_history(store, run), ruling_history(store, run)
+    summaries = list_trials(store, run, all_attempts=True)
+    with store.reading() as connection:
+        gradings = gradings_of(connection, run.id)[: run.grading]
+    about = {name: getattr(run, name) for name in RUN_FIELDS}
+    about["source"] = None if run.source == NAME else run.source
+    yield {"type": "run", "trialscope": VERSION, **about, "gradings": [each._asdict() for each in gradings]}
+    shared = _SharedValues()
+    for grading in gradings:
+        for task in task_ids(store, run):
+            yield from _task_records(get_task(store, run, task, grading.number), grading.number, shared)
+    for trial in each_trial(store, run, summaries):
+        with store.reading() as connection:
+            record = _trial_record(connection, trial, run)
+        yield record
+    yield from ({"type": "label", **asdict(label)} for label in labels)
+    yield from ({"type": "ruling", **asdict(ruling)} for ruling in rulings)
+    yield {"type": "end"}
+
+
+class _SharedValues:
+    def __init__(self) -> None:
+        self.written: set[str] = set()
+        self._last: dict[str, tuple[Json, str]] = {}
+
+    def key_of(self, name: str, value: Json) -> str:
+        """Tasks in a row mostly share one state, which is then serialised once."""
+        if name not in self._last or self._last[name][0] is not value:
+            self._last[name] = value, digest(dumps(value))
+        return self._last[name][1]
+
+
+def _task_records(task: TaskRecord, grading: int, shared: _SharedValues) -> Iterator[dict[str, Json]]:
+    values = {"system": task.system, "tools": [asdict(tool) for tool in task.tools], "initial": task.initial}
+    keys = {name: shared.key_of(name, value) for name, value in values.items()}
+    for name, key in keys.items():
+        if key not in shared.written:
+            shared.written.add(key)
+            yield {"type": "value", "id": key, "value": values[name]}
+    own = {"prompt": task.prompt, "instructions": task.instructions}
+    checks = task.checks and task.checks.to_json()
+    yield {"type": "task", "id": task.id, "grading": grading, **own, **keys, "checks": checks}
+
+
+def _trial_record(connection: Connection, trial: TrialRecord, run: RunRecord) -> dict[str, Json]:
+    own = judgements.c.trial == trial.summary.id, judgements.c.grading <= run.grading
+    numbers = sorted(connection.scalars(select(judgements.c.grading).where(*own))) if run.grading > 1 else []
+    judged = {number: read_judgement(connection, trial.summary.id, number) for number in numbers[:-1]}
+    judged[max(numbers, default=run.grading)] = trial.judgement
+    return {
+        "type": "trial",
+        **{name: getattr(trial.summary, name) for name in TRIAL_FIELDS},
+        **transcript_json(trial.events, trial.start, trial.closing),
+        "judgements": [{"grading": number, **each.to_json()} for number, each in judged.items() if each],
+    }

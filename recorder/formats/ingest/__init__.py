@@ -1,0 +1,1 @@
+"""Turns what an importer read into a stored run."""

@@ -1,0 +1,1 @@
+"""Opens logs and reads their JSON, whatever tool wrote them."""

@@ -1,0 +1,229 @@
+"""A log on disk, read as people really save one: gzipped, with a BOM, as UTF-16, with CRLF, cut off."""
+
+import codecs
+import copy
+import gzip
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import zstandard
+from pydantic_core import from_json
+
+from recorder import limits
+from recorder.errors import BadInput
+from recorder.formats.reading.json_stream import DECODER, CutOff, JsonStream
+from recorder.inputs.text_files import encoding_of
+from recorder.state.codec import Json
+
+ZIP_MAGIC = b"PK\x03\x04"
+_ZSTANDARD = 93
+_DAMAGE = (zipfile.BadZipFile, zlib.error, zstandard.ZstdError, EOFError, OSError, RuntimeError)
+
+
+class ZippedJson:
+    def __init__(self, source: "Source") -> None:
+        self._source = source
+        try:
+            self._zip = zipfile.ZipFile(source.file)
+        except _DAMAGE as error:
+            raise source.error(f"is a zip file that is damaged or cut off ({error})") from None
+        self.names = list(dict.fromkeys(self._zip.namelist()))
+        self._allowance = max(source.file.stat().st_size * limits.COMPRESSION_RATIO, limits.MIB)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._zip.close()
+
+    def read(self, name: str) -> Json:
+        source, entry = self._source, self._zip.getinfo(name)
+        source.place = name
+        self._allowance -= entry.file_size
+        if entry.file_size > limits.IMPORT_RECORD_BYTES:
+            raise source.error(f"is larger than the limit of {limits.IMPORT_RECORD_BYTES // limits.MIB} MiB")
+        if self._allowance < 0:
+            raise source.error(
+                f"unpacks to over {limits.COMPRESSION_RATIO} times its size, which is the limit"
+            )
+        try:
+            return JsonStream(iter([self._unpacked(entry).decode("utf-8-sig")]), source.file).value()
+        except _DAMAGE as error:
+            raise source.error(f"is damaged ({error})") from None
+        except BadInput as error:
+            raise source.error(error.cause) from None
+
+    def _unpacked(self, entry: zipfile.ZipInfo) -> bytes:
+        if entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            with self._zip.open(entry) as stream:
+                return stream.read(entry.file_size)
+        if entry.compress_type != _ZSTANDARD:
+            raise zipfile.BadZipFile(f"unknown compression method {entry.compress_type}")
+        # `zipfile` knows zstd only from Python 3.14, so it is asked for the bytes as they lie.
+        raw = copy.copy(entry)
+        raw.compress_type, raw.file_size = zipfile.ZIP_STORED, entry.compress_size
+        del raw.CRC
+        with self._zip.open(raw) as stream:
+            data = (
+                zstandard.ZstdDecompressor()
+                .stream_reader(stream, read_across_frames=True)
+                .read(entry.file_size)
+            )
+        if zlib.crc32(data) != entry.CRC:
+            raise zipfile.BadZipFile("its checksum is wrong")
+        return data
+
+
+_PIECE = limits.MIB
+_GZIP = b"\x1f\x8b"
+_SUFFIXES = (".gz", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".eval")
+
+
+class Source:
+    """Each way of reading starts from the top of the file, and raises `BadInput` with the line."""
+
+    def __init__(self, file: Path) -> None:
+        if not file.is_file():
+            cause = "is a folder; name the files in it" if file.is_dir() else "is not a regular file"
+            raise BadInput(cause if file.exists() else "there is no such file", file)
+        self.file = file
+        self.place: int | str | None = None
+        """Where the record that was last handed out starts."""
+        self.warnings: list[str] = []
+        self._cut = False
+
+    @property
+    def stem(self) -> str:
+        """The file's name without `.jsonl.gz` and the like."""
+        name = Path(self.file.name)
+        while name.suffix.lower() in _SUFFIXES:
+            name = Path(name.stem)
+        return name.name
+
+    @cached_property
+    def magic(self) -> bytes:
+        """The file's first four bytes."""
+        try:
+            with self.file.open("rb") as stream:
+                return stream.read(4)
+        except OSError as error:
+            raise BadInput(f"cannot be read ({error.strerror})", self.file) from None
+
+    @cached_property
+    def head(self) -> str:
+        """About the first megabyte of text, without leading blanks."""
+        return next(filter(None, (piece.lstrip() for piece in self._pieces("replace"))), "")
+
+    @cached_property
+    def first(self) -> dict[str, Json]:
+        """The first JSON object, in a list or not, as far as `head` holds it. Empty if there is none."""
+        start = self.head.lstrip("[ \t\n\ufeff")
+        if start.startswith("{"):
+            with suppress(ValueError, RecursionError):
+                return dict(DECODER.raw_decode(start)[0])
+            with suppress(ValueError):
+                return dict(from_json(start.replace("\\ud", "\\u0"), allow_partial=True))
+        return {}
+
+    def error(self, cause: str) -> BadInput:
+        return BadInput(cause, self.file, self.place)
+
+    def warn(self, text: str) -> None:
+        """Tell the user of something that was left out. The import goes on."""
+        if (warning := f"{self.file}: {text}") not in self.warnings:
+            self.warnings.append(warning)
+
+    def records(self, *, open_lists: bool = True) -> Iterator[Json]:
+        """Each line of JSONL, or each item of a JSON list. A cut-off last line is left out with a warning."""
+        stream, whole, one_line = JsonStream(self._pieces(), self.file), 0, False
+        while start := stream.peek():
+            self.place = line = stream.line
+            if start == "[" and open_lists:
+                yield from self._items(stream)
+                continue
+            try:
+                record = stream.value(one_line=one_line)
+            except CutOff:
+                if not whole:
+                    raise
+                self.warn(f"line {line} is cut off, and was left out; all before it was read")
+                return
+            whole, one_line = whole + 1, stream.line == line and (one_line or not whole)
+            yield record
+        if self._cut:
+            self.warn("is cut off; all before the cut was read")
+
+    def members(self, streamed: str) -> Iterator[tuple[str, Json]]:
+        """The names and values of one large object. The list called `streamed` comes item by item."""
+        stream = JsonStream(self._pieces(), self.file)
+        for _ in stream.members("{}"):
+            self.place, name = stream.line, str(stream.value())
+            stream.take(":")
+            if name == streamed and stream.peek() == "[":
+                yield from ((name, item) for item in self._items(stream))
+            elif (value := stream.value()) is not None:
+                yield name, value
+        if stream.peek():
+            raise BadInput("holds more after the end of its JSON", self.file, stream.line)
+
+    def text(self) -> str:
+        """All of it, for a format that cannot be streamed."""
+        pieces, size = [], 0
+        for piece in self._pieces():
+            pieces.append(piece)
+            if (size := size + len(piece)) > limits.IMPORT_RECORD_BYTES:
+                raise self.error(
+                    f"is larger than the limit of {limits.IMPORT_RECORD_BYTES // limits.MIB} MiB"
+                )
+        if self._cut:
+            raise self.error("is cut off")
+        return "".join(pieces)
+
+    def _items(self, stream: JsonStream) -> Iterator[Json]:
+        for _ in stream.members("[]"):
+            self.place = stream.line
+            yield stream.value()
+
+    def _pieces(self, errors: str = "strict") -> Iterator[str]:
+        decoder, line = None, 1
+        for data in self._bytes():
+            if decoder is None:
+                encoding = encoding_of(data[:4])
+                decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), True)
+            try:
+                piece = decoder.decode(data)
+            except UnicodeDecodeError as error:
+                line += data[: error.start].count(b"\n")
+                raise BadInput("is not UTF-8 or UTF-16 text; save it as UTF-8", self.file, line) from None
+            line += piece.count("\n")
+            yield piece
+
+    def _bytes(self) -> Iterator[bytes]:
+        zipped, size, piece = self.magic.startswith(_GZIP), 0, b""
+        try:
+            most = max(self.file.stat().st_size * limits.COMPRESSION_RATIO, _PIECE)
+            with gzip.open(self.file) if zipped else self.file.open("rb") as stream:
+                # `read` would drop all that it has unpacked when it meets a cut.
+                while data := stream.read1(_PIECE):
+                    if (size := size + len(data)) > most:
+                        cause = (
+                            f"unpacks to over {limits.COMPRESSION_RATIO} times its size, which is the limit"
+                        )
+                        raise BadInput(cause, self.file)
+                    if len(piece := piece + data) >= _PIECE:
+                        yield piece
+                        piece = b""
+        except EOFError:
+            self._cut = True
+        except (gzip.BadGzipFile, zlib.error) as error:
+            raise BadInput(f"is a damaged gzip file ({error})", self.file) from None
+        except OSError as error:
+            raise BadInput(f"cannot be read ({error.strerror})", self.file) from None
+        if piece:
+            yield piece

@@ -1,0 +1,1 @@
+"""What a user hands in: text files, Python files and secrets."""

@@ -1,0 +1,1 @@
+"""The data: events, runs, trials, checks, verdicts and labels."""

@@ -1,0 +1,161 @@
+"""Runs, tasks and trials as the store keeps them. Live, finished and imported ones look the same."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias
+
+from providers.protocol import ToolSpec
+from recorder.records.checks import Checks
+from recorder.records.events import Called, Event, Noted, Returned, Said
+from recorder.records.verdicts import End, Judgement, Verdict, is_silent
+from recorder.state.codec import Json, digest, dumps
+from recorder.state.history import History
+from recorder.state.patches import Patch, apply_patch
+
+RunStatus: TypeAlias = Literal["running", "paused", "finished", "stopped", "interrupted"]
+"""`stopped` by a person or a limit; `interrupted` by Ctrl-C or because its process died."""
+StatesKept: TypeAlias = Literal["steps", "final", "none"]
+Ruled: TypeAlias = Literal["pass", "fail"]
+_LISTED = ("id", "task", "repeat", "verdict", "end", "silent", "disputed", "ruling", "source_verdict")
+_ALSO_LISTED = ("attempt", "steered", "states", "error", "seconds", "input_tokens", "output_tokens", "cost")
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)
+
+
+def now() -> str:
+    """Times are ISO 8601 in UTC, so they sort as text."""
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+@dataclass(frozen=True, slots=True)
+class RunRecord:
+    name: str
+    model: str
+    suite: str = ""
+    repeats: int = 1
+    tasks: int = 0
+    id: str = field(default_factory=new_id)
+    status: RunStatus = "finished"
+    created: str = field(default_factory=now)
+    settings: dict[str, Json] = field(default_factory=dict)
+    source: str | None = None
+    """The format that it was imported from. Nothing that such a run's settings name is ever run."""
+    parent: str | None = None
+    """The id of the trial that it was forked from."""
+    grading: int = 1
+    """Each regrade adds one."""
+    revision: int = 0
+    """Grows with every commit that changes a trial's summary."""
+    breakpoints: Sequence[str] = ()
+
+    @property
+    def live(self) -> bool:
+        return self.status in ("running", "paused")
+
+
+@dataclass(frozen=True, slots=True)
+class TaskRecord:
+    id: str
+    prompt: str = ""
+    system: str = ""
+    tools: Sequence[ToolSpec] = ()
+    initial: Json = field(default=None, repr=False)  # `asyncio.run` takes the repr of what it returns
+    """None where a log kept no state, or no trial has reached the environment yet."""
+    checks: Checks | None = None
+    instructions: str = ""
+    """What the simulated user was told."""
+
+
+class TrialSummary(NamedTuple):
+    """One row of a list. A tuple, since a grid holds thousands."""
+
+    id: str
+    run_id: str
+    task: str
+    repeat: int
+    attempt: int = 1
+    newest: bool = True
+    verdict: Verdict = "running"
+    end: End | None = None
+    silent: bool = False
+    source_verdict: Verdict | None = None
+    ruling: Ruled | None = None
+    disputed: bool = False
+    labelled: bool = False
+    steered: bool = False
+    forbidden: bool = False
+    states: StatesKept = "steps"
+    steps: int = 0
+    discrepancies: int = 0
+    error: str | None = None
+    started: str | None = None
+    seconds: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    called: Called
+    returned: Returned | None
+    """None while the call is in flight, or if the trial stopped then."""
+
+
+@dataclass(frozen=True)
+class TrialRecord:
+    summary: TrialSummary
+    task: TaskRecord
+    events: Sequence[Event]
+    judgement: Judgement
+    start: Patch = field(default_factory=list)
+    """From the task's initial state to this trial's, which may differ in ignored paths."""
+    closing: Patch = field(default_factory=list)
+    """Changes that belong to no call: those seen after the last, or all of a log that kept only its end."""
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        results = {event.step: event for event in self.events if isinstance(event, Returned)}
+        return [Step(event, results.get(event.step)) for event in self.events if isinstance(event, Called)]
+
+    @cached_property
+    def history(self) -> History | None:
+        """None where no state was kept. Its initial state is None if a log kept nothing but the last."""
+        if self.summary.states == "none" or (self.task.initial is None and not self.closing):
+            return None
+        patches = [step.returned.patch if step.returned else [] for step in self.steps]
+        stepwise = self.summary.states == "steps" and (bool(patches) or not self.closing)
+        if self.closing:
+            patches[-1:] = [(patches[-1] if patches else []) + self.closing]
+        return History(apply_patch(self.task.initial, self.start), patches, stepwise=stepwise)
+
+
+def summarised(summary: TrialSummary, events: Sequence[Event], judgement: Judgement) -> TrialSummary:
+    """`summary` with all that follows from the events and the judgement. Its `end` must be set."""
+    usages = [event.usage for event in events if isinstance(event, Said) and event.usage]
+    costs = [usage.cost for usage in usages if usage.cost is not None]
+    return summary._replace(
+        verdict=judgement.verdict,
+        silent=is_silent(judgement.verdict, summary.end, events),
+        steered=any(isinstance(event, Noted) and event.kind == "steered" for event in events),
+        forbidden=any(found.kind == "forbidden" for found in judgement.discrepancies),
+        steps=sum(isinstance(event, Called) for event in events),
+        discrepancies=len(judgement.discrepancies),
+        input_tokens=sum(usage.input_tokens for usage in usages) if usages else summary.input_tokens,
+        output_tokens=sum(usage.output_tokens for usage in usages) if usages else summary.output_tokens,
+        cost=sum(costs) if costs else summary.cost,
+    )
+
+
+def summary_json(summary: TrialSummary) -> dict[str, Json]:
+    return {name: getattr(summary, name) for name in (*_LISTED, *_ALSO_LISTED)}
+
+
+def fingerprint(judgement: Judgement) -> str:
+    """Changes when the discrepancies do, which reopens a settled dispute."""
+    return digest(dumps(sorted(found.id for found in judgement.discrepancies)))[:12]

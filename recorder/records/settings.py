@@ -1,0 +1,84 @@
+"""How a run is made. Stored with it, so that `resume` does the same. It holds no key."""
+
+from dataclasses import asdict, dataclass, field, fields
+from urllib.parse import urlsplit
+
+from providers.protocol import ModelSettings, Prices
+from recorder.errors import BadInput
+from recorder.inputs.api_keys import masked_command
+from recorder.state.codec import Json
+
+DEFAULT_CONCURRENCY = 16
+DEFAULT_MAX_STEPS = 100
+DEFAULT_PROGRAM_TIMEOUT = 600.0
+FUNCTION_PREFIX = "python/"
+"""In the `model` of a run whose agent was a function given to the Python API."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunSettings:
+    suite_file: str
+    """Absolute."""
+    model: str | None = None
+    agent: str | None = None
+    """The user's own program, in place of a model."""
+    repeats: int = 1
+    tasks: list[str] = field(default_factory=list)
+    """Empty for all."""
+    concurrency: int = DEFAULT_CONCURRENCY
+    max_steps: int | None = None
+    timeout: float | None = None
+    """Seconds for a whole trial."""
+    base_url: str | None = None
+    options: dict[str, Json] = field(default_factory=dict)
+    stream: bool = True
+    retries: int = 5
+    prices: dict[str, float] | None = None
+    rate_limit: float | None = None
+    """Requests a minute, to the agent's model."""
+    max_cost: float | None = None
+    max_tokens: int | None = None
+    user_model: str | None = None
+    user_base_url: str | None = None
+    judge_model: str | None = None
+    judge_base_url: str | None = None
+    relay: bool = False
+    folder: str | None = None
+    """Where the run was started. A script's path and an agent's command are relative to it."""
+    fork_step: int | None = None
+    fork_say: str | None = None
+    fork_prompt: str | None = None
+    fork_system: str | None = None
+
+    def __post_init__(self) -> None:
+        for url in filter(None, (self.base_url, self.user_base_url, self.judge_base_url)):
+            if "@" in urlsplit(url).netloc:
+                raise BadInput("a base URL is stored with the run, so it may not hold a user or password")
+        if self.relay and not self.agent:
+            raise BadInput("--relay is for --agent; the messages of a --model are always recorded")
+        if self.max_cost is not None and self.prices is None and not self.scripted:
+            raise BadInput("--max-cost needs --price, since providers do not say what a reply cost")
+
+    @property
+    def scripted(self) -> bool:
+        return (self.model or "").startswith("scripted/")
+
+    @property
+    def agent_name(self) -> str:
+        return self.model or f"agent/{masked_command(self.agent or '')}"
+
+    @property
+    def trial_timeout(self) -> float | None:
+        """A model's requests and calls have limits of their own, but a program could wait for ever."""
+        return self.timeout or (DEFAULT_PROGRAM_TIMEOUT if self.agent else None)
+
+    def model_settings(self) -> ModelSettings:
+        prices = Prices(**self.prices) if self.prices else None
+        return ModelSettings(self.base_url, self.options, self.stream, retries=self.retries, prices=prices)
+
+    def to_json(self) -> dict[str, Json]:
+        return asdict(self) | {"agent": self.agent and masked_command(self.agent)}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Json]) -> "RunSettings":
+        return cls(**{item.name: data[item.name] for item in fields(cls) if item.name in data})

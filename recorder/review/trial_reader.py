@@ -1,0 +1,188 @@
+"""Answers about one stored trial: its states, its diffs, and what each step did for it."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from recorder.errors import BadInput
+from recorder.judging.judge import Judge
+from recorder.records.checks import Outcome
+from recorder.records.events import Noted, Said
+from recorder.records.runs import TrialRecord, summary_json
+from recorder.records.verdicts import Discrepancy
+from recorder.state.codec import Json
+from recorder.state.diff import Change, changes
+from recorder.state.history import History, Timelines
+from recorder.state.keys import Keys
+from recorder.state.paths import parse_path
+
+Direction: TypeAlias = Literal["toward", "away", "mixed", "neutral"]
+
+
+class _Leaps(History):
+    """A history of given states, with all that lay between them left out."""
+
+    def __init__(self, *states: Json) -> None:
+        super().__init__(states[0], [[["set", [], state]] for state in states[1:]])
+
+
+class TrialReader:
+    """Methods that need a state raise `BadInput`, saying what the log lacks, where none was kept."""
+
+    def __init__(self, trial: TrialRecord) -> None:
+        self.trial = trial
+        self.keys = Keys(trial.task.checks.keys if trial.task.checks else None)
+        self.last_step = len(trial.steps)
+        self._against_expected: dict[int, list[Discrepancy]] = {}
+        self._directions: dict[int, Direction] = {}
+
+    @property
+    def stepwise(self) -> bool:
+        return self.trial.history is not None and self.trial.history.stepwise
+
+    @cached_property
+    def judge(self) -> Judge | None:
+        task = self.trial.task
+        return Judge(task.checks, task.initial) if task.checks and self.trial.history else None
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """The one that the trial was judged by, or the first while it is not judged."""
+        outcomes = self.trial.task.checks.outcomes if self.trial.task.checks else []
+        named = (each for each in outcomes if each.name == self.trial.judgement.outcome)
+        return next(named, outcomes[0] if outcomes else None)
+
+    def state(self, step: int | None = None) -> Json:
+        """After a step, by default the last."""
+        history, index = self._place(step)
+        return history.at(index)
+
+    def against_previous(self, step: int | None = None) -> list[Change]:
+        step = self.last_step if step is None else step
+        return changes(self.state(max(step - 1, 0)), self.state(step), self.keys)
+
+    def against_initial(self, step: int | None = None) -> list[Change]:
+        return changes(self.state(0), self.state(step), self.keys)
+
+    def against_expected(self, step: int | None = None) -> list[Discrepancy]:
+        """At the last step, the trial's own discrepancies. Earlier, how the state differed just then."""
+        if step is None or step == self.last_step:
+            return self.trial.judgement.discrepancies
+        return self.state_discrepancies(step)
+
+    def state_discrepancies(self, step: int) -> list[Discrepancy]:
+        """Against the outcome that the trial was judged by. Steps that wrote nothing share one answer."""
+        history, index = self._place(step)
+        written = max(history.writing_steps(index), default=0)
+        if written not in self._against_expected:
+            judge, outcome = self.judge, self.outcome
+            found = judge.against(outcome.name, history, written) if judge and outcome else []
+            self._against_expected[written] = [
+                replace(each, tool=self.trial.steps[each.step - 1].called.tool) if each.step else each
+                for each in found
+            ]
+        return self._against_expected[written]
+
+    def standing(self, step: int) -> list[Discrepancy]:
+        """Like `state_discrepancies`, at one cost however long the trial: it blames no earlier step."""
+        if not self.stepwise and step == self.last_step:
+            return [each for each in self.trial.judgement.discrepancies if each.path is not None]
+        history, index = self._place(step)
+        found = self._against_outcome(history.at(max(index - 1, 0)), history.at(index))
+        tool = self.trial.steps[step - 1].called.tool if step else None
+        found = [
+            replace(each, step=step, tool=tool)
+            if each.step == 2 and self.stepwise
+            else replace(each, step=None)
+            for each in found
+        ]
+        known = {each.id for each in found}
+        forbidden = (each for each in self.trial.judgement.discrepancies if each.kind == "forbidden")
+        return [each for each in forbidden if each.id not in known and (each.step or 0) <= step] + found
+
+    def direction(self, step: int) -> Direction | None:
+        """Whether a step brought the state nearer to the expected one. None if it wrote nothing."""
+        returned = self.trial.steps[step - 1].returned
+        if not self.stepwise or not self.outcome or not returned or not returned.patch:
+            return None
+        if step not in self._directions:
+            self._directions[step] = self._direction(self.state(step - 1), self.state(step))
+        return self._directions[step]
+
+    def history_of(self, pointer: str) -> list[tuple[int, Json]]:
+        """Step 0 and each step that changed a path, with the value (or ABSENT) that it left."""
+        return Timelines(self._place(None)[0], self.keys).of(parse_path(pointer))
+
+    def last_claim(self) -> str | None:
+        spoken = (event for event in reversed(self.trial.events) if isinstance(event, Said))
+        return next((said.text for said in spoken if said.is_reply), None)
+
+    def to_json(self) -> dict[str, Json]:
+        trial = self.trial
+        return {
+            **summary_json(trial.summary),
+            "system": trial.task.system,
+            "outcome": trial.judgement.outcome or None,
+            "messages": [
+                {"role": event.role, "text": event.text, "reasoning": event.reasoning or None}
+                | ({"relayed": True} if event.relayed else {})
+                for event in trial.events
+                if isinstance(event, Said) and (event.text or event.reasoning)
+            ],
+            "steps": [self._step_json(number) for number in range(1, self.last_step + 1)],
+            "discrepancies": [found.to_json() for found in trial.judgement.discrepancies],
+            "notes": [
+                {"kind": event.kind, "text": event.text, "step": event.step}
+                for event in trial.events
+                if isinstance(event, Noted)
+            ],
+            "warnings": trial.judgement.warnings,
+        }
+
+    def _direction(self, previous: Json, state: Json) -> Direction:
+        before, after = self._against_outcome(previous, previous), self._against_outcome(previous, state)
+        spoiled = {found.path for found in after if found.step == 2}
+        paths, still = {found.path or "" for found in after}, {found.id for found in after}
+        mended = any(
+            found.id not in still
+            and found.path not in spoiled
+            and not any(path.startswith(f"{found.path}/") for path in paths)
+            for found in before
+        )
+        return "mixed" if mended and spoiled else "away" if spoiled else "toward" if mended else "neutral"
+
+    def _against_outcome(self, previous: Json, state: Json) -> list[Discrepancy]:
+        """Judges a trial of two steps, which leave these states."""
+        if not self.judge or not self.outcome:
+            return []
+        return self.judge.against(self.outcome.name, _Leaps(self._place(None)[0].initial, previous, state), 2)
+
+    def _step_json(self, number: int) -> dict[str, Json]:
+        called, returned = self.trial.steps[number - 1].called, self.trial.steps[number - 1].returned
+        return {
+            "step": number,
+            "tool": called.tool,
+            "args": called.args,
+            "result": returned and returned.result,
+            "error": returned and returned.error,
+            "changes": [change.to_json() for change in self.against_previous(number)]
+            if self.stepwise
+            else [],
+            "effect": called.effect,
+            "in_flight": returned is None,
+            "seconds": returned and returned.seconds,
+            "replayed": returned and returned.replayed,
+        }
+
+    def _place(self, step: int | None) -> tuple[History, int]:
+        history, name = self.trial.history, f"trial {self.trial.summary.id}"
+        if step is not None and not 0 <= step <= self.last_step:
+            raise BadInput(f"{name} has no step {step}; it has {self.last_step} steps")
+        if history is None:
+            why = self.trial.summary.error or "its log kept none; `import --suite` can rebuild it"
+            raise BadInput(f"{name} has no state: {why}")
+        if step is None or (step and step == self.last_step):
+            return history, history.steps
+        if history.initial is None or (step and not history.stepwise):
+            raise BadInput(f"{name} has no state for step {step}: its log kept only the last")
+        return history, step

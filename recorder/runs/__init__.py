@@ -1,0 +1,1 @@
+"""Records many trials into a store: starts, resumes, forks and steers runs."""

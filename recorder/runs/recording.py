@@ -1,0 +1,156 @@
+"""Starts, resumes and forks runs."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeAlias
+
+from providers.protocol import ProviderSetupError
+from recorder.agents.model import Agent
+from recorder.errors import BadInput
+from recorder.records.runs import RunRecord, TrialSummary
+from recorder.records.settings import RunSettings
+from recorder.runs.recovery import close_abandoned_trials, owning, trials_left
+from recorder.runs.setup import RunSetup, check_breakpoints, set_up_run
+from recorder.runs.worker import OnTrial, PendingTrial, record_locally
+from recorder.store import claims, steering
+from recorder.store.database import Store
+from recorder.store.runs import check_name, delete_run, get_run, insert_run
+from recorder.store.search import index_run
+from recorder.store.tables import trials
+from recorder.store.tasks import get_task, task_ids
+from recorder.store.trials import list_trials, load_trial
+from recorder.trial.preparation import outline_of
+from recorder.trial.restore import first_steps
+
+Executor: TypeAlias = Callable[
+    [Store, RunRecord, RunSetup, Sequence[PendingTrial], OnTrial], Awaitable[str | None]
+]
+"""Records the slots, here or on a cluster, and returns why it stopped early, if it did."""
+
+
+class Progress:
+    """Told of each trial once it is in the store."""
+
+    def started(self, run: RunRecord, trials: int) -> None:
+        pass
+
+    def finished(self, trial: TrialSummary) -> None:
+        pass
+
+
+@dataclass(frozen=True, slots=True)
+class Recorded:
+    run: RunRecord
+    stopped: str | None = None
+    """Why it stopped before its last trial."""
+
+
+async def record_run(
+    location: str | Path | None,
+    settings: RunSettings,
+    name: str | None = None,
+    progress: Progress | None = None,
+    *,
+    agent: Agent | None = None,
+    breakpoints: Sequence[str] = (),
+    parent: str | None = None,
+    default_name: str | None = None,
+    executor: Executor = record_locally,
+) -> Recorded:
+    """`agent` replaces the one that the settings name, and `settings.model` is then only its name."""
+    if name is not None:
+        check_name(name)
+    async with set_up_run(settings, agent) as setup:
+        await check_breakpoints(setup, breakpoints)
+        suite, tasks = setup.runner.suite, setup.tasks
+        run = RunRecord(
+            name or default_name or suite.name,
+            settings.agent_name,
+            suite.name,
+            settings.repeats,
+            len(tasks),
+            status="running",
+            settings=settings.to_json(),
+            parent=parent,
+            breakpoints=list(breakpoints),
+        )
+        with Store(location, create=True) as store:
+            with store.writing() as connection:
+                outlines = [outline_of(suite, task) for task in tasks]
+                run = insert_run(store, connection, run, outlines, exact_name=name is not None)
+            planned = [
+                PendingTrial(task.id, repeat) for task in tasks for repeat in range(1, settings.repeats + 1)
+            ]
+            try:
+                return await _record(store, run, setup, planned, progress or Progress(), executor)
+            except (BadInput, ProviderSetupError):
+                if not list_trials(store, run, trials.c.verdict.in_(("pass", "fail", "ungraded"))):
+                    delete_run(store, run.id)
+                raise
+
+
+async def resume_run(
+    store: Store,
+    run: RunRecord,
+    progress: Progress | None = None,
+    *,
+    executor: Executor = record_locally,
+    **changed: object,
+) -> Recorded:
+    """`changed` replaces those of the run's settings for this sitting."""
+    settings = RunSettings.from_json(
+        {**own_settings(run).to_json(), **changed, "tasks": task_ids(store, run)}
+    )
+    async with set_up_run(settings) as setup:
+        for task in setup.tasks:
+            stored, current = get_task(store, run, task.id), outline_of(setup.runner.suite, task)
+            if (stored.prompt, stored.system) != (current.prompt, current.system):
+                cause = "its prompt has changed since the run began, so start a new run"
+                raise BadInput(cause, settings.suite_file, f"task {task.id}")
+        run = steering.take_over(store, run.id)
+        with owning(store, run):
+            claims.withdraw(store, run.id)  # a cluster's workers may have outlived the last process
+            close_abandoned_trials(store, run)
+            planned = trials_left(store, run)
+        return await _record(store, run, setup, planned, progress or Progress(), executor)
+
+
+async def fork_trial(
+    store: Store,
+    trial_id: str,
+    step: int,
+    settings: RunSettings,
+    name: str | None = None,
+    progress: Progress | None = None,
+) -> Recorded:
+    trial = load_trial(store, trial_id)
+    first_steps(trial, step)  # refuses a step that cannot be restored
+    parent = get_run(store, trial.summary.run_id)
+    settings = replace(settings, tasks=[trial.summary.task], fork_step=step)
+    default = f"{parent.name[:150]}-fork-{trial_id[:6]}-{step}"
+    return await record_run(store.location, settings, name, progress, parent=trial_id, default_name=default)
+
+
+def own_settings(run: RunRecord) -> RunSettings:
+    """Refused for an imported run: nothing that a log names may be run."""
+    if run.source is not None:
+        raise BadInput(f"the run {run.name!r} was imported, so it has no suite or agent of its own here")
+    return RunSettings.from_json(run.settings)
+
+
+async def _record(
+    store: Store,
+    run: RunRecord,
+    setup: RunSetup,
+    planned: Sequence[PendingTrial],
+    progress: Progress,
+    executor: Executor,
+) -> Recorded:
+    with owning(store, run):
+        progress.started(run, len(planned))
+        stopped = await executor(store, run, setup, planned, progress.finished)
+        await asyncio.to_thread(index_run, store, run)
+        await asyncio.to_thread(steering.let_go, store, run.id, "stopped" if stopped else "finished")
+    return Recorded(get_run(store, run.id), stopped)

@@ -1,0 +1,188 @@
+"""Records a run's trials in this process, several at a time."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+from recorder.agents.conversation import ADDED, converse
+from recorder.records.events import Said
+from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary, new_id, now
+from recorder.records.settings import DEFAULT_MAX_STEPS, RunSettings
+from recorder.runs.setup import RunSetup, check_faults
+from recorder.runs.supervisor import Supervisor
+from recorder.store.database import Store
+from recorder.store.journal import Journal
+from recorder.store.steering import as_owner
+from recorder.store.tasks import complete_task, get_task
+from recorder.store.trials import load_trial
+from recorder.trial.hooks import RunStopped
+from recorder.trial.live import LiveTrial
+from recorder.trial.preparation import TaskStorage
+from recorder.trial.restore import first_steps
+from recorder.trial.runner import TrialSpec
+
+
+class PendingTrial(NamedTuple):
+    """One trial that is still to be made."""
+
+    task: str
+    repeat: int
+    attempt: int = 1
+
+
+class Worker:
+    def __init__(self, store: Store, run: RunRecord, setup: RunSetup, supervisor: Supervisor) -> None:
+        self.run, self.setup = run, setup
+        self.journal = Journal(store, run)
+        self.supervisor = supervisor
+        self._tasks = {task.id: task for task in setup.tasks}
+        self._kept = _kept_part(store, run, setup.settings)
+        setup.runner.tasks.storage = _StoredTasks(store, run)
+
+    async def record(self, pending: PendingTrial) -> TrialRecord:
+        """Returns once the trial is in the store."""
+        settings, task = self.setup.settings, self._tasks[pending.task]
+        summary = TrialSummary(
+            new_id(), self.run.id, pending.task, pending.repeat, pending.attempt, started=now()
+        )
+        entry = self.journal.begin(summary)
+        max_steps = settings.max_steps or task.max_steps or (None if settings.scripted else DEFAULT_MAX_STEPS)
+        spec = TrialSpec(
+            summary,
+            task,
+            self._play,
+            max_steps,
+            settings.trial_timeout,
+            kept=self._kept,
+            log=entry,
+            control=self.supervisor,
+            on_finish=partial(self.journal.finish, entry),
+        )
+        trial = await self.setup.runner.run(spec)
+        await self.journal.committed()
+        return trial
+
+    async def _play(self, trial: LiveTrial) -> None:
+        settings, participants = self.setup.settings, self.setup.participants
+        check_faults(trial)
+        if self._kept:
+            trial.note("forked", f"forked from trial {self._kept.summary.id} after step {settings.fork_step}")
+            if not trial.inherited and trial.task.prompt:
+                trial.say(Said("user", trial.task.prompt))
+            if settings.fork_say:
+                trial.say(Said("user", settings.fork_say, native=ADDED))
+        await converse(trial, participants.agent, participants.user)
+
+
+@asynccontextmanager
+async def open_worker(
+    store: Store, run: RunRecord, setup: RunSetup, supervisor: Supervisor | None = None
+) -> AsyncIterator[Worker]:
+    worker = Worker(store, run, setup, supervisor or Supervisor(store, run, setup.settings))
+    try:
+        yield worker
+    finally:
+        await worker.journal.close()
+
+
+def _kept_part(store: Store, run: RunRecord, settings: RunSettings) -> TrialRecord | None:
+    if run.parent is None or settings.fork_step is None:
+        return None
+    kept = first_steps(load_trial(store, run.parent), settings.fork_step)
+    events = list(kept.events)
+    first = next(
+        (at for at, event in enumerate(events) if isinstance(event, Said) and event.role == "user"), None
+    )
+    if settings.fork_prompt is not None and first is not None:
+        events[first] = Said("user", settings.fork_prompt)
+    return replace(kept, events=events)
+
+
+class _StoredTasks(TaskStorage):
+    def __init__(self, store: Store, run: RunRecord) -> None:
+        self._store, self._run = store, run
+
+    async def stored(self, task: str) -> TaskRecord | None:
+        record = await asyncio.to_thread(get_task, self._store, self._run, task)
+        return None if record.initial is None else record
+
+    async def keep(self, record: TaskRecord) -> TaskRecord:
+        return await asyncio.to_thread(complete_task, self._store, self._run, record)
+
+
+OnTrial: TypeAlias = Callable[[TrialSummary], None]
+NextTrial: TypeAlias = Callable[[], Awaitable[PendingTrial | None]]
+
+
+async def record_locally(
+    store: Store, run: RunRecord, setup: RunSetup, planned: Sequence[PendingTrial], on_trial: OnTrial
+) -> str | None:
+    """Returns why the run stopped early, if it did."""
+    waiting, unfinished = iter(planned), len(planned)
+
+    async def next_trial() -> PendingTrial | None:
+        return next(waiting, None)
+
+    def count(trial: TrialSummary) -> None:
+        nonlocal unfinished
+        unfinished -= trial.end is not None
+        on_trial(trial)
+
+    async with open_worker(as_owner(store, run.id), run, setup) as worker:
+        await work_through(worker, min(trials_at_once(setup), len(planned)), next_trial, count)
+        return worker.supervisor.stopped if unfinished else None
+
+
+def trials_at_once(setup: RunSetup) -> int:
+    return setup.settings.concurrency if setup.runner.environment.isolated else 1
+
+
+async def work_through(worker: Worker, width: int, next_trial: NextTrial, on_trial: OnTrial) -> None:
+    """Until no slot is left or the supervisor stops the run."""
+    work = _Work(worker, next_trial, on_trial)
+    lanes = [asyncio.create_task(work.take_trials()) for _ in range(width)]
+
+    def cancel() -> None:
+        for lane in lanes:
+            if not lane.cancelling():  # a second cancel would cut its clean-up short
+                lane.cancel()
+
+    listening = asyncio.create_task(worker.supervisor.listen(cancel))
+    try:
+        if lanes:
+            await asyncio.wait(lanes, return_when=asyncio.FIRST_EXCEPTION)
+    finally:
+        listening.cancel()
+        cancel()
+        outcomes = await asyncio.gather(*lanes, return_exceptions=True)
+    for outcome in outcomes:
+        if isinstance(outcome, Exception):
+            raise outcome
+
+
+class _Work:
+    def __init__(self, worker: Worker, next_trial: NextTrial, on_trial: OnTrial) -> None:
+        self._worker, self._next_trial, self._on_trial = worker, next_trial, on_trial
+        self._running: Counter[str] = Counter()
+
+    async def take_trials(self) -> None:
+        while pending := await self._next_trial():
+            try:
+                await self._worker.supervisor.wait()
+            except RunStopped:
+                return
+            self._running[pending.task] += 1
+            self._forget_idle_tasks()
+            summary = (await self._worker.record(pending)).summary
+            self._running[pending.task] -= 1
+            self._on_trial(summary)
+
+    def _forget_idle_tasks(self) -> None:
+        """Slots come task by task, so memory stays flat."""
+        for task in [task for task, count in self._running.items() if not count]:
+            del self._running[task]
+            self._worker.setup.runner.tasks.forget(task)

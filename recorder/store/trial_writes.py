@@ -1,0 +1,126 @@
+"""Writing trials, many to a statement. The caller holds the transaction."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+from sqlalchemy import Connection, bindparam
+
+from recorder.judging.causes import causes_of
+from recorder.records.events import Called
+from recorder.records.labels import dispute_reasons
+from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
+from recorder.state.codec import Json
+from recorder.store.packing import pack, transcript_json
+from recorder.store.search import index_trials
+from recorder.store.tables import approvals, chunks, judgements, transcripts, trials
+
+# A reviewer may label a trial while it runs, and a later attempt may have replaced it.
+_SET_BY_OTHERS = ("id", "run_id", "task", "repeat", "attempt", "newest", "ruling", "labelled")
+
+_BY_ID = trials.c.id == bindparam("trial_id")
+_INSERT_TRIAL = trials.insert()
+_UPDATE_TRIAL = trials.update().where(_BY_ID)
+_SUPERSEDE = trials.update().where(
+    trials.c.run_id == bindparam("of_run"),
+    trials.c.task == bindparam("of_task"),
+    trials.c.repeat == bindparam("of_repeat"),
+    trials.c.attempt < bindparam("of_attempt"),
+)
+_INSERT_TRANSCRIPT = transcripts.insert()
+_INSERT_JUDGEMENT = judgements.insert()
+_DELETE_CHUNKS = chunks.delete().where(chunks.c.trial == bindparam("trial_id"))
+_DELETE_APPROVALS = approvals.delete().where(approvals.c.trial == bindparam("trial_id"))
+
+
+def begin_trials(connection: Connection, revision: int, summaries: Sequence[TrialSummary]) -> None:
+    """A trial replaces the earlier attempts at its task and repeat. The same attempt twice is refused."""
+    reruns = [
+        {"of_run": s.run_id, "of_task": s.task, "of_repeat": s.repeat, "of_attempt": s.attempt}
+        | {"newest": False, "revision": revision}
+        for s in summaries
+        if s.attempt > 1
+    ]
+    if reruns:
+        connection.execute(_SUPERSEDE, reruns)
+    if summaries:
+        connection.execute(_INSERT_TRIAL, [{**s._asdict(), "revision": revision} for s in summaries])
+
+
+def finish_trials(
+    connection: Connection,
+    run: RunRecord,
+    revision: int,
+    finished: Sequence[TrialRecord],
+    converted: Mapping[str, list[Json]] | None = None,
+) -> None:
+    """Each must have been begun. `converted` holds a trial's first events, where they are JSON already."""
+    if not finished:
+        return
+    packed = [
+        {"trial": trial.summary.id, "data": _transcript(trial, (converted or {}).get(trial.summary.id, []))}
+        for trial in finished
+    ]
+    connection.execute(_INSERT_TRANSCRIPT, packed)
+    connection.execute(_DELETE_CHUNKS, [{"trial_id": trial.summary.id} for trial in finished])
+    if held := [{"trial_id": t.summary.id} for t in finished if t.summary.steered or t.summary.end != "done"]:
+        connection.execute(_DELETE_APPROVALS, held)
+    grade_trials(connection, run.grading, revision, finished)
+
+
+def add_trials(
+    connection: Connection, run: RunRecord, revision: int, finished: Sequence[TrialRecord]
+) -> None:
+    """Trials that were recorded elsewhere."""
+    begin_trials(connection, revision, [trial.summary for trial in finished])
+    finish_trials(connection, run, revision, finished)
+    index_trials(connection, run.id, finished)
+
+
+def grade_trials(connection: Connection, grading: int, revision: int, judged: Sequence[TrialRecord]) -> None:
+    """Keep a judgement and show it in lists. For trials with labels, follow with `refresh_standing`."""
+    if not judged:
+        return
+    rows = [
+        {"trial": trial.summary.id, "grading": grading}
+        | {"verdict": trial.judgement.verdict, "data": pack(trial.judgement.to_json())}
+        for trial in judged
+    ]
+    connection.execute(_INSERT_JUDGEMENT, rows)
+    connection.execute(_UPDATE_TRIAL, [_summary_row(trial, revision) for trial in judged])
+
+
+def show_live_texts(connection: Connection, texts: dict[str, str]) -> None:
+    if texts:
+        connection.execute(
+            _UPDATE_TRIAL, [{"trial_id": key, "live_text": text} for key, text in texts.items()]
+        )
+
+
+def _transcript(trial: TrialRecord, converted: list[Json]) -> bytes:
+    whole = transcript_json(trial.events[len(converted) :], trial.start, trial.closing)
+    whole["events"][:0] = converted
+    return pack(whole)
+
+
+def _summary_row(trial: TrialRecord, revision: int) -> dict[str, Json]:
+    row = trial.summary._asdict()
+    for name in _SET_BY_OTHERS:
+        del row[name]
+    tools = tuple(dict.fromkeys(event.tool for event in trial.events if isinstance(event, Called)))
+    return row | {
+        "trial_id": trial.summary.id,
+        "revision": revision,
+        "disputed": bool(dispute_reasons(trial.judgement, trial.summary.source_verdict, (), ())),
+        "causes": _listed(tuple(causes_of(trial.judgement, trial.summary.end, trial.events))),
+        "tools": _listed(tools),
+        "paths": _listed(
+            tuple(found.path for found in trial.judgement.discrepancies if found.path is not None)
+        ),
+        "live_text": None,
+    }
+
+
+@lru_cache(maxsize=256)
+def _listed(values: tuple[Json, ...]) -> str | None:
+    return json.dumps(values, separators=(",", ":")) if values else None

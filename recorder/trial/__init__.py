@@ -1,0 +1,1 @@
+"""Runs one trial. Nothing here knows of the store."""

@@ -1,0 +1,67 @@
+"""What a trial needs from its run, and how it is stopped. The defaults serve a trial that nobody stores."""
+
+from typing import Protocol
+
+from providers.protocol import Usage
+from recorder.records.events import Called, Event
+from recorder.records.verdicts import End
+from recorder.state.patches import Patch
+
+
+class TrialEnded(Exception):
+    """The trial is over, and is judged as it stands."""
+
+    def __init__(self, end: End, cause: str | None = None) -> None:
+        super().__init__(cause or end)
+        self.end, self.cause = end, cause
+
+
+class RunStopped(Exception):
+    """The run may not go on, so the trial is left `interrupted`."""
+
+
+class Log(Protocol):
+    def start(self, patch: Patch) -> None:
+        """How this trial's initial state differs from its task's."""
+
+    def add(self, event: Event) -> None:
+        """Called as each event happens."""
+
+    def stream(self, text: str) -> None:
+        """The agent's reply so far."""
+
+    async def committed(self) -> None:
+        """Return once all that was added is safe from a crash."""
+
+
+class NoLog:
+    def start(self, patch: Patch) -> None:
+        pass
+
+    def add(self, event: Event) -> None:
+        pass
+
+    def stream(self, text: str) -> None:
+        pass
+
+    async def committed(self) -> None:
+        pass
+
+
+class Control:
+    def must_wait(self) -> bool:
+        return False
+
+    async def wait(self) -> None:
+        """Return when the run is no longer paused. Raises `RunStopped` if it may not go on."""
+
+    def holds(self, tool: str) -> bool:
+        """Whether a call to this tool must wait for a person."""
+        return False
+
+    async def ask(self, trial: str, call: Called) -> tuple[bool, str]:
+        """Whether the call may be sent, and who said so."""
+        raise NotImplementedError
+
+    def spend(self, usage: Usage) -> None:
+        pass

@@ -1,0 +1,184 @@
+"""Prepares each task once: its checks, its initial state, and the states that its references leave."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field, replace
+
+from recorder.environments.protocol import Environment, Session
+from recorder.errors import TrialFault
+from recorder.judging.judge import Judge
+from recorder.records.checks import Checks, Outcome
+from recorder.records.events import Noted, Said
+from recorder.records.runs import TaskRecord
+from recorder.state.codec import Json, digest, dumps
+from recorder.state.patches import Patch, apply_patch, make_patch
+from recorder.suite.model import Alternative, Move, Suite, Task
+from recorder.trial.hooks import Control, NoLog, TrialEnded
+from recorder.trial.live import LiveTrial, TrialContext
+from recorder.trial.state_tracker import changed_paths, named, observe
+
+
+def checks_of(suite: Suite, task: Task) -> Checks:
+    """All but the states that the references leave. An outcome adds to its task's own conditions."""
+    outcomes = []
+    for each in task.any_of or [Alternative(name="")]:
+        reference = task.reference if each.reference is None else each.reference
+        stated = task.expect is not None or each.expect is not None
+        outcomes.append(
+            Outcome(
+                each.name,
+                {**(task.expect or {}), **(each.expect or {})} if stated else None,
+                [*suite.allow, *task.allow, *each.allow],
+                [*task.says, *each.says],
+                None if reference is None else [move_json(move) for move in reference],
+            )
+        )
+    return Checks(
+        outcomes,
+        suite.keys | task.keys,
+        [*suite.ignore, *task.ignore],
+        [*suite.forbid, *task.forbid],
+        list(suite.unordered),
+        [*suite.generated, *task.generated],
+        [*suite.checks, *task.checks],
+        list(task.rubric),
+        digest(dumps([task.state, task.setup, task.user and task.user.turns]))[:12],
+    )
+
+
+def move_json(move: Move) -> dict[str, Json]:
+    call = {} if move.tool is None else {"tool": move.tool, "args": move.args}
+    return call if move.say is None else {**call, "say": move.say}
+
+
+def outline_of(suite: Suite, task: Task) -> TaskRecord:
+    """What is known of a task before the environment has been opened."""
+    instructions = (task.user and task.user.instructions) or ""
+    return TaskRecord(
+        task.id, task.prompt, suite.system_for(task), (), None, checks_of(suite, task), instructions
+    )
+
+
+def with_reference_patches(checks: Checks, patches: Sequence[Patch | None]) -> Checks:
+    pairs = zip(checks.outcomes, patches, strict=True)
+    return replace(checks, outcomes=[replace(outcome, reference_patch=patch) for outcome, patch in pairs])
+
+
+async def play_moves(trial: LiveTrial, moves: Sequence[dict[str, Json]]) -> None:
+    for move in moves:
+        if move.get("say") is not None:
+            trial.say(Said("assistant", move["say"]))
+        if move.get("tool") is not None:
+            await trial.call(move["tool"], move.get("args", {}))
+
+
+@dataclass(slots=True)
+class PreparedTask:
+    record: TaskRecord
+    judge: Judge = field(init=False)
+    _last_seen: tuple[Json, Patch, Json] | None = None
+
+    def __post_init__(self) -> None:
+        self.judge = Judge(self.record.checks or Checks(), self.record.initial)
+
+    def fresh_start(self, observed: Json) -> tuple[Patch, Json]:
+        """How a trial's initial state differs from the task's, and a copy that shares the task's parts."""
+        if self._last_seen is None or self._last_seen[0] is not observed:
+            patch = make_patch(self.record.initial, observed)
+            initial = apply_patch(self.record.initial, patch)
+            if patch and (paths := changed_paths(self.record.initial, initial, self.judge.checks)):
+                raise TrialFault(
+                    f"the reset was not clean: {named(paths)} differs from the first initial state"
+                )
+            self._last_seen = observed, patch, initial
+        return self._last_seen[1:]
+
+
+class TaskStorage:
+    """Where prepared tasks outlive a process. This one keeps nothing."""
+
+    async def stored(self, task: str) -> TaskRecord | None:
+        return None
+
+    async def keep(self, record: TaskRecord) -> TaskRecord:
+        return record
+
+
+class TaskPreparer:
+    def __init__(self, suite: Suite, environment: Environment) -> None:
+        self.suite, self.environment = suite, environment
+        self.storage = TaskStorage()
+        self._prepared: dict[str, PreparedTask] = {}
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._first_initial: Json = None
+
+    async def prepare(self, task: Task) -> PreparedTask:
+        """Runs the task's references, unless that has been done. Raises `TrialFault`."""
+        async with AsyncExitStack() as stack:
+            return (await self.prepare_and_open(task, stack))[0]
+
+    def forget(self, task: str) -> None:
+        """Free a task's states once its trials are done."""
+        self._prepared.pop(task, None)
+
+    async def prepare_and_open(
+        self, task: Task, stack: AsyncExitStack
+    ) -> tuple[PreparedTask, Session | None]:
+        """With the session that was opened for it, if that is still untouched: opening one can be slow."""
+        async with self._locks[task.id]:
+            session = None
+            if task.id not in self._prepared:
+                record = await self.storage.stored(task.id)
+                if record is None:
+                    record, session = await self._find_out(task, stack)
+                    record = await self.storage.keep(record)
+                elif self._first_initial is None and _is_plain(task):
+                    self._first_initial = record.initial
+                self._prepared[task.id] = PreparedTask(record)
+            return self._prepared[task.id], session
+
+    async def _find_out(self, task: Task, stack: AsyncExitStack) -> tuple[TaskRecord, Session | None]:
+        checks = checks_of(self.suite, task)
+        session: Session | None = await stack.enter_async_context(self.environment.open(task))
+        assert session is not None
+        observed, _ = await observe(session, self.suite.settle, checks)
+        if _is_plain(task) and self._first_initial is None:
+            self._first_initial = observed
+        initial = self._first_initial if _is_plain(task) else observed
+        bare = PreparedTask(replace(outline_of(self.suite, task), tools=session.tools, initial=initial))
+        bare.fresh_start(observed)
+        golden = None if task.any_of else await session.golden()
+        left: dict[bytes, Patch] = {}
+        for moves in [each.reference for each in checks.outcomes if each.reference and golden is None]:
+            if dumps(moves) not in left:
+                session = session or await stack.enter_async_context(self.environment.open(task))
+                left[dumps(moves)] = await self.left_by(task, bare, session, moves)
+                await stack.aclose()
+                session = None
+        patches = [
+            left.get(dumps(each.reference), None if each.reference is None else [])
+            for each in checks.outcomes
+        ]
+        checks = with_reference_patches(checks, patches if golden is None else [make_patch(initial, golden)])
+        return replace(bare.record, checks=checks), session
+
+    async def left_by(self, task: Task, bare: PreparedTask, session: Session, moves: list[Json]) -> Patch:
+        observed, _ = await observe(session, self.suite.settle, bare.judge.checks)
+        context = TrialContext("", self.suite, task, 1, bare.judge, NoLog(), Control(), with_faults=False)
+        live = LiveTrial(context, session, observed, bare.fresh_start(observed)[1])
+        try:
+            await play_moves(live, moves)
+        except TrialEnded as ended:
+            if ended.end != "done":
+                raise TrialFault(f"the reference did not finish: {ended}") from None
+        if any(isinstance(event, Noted) and event.kind == "unknown_outcome" for event in live.events):
+            raise TrialFault("a call of the reference timed out, so the expected state is not known")
+        closing = await live.closing_changes()
+        return make_patch(bare.record.initial, live.history.final) + closing
+
+
+def _is_plain(task: Task) -> bool:
+    """Such tasks all start from one state, so a dirty reset shows even in a task's first trial."""
+    return not task.state and task.setup is None

@@ -1,0 +1,96 @@
+"""Brings an environment back to the state after one step of a stored trial, for a fork."""
+
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+from recorder.environments.protocol import Environment
+from recorder.errors import BadInput
+from recorder.records.events import Called, Event, Noted, Returned, Said
+from recorder.records.runs import Step, TrialRecord
+from recorder.state.patches import Patch, apply_patch, make_patch
+from recorder.trial.hooks import Control, NoLog, TrialEnded
+from recorder.trial.live import LiveTrial, TrialContext
+from recorder.trial.preparation import PreparedTask
+from recorder.trial.state_tracker import changed_paths, named, observe
+
+
+def first_steps(trial: TrialRecord, step: int) -> TrialRecord:
+    """A trial cut off after a step. Step 0 keeps only the first message."""
+    if trial.history is None or not trial.history.stepwise:
+        raise BadInput("this trial has no state for each step; import its log with --suite to rebuild them")
+    finished = sum(each.returned is not None for each in trial.steps)
+    if not 0 <= step <= finished:
+        raise BadInput(f"this trial has no finished step {step}; fork it at a step from 0 to {finished}")
+    kept: list[Event] = []
+    reached = 0
+    for event in trial.events:
+        if isinstance(event, Noted):
+            if event.kind != "forked" and (event.step or 0) <= step:
+                kept.append(event)
+        elif reached < step or (step == 0 and isinstance(event, Said) and event.role != "assistant"):
+            kept.append(event)
+            reached = event.step if isinstance(event, Returned) else reached
+        else:
+            break
+    return replace(trial, events=_without_unmade_calls(kept), closing=[])
+
+
+def _without_unmade_calls(events: list[Event]) -> list[Event]:
+    """A cut can fall among parallel calls. The message then asks only for those that were made."""
+    made = 0
+    for index in reversed(range(len(events))):
+        event = events[index]
+        made += isinstance(event, Called)
+        if isinstance(event, Said):
+            if len(event.calls) > made:
+                # The provider's own copy of the message still holds them all.
+                events[index] = replace(event, calls=event.calls[:made], native=None)
+            break
+    return events
+
+
+async def restore(
+    environment: Environment,
+    context: TrialContext,
+    prepared: PreparedTask,
+    kept: TrialRecord,
+    stack: AsyncExitStack,
+) -> tuple[Patch, LiveTrial]:
+    """From the snapshot where the environment allows it, and else by replay. Either way it is verified."""
+    assert kept.history is not None
+    checks, settle, wanted = prepared.judge.checks, context.suite.settle, kept.history.final
+    if paths := changed_paths(prepared.record.initial, kept.history.initial, checks):
+        raise BadInput(f"cannot fork: the suite's initial state now differs at {named(paths)}")
+    at_snapshot = environment.open_at(context.task, wanted)
+    session = await stack.enter_async_context(at_snapshot or environment.open(context.task))
+    observed, _ = await observe(session, settle, checks)
+    if at_snapshot is None:
+        unseen = replace(context, log=NoLog(), control=Control(), max_steps=None, with_faults=False)
+        replay = LiveTrial(unseen, session, observed, prepared.fresh_start(observed)[1])
+        try:
+            for step in _sent_steps(kept):
+                await replay.call(step.called.tool, step.called.args, logged=step.returned)
+        except TrialEnded as ended:
+            raise BadInput(f"cannot fork: the replay of its calls stopped: {ended}") from None
+        observed, _ = await observe(session, settle, checks)
+    if paths := changed_paths(wanted, observed, checks):
+        how = "its calls were replayed" if at_snapshot is None else "its snapshot was restored"
+        raise BadInput(f"cannot fork: after {how}, the state differs at {named(paths)}")
+    start = make_patch(prepared.record.initial, kept.history.initial)
+    # Later patches are made against the stored state, from which ignored paths may differ.
+    live = LiveTrial(context, session, wanted, apply_patch(prepared.record.initial, start))
+    live.inherit(kept.events)
+    return start, live
+
+
+def _sent_steps(trial: TrialRecord) -> list[Step]:
+    """Without the calls that a person refused or an injected fault stopped: they never reached the system."""
+    held = {
+        note.step for note in trial.events if isinstance(note, Noted) and note.kind in ("fault", "steered")
+    }
+    return [
+        step
+        for step in trial.steps
+        if step.returned
+        and (step.called.step not in held or step.returned.error is None or step.returned.patch)
+    ]

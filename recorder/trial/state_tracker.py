@@ -1,0 +1,83 @@
+"""Reads the state of one trial, and finds what has changed since the last step."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from recorder.environments.protocol import Session
+from recorder.judging.compare_states import StateComparer
+from recorder.judging.judge import Judge
+from recorder.records.checks import Checks
+from recorder.records.events import NoteKind
+from recorder.state.codec import Json
+from recorder.state.history import History
+from recorder.state.keys import Keys
+from recorder.state.patches import Patch, make_patch
+from recorder.state.paths import Path, Patterns, format_path
+from recorder.suite.model import Settle
+
+_LOOKS_IN_QUIET = 4
+_NAMED_PATHS = 3
+
+
+async def observe(session: Session, settle: Settle | None, checks: Checks) -> tuple[Json, bool]:
+    """The state, and whether it had come to rest within the bound. Ignored paths may go on changing."""
+    state = await session.observe()
+    if settle is None:
+        return state, True
+    still_since = started = time.monotonic()
+    while time.monotonic() - still_since < settle.quiet:
+        if time.monotonic() - started >= max(settle.timeout, settle.quiet):
+            return state, False
+        await asyncio.sleep(settle.quiet / _LOOKS_IN_QUIET)
+        before, state = state, await session.observe()
+        if changed_paths(before, state, checks):
+            still_since = time.monotonic()
+    return state, True
+
+
+def changed_paths(before: Json, after: Json, checks: Checks) -> list[str]:
+    """Where two states differ, apart from ignored paths."""
+    walk = StateComparer(Keys(checks.keys), Patterns(checks.unordered), {}, Patterns(checks.ignore).covers)
+    return [format_path(found.path) for found in walk.findings(before, after, before, required=False)]
+
+
+def named(paths: list[str]) -> str:
+    rest = len(paths) - _NAMED_PATHS
+    return ", ".join(paths[:_NAMED_PATHS]) + (f" and {rest} more" if rest > 0 else "")
+
+
+class StateTracker:
+    def __init__(
+        self,
+        session: Session,
+        observed: Json,
+        history: History,
+        judge: Judge,
+        settle: Settle | None,
+        note: Callable[[NoteKind, str], None],
+    ) -> None:
+        self._session, self._history, self._judge = session, history, judge
+        self._settle, self._note = settle, note
+        self._before = self._observed = observed
+        self._forbidden: set[Path] = set()
+
+    async def look(self) -> Patch:
+        """What has changed since the last look."""
+        state, settled = await observe(self._session, self._settle, self._judge.checks)
+        if self._settle and not settled:
+            self._note("unsettled", f"the state was still changing after {self._settle.timeout:g} s")
+        self._before, self._observed = self._observed, state
+        return make_patch(self._before, state)
+
+    def changed(self) -> str:
+        """Where the last look found changes that are not ignored. Empty if nowhere."""
+        return named(changed_paths(self._before, self._observed, self._judge.checks))
+
+    def newly_forbidden(self) -> str:
+        """Where the history's last state has forbidden changes that were not yet reported."""
+        if not self._judge.checks.forbid:
+            return ""
+        new = self._judge.forbidden_paths(self._history.initial, self._history.final) - self._forbidden
+        self._forbidden |= new
+        return named(sorted(map(format_path, new)))
