@@ -32,7 +32,7 @@ class StoreFailure(StoreError):
 
 
 class LeaseLost(StoreFailure):
-    """This process was taken for dead, so it may record no more of its run."""
+    """This process was thought to have died, so it may record no more of its run."""
 
     def __init__(self, text: str = "another process has taken over this run's trials") -> None:
         super().__init__(text)

@@ -19,7 +19,7 @@ from recorder.state.paths import parse_path
 Direction: TypeAlias = Literal["toward", "away", "mixed", "neutral"]
 
 
-class _Leaps(History):
+class _GivenStates(History):
     """A history of given states, with all that lay between them left out."""
 
     def __init__(self, *states: Json) -> None:
@@ -155,7 +155,9 @@ class TrialReader:
         """Judges a trial of two steps, which leave these states."""
         if not self.judge or not self.outcome:
             return []
-        return self.judge.against(self.outcome.name, _Leaps(self._place(None)[0].initial, previous, state), 2)
+        return self.judge.against(
+            self.outcome.name, _GivenStates(self._place(None)[0].initial, previous, state), 2
+        )
 
     def _step_json(self, number: int) -> dict[str, Json]:
         called, returned = self.trial.steps[number - 1].called, self.trial.steps[number - 1].returned

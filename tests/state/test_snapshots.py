@@ -5,7 +5,8 @@ from random import Random
 import pytest
 from hypothesis import given
 
-from recorder.environments.python.live_state import Image, LiveState
+from recorder.environments.python.live_state import LiveState
+from recorder.environments.python.snapshots import Snapshot
 from recorder.state.codec import NotJson, dumps, loads, parse
 from recorder.state.history import History
 from recorder.state.patches import apply_patch, make_patch
@@ -39,7 +40,7 @@ def test_a_stored_patch_rebuilds_any_value_and_leaves_the_old_one_alone(old, new
 def test_snapshots_patches_and_resets_are_exact_whatever_a_tool_does(records, seed):
     random = Random(seed)
     initial = random_state(random, records)
-    live_state = LiveState(Image(copy_of(initial)))
+    live_state = LiveState(Snapshot(copy_of(initial)))
     for _trial in range(4):
         assert exact(live_state.live) == exact(initial)
         history, snapshots, truths = History(live_state.last), [live_state.last], [exact(initial)]
@@ -61,7 +62,7 @@ def large_state():
 
 
 def test_a_snapshot_shares_the_records_that_did_not_change():
-    live_state = LiveState(Image(large_state()))
+    live_state = LiveState(Snapshot(large_state()))
     before = live_state.snapshot()
     live_state.live["rows"]["K-7"]["note"] = "seen"
     after = live_state.snapshot()
@@ -74,7 +75,7 @@ def test_a_snapshot_shares_the_records_that_did_not_change():
     "value", [float("nan"), float("inf"), {1: "a"}, {"a"}, b"a", datetime.date(2026, 1, 5), uuid.UUID(int=1)]
 )
 def test_a_value_that_is_not_json_is_named_and_does_not_outlive_the_reset(value):
-    live_state = LiveState(Image(large_state()))
+    live_state = LiveState(Snapshot(large_state()))
     live_state.live["rows"]["K-7"]["note"] = value
     with pytest.raises(NotJson) as raised:
         live_state.snapshot()
@@ -84,7 +85,7 @@ def test_a_value_that_is_not_json_is_named_and_does_not_outlive_the_reset(value)
 
 
 def test_a_state_that_holds_itself_is_refused():
-    live_state = LiveState(Image({"a": {}}))
+    live_state = LiveState(Snapshot({"a": {}}))
     live_state.live["a"]["self"] = live_state.live
     with pytest.raises(NotJson, match="holds itself"):
         live_state.snapshot()
@@ -97,7 +98,7 @@ def test_a_mirror_can_start_from_another_state_and_come_back(seed):
     other = copy_of(initial)
     for _ in range(3):
         edit(other, random)
-    live_state = LiveState(Image(initial))
+    live_state = LiveState(Snapshot(initial))
     live_state.become(apply_patch(initial, make_patch(initial, other)))
     assert exact(live_state.live) == exact(live_state.last) == exact(other)
     live_state.reset()
@@ -106,7 +107,7 @@ def test_a_mirror_can_start_from_another_state_and_come_back(seed):
 
 @pytest.mark.parametrize("elsewhere_too", [False, True])
 def test_two_equal_containers_that_a_tool_made_one_are_two_again_after_a_reset(elsewhere_too):
-    live_state = LiveState(Image(large_state()))
+    live_state = LiveState(Snapshot(large_state()))
     live_state.live["rows"]["K-1"]["tags"] = live_state.live["rows"]["K-2"]["tags"]
     if elsewhere_too:
         live_state.live["rows"]["K-3"]["note"] = "seen"
@@ -117,7 +118,7 @@ def test_two_equal_containers_that_a_tool_made_one_are_two_again_after_a_reset(e
 
 
 def test_a_reset_reloads_only_the_records_that_changed():
-    live_state = LiveState(Image(large_state()))
+    live_state = LiveState(Snapshot(large_state()))
     untouched = id(live_state.live["rows"]["K-8"])
     live_state.live["rows"]["K-7"]["tags"] = ["b"]
     live_state.reset()
@@ -133,7 +134,7 @@ def test_a_change_among_many_like_members_is_found_wherever_it_is(seed, as_list)
     rows = {
         f"{random.choice('kkkk' * 20 + 'é' * (seed % 2))}{n}": {"a": random.choice(texts)} for n in range(60)
     }
-    live_state = LiveState(Image({"rows": list(rows.values()) if as_list else rows}))
+    live_state = LiveState(Snapshot({"rows": list(rows.values()) if as_list else rows}))
     for step in range(30):
         live = live_state.live["rows"]
         name = random.choice(range(len(live)) if as_list else list(live))

@@ -1,3 +1,5 @@
+from typing import assert_never
+
 import click
 
 from inspector.cli.options import common_options, trial_argument
@@ -37,9 +39,11 @@ def command(reference: str, full: bool, grading: int | None, location: str | Non
         about = {"run": run.name, "model": run.model, "parent": run.parent}
         print_json({**reader.to_json(), **about, "labels": [x.to_json() for x in labels], "rulings": ruled})
         return
-    marks = [summary.verdict.upper(), "silent" * summary.silent, summary.end and f"ended {summary.end}"]
-    marks += [
-        "disputed" * summary.disputed,
+    marks = [
+        summary.verdict.upper(),
+        "silent" if summary.silent else None,
+        summary.end and f"ended {summary.end}",
+        "disputed" if summary.disputed else None,
         summary.source_verdict and f"the log says {summary.source_verdict}",
     ]
     say(f"{run.name}/{summary.task}/{summary.repeat} · {summary.id} · {run.model}")
@@ -64,17 +68,21 @@ def command(reference: str, full: bool, grading: int | None, location: str | Non
 
 def _print_events(reader: TrialReader, most: int) -> None:
     for event in reader.trial.events:
-        if isinstance(event, Said) and event.text:
-            who = "model" if event.relayed else "agent" if event.role == "assistant" else event.role
-            say(f"{who:>6}  {one_line(event.text, most)}")
-        elif isinstance(event, Called):
-            flight = "  (no result was recorded)" * (reader.trial.steps[event.step - 1].returned is None)
-            say(f"{event.step:>6}  {one_line(event.tool)} {brief(event.args, most)}{flight}")
-        elif isinstance(event, Returned):
-            say(f"        {'->' if event.error is None else 'error:'} {one_line(event.text, most)}")
-            if event.replayed is not None:
-                say("        note: the replay gave a different result")
-            if event.patch and reader.stepwise:
-                print_changes(reader.against_previous(event.step), " " * 8, most // 4)
-        elif isinstance(event, Noted):
-            say(f"        note: {one_line(event.text, most)}")
+        match event:
+            case Said():
+                if event.text:
+                    who = "model" if event.relayed else "agent" if event.role == "assistant" else event.role
+                    say(f"{who:>6}  {one_line(event.text, most)}")
+            case Called():
+                flight = "" if reader.trial.steps[event.step - 1].returned else "  (no result was recorded)"
+                say(f"{event.step:>6}  {one_line(event.tool)} {brief(event.args, most)}{flight}")
+            case Returned():
+                say(f"        {'->' if event.error is None else 'error:'} {one_line(event.text, most)}")
+                if event.replayed is not None:
+                    say("        note: the replay gave a different result")
+                if event.patch and reader.stepwise:
+                    print_changes(reader.against_previous(event.step), " " * 8, most // 4)
+            case Noted():
+                say(f"        note: {one_line(event.text, most)}")
+            case _:
+                assert_never(event)

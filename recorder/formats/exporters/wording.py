@@ -40,7 +40,9 @@ def shown(value: Json, most: int = 2000) -> str:
 def sides(found: Discrepancy) -> list[tuple[str, Json]]:
     if found.path is not None:
         return [("was", found.was), ("now", found.actual), ("expected", found.expected)]
-    return [("found", found.actual)] * (found.kind != "unsaid") + [("expected", found.expected)]
+    if found.kind == "unsaid":
+        return [("expected", found.expected)]
+    return [("found", found.actual), ("expected", found.expected)]
 
 
 def differences_inside(found: Discrepancy) -> Iterator[tuple[str, Json, Json]]:
