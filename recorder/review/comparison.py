@@ -17,7 +17,13 @@ from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.runs import find_run, get_run, list_runs
 from recorder.store.tasks import get_task, task_ids
-from recorder.store.trials import list_trials, read_judgement
+from recorder.store.transcripts import judgements_of
+from recorder.store.trials import list_trials
+
+Change: TypeAlias = Literal["broken", "fixed", "flaky", "failing", "passing"]
+Conclusion: TypeAlias = Literal["better", "worse", "noise", "unknown"]
+CHANGES: tuple[Change, ...] = ("broken", "fixed", "flaky", "failing", "passing")
+_NAMED_TASKS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +52,9 @@ def find_grading(store: Store, name: str) -> RunRecord:
     return replace(run, grading=int(number))
 
 
-class Tally:
+class _GradedRun:
+    """What a comparison needs of one run, under one of its gradings."""
+
     def __init__(self, store: Store, run: RunRecord, ruled: bool) -> None:
         self.run, self._store = run, store
         earlier = run.grading < get_run(store, run.id).grading
@@ -56,7 +64,8 @@ class Tally:
         newest = [trial for trial in self._attempts if trial.newest]
         self._causes: defaultdict[str, list[Cause]] = defaultdict(list)
         if earlier:
-            newest = [self._as_graded(trial) for trial in newest]
+            judged = judgements_of(store, [trial.id for trial in newest], run.grading)
+            newest = [self._as_graded(trial, judged.get(trial.id, Judgement("ungraded"))) for trial in newest]
         else:
             for group in queue_of(store, run):
                 for trial_id in group.trials:
@@ -92,7 +101,7 @@ class Tally:
         outcomes = [replace(each, reference_patch=None) for each in checks.outcomes] if checks else []
         return checks and replace(checks, outcomes=outcomes, premise=None)
 
-    def side(self, tasks: Collection[str]) -> ComparedRun:
+    def figures(self, tasks: Collection[str]) -> ComparedRun:
         scores = [self.scores[task] for task in tasks]
         passed = sum(score.passed for score in scores)
         spent = [trial for trial in self._attempts if trial.task in tasks and not trial.steered]
@@ -110,17 +119,9 @@ class Tally:
             tokens / passed if passed and all(trial.input_tokens is not None for trial in judged) else None,
         )
 
-    def _as_graded(self, trial: TrialSummary) -> TrialSummary:
-        with self._store.reading() as connection:
-            judgement = read_judgement(connection, trial.id, self.run.grading) or Judgement("ungraded")
+    def _as_graded(self, trial: TrialSummary, judgement: Judgement) -> TrialSummary:
         self._causes[trial.id] = causes_of(judgement, trial.end, ())
         return trial._replace(verdict=judgement.verdict)
-
-
-Change: TypeAlias = Literal["broken", "fixed", "flaky", "failing", "passing"]
-Conclusion: TypeAlias = Literal["better", "worse", "noise", "unknown"]
-CHANGES: tuple[Change, ...] = ("broken", "fixed", "flaky", "failing", "passing")
-_NAMED_TASKS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -205,7 +206,7 @@ class Comparison:
 
 def compare_runs(store: Store, before: RunRecord, after: RunRecord, *, ruled: bool = False) -> Comparison:
     """A run whose `grading` is set back stands for that earlier grading. `ruled` applies the rulings."""
-    old, new = Tally(store, before, ruled), Tally(store, after, ruled)
+    old, new = _GradedRun(store, before, ruled), _GradedRun(store, after, ruled)
     shared = {task: None for task in old.scores if task in new.scores}
     tasks = [TaskChange(task, old.scores[task], new.scores[task]) for task in shared]
     differences = [_rate(each.after) - _rate(each.before) for each in tasks]
@@ -213,8 +214,8 @@ def compare_runs(store: Store, before: RunRecord, after: RunRecord, *, ruled: bo
     causes = [CauseChange(cause, was[cause], now[cause]) for cause in was | now]
     causes.sort(key=lambda each: (RANKS[each.cause.kind], -abs(each.after - each.before), str(each.cause)))
     return Comparison(
-        old.side(shared),
-        new.side(shared),
+        old.figures(shared),
+        new.figures(shared),
         tasks,
         causes,
         round(fmean(differences), 12) if tasks else None,
@@ -224,25 +225,25 @@ def compare_runs(store: Store, before: RunRecord, after: RunRecord, *, ruled: bo
     )
 
 
-def _notes(old: Tally, new: Tally, shared: Collection[str]) -> Iterator[str]:
-    for tally, other in ((old, new), (new, old)):
-        if only := [task for task in tally.tasks if task not in other.tasks]:
-            yield f"Left out, since only {tally.name} has them: {_listed(only)}."
+def _notes(old: _GradedRun, new: _GradedRun, shared: Collection[str]) -> Iterator[str]:
+    for graded, other in ((old, new), (new, old)):
+        if only := [task for task in graded.tasks if task not in other.tasks]:
+            yield f"Left out, since only {graded.name} has them: {_listed(only)}."
     both = [task for task in old.tasks if task in new.tasks]
     if unscored := [task for task in both if task not in shared]:
         yield f"Left out, since one side has no scored trial: {_listed(unscored)}."
-    for tally in (old, new):
-        if tally.run.status != "finished":
-            yield f"{tally.name} is {tally.run.status}."
-        if counts := tally.unscored(both):
+    for graded in (old, new):
+        if graded.run.status != "finished":
+            yield f"{graded.name} is {graded.run.status}."
+        if counts := graded.unscored(both):
             listed = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
-            yield f"Not scored in {tally.name}: {listed}."
+            yield f"Not scored in {graded.name}: {listed}."
     if (old.unscored(both) or new.unscored(both)) and (
         tried := [t for t in both if old.floor(t).scored * new.floor(t).scored]
     ):
         floor = fmean(_rate(new.floor(task)) - _rate(old.floor(task)) for task in tried)
         yield f"With those counted as failures, pass@1 moves by {floor * 100:+.1f} points."
-    sizes = {tally.scores[task].scored for tally in (old, new) for task in shared}
+    sizes = {graded.scores[task].scored for graded in (old, new) for task in shared}
     if len(sizes) > 1:
         yield f"Repeats are uneven, from {min(sizes)} to {max(sizes)} scored trials. Each task counts once."
     if edited := [task for task in shared if old.checks(task) != new.checks(task)]:

@@ -11,7 +11,7 @@ from recorder.records.runs import Ruled, RunRecord, TrialRecord, fingerprint, ne
 from recorder.review.queue import Group
 from recorder.store.database import Store
 from recorder.store.reviews import add_reviews
-from recorder.store.trials import read_judgement
+from recorder.store.transcripts import judgements_of
 
 
 def reviewer_name(given: str | None = None) -> str:
@@ -35,15 +35,13 @@ def give_label(store: Store, trial: TrialRecord, label: Label) -> None:
 
 def label_group(store: Store, run: RunRecord, group: Group, pattern: Label) -> list[Label]:
     """Gives `pattern` to each discrepancy with the group's cause, or else to its trial."""
-    labels = []
-    with store.reading() as connection:
-        for trial in group.trials:
-            judgement = read_judgement(connection, trial)
-            found = judgement.discrepancies if judgement else []
-            subjects: list[str | None] = [each.id for each in found if cause_of(each) == group.cause]
-            labels += [
-                replace(pattern, trial=trial, discrepancy=each, id=new_id()) for each in subjects or [None]
-            ]
+    labels, judged = [], judgements_of(store, group.trials)
+    for trial in group.trials:
+        found = judged[trial].discrepancies if trial in judged else []
+        subjects: list[str | None] = [each.id for each in found if cause_of(each) == group.cause]
+        labels += [
+            replace(pattern, trial=trial, discrepancy=each, id=new_id()) for each in subjects or [None]
+        ]
     add_reviews(store, run.id, labels)
     return labels
 

@@ -3,31 +3,18 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from typing import NamedTuple
 
 from recorder.records.runs import RunRecord, TrialSummary
 from recorder.review.statistics import Score, pass_curves, pass_interval
 from recorder.state.codec import Json
+from recorder.store.totals import TrialClass
+
+Kind = TrialClass
 
 
-class Kind(NamedTuple):
-    """Trials that count alike."""
-
-    task: str
-    verdict: str
-    ruling: str | None
-    silent: bool
-    first: bool
-    newest: bool
-    steered: bool
-    forbidden: bool
-    disputed: bool
-    labelled: bool
-
-
-def kind_of(t: TrialSummary) -> Kind:
+def kind_of(t: TrialSummary) -> TrialClass:
     flags = (t.silent, t.attempt == 1, t.newest, t.steered, t.forbidden, t.disputed, t.labelled)
-    return Kind(t.task, t.verdict, t.ruling, *flags)
+    return TrialClass(t.task, t.verdict, t.ruling, *flags)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,12 +46,12 @@ class Figures:
         return {**asdict(self), "interval": self.interval and list(self.interval)}
 
 
-def count_kinds(summaries: Iterable[TrialSummary]) -> Counter[Kind]:
+def count_kinds(summaries: Iterable[TrialSummary]) -> Counter[TrialClass]:
     """Give every attempt, not only the newest."""
     return Counter(map(kind_of, summaries))
 
 
-def figures(run: RunRecord, kinds: Counter[Kind], *, ruled: bool = False) -> Figures:
+def figures(run: RunRecord, kinds: Counter[TrialClass], *, ruled: bool = False) -> Figures:
     verdicts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     first_attempts: defaultdict[str, Counter[bool]] = defaultdict(Counter)
     totals: Counter[str] = Counter()

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from itertools import combinations
 
-from sqlalchemy import func, select
-
 from recorder.records.labels import Label, current_labels
 from recorder.records.runs import RunRecord
-from recorder.review.metrics import Figures, Kind, figures
+from recorder.review.metrics import Figures, figures
 from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.reviews import label_history
-from recorder.store.tables import trials
+from recorder.store.totals import Spending, TrialClass, totals_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,15 +29,6 @@ class Review:
     """The share of those pairs that agree."""
     kappa: float | None
     """The same beyond chance (Fleiss), where 0 is chance and 1 is full agreement."""
-
-
-@dataclass(frozen=True, slots=True)
-class Spending:
-    """Over all attempts. None where no trial says."""
-
-    input_tokens: int | None
-    output_tokens: int | None
-    cost: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,24 +56,13 @@ class Report:
 
 
 def report_of(store: Store, run: RunRecord) -> Report:
-    first = (trials.c.attempt == 1).label("first")
-    columns = [first if name == "first" else trials.c[name] for name in Kind._fields]
-    used = trials.c.input_tokens, trials.c.output_tokens, trials.c.cost
-    own = trials.c.run_id == run.id
-    kinds: Counter[Kind] = Counter()
-    with store.reading() as connection:
-        for row in connection.execute(select(*columns, func.count()).where(own).group_by(*columns)):
-            kind = Kind._make(row[:-1])
-            dead = kind.verdict == "running" and not run.live
-            kinds[kind._replace(verdict="interrupted") if dead else kind] += row[-1]
-        sums = connection.execute(select(*map(func.sum, used)).where(own)).one()
-    spending = Spending(sums[0] and int(sums[0]), sums[1] and int(sums[1]), sums[2])
+    kinds, spending = totals_of(store, run)
     machine = figures(run, kinds)
     ruled = figures(run, kinds, ruled=True) if any(kind.ruling for kind in kinds) else machine
     return Report(run, machine, ruled, _review(kinds, current_labels(label_history(store, run))), spending)
 
 
-def _review(kinds: Counter[Kind], labels: Sequence[Label]) -> Review:
+def _review(kinds: Counter[TrialClass], labels: Sequence[Label]) -> Review:
     newest = [(kind, count) for kind, count in kinds.items() if kind.newest]
     wanting = [(kind, count) for kind, count in newest if kind.verdict in ("fail", "ungraded")]
     opinions = defaultdict(list)

@@ -11,10 +11,11 @@ from functools import partial
 from sqlalchemy import ColumnElement, Connection, select
 
 from recorder.errors import LeaseLost
-from recorder.records.runs import new_id
+from recorder.records.runs import RunRecord, TrialSummary, new_id
 from recorder.store.database import Store
 from recorder.store.runs import next_revision, read_run
 from recorder.store.tables import budgets, claims, runs, shifts, trials
+from recorder.store.trials import read_summaries
 
 MOST_LOSSES = 3
 """A trial that lost its worker this often may be what kills them, so it is left for `resume`."""
@@ -67,6 +68,13 @@ def claim(store: Store, run_id: str, worker_index: int, most: int) -> list[tuple
         taken = claims.c.position.in_([row.position for row in rows])
         connection.execute(claims.update().where(claims.c.run_id == run_id, taken), {"seat": worker_index})
     return [(row.task, row.repeat, row.attempt) for row in rows]
+
+
+def unfinished_trials(store: Store, run: RunRecord, worker_index: int | None = None) -> list[TrialSummary]:
+    """Those that are stored as running: all of the run's, or one worker's."""
+    own = [] if worker_index is None else [claimed_by(worker_index)]
+    with store.reading() as connection:
+        return read_summaries(connection, run, trials.c.verdict == "running", *own)
 
 
 def claimed_by(worker_index: int) -> ColumnElement[bool]:

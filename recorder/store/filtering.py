@@ -5,8 +5,9 @@ docs/commands.md lists its parts.
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import get_args
+from typing import Self, get_args
 
 from sqlalchemy import ColumnElement, or_, select
 
@@ -19,7 +20,6 @@ from recorder.store.database import Store
 from recorder.store.reviews import label_history
 from recorder.store.search import trials_holding
 from recorder.store.tables import trials
-from recorder.store.trials import list_trials
 
 _FLAGS: dict[str, ColumnElement[bool]] = {
     "silent": trials.c.silent,
@@ -48,39 +48,63 @@ class TrialFilter:
                     raise BadInput(str(error)) from None
 
     @classmethod
-    def parse(cls, query: str) -> "TrialFilter":
+    def parse(cls, query: str) -> Self:
         found = ((key.lower() or "text", quoted or bare) for key, quoted, bare in _PART.findall(query))
         return cls(tuple((key, value.lower() if key in _CHOICES else value) for key, value in found if value))
+
+    @classmethod
+    def of(cls, **values: Iterable[str]) -> Self:
+        """For example `TrialFilter.of(verdict=["pass", "fail"])`."""
+        return cls(tuple((key, value) for key, listed in values.items() for value in listed))
 
     def values(self, key: str) -> list[str]:
         return [value for name, value in self.parts if name == key]
 
 
-def matching_trials(
-    store: Store, run: RunRecord, wanted: TrialFilter, all_attempts: bool = False
-) -> list[TrialSummary]:
+EVERY_TRIAL = TrialFilter()
+
+
+def narrowing(
+    store: Store, run: RunRecord, wanted: TrialFilter
+) -> tuple[list[ColumnElement[bool]], set[str] | None]:
+    """The conditions on a trial's row, and the ids that it must be among (None for any)."""
     conditions = [_FLAGS[flag] for flag in wanted.values("is")]
     if verdicts := wanted.values("verdict"):
         # A dead run's trials are still stored as running.
-        conditions.append(trials.c.verdict.in_([*verdicts, "running"]))
+        stored = {*verdicts} if run.live else {*verdicts} - {"running"}
+        stored |= {"running"} if "interrupted" in verdicts and not run.live else set()
+        conditions.append(trials.c.verdict.in_(stored))
     if tasks := wanted.values("task"):
         conditions.append(trials.c.task.in_(tasks))
     if tools := wanted.values("tool"):
         conditions.append(
             or_(*(trials.c.tools.contains(json.dumps(tool), autoescape=True) for tool in tools))
         )
-    holding = trials_holding(store, run, texts) if (texts := wanted.values("text")) else None
-    if holding is not None and len(holding) <= _MOST_BOUND_IDS:
-        conditions.append(trials.c.id.in_(holding))
-    found = list_trials(store, run, *conditions, all_attempts=all_attempts)
-    found = [trial for trial in found if not verdicts or trial.verdict in verdicts]
+    chosen = []
+    if texts := wanted.values("text"):
+        chosen.append(trials_holding(store, run, texts))
     if names := wanted.values("label"):
-        given = {label.trial for label in current_labels(label_history(store, run)) if label.label in names}
-        found = [t for t in found if t.id in given or ("any" if t.labelled else "none") in names]
+        chosen.append(_with_label(store, run, names))
     if paths := wanted.values("path"):
-        at_fault = _with_discrepancy_at(store, run, Patterns(paths))
-        found = [trial for trial in found if trial.id in at_fault]
-    return found if holding is None else [trial for trial in found if trial.id in holding]
+        chosen.append(_with_discrepancy_at(store, run, Patterns(paths)))
+    ids = set.intersection(*chosen) if chosen else None
+    if ids is not None and len(ids) <= _MOST_BOUND_IDS:
+        conditions.append(trials.c.id.in_(ids))
+    return conditions, ids
+
+
+def _with_label(store: Store, run: RunRecord, names: list[str]) -> set[str]:
+    given = {label.trial for label in current_labels(label_history(store, run)) if label.label in names}
+    with store.reading() as connection:
+        rows = connection.execute(select(trials.c.id, trials.c.labelled).where(trials.c.run_id == run.id))
+        return given | {trial for trial, labelled in rows if ("any" if labelled else "none") in names}
+
+
+def matching_trials(store: Store, run: RunRecord, wanted: TrialFilter) -> list[TrialSummary]:
+    from importlib import import_module
+
+    found: list[TrialSummary] = import_module("recorder.store.trials").list_trials(store, run, wanted)
+    return found
 
 
 def _with_discrepancy_at(store: Store, run: RunRecord, patterns: Patterns) -> set[str]:

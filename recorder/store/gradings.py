@@ -1,8 +1,9 @@
-"""Adds a grading to a run. The earlier ones stay."""
+"""A run's gradings. Each regrade adds one, and the earlier ones stay."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import Connection, func, select
 
 from recorder.errors import BadInput
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, now
@@ -14,6 +15,22 @@ from recorder.store.tasks import put_tasks
 from recorder.store.trial_writes import grade_trials
 
 _BATCH = 500
+
+
+class Grading(NamedTuple):
+    number: int
+    at: str
+    suite: str
+
+
+def gradings_of(store: Store, run: RunRecord) -> list[Grading]:
+    with store.reading() as connection:
+        return read_gradings(connection, run.id)[: run.grading]
+
+
+def read_gradings(connection: Connection, run_id: str) -> list[Grading]:
+    query = select(gradings.c.number, gradings.c.at, gradings.c.suite).where(gradings.c.run_id == run_id)
+    return [Grading(*row) for row in connection.execute(query.order_by(gradings.c.number))]
 
 
 def refuse_live(run: RunRecord) -> None:

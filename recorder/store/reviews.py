@@ -14,7 +14,7 @@ from recorder.records.verdicts import Judgement
 from recorder.store.database import Store
 from recorder.store.runs import next_revision
 from recorder.store.tables import labels, rulings, trials
-from recorder.store.trials import read_judgement
+from recorder.store.transcripts import read_judgement
 
 Entry = TypeVar("Entry", Label, Ruling)
 _REVIEWED = select(trials.c.id).where(

@@ -17,7 +17,7 @@ from recorder.state.codec import Json, dumps, to_text
 from recorder.store.database import Store
 from recorder.store.packing import compress, decompress, unpack
 from recorder.store.tables import search_pages, transcripts, trials
-from recorder.store.trials import read_transcript
+from recorder.store.transcripts import read_transcript
 
 _SEARCHED = ("text", "reasoning", "tool", "args", "result", "error")
 _BETWEEN = b"\xff"  # never part of UTF-8

@@ -1,13 +1,10 @@
 """The tables. A change here needs a migration, and a new `VERSION`."""
 
-import re
-
 from sqlalchemy import (
     JSON,
     BigInteger,
     Boolean,
     Column,
-    Dialect,
     Double,
     Index,
     Integer,
@@ -15,29 +12,13 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
-    TypeDecorator,
 )
+
+from recorder.store.free_text import FreeText
+from recorder.store.free_text import storable as storable
 
 VERSION = "0001"
 VERSION_TABLE = "trialscope_version"
-
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-
-
-def storable(text: str) -> str:
-    """PostgreSQL refuses NUL, and both databases refuse a lone surrogate."""
-    return text if text.isprintable() else _UNSTORABLE.sub("\ufffd", text)
-
-
-class FreeText(TypeDecorator[str]):
-    """Text from outside. What was recorded stays exact in the packed columns."""
-
-    impl = Text
-    cache_ok = True
-
-    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and storable(value)
-
 
 metadata = MetaData()
 

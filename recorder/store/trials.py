@@ -10,12 +10,13 @@ from recorder.errors import BadInput
 from recorder.records.events import Called, event_from_json
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary, summarised
 from recorder.records.verdicts import Judgement
-from recorder.state.codec import Json
 from recorder.store.database import Store
-from recorder.store.packing import unpack
+from recorder.store.filtering import EVERY_TRIAL, TrialFilter, narrowing
+from recorder.store.free_text import storable
 from recorder.store.runs import read_run
-from recorder.store.tables import chunks, judgements, runs, storable, transcripts, trials
+from recorder.store.tables import runs, trials
 from recorder.store.tasks import read_task, task_ids
+from recorder.store.transcripts import read_judgement, read_transcript
 
 SUMMARY = [trials.c[name] for name in TrialSummary._fields]
 _SHORTEST_PREFIX = 4
@@ -36,12 +37,20 @@ def read_summaries(
 
 
 def list_trials(
-    store: Store, run: RunRecord, *conditions: ColumnElement[bool], all_attempts: bool = False
+    store: Store,
+    run: RunRecord,
+    wanted: TrialFilter | ColumnElement[bool] = EVERY_TRIAL,
+    *more: ColumnElement[bool],
+    all_attempts: bool = False,
 ) -> list[TrialSummary]:
     """In the order of the tasks, then by repeat."""
     places = {task: place for place, task in enumerate(task_ids(store, run))}
+    conditions, ids = (
+        narrowing(store, run, wanted) if isinstance(wanted, TrialFilter) else ([wanted, *more], None)
+    )
     with store.reading() as connection:
         found = read_summaries(connection, run, *conditions, *([] if all_attempts else [trials.c.newest]))
+    found = [trial for trial in found if ids is None or trial.id in ids]
     return sorted(found, key=lambda trial: (places.get(trial.task, 0), trial.repeat, trial.attempt))
 
 
@@ -107,22 +116,6 @@ def read_trial(connection: Connection, summary: TrialSummary, task: TaskRecord, 
         judgement = Judgement(summary.verdict)
         summary = summary._replace(steps=sum(isinstance(event, Called) for event in events))
     return TrialRecord(summary, task, events, judgement, start, closing)
-
-
-def read_transcript(connection: Connection, trial_id: str) -> list[dict[str, Json]]:
-    """A finished trial has one part, and a running or interrupted one has a part for each commit."""
-    packed = connection.scalars(select(transcripts.c.data).where(transcripts.c.trial == trial_id)).all()
-    live = select(chunks.c.data).where(chunks.c.trial == trial_id).order_by(chunks.c.position)
-    return [unpack(data) for data in packed or connection.scalars(live)]
-
-
-def read_judgement(connection: Connection, trial_id: str, grading: int | None = None) -> Judgement | None:
-    """The latest, up to this grading."""
-    query = select(judgements.c.data).where(judgements.c.trial == trial_id)
-    if grading is not None:
-        query = query.where(judgements.c.grading <= grading)
-    data = connection.scalar(query.order_by(judgements.c.grading.desc()).limit(1))
-    return None if data is None else Judgement.from_json(unpack(data))
 
 
 def _row_of(store: Store, connection: Connection, trial_id: str) -> Row[Any]:

@@ -8,8 +8,9 @@ from recorder.records.labels import LABELS
 from recorder.records.runs import TrialSummary, summary_json
 from recorder.records.verdicts import Verdict
 from recorder.store.database import Store
-from recorder.store.filtering import TrialFilter, matching_trials
+from recorder.store.filtering import TrialFilter
 from recorder.store.runs import find_run
+from recorder.store.trials import list_trials
 
 
 @click.command()
@@ -40,7 +41,7 @@ def command(
     parts += [("is", name) for name, wanted in (("silent", silent), ("disputed", disputed)) if wanted]
     wanted = TrialFilter((*parts, *TrialFilter.parse(query).parts))
     with Store(location) as store:
-        found = matching_trials(store, find_run(store, run_name), wanted, all_attempts)
+        found = list_trials(store, find_run(store, run_name), wanted, all_attempts=all_attempts)
     if as_json:
         print_json([summary_json(trial) for trial in found])
     elif found:

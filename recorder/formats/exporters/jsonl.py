@@ -6,17 +6,15 @@ A change that an older reader would get wrong needs a new `VERSION`. Every earli
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from sqlalchemy import Connection, select
-
-from recorder.formats.ingest.staging import gradings_of
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord
 from recorder.state.codec import Json, digest, dumps
 from recorder.store.database import Store
+from recorder.store.gradings import gradings_of
 from recorder.store.packing import transcript_json
 from recorder.store.reviews import label_history, ruling_history
-from recorder.store.tables import judgements
 from recorder.store.tasks import get_task, task_ids
-from recorder.store.trials import each_trial, list_trials, read_judgement
+from recorder.store.transcripts import judgement_history
+from recorder.store.trials import each_trial, list_trials
 
 NAME = "jsonl"
 VERSION = 1
@@ -40,8 +38,7 @@ def _records(store: Store, run: RunRecord) -> Iterator[dict[str, Json]]:
     # Read in this order, so that while a run records, all that a line points at is there.
     labels, rulings = label_history(store, run), ruling_history(store, run)
     summaries = list_trials(store, run, all_attempts=True)
-    with store.reading() as connection:
-        gradings = gradings_of(connection, run.id)[: run.grading]
+    gradings = gradings_of(store, run)
     about = {name: getattr(run, name) for name in RUN_FIELDS}
     about["source"] = None if run.source == NAME else run.source
     yield {"type": "run", "trialscope": VERSION, **about, "gradings": [each._asdict() for each in gradings]}
@@ -50,9 +47,7 @@ def _records(store: Store, run: RunRecord) -> Iterator[dict[str, Json]]:
         for task in task_ids(store, run):
             yield from _task_records(get_task(store, run, task, grading.number), grading.number, shared)
     for trial in each_trial(store, run, summaries):
-        with store.reading() as connection:
-            record = _trial_record(connection, trial, run)
-        yield record
+        yield _trial_record(store, run, trial)
     yield from ({"type": "label", **asdict(label)} for label in labels)
     yield from ({"type": "ruling", **asdict(ruling)} for ruling in rulings)
     yield {"type": "end"}
@@ -82,14 +77,12 @@ def _task_records(task: TaskRecord, grading: int, shared: _SharedValues) -> Iter
     yield {"type": "task", "id": task.id, "grading": grading, **own, **keys, "checks": checks}
 
 
-def _trial_record(connection: Connection, trial: TrialRecord, run: RunRecord) -> dict[str, Json]:
-    own = judgements.c.trial == trial.summary.id, judgements.c.grading <= run.grading
-    numbers = sorted(connection.scalars(select(judgements.c.grading).where(*own))) if run.grading > 1 else []
-    judged = {number: read_judgement(connection, trial.summary.id, number) for number in numbers[:-1]}
-    judged[max(numbers, default=run.grading)] = trial.judgement
+def _trial_record(store: Store, run: RunRecord, trial: TrialRecord) -> dict[str, Json]:
+    judged = judgement_history(store, run, trial.summary.id) if run.grading > 1 else {}
+    judged[max(judged, default=run.grading)] = trial.judgement
     return {
         "type": "trial",
         **{name: getattr(trial.summary, name) for name in TRIAL_FIELDS},
         **transcript_json(trial.events, trial.start, trial.closing),
-        "judgements": [{"grading": number, **each.to_json()} for number, each in judged.items() if each],
+        "judgements": [{"grading": number, **each.to_json()} for number, each in judged.items()],
     }

@@ -11,7 +11,7 @@ from recorder.errors import TrialFault
 from recorder.formats.exporters.jsonl import NAME, RUN_FIELDS, TRIAL_FIELDS, VERSION
 from recorder.formats.importers.protocol import Format, LoggedTrial
 from recorder.formats.ingest.collect import check_place
-from recorder.formats.ingest.staging import Batch, Grading, Place
+from recorder.formats.ingest.staging import Batch
 from recorder.formats.reading.fields import Malformed, conforming, moment, need
 from recorder.formats.reading.source import Source
 from recorder.judging.judge import Judge
@@ -23,8 +23,10 @@ from recorder.records.verdicts import Judgement
 from recorder.state.codec import Json
 from recorder.state.history import History
 from recorder.state.paths import parse_path
+from recorder.store.free_text import storable
+from recorder.store.gradings import Grading
+from recorder.store.imports import Place
 from recorder.store.runs import check_name
-from recorder.store.tables import storable
 
 Entry = TypeVar("Entry", Label, Ruling)
 _ID = re.compile("[0-9a-f]{12}")

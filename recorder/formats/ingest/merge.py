@@ -1,34 +1,35 @@
-"""Adds an imported log or export to a run that is already stored."""
+"""Adds an imported log or export to the store: as a new run, or to a run that is already there."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from sqlalchemy import select
-
-from recorder.formats.ingest.staging import (
-    REPLAYED,
-    Batch,
-    BatchWriter,
-    Grading,
-    Imported,
-    Place,
-    gradings_of,
-)
-from recorder.records.runs import RunRecord, TrialRecord, now
-from recorder.records.verdicts import Judgement
+from recorder.formats.ingest.staging import REPLAYED, Batch, BatchWriter, Imported
+from recorder.records.runs import RunRecord, now
 from recorder.state.codec import digest
-from recorder.store import tables
-from recorder.store.reviews import merge_reviews
-from recorder.store.runs import insert_run, next_revision, read_run
-from recorder.store.tables import runs, trials
-from recorder.store.tasks import read_task
+from recorder.store.database import Store
+from recorder.store.gradings import Grading
+from recorder.store.imports import ImportWriter, Judged, Place, importing
 
 
-def merge_log(writer: BatchWriter) -> Imported:
-    batch, total = writer.batch, len(writer.batch.places)
+def merge_batches(store: Store, batches: Iterable[Batch], *, named: bool) -> list[Imported]:
+    """All or nothing. `named` says that the user chose the run's name."""
+    with importing(store) as writer:
+        return [(_merge_export if each.is_export else _merge_log)(writer, each, named) for each in batches]
+
+
+def merge_export(old: BatchWriter) -> Imported:
+    return _merge_export(ImportWriter(old.store, old.connection), old.batch, old.named)
+
+
+def merge_log(old: BatchWriter) -> Imported:
+    return _merge_log(ImportWriter(old.store, old.connection), old.batch, old.named)
+
+
+def _merge_log(writer: ImportWriter, batch: Batch, named: bool) -> Imported:
+    total = len(batch.places)
     replayed = batch.run.settings.get(REPLAYED)
-    for run in _runs_sharing_trials(writer):
-        ours, theirs = writer.trial_ids(run.id), {_mixed(run.id, content) for content in batch.places}
+    for run in _runs_sharing_trials(writer, batch, named):
+        ours, theirs = writer.trial_ids(run), {_mixed(run.id, content) for content in batch.places}
         rebuilt = replayed not in (None, run.settings.get(REPLAYED))
         if (theirs <= ours and not rebuilt) or (theirs < ours and REPLAYED in run.settings):
             return Imported(run, total)
@@ -38,32 +39,27 @@ def merge_log(writer: BatchWriter) -> Imported:
                 writer.put_grading(run, Grading(run.grading, now(), run.suite))
             writer.put_tasks(run, run.grading, batch.tasks[1].values())
             writer.update_run(run, "model", "suite", "repeats", "tasks", "settings", "grading")
-            writer.put_trials(run, _trials_in(run, batch), replaced=ours)
+            writer.put_trials(run, _trials_in(run, batch), replaced=ours, from_grading=run.grading)
             return Imported(run, total, total - len(ours), len(ours) * rebuilt, notes=tuple(batch.notes))
     # The same log gets the same ids on any machine, so that reviewers can exchange labels.
     run_id = digest("".join(sorted(batch.places)).encode())[:12]
     while writer.holds_run(run_id):
         run_id = digest(run_id.encode())[:12]
     run, tasks = replace(batch.run, id=run_id), list(batch.tasks[1].values())
-    run = insert_run(writer.store, writer.connection, run, tasks, exact_name=writer.named)
+    run = writer.insert_run(run, tasks, exact_name=named)
     writer.put_trials(run, _trials_in(run, batch))
     return Imported(run, total, total, notes=tuple(batch.notes))
 
 
-def _runs_sharing_trials(writer: BatchWriter) -> Iterator[RunRecord]:
+def _runs_sharing_trials(writer: ImportWriter, batch: Batch, named: bool) -> Iterator[RunRecord]:
     """If either holds all the trials of the other, it holds any one of them, which is quick to ask."""
-    batch, connection = writer.batch, writer.connection
-    any_trial = select(trials.c.id).where(trials.c.run_id == runs.c.id).limit(1).scalar_subquery()
-    query = select(runs.c.id, any_trial).where(runs.c.source == batch.run.source)
-    query = query.where(runs.c.name == batch.run.name) if writer.named else query
-    for run_id, one_of_ours in connection.execute(query.order_by(runs.c.added.desc())).all():
-        first = select(trials.c.id).where(trials.c.id == _mixed(run_id, next(iter(batch.places))))
-        if one_of_ours and (_mixed(run_id, one_of_ours) in batch.places or connection.scalar(first)):
-            next_revision(connection, run_id)  # holds the run until the commit
-            yield read_run(connection, run_id)
+    one_of_theirs = next(iter(batch.places), "0")
+    for run_id, one_of_ours in writer.runs_from(batch.run.source, batch.run.name if named else None):
+        if _mixed(run_id, one_of_ours) in batch.places or writer.holds_trial(_mixed(run_id, one_of_theirs)):
+            yield writer.locked_run(run_id)
 
 
-def _trials_in(run: RunRecord, batch: Batch) -> Iterator[tuple[TrialRecord, dict[int, Judgement]]]:
+def _trials_in(run: RunRecord, batch: Batch) -> Iterator[Judged]:
     for trial, _ in batch.trials():
         summary = trial.summary._replace(id=_mixed(run.id, trial.summary.id), run_id=run.id)
         yield replace(trial, summary=summary), {run.grading: trial.judgement}
@@ -74,44 +70,36 @@ def _mixed(run_id: str, other: str) -> str:
     return f"{int(run_id, 16) ^ int(other, 16):012x}"
 
 
-def merge_export(writer: BatchWriter) -> Imported:
-    batch, connection, run_id = writer.batch, writer.connection, writer.batch.run.id
-    if writer.holds_run(run_id):
-        next_revision(connection, run_id)  # holds the run until the commit
-        imported = _merge_copy(writer, read_run(connection, run_id))
+def _merge_export(writer: ImportWriter, batch: Batch, named: bool) -> Imported:
+    if writer.holds_run(batch.run.id):
+        imported = _merge_copy(writer, batch, writer.locked_run(batch.run.id), named)
     else:
-        run = insert_run(writer.store, connection, batch.run, [], exact_name=writer.named)
-        _adopt_gradings(writer, after=0)
+        run = writer.insert_run(batch.run, [], exact_name=named)
+        _adopt_gradings(writer, batch, after=0)
         writer.put_trials(run, batch.trials())
         imported = Imported(run, len(batch.places), len(batch.places))
-    here, known = writer.trial_ids(run_id), set[str]()
-    for table in (tables.labels, tables.rulings):
-        known.update(connection.scalars(select(table.c.id).where(table.c.run_id == run_id)))
-    new = {entry.id: entry for entry in batch.reviews if entry.trial in here and entry.id not in known}
-    merge_reviews(writer.store, connection, run_id, next_revision(connection, run_id), list(new.values()))
-    return replace(imported, reviews=len(new))
+    return replace(imported, reviews=writer.add_reviews(imported.run, batch.reviews))
 
 
-def _merge_copy(writer: BatchWriter, run: RunRecord) -> Imported:
+def _merge_copy(writer: ImportWriter, batch: Batch, run: RunRecord, named: bool) -> Imported:
     """Its trials are taken only where they were judged by the same checks, or by later ones than ours."""
-    batch, notes = writer.batch, []
-    if writer.named and run.name != batch.run.name:
+    notes = []
+    if named and run.name != batch.run.name:
         notes.append(f"This run is already here as {run.name!r}.")
-    columns = trials.c.id, trials.c.verdict, trials.c.task, trials.c.repeat, trials.c.attempt
-    rows = writer.connection.execute(select(*columns).where(trials.c.run_id == run.id)).all()
-    ours, taken = {row.id for row in rows}, {Place(*row[2:]): row.id for row in rows}
+    rows = writer.summaries(run)
+    ours, taken = {row.id for row in rows}, {Place(row.task, row.repeat, row.attempt): row.id for row in rows}
     fitting = {trial for trial, place in batch.places.items() if taken.get(place, trial) == trial}
-    regrades = zip(gradings_of(writer.connection, run.id)[1:], batch.gradings[1:], strict=False)
+    regrades = zip(writer.gradings(run)[1:], batch.gradings[1:], strict=False)
     in_step = not run.live and all(one == other for one, other in regrades)
     wanted: set[str] = set()
     if in_step and batch.run.grading > run.grading and ours <= fitting:
-        _adopt_gradings(writer, after=run.grading)
+        _adopt_gradings(writer, batch, after=run.grading)
         run, wanted = replace(run, grading=batch.run.grading, suite=batch.run.suite), fitting
         writer.update_run(run, "grading", "suite")
     elif in_step and _basis(batch.run) == _basis(run):
         unfinished = {row.id for row in rows if row.verdict in ("running", "interrupted")}
         if wanted := (fitting - ours) | ((fitting & unfinished) - batch.unfinished):
-            _complete_tasks(writer, run)
+            _complete_tasks(writer, batch, run)
     else:
         why = "This run is still recording" if run.live else "The copy was judged differently"
         notes.append(f"{why}, so the verdicts here stay.")
@@ -130,18 +118,14 @@ def _basis(run: RunRecord) -> tuple[int, bool]:
     return run.grading, REPLAYED in run.settings
 
 
-def _adopt_gradings(writer: BatchWriter, after: int) -> None:
-    batch = writer.batch
+def _adopt_gradings(writer: ImportWriter, batch: Batch, after: int) -> None:
     for grading in batch.gradings[after:]:
         writer.put_grading(batch.run, grading)
         writer.put_tasks(batch.run, grading.number, batch.tasks[grading.number].values())
 
 
-def _complete_tasks(writer: BatchWriter, run: RunRecord) -> None:
+def _complete_tasks(writer: ImportWriter, batch: Batch, run: RunRecord) -> None:
     """The copy may know the initial state of a task that no trial here has reached."""
-    table, theirs = tables.tasks, writer.batch.tasks[run.grading]
-    listed = select(table.c.id).where(table.c.run_id == run.id, table.c.grading == run.grading)
-    ids = writer.connection.scalars(listed.order_by(table.c.position)).all()
-    ours = {task: read_task(writer.store, writer.connection, run.id, run.grading, task) for task in ids}
+    ours, theirs = writer.tasks(run), batch.tasks[run.grading]
     opened = {task: record for task, record in ours.items() if record.initial is not None}
     writer.put_tasks(run, run.grading, (ours | theirs | opened).values())
