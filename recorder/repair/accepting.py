@@ -8,7 +8,7 @@ from recorder.judging.judge import Judge
 from recorder.judging.replies import was_said
 from recorder.records.events import Returned, Said, replies
 from recorder.records.runs import TrialRecord
-from recorder.repair.expect_from_state import Description
+from recorder.repair.expect_from_state import StateDescription
 from recorder.repair.proposals import Proposal, excused_in, require_state
 from recorder.repair.regrade import preview_regrade
 from recorder.repair.suite_edits import SuiteText
@@ -65,9 +65,9 @@ def _expect_of(trial: TrialRecord, suite: Suite, task: Task) -> dict[str, Json]:
     assert trial.history is not None
     checks, initial, final = checks_of(suite, task), trial.history.initial, trial.history.final
     calls, allowed = [step.called.args for step in trial.steps], [*suite.allow, *task.allow]
-    expect = Description(checks, initial, final, calls, allowed).expect()
+    expect = StateDescription(checks, initial, final, calls, allowed).expect()
     open_to_all = Patterns([*allowed, *checks.ignore])
-    plain = Description(replace(checks, ignore=[]), initial, final, calls)
+    plain = StateDescription(replace(checks, ignore=[]), initial, final, calls)
     for path in map(parse_path, task.expect or ()):
         if open_to_all.covers(path) and not any(overlap(path, parse_path(each)) for each in expect):
             expect |= plain.expect(below=path)

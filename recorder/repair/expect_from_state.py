@@ -24,7 +24,7 @@ def exactly(value: Json) -> Json:
     return [exactly(item) for item in value] if isinstance(value, list) else value
 
 
-class Description:
+class StateDescription:
     def __init__(
         self, checks: Checks, initial: Json, final: Json, calls: Sequence[Json], free: Sequence[str] = ()
     ) -> None:

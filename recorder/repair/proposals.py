@@ -11,7 +11,7 @@ from recorder.records.checks import Checks, Outcome
 from recorder.records.labels import EXCUSING, LabelName, current_labels
 from recorder.records.runs import TrialRecord
 from recorder.records.verdicts import Discrepancy
-from recorder.repair.expect_from_state import Description, exactly
+from recorder.repair.expect_from_state import StateDescription, exactly
 from recorder.repair.regrade import Regrade, preview_regrade
 from recorder.repair.suite_edits import SuiteEdit, SuiteText
 from recorder.runs.setup import chosen_tasks
@@ -29,6 +29,8 @@ KINDS = ("allow", "expect", "ignore", "says")
 
 
 class Excused(NamedTuple):
+    """A discrepancy that a reviewer labelled `check_wrong` or `acceptable`."""
+
     found: Discrepancy
     label: LabelName
 
@@ -81,7 +83,7 @@ class Amendment:
         expect = loads(dumps(old)) if stated else self._reference_as_expect()
         history, calls = self._trial.history, [step.called.args for step in self._trial.steps]
         assert history is not None
-        left = Description(self._checks, history.initial, history.final, calls)
+        left = StateDescription(self._checks, history.initial, history.final, calls)
         for excused in self._at_paths:
             self._amend(expect, excused, left)
         entry = self._entry()
@@ -100,9 +102,9 @@ class Amendment:
         outcome, initial = next(named, Outcome()), self._trial.task.initial
         left = apply_patch(initial, outcome.reference_patch or [])
         calls = [move.get("args") for move in outcome.reference or ()]
-        return Description(self._checks, initial, left, calls, outcome.allow).expect()
+        return StateDescription(self._checks, initial, left, calls, outcome.allow).expect()
 
-    def _amend(self, expect: dict[str, Json], excused: Excused, left: Description) -> None:
+    def _amend(self, expect: dict[str, Json], excused: Excused, left: StateDescription) -> None:
         """A wrong check gives way to the trial's value. An acceptable value stands beside the old one."""
         path, keys = parse_path(excused.found.path or ""), Keys(self._checks.keys)
         initial = self._trial.task.initial

@@ -1,6 +1,6 @@
 """An edit to a suite file that leaves its comments, layout, line endings and encoding as they are."""
 
-import codecs
+import json
 import os
 import shutil
 import tempfile
@@ -9,21 +9,12 @@ from difflib import unified_diff
 from pathlib import Path
 
 from recorder.errors import BadInput
-from recorder.inputs.text_files import encoding_of
 from recorder.repair.yaml_edit import spliced
 from recorder.state.codec import Json, dumps, loads
 from recorder.state.values import same
 from recorder.suite.loading import load_suite, suite_from
 from recorder.suite.model import Suite
 from recorder.suite.yaml_reader import Document, parse_yaml
-
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -57,11 +48,8 @@ class SuiteText:
     def __init__(self, file: Path) -> None:
         self.file, self.suite = file, load_suite(file)
         self._bytes = file.read_bytes()
-        unmarked = b"", encoding_of(self._bytes[:4]).removesuffix("-sig")
-        self._mark, self._encoding = next(
-            (each for each in _MARKS if self._bytes.startswith(each[0])), unmarked
-        )
-        self._text = self._bytes[len(self._mark) :].decode(self._encoding)
+        self._encoding = json.detect_encoding(self._bytes)
+        self._text = self._bytes.decode(self._encoding)
         self._document = self._parsed(self._text)
 
     def draft(self) -> dict[str, Json]:
@@ -90,8 +78,12 @@ class SuiteText:
         if document is None or not same(document.value, draft):
             cause = "this edit would change more than it should, as under a YAML anchor, so make it by hand"
             raise BadInput(f"{cause}:\n{diff}", self.file)
-        after = self._mark + text.encode(self._encoding)
-        return SuiteEdit(self.file, self._bytes, after, diff, suite_from(document))
+        return SuiteEdit(self.file, self._bytes, self._encoded(text), diff, suite_from(document))
+
+    def _encoded(self, text: str) -> bytes:
+        if self._text.encode(self._encoding) == self._bytes:
+            return text.encode(self._encoding)
+        return f"\ufeff{text}".encode(f"{self._encoding}-be")  # Python would write its own byte order
 
     def _parsed(self, text: str) -> Document:
         return parse_yaml(_plain(text), self.file)

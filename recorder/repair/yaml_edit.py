@@ -12,6 +12,7 @@ from recorder.state.codec import Json, to_text
 from recorder.state.values import same
 
 _WIDTH = 110
+_BREAK = re.compile(r"\r\n|\r|\n")
 _PLAIN = re.compile(r"[A-Za-z/$_][\w/$.@~-]*( [\w/$.@~-]+)*", re.ASCII)
 _WORDS = {"null", "true", "false", "yes", "no", "on", "off", "y", "n"}  # other tools read YAML 1.1
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
@@ -48,11 +49,8 @@ def item_lines(value: Json, column: int) -> list[str]:
     return [f"{' ' * column}- {first.lstrip()}", *rest]
 
 
-_BREAK = re.compile(r"\r\n|\r|\n")
-
-
 @dataclass(slots=True)
-class _Node:
+class _Span:
     start: int
     end: int
     inside: int = 0
@@ -65,7 +63,7 @@ class _Node:
 
 class _Member(NamedTuple):
     start: int
-    value: _Node
+    value: _Span
 
 
 class _Splice(NamedTuple):
@@ -89,8 +87,8 @@ def spliced(text: str, old: Json, new: Json, *, as_json: bool = False) -> str:
     return "".join(parts) + text[done:]
 
 
-def _read(event: Any, events: Iterator[Any], text: str) -> _Node:
-    node, kind = _Node(event.start_mark.index, event.end_mark.index), type(event).__name__
+def _read(event: Any, events: Iterator[Any], text: str) -> _Span:
+    node, kind = _Span(event.start_mark.index, event.end_mark.index), type(event).__name__
     if kind not in ("MappingStartEvent", "SequenceStartEvent"):
         if getattr(event, "style", None) in ("|", ">"):
             node.end = node.start + len(text[node.start : node.end].rstrip("\r\n"))
@@ -120,7 +118,7 @@ class _Splicer:
         self._text, self._as_json = text, as_json
         self._newline = found[0] if (found := _BREAK.search(text)) else "\n"
 
-    def changes(self, node: _Node, old: Json, new: Json) -> Iterator[_Splice]:
+    def changes(self, node: _Span, old: Json, new: Json) -> Iterator[_Splice]:
         if same(old, new):
             return
         if not node.members or not new or type(old) is not type(new):
@@ -139,12 +137,12 @@ class _Splicer:
         if added:
             yield self._appended(node, added)
 
-    def _replaced(self, node: _Node, value: Json) -> _Splice:
+    def _replaced(self, node: _Span, value: Json) -> _Splice:
         # A block list may stand at its key's own indentation, and an empty value right after the colon.
-        gap = " " if node.start == node.end else "  " * (node.block and self._text[node.start] == "-")
+        gap = " " if node.start == node.end else "  " if node.block and self._text[node.start] == "-" else ""
         return _Splice(node.start, node.end, gap + flow(value, self._as_json))
 
-    def _appended(self, node: _Node, added: Json) -> _Splice:
+    def _appended(self, node: _Span, added: Json) -> _Splice:
         if not node.block:
             end = max(member.value.end for member in node.members.values())
             return _Splice(end, end, ", " + flow(added, self._as_json)[1:-1])
@@ -166,7 +164,7 @@ class _Splicer:
         return self._text[: member.start].rstrip(" ").endswith(("\n", "\r"))
 
 
-def _paired(node: _Node, old: Json, new: Json) -> tuple[dict[str | int, Json], Json]:
+def _paired(node: _Span, old: Json, new: Json) -> tuple[dict[str | int, Json], Json]:
     """The new value of each written member that stays, and the members to add after them."""
     if isinstance(new, dict):
         own = {key: value for key, value in new.items() if key in node.members}

@@ -10,8 +10,8 @@ from mcp import ClientSession, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
 from providers.protocol import ToolSpec
-from recorder.environments.mcp.link import Link
 from recorder.environments.mcp.results import data_of, text_of
+from recorder.environments.mcp.transport import Transport
 from recorder.environments.protocol import OutcomeUnknown, ToolResult
 from recorder.environments.servers.http_client import too_large
 from recorder.environments.servers.session import Driver
@@ -30,16 +30,16 @@ for _logger in ("mcp", "client"):
 
 
 class Connection(Driver):
-    def __init__(self, session: ClientSession, link: Link, timeout: float) -> None:
-        self._session, self._link, self._timeout = session, link, timeout
+    def __init__(self, session: ClientSession, transport: Transport, timeout: float) -> None:
+        self._session, self._transport, self._timeout = session, transport, timeout
         self._listed: list[str] = []
         self.tools = []
 
     async def begin(self) -> None:
         try:
-            self.tools = await self._request(self._greet, self._timeout)
+            self.tools = await self._request(self._handshake, self._timeout)
         except (MCPError, OutcomeUnknown) as error:
-            raise TrialFault(f"{self._link.name} did not start a session: {error}") from None
+            raise TrialFault(f"{self._transport.name} did not start a session: {error}") from None
         self._listed = [tool.name for tool in self.tools]
 
     async def call(self, tool: str, args: dict[str, Json], timeout: float) -> ToolResult:
@@ -71,9 +71,9 @@ class Connection(Driver):
             raise TrialFault(f"{cause}: {text_of(result)}") from None
 
     async def check(self) -> None:
-        await self._link.explain(None)
+        await self._transport.explain(None)
 
-    async def _greet(self) -> list[ToolSpec]:
+    async def _handshake(self) -> list[ToolSpec]:
         # The handshake goes first: an older server may hang or exit on a request that it does not know.
         try:
             await self._session.initialize()
@@ -94,29 +94,32 @@ class Connection(Driver):
 
     async def _request(self, send: Callable[[], Awaitable[T]], timeout: float) -> T:
         """An `MCPError` that comes out of here is the server's own refusal."""
-        self._link.begin_request()
+        self._transport.begin_request()
         try:
             async with asyncio.timeout(timeout):
                 return await send()
         except Exception as error:
-            await self._link.explain(error)
+            await self._transport.explain(error)
             if isinstance(error, TimeoutError):
                 raise OutcomeUnknown(f"no reply within {timeout:g} s") from None
             if isinstance(error, MCPError) and error.code not in (types.PARSE_ERROR, types.INVALID_REQUEST):
                 raise
             raise TrialFault(
-                f"{self._link.name} gave an answer that cannot be used: {describe(error)}"
+                f"{self._transport.name} gave an answer that cannot be used: {describe(error)}"
             ) from None
 
 
 @contextlib.asynccontextmanager
-async def connected(link: Link, timeout: float) -> AsyncIterator[Connection]:
+async def connected(transport: Transport, timeout: float) -> AsyncIterator[Connection]:
     """The SDK's cancel scopes must close in the reverse of their order, so each gets a task of its own."""
     opened: asyncio.Future[ClientSession] = asyncio.get_running_loop().create_future()
     leave = asyncio.Event()
 
     async def hold() -> None:
-        async with link.streams() as streams, ClientSession(*streams, validate_tool_results=False) as session:
+        async with (
+            transport.streams() as streams,
+            ClientSession(*streams, validate_tool_results=False) as session,
+        ):
             opened.set_result(session)
             await leave.wait()
 
@@ -127,7 +130,7 @@ async def connected(link: Link, timeout: float) -> AsyncIterator[Connection]:
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not opened.done():
             raise TrialFault(describe(holder.exception() or ConnectionError()))
-        connection = Connection(opened.result(), link, timeout)
+        connection = Connection(opened.result(), transport, timeout)
         await connection.begin()
         yield connection
     finally:

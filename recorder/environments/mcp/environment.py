@@ -31,8 +31,8 @@ class McpEnvironment(ServerEnvironment):
         # Starting takes CPU: sixteen servers at once on a small machine would all miss their timeout.
         self._starting = asyncio.Semaphore(2 * (os.cpu_count() or 1))
 
-    def prepare(self, plan: SessionSpec) -> None:
-        config, folder = _config(plan), self.suite_file.parent
+    def prepare(self, spec: SessionSpec) -> None:
+        config, folder = _config(spec), self.suite_file.parent
         if config.url is not None:
             address(config.url)
         if config.command and TRIAL_DIR not in config.command[0]:
@@ -42,28 +42,30 @@ class McpEnvironment(ServerEnvironment):
                 raise ValueError(f"{key}: there is no folder {name!r}")
         import_module("recorder.environments.mcp.connection")  # slow, so not while a trial's clock runs
 
-    async def before_reset(self, plan: SessionSpec) -> None:
-        if name := _config(plan).trial_dir:
+    async def before_reset(self, spec: SessionSpec) -> None:
+        if name := _config(spec).trial_dir:
             try:
                 source = self.suite_file.parent / name
-                await asyncio.to_thread(shutil.copytree, source, plan.trial_dir, dirs_exist_ok=True)
+                await asyncio.to_thread(shutil.copytree, source, spec.trial_dir, dirs_exist_ok=True)
             except OSError as error:
                 raise TrialFault(f"{name} cannot be copied ({error})") from None
 
     @contextlib.asynccontextmanager
-    async def connect(self, plan: SessionSpec) -> AsyncIterator[Driver]:
+    async def connect(self, spec: SessionSpec) -> AsyncIterator[Driver]:
         from recorder.environments.mcp.connection import connected
-        from recorder.environments.mcp.stdio import StdioLink
-        from recorder.environments.mcp.streamable import StreamableLink
+        from recorder.environments.mcp.stdio import StdioTransport
+        from recorder.environments.mcp.streamable import StreamableTransport
 
-        config = _config(plan)
+        config = _config(spec)
         if config.url is None:
-            link: StdioLink | StreamableLink = StdioLink(config, self.suite_file.parent, plan.trial_dir)
+            transport: StdioTransport | StreamableTransport = StdioTransport(
+                config, self.suite_file.parent, spec.trial_dir
+            )
         else:
-            link = StreamableLink(config)
+            transport = StreamableTransport(config)
         async with contextlib.AsyncExitStack() as stack:
             async with self._starting:
-                connection = await stack.enter_async_context(connected(link, config.timeout))
+                connection = await stack.enter_async_context(connected(transport, config.timeout))
             names = [tool.name for tool in connection.tools]
             reserved = [name for name in names if name.startswith(_RESERVED)]
             try:
@@ -86,6 +88,6 @@ class McpEnvironment(ServerEnvironment):
         return not steps or (in_own_folder and all(step.path is None for step in steps))
 
 
-def _config(plan: SessionSpec) -> McpConfig:
-    assert isinstance(plan.config, McpConfig)
-    return plan.config
+def _config(spec: SessionSpec) -> McpConfig:
+    assert isinstance(spec.config, McpConfig)
+    return spec.config

@@ -17,8 +17,8 @@ from mcp.shared.exceptions import ConnectionClosedError
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
-from recorder.environments.mcp.link import Link
 from recorder.environments.mcp.settings import McpConfig
+from recorder.environments.mcp.transport import Transport
 from recorder.environments.servers.http_client import too_large
 from recorder.environments.servers.processes import Program, locate, running
 from recorder.errors import TrialFault
@@ -27,7 +27,7 @@ from recorder.limits import STATE_BYTES
 _WATCH_SECONDS = 0.1
 
 
-class StdioLink(Link):
+class StdioTransport(Transport):
     name = "the MCP server"
 
     def __init__(self, config: McpConfig, folder: Path, trial_dir: str) -> None:
@@ -35,7 +35,7 @@ class StdioLink(Link):
         self._env = get_default_environment() | {"TRIAL_DIR": trial_dir} | config.env
         self._program: Program | None = None
         self._broken: str | None = None
-        self._noise: str | None = None
+        self._stray_output: str | None = None
 
     @contextlib.asynccontextmanager
     async def streams(self) -> AsyncIterator[tuple[Any, Any]]:
@@ -60,17 +60,17 @@ class StdioLink(Link):
                         task.cancel()
 
     def begin_request(self) -> None:
-        self._noise = None
+        self._stray_output = None
 
     async def explain(self, error: BaseException | None) -> None:
         program = self._program
         if self._broken:
             raise TrialFault(f"{self.name} {self._broken}")
         if program and (isinstance(error, ConnectionClosedError) or program.process.returncode is not None):
-            noise = f"; it printed: {self._noise}" if self._noise else ""
-            raise TrialFault(f"{self.name} {await program.ending()}{noise}")
-        if isinstance(error, TimeoutError) and self._noise:
-            raise TrialFault(f"{self.name} gave no answer, only output that is not MCP: {self._noise}")
+            printed = f"; it printed: {self._stray_output}" if self._stray_output else ""
+            raise TrialFault(f"{self.name} {await program.how_it_ended()}{printed}")
+        if isinstance(error, TimeoutError) and self._stray_output:
+            raise TrialFault(f"{self.name} gave no answer, only output that is not MCP: {self._stray_output}")
 
     async def _read(self, program: Program, deliver: MemoryObjectSendStream[SessionMessage]) -> None:
         assert program.process.stdout
@@ -90,7 +90,9 @@ class StdioLink(Link):
                     if text.startswith("{") and '"jsonrpc"' in text:
                         self._broken = f"sent a broken message: {text}"
                         return
-                    self._noise = text or self._noise  # many servers print a banner or a log line here
+                    self._stray_output = (
+                        text or self._stray_output
+                    )  # many servers print a banner or a log line here
                     await asyncio.sleep(0)
                 else:
                     await deliver.send(SessionMessage(message))

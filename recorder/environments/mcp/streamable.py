@@ -9,15 +9,15 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.types import INVALID_PARAMS
 
-from recorder.environments.mcp.link import Link
 from recorder.environments.mcp.settings import McpConfig
+from recorder.environments.mcp.transport import Transport
 from recorder.environments.protocol import OutcomeUnknown
 from recorder.environments.servers.http_client import LOOPBACK, address, checked_headers, has_gone, too_large
 from recorder.errors import TrialFault, describe
 from recorder.limits import STATE_BYTES
 
 
-class StreamableLink(Link):
+class StreamableTransport(Transport):
     def __init__(self, config: McpConfig) -> None:
         self._url = address(str(config.url))
         self._headers = checked_headers(config.all_headers())
@@ -38,10 +38,10 @@ class StreamableLink(Link):
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
             event_hooks={"response": [self._inspect]},
         )
-        transport = streamable_http_client(
+        streams = streamable_http_client(
             str(self._url), http_client=client, max_sse_event_size=None, keep_open_on_network_error=True
         )
-        async with client, transport as (incoming, outgoing):
+        async with client, streams as (incoming, outgoing):
             yield incoming, outgoing
 
     def begin_request(self) -> None:

@@ -1,13 +1,13 @@
 """Files as state: a folder is a mapping by name, and a file is its JSON or its text."""
 
 import hashlib
+import json
 import os
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from recorder.errors import BadInput, TrialFault
-from recorder.inputs.text_files import encoding_of
 from recorder.limits import MIB, NESTING, STATE_BYTES
 from recorder.state.codec import Json, parse
 from recorder.suite.yaml_reader import parse_yaml
@@ -15,10 +15,10 @@ from recorder.suite.yaml_reader import parse_yaml
 
 def read_files(root: Path, exclude: Sequence[str], as_text: bool) -> Json:
     """Null if there is nothing at `root`: the agent may have removed it, or be meant to make it."""
-    room = STATE_BYTES
+    bytes_left = STATE_BYTES
 
     def read(path: Path, depth: int) -> Json:
-        nonlocal room
+        nonlocal bytes_left
         if depth and path.is_symlink():
             return {"link": os.readlink(path)}
         if path.is_dir():
@@ -27,8 +27,8 @@ def read_files(root: Path, exclude: Sequence[str], as_text: bool) -> Json:
             return {_name(child): read(child, depth + 1) for child in sorted(path.iterdir()) if wanted(child)}
         if not path.is_file():
             return None
-        room -= path.stat().st_size
-        if room < 0:
+        bytes_left -= path.stat().st_size
+        if bytes_left < 0:
             raise TrialFault(f"{root} holds more than the limit of {STATE_BYTES // MIB} MiB")
         return _content(path, path.read_bytes(), as_text)
 
@@ -40,7 +40,7 @@ def read_files(root: Path, exclude: Sequence[str], as_text: bool) -> Json:
         try:
             return read(root, 0)
         except FileNotFoundError:  # a server's temporary file, gone since it was listed
-            room = STATE_BYTES
+            bytes_left = STATE_BYTES
             return read(root, 0)
     except OSError as error:
         raise TrialFault(f"{error.filename} cannot be read ({error.strerror})") from None
@@ -52,7 +52,7 @@ def _name(path: Path) -> str:
 
 def _content(file: Path, data: bytes, as_text: bool) -> Json:
     try:
-        text = data.decode(encoding_of(data[:4]))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         text = None
     if text is None or "\0" in text:

@@ -9,7 +9,7 @@ from typing import Protocol
 import httpx
 
 from recorder.environments.observing.files import read_files
-from recorder.environments.observing.pages import ResultPage, Turn, read_pages, selected
+from recorder.environments.observing.pages import NextPage, ResultPage, read_pages, selected
 from recorder.environments.observing.settings import StateSource, selector, state_path
 from recorder.environments.protocol import OutcomeUnknown
 from recorder.environments.servers.http_client import HttpClient, Site, fill_path, plain, same_origin, shown
@@ -46,7 +46,7 @@ class Observer:
         self._sources = {path: sources[path] for path in (*direct, *sources)}
         self._keys, self._web, self._site, self._timeout = keys, web, site, timeout
         self._suite_file = suite_file
-        self._room = STATE_BYTES
+        self._bytes_left = STATE_BYTES
         self._blocking: dict[str, Callable[[], Json]] = {}
         for path, source in sources.items():
             if source.get is not None:
@@ -56,7 +56,7 @@ class Observer:
 
     async def observe(self, ask_tool: AskTool) -> Json:
         state: Json = {}
-        self._room = STATE_BYTES
+        self._bytes_left = STATE_BYTES
         for path, source in self._sources.items():
             try:
                 if path in self._blocking:
@@ -130,10 +130,10 @@ class Observer:
         if get is not None:
             return await self._get(source, self._site.url(get), counter)
 
-        async def fetch(turn: Turn) -> ResultPage:
-            more = turn if isinstance(turn, dict) else {}
+        async def fetch(next_page: NextPage) -> ResultPage:
+            more = next_page if isinstance(next_page, dict) else {}
             body = await ask_tool(str(source.tool), args | more, source.form == "text")
-            self._spend(len(dumps(body)) if source.pages or source.each else 0)
+            self._count_bytes(len(dumps(body)) if source.pages or source.each else 0)
             return ResultPage(body)
 
         return await read_pages(source, fetch, _first_number(args.get(counter or "")))
@@ -144,12 +144,12 @@ class Observer:
             reply = await self._web.ask(httpx.Request("GET", url, headers=headers), self._timeout, 0)
             return reply.head.status_code
 
-        async def fetch(turn: Turn) -> ResultPage:
+        async def fetch(next_page: NextPage) -> ResultPage:
             nonlocal url
-            url = _turned(first, url, turn)
+            url = _page_url(first, url, next_page)
             request = httpx.Request("GET", url, headers=headers)
             reply = await self._web.ask(request, self._timeout, STATE_BYTES)
-            self._spend(len(reply.body))
+            self._count_bytes(len(reply.body))
             if not reply.head.is_success:
                 raise TrialFault(f"{shown(request)} gave {reply.summary}")
             if source.form == "text":
@@ -164,9 +164,9 @@ class Observer:
 
         return await read_pages(source, fetch, _first_number(first.params.get(counter or "")))
 
-    def _spend(self, size: int) -> None:
-        self._room -= size
-        if self._room < 0:
+    def _count_bytes(self, size: int) -> None:
+        self._bytes_left -= size
+        if self._bytes_left < 0:
             raise TrialFault(f"the state is larger than the limit of {STATE_BYTES // MIB} MiB")
 
 
@@ -174,13 +174,15 @@ def _first_number(given: Json) -> int:
     return int(given) if str(given).isdecimal() else 1
 
 
-def _turned(first: httpx.URL, last: httpx.URL, turn: Turn) -> httpx.URL:
+def _page_url(first: httpx.URL, last: httpx.URL, next_page: NextPage) -> httpx.URL:
     try:
-        if isinstance(turn, dict):
-            return first.copy_merge_params({k: plain(v) for k, v in turn.items()}) if turn else first
-        url = last.join(turn)
+        if isinstance(next_page, dict):
+            return (
+                first.copy_merge_params({k: plain(v) for k, v in next_page.items()}) if next_page else first
+            )
+        url = last.join(next_page)
     except (httpx.InvalidURL, ValueError):
-        raise TrialFault(f"the next page has no valid address: {turn}") from None
+        raise TrialFault(f"the next page has no valid address: {next_page}") from None
     if not same_origin(url, first):  # it would be sent our credentials
         raise TrialFault(f"the next page is on another server, {url.scheme}://{url.netloc.decode()}")
     return url.copy_with(userinfo=first.userinfo) if first.userinfo else url

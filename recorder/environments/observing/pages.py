@@ -19,12 +19,12 @@ class ResultPage:
     link: str | None = None
 
 
-Turn = str | dict[str, Json]
+NextPage = str | dict[str, Json]
 """A link to follow, or parameters to add to the first request."""
 
 
 async def read_pages(
-    source: StateSource, fetch: Callable[[Turn], Awaitable[ResultPage]], first_number: int
+    source: StateSource, fetch: Callable[[NextPage], Awaitable[ResultPage]], first_number: int
 ) -> Json:
     page = await fetch({})
     items = selected(page.body, source.select)
@@ -36,14 +36,14 @@ async def read_pages(
         if not isinstance(items, list):
             raise TrialFault("it has pages, so each must be a list; `select` the list in the reply")
         whole += items
-        turn = _next(source.pages, page, first_number + count, len(whole) if items else None)
-        if turn is None:
+        next_page = _next(source.pages, page, first_number + count, len(whole) if items else None)
+        if next_page is None:
             return whole
-        mark = digest(dumps(items or turn))
-        if mark in seen:
+        fingerprint = digest(dumps(items or next_page))
+        if fingerprint in seen:
             raise TrialFault(f"page {count} repeats an earlier one; check `pages`")
-        seen.add(mark)
-        page = await fetch(turn)
+        seen.add(fingerprint)
+        page = await fetch(next_page)
         items = selected(page.body, source.select)
     raise TrialFault(f"it has more than the limit of {MOST_PAGES:,} pages")
 
@@ -56,7 +56,7 @@ def selected(value: Json, select: str | None) -> Json:
     return found
 
 
-def _next(paging: Paging | None, page: ResultPage, number: int, offset: int | None) -> Turn | None:
+def _next(paging: Paging | None, page: ResultPage, number: int, offset: int | None) -> NextPage | None:
     """`offset` is None after an empty page."""
     if paging is None:
         return page.link

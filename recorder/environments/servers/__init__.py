@@ -1,1 +1,1 @@
-"""What the `http` and `mcp` kinds share: settings, resets, a folder for each trial and hidden secrets."""
+"""What the `http` and `mcp` kinds share: settings, resets, a folder for each trial and masked secrets."""

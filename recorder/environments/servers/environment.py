@@ -16,9 +16,14 @@ from recorder.environments.protocol import Environment, OutcomeUnknown, Session
 from recorder.environments.servers.http_client import HttpClient, Site, shown
 from recorder.environments.servers.late_calls import LateCalls
 from recorder.environments.servers.processes import run_command
-from recorder.environments.servers.session import TRIAL_DIR, Driver, ServerSession, SessionSpec, hidden
-from recorder.environments.servers.settings import ServerConfig, SetupStep, steps_of
-from recorder.environments.servers.tasks import setup_of
+from recorder.environments.servers.session import (
+    TRIAL_DIR,
+    Driver,
+    ServerSession,
+    SessionSpec,
+    masking_errors,
+)
+from recorder.environments.servers.settings import ServerConfig, SetupStep, setup_of, steps_of
 from recorder.errors import BadInput, TrialFault
 from recorder.inputs.secrets import Redactor, expand
 from recorder.limits import TOOL_RESULT_BYTES
@@ -37,13 +42,13 @@ class ServerEnvironment(Environment):
         self._late = LateCalls()
 
     @abstractmethod
-    def prepare(self, plan: SessionSpec) -> None:
+    def prepare(self, spec: SessionSpec) -> None:
         """Load and check what does not need the server. Raise ValueError for a mistake."""
 
     @abstractmethod
-    def connect(self, plan: SessionSpec) -> AbstractAsyncContextManager[Driver]: ...
+    def connect(self, spec: SessionSpec) -> AbstractAsyncContextManager[Driver]: ...
 
-    async def before_reset(self, plan: SessionSpec) -> None:
+    async def before_reset(self, spec: SessionSpec) -> None:
         """The trial's folder exists, and nothing has been started."""
 
     def complete(self, suite: Suite) -> Suite:
@@ -55,10 +60,10 @@ class ServerEnvironment(Environment):
         self._suite = suite
         for number, task in enumerate(suite.tasks):
             if number == 0 or task.setup is not None:
-                plan = self._plan(task, TRIAL_DIR)
+                spec = self._spec(task, TRIAL_DIR)
                 if number == 0:
-                    with hidden(plan.redact), self._as_bad_input():
-                        self.prepare(plan)
+                    with masking_errors(spec.redact), self._as_bad_input():
+                        self.prepare(spec)
 
     async def stop(self) -> None:
         await self._late.abandon()
@@ -68,28 +73,28 @@ class ServerEnvironment(Environment):
     async def open(self, task: Task) -> AsyncIterator[Session]:
         async with contextlib.AsyncExitStack() as stack:
             folder = tempfile.TemporaryDirectory(prefix="trialscope-", ignore_cleanup_errors=True)
-            plan = self._plan(task, os.path.realpath(stack.enter_context(folder)))
+            spec = self._spec(task, os.path.realpath(stack.enter_context(folder)))
             # Commands that come first may make what the server needs in order to start.
-            early = list(takewhile(lambda step: step.command, plan.steps))
-            with hidden(plan.redact):
+            early = list(takewhile(lambda step: step.command, spec.steps))
+            with masking_errors(spec.redact):
                 await self._late.before_reset()
-                await self.before_reset(plan)
-                await self._reset(early, plan, None)
-                driver = await stack.enter_async_context(self.connect(plan))
-                await self._reset(plan.steps[len(early) :], plan, driver)
-            shared = plan.config.server_url() is not None and not self.isolated
+                await self.before_reset(spec)
+                await self._reset(early, spec, None)
+                driver = await stack.enter_async_context(self.connect(spec))
+                await self._reset(spec.steps[len(early) :], spec, driver)
+            shared = spec.config.server_url() is not None and not self.isolated
             try:
-                yield ServerSession(driver, plan, self._suite, self._late if shared else None)
+                yield ServerSession(driver, spec, self._suite, self._late if shared else None)
             finally:
                 self._late.end_trial(stack)
 
-    def _plan(self, task: Task, trial_dir: str) -> SessionSpec:
+    def _spec(self, task: Task, trial_dir: str) -> SessionSpec:
         setup = [
             step.model_dump(by_alias=True, exclude_unset=True) for step in setup_of(task, self.suite_file)
         ]
         written = [self._written, setup]
         settings, setup = expand(written, self.suite_file, {"TRIAL_DIR": trial_dir})
-        with hidden(Redactor(written)), self._as_bad_input():
+        with masking_errors(Redactor(written)), self._as_bad_input():
             config = type(self.config).model_validate(settings)
             steps = [*steps_of(config.reset), *map(SetupStep.model_validate, setup)]
             site = Site(config.server_url(), config.all_headers())
@@ -104,16 +109,16 @@ class ServerEnvironment(Environment):
         )
         return SessionSpec(config, steps, site, observer, trial_dir, Redactor(written, masks))
 
-    async def _reset(self, steps: Sequence[SetupStep], plan: SessionSpec, driver: Driver | None) -> None:
-        timeout = plan.config.timeout
+    async def _reset(self, steps: Sequence[SetupStep], spec: SessionSpec, driver: Driver | None) -> None:
+        timeout = spec.config.timeout
         for step in steps:
             try:
                 if step.command:
-                    env = {**os.environ, "TRIAL_DIR": plan.trial_dir}
+                    env = {**os.environ, "TRIAL_DIR": spec.trial_dir}
                     await run_command(step.command, self.suite_file.parent, env, timeout)
                 elif step.path is not None:
-                    url = plan.site.url(step.path)
-                    headers = plan.site.headers(url, step.headers)
+                    url = spec.site.url(step.path)
+                    headers = spec.site.headers(url, step.headers)
                     request = httpx.Request(step.method, url, json=step.body, headers=headers)
                     reply = await self.web.ask(request, timeout, TOOL_RESULT_BYTES)
                     if not reply.head.is_success and reply.head.status_code not in step.accept:

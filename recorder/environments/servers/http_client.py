@@ -17,7 +17,7 @@ from recorder.state.codec import Json, parse, to_text
 
 PLACEHOLDER = re.compile(r"\{(\+?)([\w.-]+)\}")
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
-_DYING_SECONDS = 0.05
+_EXIT_SECONDS = 0.05
 _PROBE_SECONDS = 2
 
 
@@ -50,7 +50,7 @@ class HttpClient:
         self._client: httpx.AsyncClient | None = None
 
     async def send(self, request: httpx.Request, timeout: float, most_bytes: int) -> HttpReply:
-        """`TrialFault` if the server is down, and `OutcomeUnknown` if it took the request and fell silent."""
+        """`TrialFault` if the server is down. `OutcomeUnknown` if it took the request and gave no reply."""
         try:
             async with asyncio.timeout(timeout):
                 return await self._exchange(request, most_bytes)
@@ -185,7 +185,7 @@ async def has_gone(url: str) -> bool:
     place = httpx.URL(url)
     if place.host not in LOOPBACK and {place.scheme, "all"} & getproxies().keys():
         return False
-    await asyncio.sleep(_DYING_SECONDS)  # a process that is exiting closes its sockets one at a time
+    await asyncio.sleep(_EXIT_SECONDS)  # a process that is exiting closes its sockets one at a time
     try:
         async with asyncio.timeout(_PROBE_SECONDS):
             port = place.port or (443 if place.scheme == "https" else 80)

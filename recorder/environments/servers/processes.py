@@ -20,7 +20,7 @@ class Program:
     def __init__(self, process: asyncio.subprocess.Process, log: asyncio.StreamReader) -> None:
         self.process = process
         self._tail = b""
-        self.listener = asyncio.create_task(self._listen(log))
+        self.log_reader = asyncio.create_task(self._read_log(log))
 
     async def exits_within(self, seconds: float) -> bool:
         # `Process.wait` also waits for the pipes, which a child of the program may hold open.
@@ -29,18 +29,18 @@ class Program:
             await asyncio.sleep(_POLL_SECONDS)
         return self.process.returncode is not None
 
-    async def ending(self) -> str:
+    async def how_it_ended(self) -> str:
         """How it ended, and the last lines of its log."""
         await self.exits_within(_GRACE_SECONDS)
-        await asyncio.wait([self.listener], timeout=0.2)
+        await asyncio.wait([self.log_reader], timeout=0.2)
         code = self.process.returncode
         if code is None:
             return "closed its output"
         how = f"exited with code {code}" if code >= 0 else f"was killed by signal {-code}"
-        return f"{how}: {self.last_words}" if self.last_words else how
+        return f"{how}: {self.log_tail}" if self.log_tail else how
 
     @property
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
         return " | ".join(self._tail.decode(errors="replace").strip().splitlines()[-3:])
 
     def signal(self, force: bool) -> None:
@@ -50,7 +50,7 @@ class Program:
             else:
                 os.killpg(self.process.pid, signal.SIGKILL if force else signal.SIGTERM)
 
-    async def _listen(self, log: asyncio.StreamReader) -> None:
+    async def _read_log(self, log: asyncio.StreamReader) -> None:
         while chunk := await log.read(_KEPT_BYTES):
             self._tail += chunk
             if len(self._tail) > _KEPT_BYTES:  # whole lines only: half a secret would not be recognised
@@ -98,7 +98,7 @@ async def running(
                 await program.exits_within(_GRACE_SECONDS)
         finally:
             program.signal(force=True)  # awaits nothing first, so a second cancel cannot skip it
-            program.listener.cancel()
+            program.log_reader.cancel()
             try:
                 await program.exits_within(_GRACE_SECONDS)
             finally:
@@ -114,4 +114,4 @@ async def run_command(command: Sequence[str], cwd: Path, env: Mapping[str, str],
         if not await program.exits_within(timeout):
             raise TrialFault(f"{command[0]} did not end within {timeout:g} s")
         if program.process.returncode:
-            raise TrialFault(f"{command[0]} {await program.ending()}")
+            raise TrialFault(f"{command[0]} {await program.how_it_ended()}")

@@ -50,15 +50,15 @@ class SessionSpec:
 
 
 class ServerSession(Session):
-    def __init__(self, driver: Driver, plan: SessionSpec, suite: Suite, late: LateCalls | None) -> None:
-        self._driver, self._plan, self._suite, self._late = driver, plan, suite, late
-        self._redact = redact = plan.redact
+    def __init__(self, driver: Driver, spec: SessionSpec, suite: Suite, late: LateCalls | None) -> None:
+        self._driver, self._spec, self._suite, self._late = driver, spec, suite, late
+        self._redact = redact = spec.redact
         self.tools = [ToolSpec(t.name, redact(t.description), redact(t.parameters)) for t in driver.tools]
 
     async def call(self, tool: str, args: dict[str, Json], timeout: float) -> ToolResult:
         # The agent sees the folder by this name, so it may use it. It can fill in no other variable.
-        args = map_texts(args, lambda text: text.replace(TRIAL_DIR, self._plan.trial_dir))
-        with hidden(self._redact):
+        args = map_texts(args, lambda text: text.replace(TRIAL_DIR, self._spec.trial_dir))
+        with masking_errors(self._redact):
             if self._late and self._suite.policy(tool).effect != "read":
                 result = await self._late.within(tool, self._driver.call(tool, args, math.inf), timeout)
             else:
@@ -66,8 +66,8 @@ class ServerSession(Session):
         return ToolResult(self._redact(result.value), self._redact(result.error))
 
     async def observe(self) -> Json:
-        with hidden(self._redact):
-            state = await self._plan.observer.observe(self._driver.ask)
+        with masking_errors(self._redact):
+            state = await self._spec.observer.observe(self._driver.ask)
             await self._driver.check()
         if self._late:
             self._late.check()
@@ -75,7 +75,7 @@ class ServerSession(Session):
 
 
 @contextlib.contextmanager
-def hidden(redact: Redactor) -> Iterator[None]:
+def masking_errors(redact: Redactor) -> Iterator[None]:
     def brief(text: str) -> str:
         line = " ".join(redact(text)[: _LONGEST_FAULT * 10].split())  # cut last, or half a secret might stay
         return line if len(line) <= _LONGEST_FAULT else line[:_LONGEST_FAULT] + "…"

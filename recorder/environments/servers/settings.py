@@ -2,13 +2,17 @@
 
 import shlex
 from base64 import b64encode
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from recorder.environments.observing.settings import StateSource, only_one, state_path
-from recorder.state.codec import Json
-from recorder.suite.model import Section
+from recorder.errors import BadInput
+from recorder.state.codec import Json, to_text
+from recorder.suite.errors import read_section
+from recorder.suite.model import Section, Task
+from recorder.suite.yaml_reader import parse_yaml
 
 
 def _words(command: str | list[str]) -> list[str]:
@@ -67,6 +71,25 @@ def steps_of(steps: SetupSteps) -> list[SetupStep]:
         else SetupStep(tool=step)
         for step in listed
     ]
+
+
+def setup_of(task: Task, suite_file: Path) -> list[SetupStep]:
+    if task.state:
+        raise BadInput("`state` is for the python kind; use `setup`", suite_file, f"task {task.id}")
+    listed = task.setup if isinstance(task.setup, list) else [] if task.setup is None else [task.setup]
+    try:
+        return steps_of(
+            [
+                step
+                if isinstance(step, str)
+                else read_section(
+                    SetupStep, step, parse_yaml(to_text({"setup": step}), suite_file), ("setup",), False
+                )
+                for step in listed
+            ]
+        )
+    except BadInput as bad:
+        raise BadInput(bad.cause, suite_file, f"task {task.id}") from None
 
 
 class ServerConfig(Section):

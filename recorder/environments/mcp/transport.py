@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 
-class Link(ABC):
+class Transport(ABC):
     name: str
     """The server, as a message names it."""
 
@@ -19,7 +19,7 @@ class Link(ABC):
 
     @abstractmethod
     async def explain(self, error: BaseException | None) -> None:
-        """Raise `TrialFault` or `OutcomeUnknown` if the link is why a request failed.
+        """Raise `TrialFault` or `OutcomeUnknown` if the transport is why a request failed.
 
-        With no error, raise only if the link is broken for good.
+        With no error, raise only if the transport is broken for good.
         """
