@@ -12,14 +12,17 @@ from recorder.formats.importers import chat, inspect, jsonl, otel, tau2_bench, t
 from recorder.formats.importers.protocol import Format
 from recorder.formats.ingest.collect import Collector
 from recorder.formats.ingest.merge import merge_export, merge_log
+from recorder.formats.ingest.replay import Replayer
 from recorder.formats.ingest.staging import Batch, BatchWriter, Imported
-from recorder.formats.ingest.trials import Replayer
 from recorder.formats.reading.fields import Malformed
 from recorder.formats.reading.source import Source
 from recorder.store.database import Store
 from recorder.store.runs import check_name
 from recorder.suite.loading import load_suite
 
+__all__ = ["Imported", "import_files"]
+
+_LONGEST_STEM = 150
 FORMATS = [
     jsonl.FORMAT,
     tau_bench.FORMAT,
@@ -29,26 +32,6 @@ FORMATS = [
     otel.FORMAT,
     chat.FORMAT,
 ]
-
-
-def format_of(source: Source) -> Format:
-    for known in FORMATS:
-        if known.recognises(source):
-            return known
-    if not source.head:
-        raise BadInput("is empty", source.file)
-    if (
-        source.head.startswith(("{", "[")) and next(source.records(), None) is None
-    ):  # or it says what is broken
-        raise BadInput("holds no trial", source.file)
-    if source.head.startswith(("```", "//", "/*")):
-        raise BadInput("starts with a comment or a Markdown fence, which JSON cannot hold", source.file, 1)
-    names = ", ".join(known.name for known in FORMATS)
-    raise BadInput(f"is in no format that can be imported; the known ones are: {names}", source.file)
-
-
-__all__ = ["Imported", "import_files"]
-_LONGEST_STEM = 150
 
 
 def import_files(
@@ -67,8 +50,8 @@ def import_files(
     with suppress(NoStore):
         Store(location).close()  # a file that is no store is refused before a long replay
     with ExitStack() as stack:
-        with ExitStack() as stack:
-            replayer = stack.enter_context(Replayer(load_suite(Path(suite)))) if suite else None
+        with ExitStack() as replaying:
+            replayer = replaying.enter_context(Replayer(load_suite(Path(suite)))) if suite else None
             batches = _read(dict.fromkeys(map(Path, files)), name, replayer, stack, on_trial)
         try:
             with Store(location, create=True) as store, store.writing() as connection:
@@ -117,6 +100,20 @@ def _read(
     if name and len({batch.run.id for batch, _ in exports}) + len(logs) > 1:
         raise BadInput("an export is a run of its own, so --name cannot join it with another")
     return [(collector.finish(), warnings) for collector, warnings in logs.values()] + exports
+
+
+def format_of(source: Source) -> Format:
+    for known in FORMATS:
+        if known.recognises(source):
+            return known
+    if not source.head:
+        raise BadInput("is empty", source.file)
+    if source.head.startswith(("{", "[")) and next(source.records(), None) is None:  # raises on broken JSON
+        raise BadInput("holds no trial", source.file)
+    if source.head.startswith(("```", "//", "/*")):
+        raise BadInput("starts with a comment or a Markdown fence, which JSON cannot hold", source.file, 1)
+    names = ", ".join(known.name for known in FORMATS)
+    raise BadInput(f"is in no format that can be imported; the known ones are: {names}", source.file)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Reads text as people really save it: with a BOM, as UTF-16, with CRLF."""
 
-import codecs
 import json
 from pathlib import Path
 
@@ -8,22 +7,9 @@ from recorder.errors import BadInput
 from recorder.limits import MIB
 from recorder.state.codec import Json, NotJson, parse
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
 
 def encoding_of(head: bytes) -> str:
-    """The codec for a file that starts with these bytes. It drops any BOM."""
-    for mark, name in _MARKS:
-        if head.startswith(mark):
-            return name
-    if len(head) >= 2 and (head[0] == 0) != (head[1] == 0):
-        return "utf-16-le" if head[0] else "utf-16-be"
-    return "utf-8-sig"
+    return json.detect_encoding(head)
 
 
 def read_text(file: Path, most_bytes: int) -> str:
@@ -35,9 +21,8 @@ def read_text(file: Path, most_bytes: int) -> str:
         raise BadInput(f"cannot be read ({error.strerror})", file) from None
     if oversize:
         raise BadInput(f"is larger than the limit of {most_bytes // MIB} MiB", file)
-    encoding = encoding_of(data[:4])
     try:
-        text = data.decode(encoding)
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data[: error.start].count(b"\n") + 1
         raise BadInput("is not UTF-8 or UTF-16 text; save it as UTF-8", file, line) from None

@@ -1,12 +1,16 @@
-"""Exact JSON: orjson where it is exact, and the standard library where it is not."""
+"""Exact JSON, by one rule: a fast library tries first, and the standard library takes what it refuses.
+
+orjson writes, and refuses integers past 64 bits. It would read those as floats, so jiter reads. Both refuse
+a lone surrogate.
+"""
 
 import hashlib
 import json
 import math
-import re
 from itertools import repeat
 from typing import Any, TypeAlias
 
+import jiter
 import orjson
 
 from recorder.limits import NESTING
@@ -15,9 +19,6 @@ from recorder.state.paths import Path, format_path
 Json: TypeAlias = Any
 
 _STRICT = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
-# orjson would read a huge integer back as a float, so bytes that it did not write start with a space.
-_SLOW_MARK = b" "
-_MISREAD = re.compile(r"\d{19}|-0\b")
 
 
 class NotJson(ValueError):
@@ -32,7 +33,8 @@ def dumps(value: Json) -> bytes:
         return orjson.dumps(value, option=_STRICT)
     except TypeError:
         check(value, deepest=NESTING * 2)  # our own records wrap values that may be NESTING deep
-        return _SLOW_MARK + json.dumps(value, separators=(",", ":")).encode()
+        # These bytes are spelled differently, so the space keeps snapshots from matching them part by part.
+        return b" " + json.dumps(value, separators=(",", ":")).encode()
 
 
 def dumps_each(values: list[Json]) -> list[bytes]:
@@ -42,20 +44,18 @@ def dumps_each(values: list[Json]) -> list[bytes]:
         return [dumps(value) for value in values]
 
 
-def loads(data: bytes) -> Json:
-    """Read what `dumps` wrote. For anyone else's JSON use `parse`."""
-    return json.loads(data) if data.startswith(_SLOW_MARK) else orjson.loads(data)
+def loads(data: str | bytes) -> Json:
+    """Read JSON that is known to be sound, such as what `dumps` wrote. For anyone else's use `parse`."""
+    try:
+        return jiter.from_json(data.encode() if isinstance(data, str) else data)
+    except ValueError:
+        return json.loads(data)
 
 
 def parse(text: str | bytes) -> Json:
     """Read JSON from outside. Raises a ValueError: `json.JSONDecodeError` or `NotJson`."""
-    if type(text) is str and len(text) <= 2 * NESTING and not _MISREAD.search(text):
-        try:
-            return orjson.loads(text)  # most arguments of a call; too short to be nested too deeply
-        except ValueError:
-            pass
     try:
-        value = json.loads(text)
+        value = loads(text)
     except RecursionError:
         raise NotJson((), f"nested deeper than the limit of {NESTING} levels") from None
     except ValueError as error:

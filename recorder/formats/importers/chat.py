@@ -1,4 +1,4 @@
-"""Reads lists of OpenAI and Anthropic messages."""
+"""Lists of OpenAI and Anthropic messages, on their own or inside another tool's log."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,6 +14,8 @@ from recorder.state.codec import Json, to_text
 _CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
 _THOUGHTS = ("thinking", "redacted_thinking")
 _AGENT_ITEMS = ("function_call", "custom_tool_call", "reasoning")
+_LIST_OF_LISTS = re.compile(r"\[\s*\[")
+_ERROR_MARKS = ("Error:", "error:", "Error ")
 
 
 def add_messages(transcript: Transcript, messages: Iterable[Json], error_marks: tuple[str, ...] = ()) -> None:
@@ -114,10 +116,6 @@ def _add_items(transcript: Transcript, group: list[Json]) -> None:
 
 def _kind(part: Json) -> str:
     return "" if isinstance(part, str) else text(part, "type")
-
-
-_LIST_OF_LISTS = re.compile(r"\[\s*\[")
-_ERROR_MARKS = ("Error:", "error:", "Error ")
 
 
 def _recognises(source: Source) -> bool:

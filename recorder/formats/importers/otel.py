@@ -16,6 +16,11 @@ from recorder.formats.reading.source import Source
 from recorder.state.codec import Json, dumps, loads, parse, to_text
 
 _FAILED = (2, "STATUS_CODE_ERROR", "ERROR")
+_INPUT, _OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
+_OPERATION, _RESULT = "gen_ai.operation.name", "gen_ai.tool.call.result"
+_AROUND_OTHERS = ("invoke_agent", "invoke_workflow")
+_TOKENS = ("input", "output", "cache_read.input", "cache_creation.input", "reasoning.output")
+_NO_CONTENT = "messages or arguments are missing; record with the instrumentation's content capture on"
 
 
 class Span(NamedTuple):
@@ -77,13 +82,6 @@ def _plain(value: dict[str, Json]) -> Json:
     return int(held or 0) if kind == "intValue" else held
 
 
-_INPUT, _OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
-_OPERATION, _RESULT = "gen_ai.operation.name", "gen_ai.tool.call.result"
-_AROUND_OTHERS = ("invoke_agent", "invoke_workflow")
-_TOKENS = ("input", "output", "cache_read.input", "cache_creation.input", "reasoning.output")
-_NO_CONTENT = "messages or arguments are missing; record with the instrumentation's content capture on"
-
-
 def _recognises(source: Source) -> bool:
     context = source.first.get("context")
     return "resourceSpans" in source.first or (isinstance(context, dict) and "trace_id" in context)
@@ -120,24 +118,24 @@ def _read(source: Source) -> Iterator[LoggedTrial]:
 def _trial(source: Source, spans: list[Span]) -> LoggedTrial:
     spoken = [span for span in spans if span.attributes.keys() & {_INPUT, _OUTPUT}]
     chats = [span for span in spoken if span.attributes.get(_OPERATION) not in _AROUND_OTHERS] or spoken
-    story = _Story(source)
+    conversation = _Conversation(source)
     for span in spans:
         if span.attributes.get(_OPERATION) == "execute_tool":
-            story.add_tool(span)
+            conversation.add_tool(span)
         elif span in chats and (span.error is None or span is chats[-1]):  # else it was asked again
-            story.add_chat(span)
-    story.close_calls()
+            conversation.add_chat(span)
+    conversation.close_calls()
     about = {name: value for span in reversed(spans) for name, value in span.attributes.items()}
     error = chats[-1].error if chats else None
     tools = chats[0].structured("gen_ai.tool.definitions") if chats else None
     return LoggedTrial(
-        story.transcript.task_from_prompt(),
-        story.transcript.events,
+        conversation.transcript.task_from_prompt(),
+        conversation.transcript.events,
         end="error" if error else "done",
         failure=error or "",
         model=about.get("gen_ai.request.model") or about.get("gen_ai.response.model") or "",
         suite=about.get("gen_ai.agent.name") or "",
-        system=story.transcript.system,
+        system=conversation.transcript.system,
         tools=tool_specs(tools) if isinstance(tools, list) else (),
         started=datetime.fromtimestamp(max(min(spans[0].start, 2**33), 0), UTC).isoformat(
             timespec="milliseconds"
@@ -147,7 +145,7 @@ def _trial(source: Source, spans: list[Span]) -> LoggedTrial:
     )
 
 
-class _Story:
+class _Conversation:
     """Each request repeats the conversation so far, and a result may be both in a span and in a message."""
 
     def __init__(self, source: Source) -> None:

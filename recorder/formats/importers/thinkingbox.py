@@ -34,9 +34,123 @@ from recorder.state.paths import Path, format_path
 _CALLS = ("ToolCall", "ParallelToolCall")
 # The log has {} in place of such arguments, and a replay must not send that.
 _UNPARSED = "(arguments that could not be parsed)"
+_ENTRY = re.compile(r"^\d+\. Path: (.+)\n +Type: (.+)\n +Result: {2}(.*)\n +Golden: {2}(.*)$", re.MULTILINE)
+_PART = re.compile(r"[^.\[\]]+")
+_YAML_KEY = re.compile(r"^(uid|messages|setup_config):", re.MULTILINE)
+_SETTINGS = "_run_metadata"
 
 
-def usages_of(record: Json) -> list[Usage]:
+class _Entry(NamedTuple):
+    path: Path
+    kind: str
+    actual: Json
+    expected: Json
+
+
+def _recognises(source: Source) -> bool:
+    keys = set(source.first or _YAML_KEY.findall(source.head))
+    return {"uid", "messages"} <= keys or "setup_config" in keys
+
+
+def _read(source: Source) -> Iterator[LoggedTrial]:
+    model = _model(source)
+    for record in source.records() if source.first else _yaml_records(source):
+        yield _with_states(_trial(record, model), mapping(record, "test_context.effects"))
+
+
+def _yaml_records(source: Source) -> list[Json]:
+    if "uid" not in _YAML_KEY.findall(source.head):
+        raise source.error(
+            f"holds a run's settings; import its results, {source.stem.removesuffix(_SETTINGS)}.*"
+        )
+    record = parse_yaml(source.text(), source.file)
+    # Half a YAML file is still YAML, and half a state would read as deleted records.
+    if get(record, "is_system_error", bool) is None:
+        raise source.error("is cut off: it ends before `is_system_error`")
+    return [record]
+
+
+def _model(source: Source) -> str:
+    """The settings beside the results can hold credentials, so nothing else of them is kept or quoted."""
+    file = source.file.with_name(f"{source.stem}{_SETTINGS}.yaml")
+    if not file.is_file():
+        return ""
+    try:
+        setup = mapping(parse_yaml(read_text(file, SUITE_BYTES), file), "setup_config")
+        return text(setup, "orchestrator.agent_model.deployment") or text(setup, "agent_model.deployment")
+    except (BadInput, Malformed):
+        source.warn(f"the model's name could not be read from {file.name}")
+        return ""
+
+
+def _trial(record: Json, model: str) -> LoggedTrial:
+    transcript, usages = (
+        _transcript_of(record, SERVERS.get(text(record, "metadata.scenario"))),
+        _usages_of(record),
+    )
+    verdict, failure = _verdict(record)
+    ran_out = text(record, "finish_reason") == "agent_limit"
+    end: End = "error" if verdict == "error" else "max_steps" if ran_out else "done"
+    repetition = get(record, "metadata.repetition", int)
+    return LoggedTrial(
+        need(record, "uid", str),
+        transcript.events,
+        repeat=None if repetition is None else repetition + 1,
+        end=end,
+        source_verdict=verdict,
+        failure=failure.partition("\n")[0],
+        findings=(_differences_in(failure) or [_failed_test(failure)]) if verdict == "fail" else (),
+        model=model,
+        suite="thinkingbox",
+        system=transcript.system,
+        tools=[
+            ToolSpec(need(tool, "name", str), text(tool, "description"), mapping(tool, "input_schema"))
+            for tool in items(record, "tools")
+        ],
+        seconds=get(record, "metadata.execution_time", float),
+        input_tokens=sum(usage.input_tokens for usage in usages) if usages else None,
+        output_tokens=sum(usage.output_tokens for usage in usages) if usages else None,
+    )
+
+
+def _verdict(record: Json) -> tuple[LoggedVerdict | None, str]:
+    """With the log's words for what went wrong."""
+    if get(record, "is_system_error", bool):
+        return "error", text(record, "metadata.error.message") or "ThinkingBox could not finish the trial"
+    if not (result := mapping(record, "test_result")):
+        return None, ""
+    if get(result, "is_system_error", bool):
+        cause = text(result, "tb").strip().rpartition("\n")[2]
+        return "error", f"ThinkingBox's test crashed: {cause}"
+    return ("pass", "") if need(result, "result", bool) else ("fail", _assertion_in(result))
+
+
+def _with_states(trial: LoggedTrial, effects: dict[str, Json]) -> LoggedTrial:
+    reports = {server: report for server, report in effects.items() if not server.startswith("__reserved__")}
+    if not any(reports.values()) or any(map(failure_in, reports.values())):
+        return trial
+    initial, final, golden = database(reports, "initial"), state_in(reports), database(reports, "golden")
+    if database(reports, "result") is None:
+        initial = golden = None
+    report = next(iter(reports.values()))
+    alike = report.get("result_db_hash") == report.get("golden_db_hash")
+    if golden == initial and not alike and trial.source_verdict and "hash" not in trial.failure:
+        golden = None  # a task without golden calls, whose test looks at something else
+    trial = replace(trial, initial=initial, final=final, golden=golden)
+    if (rules := rules_for(reports, has_golden=golden is not None)) is None:
+        return trial
+    trial = replace(trial, checks=Checks([Outcome()], rules.keys, rules.ignore, unordered=rules.unordered))
+    if not hashes_agree(report, rules):
+        doubt = "we cannot reproduce the logged hashes, so ThinkingBox may ignore fields that we compare"
+        trial = replace(trial, events=[*trial.events, Noted("info", doubt)])
+    if golden is None:
+        return trial
+    # The states show the differences better than the log's text does. They cannot show a failed rubric.
+    unexplained = trial.source_verdict == "fail" and alike
+    return replace(trial, findings=[_failed_test(trial.failure)] if unexplained else ())
+
+
+def _usages_of(record: Json) -> list[Usage]:
     return [
         Usage(
             get(usage, "input_tokens", int) or 0,
@@ -48,12 +162,12 @@ def usages_of(record: Json) -> list[Usage]:
     ]
 
 
-def transcript_of(record: Json, server: BenchmarkServer | None) -> Transcript:
+def _transcript_of(record: Json, server: BenchmarkServer | None) -> Transcript:
     reads = set(server.reads.split()) if server else set()
     transcript = Transcript(lambda tool: "read" if tool in reads else "side_effect")
     messages = [each for each in need(record, "messages", list) if not get(each, "metadata.is_dummy", bool)]
     groups = [(is_reply, list(group)) for is_reply, group in groupby(messages, _is_from_model)]
-    usages = usages_of(record)
+    usages = _usages_of(record)
     one_each = iter(usages if len(usages) == sum(is_reply for is_reply, _ in groups) else ())
     for is_reply, group in groups:
         if is_reply:
@@ -109,28 +223,17 @@ def _add_other(transcript: Transcript, message: Json) -> None:
         raise Malformed(f"a message is of the unknown kind {kind!r}")
 
 
-_ENTRY = re.compile(r"^\d+\. Path: (.+)\n +Type: (.+)\n +Result: {2}(.*)\n +Golden: {2}(.*)$", re.MULTILINE)
-_PART = re.compile(r"[^.\[\]]+")
-
-
-class _Entry(NamedTuple):
-    path: Path
-    kind: str
-    actual: Json
-    expected: Json
-
-
-def assertion_in(result: Json) -> str:
+def _assertion_in(result: Json) -> str:
     """The failed assertion's message, or else its source line."""
     message = text(result, "tb").partition("\nAssertionError")[2].removeprefix(":").strip()
     return message or text(result, "line_content").strip() or "ThinkingBox's test failed"
 
 
-def failed_test(message: str) -> Discrepancy:
+def _failed_test(message: str) -> Discrepancy:
     return Discrepancy("check", None, "pass", message.partition("\n")[0], pattern="ThinkingBox's test")
 
 
-def differences_in(message: str) -> list[Discrepancy]:
+def _differences_in(message: str) -> list[Discrepancy]:
     """A record is named by its position, as its key is not in the text."""
     tables: defaultdict[Path, list[_Entry]] = defaultdict(list)
     for place, kind, actual, expected in _ENTRY.findall(message):
@@ -167,113 +270,6 @@ def _value(printed: str) -> Json:
         return parse(printed)
     except ValueError:  # a long value is printed only in part
         return printed
-
-
-_YAML_KEY = re.compile(r"^(uid|messages|setup_config):", re.MULTILINE)
-_SETTINGS = "_run_metadata"
-
-
-def _recognises(source: Source) -> bool:
-    keys = set(source.first or _YAML_KEY.findall(source.head))
-    return {"uid", "messages"} <= keys or "setup_config" in keys
-
-
-def _read(source: Source) -> Iterator[LoggedTrial]:
-    model = _model(source)
-    for record in source.records() if source.first else _yaml_records(source):
-        yield _with_states(_trial(record, model), mapping(record, "test_context.effects"))
-
-
-def _yaml_records(source: Source) -> list[Json]:
-    if "uid" not in _YAML_KEY.findall(source.head):
-        raise source.error(
-            f"holds a run's settings; import its results, {source.stem.removesuffix(_SETTINGS)}.*"
-        )
-    record = parse_yaml(source.text(), source.file)
-    # Half a YAML file is still YAML, and half a state would read as deleted records.
-    if get(record, "is_system_error", bool) is None:
-        raise source.error("is cut off: it ends before `is_system_error`")
-    return [record]
-
-
-def _model(source: Source) -> str:
-    """The settings beside the results can hold credentials, so nothing else of them is kept or quoted."""
-    file = source.file.with_name(f"{source.stem}{_SETTINGS}.yaml")
-    if not file.is_file():
-        return ""
-    try:
-        setup = mapping(parse_yaml(read_text(file, SUITE_BYTES), file), "setup_config")
-        return text(setup, "orchestrator.agent_model.deployment") or text(setup, "agent_model.deployment")
-    except (BadInput, Malformed):
-        source.warn(f"the model's name could not be read from {file.name}")
-        return ""
-
-
-def _trial(record: Json, model: str) -> LoggedTrial:
-    transcript, usages = (
-        transcript_of(record, SERVERS.get(text(record, "metadata.scenario"))),
-        usages_of(record),
-    )
-    verdict, failure = _verdict(record)
-    ran_out = text(record, "finish_reason") == "agent_limit"
-    end: End = "error" if verdict == "error" else "max_steps" if ran_out else "done"
-    repetition = get(record, "metadata.repetition", int)
-    return LoggedTrial(
-        need(record, "uid", str),
-        transcript.events,
-        repeat=None if repetition is None else repetition + 1,
-        end=end,
-        source_verdict=verdict,
-        failure=failure.partition("\n")[0],
-        findings=(differences_in(failure) or [failed_test(failure)]) if verdict == "fail" else (),
-        model=model,
-        suite="thinkingbox",
-        system=transcript.system,
-        tools=[
-            ToolSpec(need(tool, "name", str), text(tool, "description"), mapping(tool, "input_schema"))
-            for tool in items(record, "tools")
-        ],
-        seconds=get(record, "metadata.execution_time", float),
-        input_tokens=sum(usage.input_tokens for usage in usages) if usages else None,
-        output_tokens=sum(usage.output_tokens for usage in usages) if usages else None,
-    )
-
-
-def _verdict(record: Json) -> tuple[LoggedVerdict | None, str]:
-    """With the log's words for what went wrong."""
-    if get(record, "is_system_error", bool):
-        return "error", text(record, "metadata.error.message") or "ThinkingBox could not finish the trial"
-    if not (result := mapping(record, "test_result")):
-        return None, ""
-    if get(result, "is_system_error", bool):
-        cause = text(result, "tb").strip().rpartition("\n")[2]
-        return "error", f"ThinkingBox's test crashed: {cause}"
-    return ("pass", "") if need(result, "result", bool) else ("fail", assertion_in(result))
-
-
-def _with_states(trial: LoggedTrial, effects: dict[str, Json]) -> LoggedTrial:
-    reports = {server: report for server, report in effects.items() if not server.startswith("__reserved__")}
-    if not any(reports.values()) or any(map(failure_in, reports.values())):
-        return trial
-    initial, final, golden = database(reports, "initial"), state_in(reports), database(reports, "golden")
-    if database(reports, "result") is None:
-        initial = golden = None
-    report = next(iter(reports.values()))
-    alike = report.get("result_db_hash") == report.get("golden_db_hash")
-    if golden == initial and not alike and trial.source_verdict and "hash" not in trial.failure:
-        golden = None  # a task without golden calls, whose test looks at something else
-    trial = replace(trial, initial=initial, final=final, golden=golden)
-    if (rules := rules_for(reports, has_golden=golden is not None)) is None:
-        return trial
-    trial = replace(trial, checks=Checks([Outcome()], rules.keys, rules.ignore, unordered=rules.unordered))
-    if not hashes_agree(report, rules):
-        doubt = "we cannot reproduce the logged hashes, so ThinkingBox may ignore fields that we compare"
-        trial = replace(trial, events=[*trial.events, Noted("info", doubt)])
-    if golden is None:
-        return trial
-    # The states show the differences better than the log's text does. They cannot show a failed rubric.
-    unexplained = trial.source_verdict == "fail" and alike
-    return replace(trial, findings=[failed_test(trial.failure)] if unexplained else ())
 
 
 FORMAT = Format("thinkingbox", _recognises, _read)

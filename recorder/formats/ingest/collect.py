@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from recorder.formats.importers.protocol import LoggedTrial
+from recorder.formats.ingest.replay import Replayer
 from recorder.formats.ingest.staging import REPLAYED, Batch
-from recorder.formats.ingest.trials import Replayer, summary_of, task_of, trial_as_logged
+from recorder.formats.ingest.trials import summary_of, task_of, trial_as_logged
 from recorder.formats.reading.fields import Malformed, conforming
 from recorder.limits import REPEATS, TASK_ID_CHARACTERS
 from recorder.records.events import Called, Returned, event_to_json

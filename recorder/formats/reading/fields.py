@@ -1,17 +1,19 @@
 """Reads the fields of other people's JSON, and checks that what was built from them has our types."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import is_dataclass
 from datetime import UTC, datetime
 from functools import cache
-from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, cast
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic_core import SchemaValidator
 
 from recorder.state.codec import Json, to_text
 
 T = TypeVar("T")
 _LARGEST = 10**13  # a run's sums must fit the store's 64 bits
 _NAMES = {dict: "an object", list: "a list", str: "text", int: "a whole number", float: "a number"}
+_AMOUNT, _LAX = {"ge": 0, "le": _LARGEST, "strict": True}, {"strict": False}
+_RULES: dict[str, Any] = {"int": _AMOUNT, "float": _AMOUNT, "list": _LAX, "tuple": _LAX}
 
 
 class Malformed(ValueError):
@@ -68,38 +70,29 @@ def moment(written: str) -> str:
 
 def conforming(value: T) -> T:
     """A dataclass or named tuple, once all that it holds has been found to be of the declared types."""
-    for name, fits in _field_checks(type(value)):  # type: ignore[arg-type]
-        if not fits(held := getattr(value, name)):
-            raise Malformed(f"{name!r} cannot be {_shown(held)}")
+    try:
+        _validator(type(value)).validate_python([value])  # type: ignore[arg-type]
+    except ValidationError as error:
+        # Of a union's complaints, only that of the member which the value is an instance of says anything.
+        wrong = max(error.errors(), key=lambda each: len(each["loc"]))
+        name = next(part for part in (*wrong["loc"][:0:-1], "a field") if isinstance(part, str))
+        raise Malformed(f"{name!r} cannot be {_shown(wrong['input'])}") from None
     return value
 
 
 @cache
-def _field_checks(kind: type) -> list[tuple[str, Callable[[Any], bool]]]:
-    return [(name, _check_for(hint)) for name, hint in get_type_hints(kind).items() if hint is not Any]
+def _validator(kind: Any) -> SchemaValidator:
+    adapter = TypeAdapter(list[kind], config=ConfigDict(strict=True, revalidate_instances="always"))
+    return SchemaValidator(_for_logs(adapter.core_schema))
 
 
-def _check_for(hint: Any) -> Callable[[Any], bool]:
-    origin, args = get_origin(hint), get_args(hint)
-    if hint is Any:
-        return lambda _: True
-    if origin is Literal:
-        return lambda value: isinstance(value, str) and value in args
-    if origin in (Union, UnionType):
-        choices = [_check_for(each) for each in args]
-        return lambda value: any(fits(value) for fits in choices)
-    if origin in (list, tuple, Sequence):
-        member = _check_for(args[0])
-        return lambda value: isinstance(value, list | tuple) and all(map(member, value))
-    if origin is dict:
-        member = _check_for(args[1])
-        return lambda value: isinstance(value, dict) and all(map(member, value.values()))
-    if hint in (int, float):
-        return lambda value: type(value) in (int, hint) and 0 <= value <= _LARGEST
-    if is_dataclass(hint):
-        return lambda value: type(value) is hint and conforming(value) is value
-    assert hint in (str, bool, NoneType), hint
-    return lambda value: type(value) is hint
+def _for_logs(schema: Any) -> Any:
+    """Every number in a record is a count or an amount, and JSON does not tell a list from a tuple."""
+    if isinstance(schema, list):
+        return [_for_logs(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {name: _for_logs(held) for name, held in schema.items()} | _RULES.get(str(schema.get("type")), {})
 
 
 def _shown(value: object) -> str:

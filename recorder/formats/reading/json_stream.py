@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from recorder import limits
@@ -10,7 +11,7 @@ from recorder.errors import BadInput
 from recorder.state.codec import Json, NotJson, check
 
 # Python writes NaN and Infinity, which JSON lacks. They are kept as text.
-DECODER = json.JSONDecoder(parse_constant=str)
+_DECODER = json.JSONDecoder(parse_constant=str)
 _SPACE = re.compile("[ \t\r\n\ufeff\x1a]*")  # files joined with `cat` or `copy` hold these marks
 _LONGEST_TOKEN = 12
 _WRAPPING = 10
@@ -71,10 +72,27 @@ class JsonStream:
             if self.take("," + brackets[1]) != ",":
                 return
 
+    def beginning(self, depth: int = 3) -> tuple[Json, bool]:
+        """The next value as far as it is sound, and whether that is all of it. A broken part is None."""
+        with suppress(BadInput):
+            return self.value(), True
+        if not depth or (opening := self.peek()) not in ("{", "["):
+            return None, False
+        found: dict[str, Json] = {}
+        with suppress(BadInput):
+            for _ in self.members("{}" if opening == "{" else "[]"):
+                name = str(self.value() if opening == "{" else len(found))
+                if opening == "{":
+                    self.take(":")
+                found[name], whole = self.beginning(depth - 1)
+                if not whole:
+                    break
+        return found if opening == "{" else list(found.values()), False
+
     def _decode(self, one_line: bool) -> tuple[Json, int]:
         while True:
             try:
-                value, end = DECODER.raw_decode(self._text, self._at)
+                value, end = _DECODER.raw_decode(self._text, self._at)
                 if self._ended or len(self._text) - end > _LONGEST_TOKEN:  # or a number may go on
                     return value, end
             except json.JSONDecodeError as error:

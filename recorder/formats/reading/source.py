@@ -1,84 +1,18 @@
 """A log on disk, read as people really save one: gzipped, with a BOM, as UTF-16, with CRLF, cut off."""
 
 import codecs
-import copy
 import gzip
 import io
-import zipfile
+import json
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Self
-
-import zstandard
-from pydantic_core import from_json
 
 from recorder import limits
 from recorder.errors import BadInput
-from recorder.formats.reading.json_stream import DECODER, CutOff, JsonStream
-from recorder.inputs.text_files import encoding_of
+from recorder.formats.reading.json_stream import CutOff, JsonStream
 from recorder.state.codec import Json
-
-ZIP_MAGIC = b"PK\x03\x04"
-_ZSTANDARD = 93
-_DAMAGE = (zipfile.BadZipFile, zlib.error, zstandard.ZstdError, EOFError, OSError, RuntimeError)
-
-
-class ZippedJson:
-    def __init__(self, source: "Source") -> None:
-        self._source = source
-        try:
-            self._zip = zipfile.ZipFile(source.file)
-        except _DAMAGE as error:
-            raise source.error(f"is a zip file that is damaged or cut off ({error})") from None
-        self.names = list(dict.fromkeys(self._zip.namelist()))
-        self._allowance = max(source.file.stat().st_size * limits.COMPRESSION_RATIO, limits.MIB)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._zip.close()
-
-    def read(self, name: str) -> Json:
-        source, entry = self._source, self._zip.getinfo(name)
-        source.place = name
-        self._allowance -= entry.file_size
-        if entry.file_size > limits.IMPORT_RECORD_BYTES:
-            raise source.error(f"is larger than the limit of {limits.IMPORT_RECORD_BYTES // limits.MIB} MiB")
-        if self._allowance < 0:
-            raise source.error(
-                f"unpacks to over {limits.COMPRESSION_RATIO} times its size, which is the limit"
-            )
-        try:
-            return JsonStream(iter([self._unpacked(entry).decode("utf-8-sig")]), source.file).value()
-        except _DAMAGE as error:
-            raise source.error(f"is damaged ({error})") from None
-        except BadInput as error:
-            raise source.error(error.cause) from None
-
-    def _unpacked(self, entry: zipfile.ZipInfo) -> bytes:
-        if entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            with self._zip.open(entry) as stream:
-                return stream.read(entry.file_size)
-        if entry.compress_type != _ZSTANDARD:
-            raise zipfile.BadZipFile(f"unknown compression method {entry.compress_type}")
-        # `zipfile` knows zstd only from Python 3.14, so it is asked for the bytes as they lie.
-        raw = copy.copy(entry)
-        raw.compress_type, raw.file_size = zipfile.ZIP_STORED, entry.compress_size
-        del raw.CRC
-        with self._zip.open(raw) as stream:
-            data = (
-                zstandard.ZstdDecompressor()
-                .stream_reader(stream, read_across_frames=True)
-                .read(entry.file_size)
-            )
-        if zlib.crc32(data) != entry.CRC:
-            raise zipfile.BadZipFile("its checksum is wrong")
-        return data
-
 
 _PIECE = limits.MIB
 _GZIP = b"\x1f\x8b"
@@ -124,12 +58,7 @@ class Source:
     def first(self) -> dict[str, Json]:
         """The first JSON object, in a list or not, as far as `head` holds it. Empty if there is none."""
         start = self.head.lstrip("[ \t\n\ufeff")
-        if start.startswith("{"):
-            with suppress(ValueError, RecursionError):
-                return dict(DECODER.raw_decode(start)[0])
-            with suppress(ValueError):
-                return dict(from_json(start.replace("\\ud", "\\u0"), allow_partial=True))
-        return {}
+        return JsonStream(iter([start]), self.file).beginning()[0] if start.startswith("{") else {}
 
     def error(self, cause: str) -> BadInput:
         return BadInput(cause, self.file, self.place)
@@ -194,7 +123,7 @@ class Source:
         decoder, line = None, 1
         for data in self._bytes():
             if decoder is None:
-                encoding = encoding_of(data[:4])
+                encoding = json.detect_encoding(data)
                 decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), True)
             try:
                 piece = decoder.decode(data)
