@@ -9,12 +9,10 @@ import orjson
 from providers.access import NO_KEY, Access
 from providers.anthropic_stream import AnthropicAssembler
 from providers.api_provider import ApiProvider
-from providers.arguments import as_written
 from providers.endpoint import Endpoint, client_options
 from providers.failures import Failure
-from providers.history import EMPTY
-from providers.json_text import Document, without_nulls
-from providers.native import with_calls
+from providers.history import EMPTY, with_calls
+from providers.json_text import Document, as_written, without_nulls
 from providers.protocol import Message, ProviderError, Reply, Stop, ToolCall, ToolSpec, Usage
 from providers.usage import added, tokens
 

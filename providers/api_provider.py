@@ -32,7 +32,7 @@ _LONGEST_QUOTE = 300
 
 class ApiProvider(ABC):
     prefix: ClassVar[str]
-    dispensable: ClassVar[tuple[str, ...]] = ()
+    optional_fields: ClassVar[tuple[str, ...]] = ()
     """Fields that we add to a request, and leave out once the server has refused them."""
 
     def __init__(self, name: str, settings: ModelSettings, throttle: Throttle | None = None) -> None:
@@ -69,7 +69,7 @@ class ApiProvider(ABC):
         ]
         body = self._write(request.system, sendable(request.messages, names, self._model), tools)
         reply = await self._exchange(self._with_options(body), request.on_text)
-        message = self._adopted(reply.message, names, request.messages)
+        message = self._from_wire(reply.message, names, request.messages)
         return Reply(message, reply.stop, priced(reply.usage, self._settings.prices))
 
     def reply_parser(self) -> ReplyParser:
@@ -86,7 +86,7 @@ class ApiProvider(ABC):
         ours = {"model": self._name, "stream": self._settings.stream}
         return without_nulls({**ours, **body, **options, "tools": tools or None})
 
-    def _adopted(self, message: Message, names: ToolNames, earlier: Sequence[Message]) -> Message:
+    def _from_wire(self, message: Message, names: ToolNames, earlier: Sequence[Message]) -> Message:
         ids = CallIds(call.id for said in earlier for call in said.calls)
         calls = tuple(
             ToolCall(
@@ -118,7 +118,7 @@ class ApiProvider(ABC):
             except Failure as failure:
                 if failure.cause is FailureCause.CONTEXT_FULL:
                     return Reply(Message("assistant"), "truncated")
-                ours = sent.keys() & self.dispensable - self._settings.options.keys()
+                ours = sent.keys() & self.optional_fields - self._settings.options.keys()
                 if refused := failure.blamed_field(ours):
                     self._refused_fields.add(refused)
                     continue
@@ -132,7 +132,9 @@ class ApiProvider(ABC):
     def _worth_retrying(self, failure: Failure, retries: int) -> bool:
         """A mistyped address costs one round of waiting, not one for every trial."""
         never_there = isinstance(failure, Unreachable) and self._gave_up and not self._answered
-        return failure.cause is FailureCause.PASSING and retries < self._settings.retries and not never_there
+        return (
+            failure.cause is FailureCause.TRANSIENT and retries < self._settings.retries and not never_there
+        )
 
     def _error(self, failure: Failure, retries: int) -> ProviderError:
         words = " ".join(self._endpoint.access.scrub(failure.message).split())[:_LONGEST_QUOTE]

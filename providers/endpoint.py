@@ -22,7 +22,7 @@ from providers.protocol import ModelSettings
 
 _CONNECTION_ERRORS = (httpx2.RequestError, ssl.SSLError, anyio.EndOfStream)
 _LONGEST_CONNECT = 10.0
-_LONGEST_LINGER = 0.25
+_DRAIN_SECONDS = 0.25
 _EVENT_STREAM = "text/event-stream"
 LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
 _LARGEST_EVENT = 64 * 2**20  # the last event of a Responses stream holds the whole reply
@@ -116,7 +116,7 @@ async def _read_stream(
 async def _drain(events: AsyncIterator[object]) -> None:
     """Only a connection that was read to its end is used again. No fault here spoils the reply."""
     with suppress(TimeoutError, *_CONNECTION_ERRORS):
-        async with asyncio.timeout(_LONGEST_LINGER):
+        async with asyncio.timeout(_DRAIN_SECONDS):
             async for _ in events:
                 pass
 

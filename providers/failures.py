@@ -23,11 +23,11 @@ _WRONG_MODEL = re.compile(
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|billing_error", re.IGNORECASE)
 _REQUEST_AT_FAULT = re.compile(r"invalid_request|invalid_prompt|_policy", re.IGNORECASE)
 _MODERATED = re.compile(r"moderation|flagged", re.IGNORECASE)
-_PASSING_STATUSES = (408, 409, 425, 429)
+_TRANSIENT_STATUSES = (408, 409, 425, 429)
 
 
 class FailureCause(Enum):
-    PASSING = auto()
+    TRANSIENT = auto()
     CONTEXT_FULL = auto()
     KEY = auto()
     MODEL = auto()
@@ -80,12 +80,12 @@ def _innermost(error: object) -> Mapping[str, object]:
 def _cause(status: int | None, words: str) -> FailureCause:
     if status == 402 or _NO_CREDIT.search(words):
         return FailureCause.CREDIT
-    if status in _PASSING_STATUSES:
-        return FailureCause.PASSING
+    if status in _TRANSIENT_STATUSES:
+        return FailureCause.TRANSIENT
     if _CONTEXT_FULL.search(words):  # llama.cpp reports it as a 500 too
         return FailureCause.CONTEXT_FULL
     if status is not None and status >= 500:
-        return FailureCause.PASSING
+        return FailureCause.TRANSIENT
     if status in (404, 405) or _WRONG_MODEL.search(words):
         return FailureCause.MODEL
     if _MODERATED.search(words):  # OpenRouter answers 403, but to this conversation alone
@@ -93,5 +93,5 @@ def _cause(status: int | None, words: str) -> FailureCause:
     if status in (401, 403) or _WRONG_KEY.search(words):
         return FailureCause.KEY
     if status is None and not _REQUEST_AT_FAULT.search(words):
-        return FailureCause.PASSING
+        return FailureCause.TRANSIENT
     return FailureCause.REQUEST

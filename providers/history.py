@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from providers.arguments import resendable
 from providers.call_ids import CallIds, is_portable
+from providers.json_text import Document, encode, is_json_object
 from providers.protocol import Message, ToolCall
 from providers.tool_names import ToolNames
 
@@ -27,7 +27,7 @@ def sendable(messages: Sequence[Message], names: ToolNames, owner: str) -> list[
                 ToolCall(
                     ids.claim(call.id if native is not None or is_portable(call.id) else ""),
                     names.to_wire(call.name),
-                    resendable(call.arguments),
+                    _resendable(call.arguments),
                 )
                 for call in asking.calls
             )
@@ -43,6 +43,17 @@ def sendable(messages: Sequence[Message], names: ToolNames, owner: str) -> list[
     return sent
 
 
+def with_calls(parts: list[Document], call_type: str, calls: list[Document]) -> Iterator[Document]:
+    """A reply's own parts in their order, with the message's calls, which may have been repaired."""
+    remaining = iter(calls)
+    for part in parts:
+        if part["type"] != call_type:
+            yield part
+        elif call := next(remaining, None):
+            yield {**part, **call}
+    yield from remaining
+
+
 def _rounds(messages: Sequence[Message]) -> Iterator[tuple[Message | None, list[Message]]]:
     """Each message of the agent with the others that follow it."""
     asking: Message | None = None
@@ -54,6 +65,13 @@ def _rounds(messages: Sequence[Message]) -> Iterator[tuple[Message | None, list[
             yield asking, following
             asking, following = message, []
     yield asking, following
+
+
+def _resendable(text: str) -> str:
+    """Servers answer 400 to broken JSON in the history. Wrapped, the model still sees its mistake."""
+    if is_json_object(text):
+        return text
+    return encode({"invalid_json": text}).decode() if text.strip() else "{}"
 
 
 def _take_result(following: list[Message], asked_id: str, sent_id: str) -> Message:

@@ -24,8 +24,19 @@ def encode(value: Any) -> bytes:
 
 def storable(document: Document) -> Document:
     """The same JSON without lone surrogates or NaN."""
-    cleaned: Document = json.loads(encode(document))
-    return cleaned
+    return dict(json.loads(encode(document)))
+
+
+def as_written(arguments: object) -> str:
+    """A call's arguments as text. Anthropic, and some OpenAI-compatible servers, give an object."""
+    return (arguments or "") if isinstance(arguments, str | None) else encode(arguments).decode()
+
+
+def is_json_object(text: str) -> bool:
+    try:
+        return isinstance(orjson.loads(text), dict)
+    except orjson.JSONDecodeError:
+        return False
 
 
 def _writable(value: Any) -> Any:

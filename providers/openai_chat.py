@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from providers.api_provider import ApiProvider
-from providers.arguments import as_written
 from providers.endpoint import Endpoint
 from providers.failures import Failure
-from providers.json_text import Document
+from providers.json_text import Document, as_written
 from providers.openai_chat_stream import REASONING_FIELDS, ChatAssembler, split_content
 from providers.openai_client import openai_endpoint
 from providers.protocol import Message, Reply, Stop, ToolCall, ToolSpec
@@ -21,7 +20,7 @@ _SERVER_GAVE_UP = ("error", "abort", "insufficient_system_resource")
 
 class ChatProvider(ApiProvider):
     prefix = "openai"
-    dispensable = ("stream_options",)
+    optional_fields = ("stream_options",)
 
     def _connect(self) -> Endpoint:
         return openai_endpoint("/chat/completions", self._settings)

@@ -1,7 +1,6 @@
 """Puts a streamed chat completion together."""
 
-from providers.arguments import as_written, is_json_object
-from providers.json_text import Document, without_nulls
+from providers.json_text import Document, as_written, is_json_object, without_nulls
 
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 

@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from providers.api_provider import ApiProvider
-from providers.arguments import as_written
-from providers.endpoint import Endpoint
+from providers.endpoint import LAST_EVENTS, Endpoint
 from providers.failures import Failure
-from providers.json_text import Document, without_nulls
-from providers.native import with_calls
+from providers.history import with_calls
+from providers.json_text import Document, as_written, without_nulls
 from providers.openai_client import openai_endpoint
 from providers.protocol import Message, Reply, Stop, ToolCall, ToolSpec
 from providers.usage import openai_usage
@@ -17,7 +16,6 @@ _ACCEPTED_FIELDS = {
     "message": ("type", "id", "role", "status", "content", "phase"),
     "function_call": ("type", "id", "namespace", "caller"),
 }
-_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
 class ResponsesAssembler:
@@ -32,7 +30,7 @@ class ResponsesAssembler:
             self.text += event["delta"]
         elif kind == "response.output_item.done":
             self._items.append(event["item"])
-        elif kind in _LAST_EVENTS:
+        elif kind in LAST_EVENTS:
             self._response = {"status": kind.removeprefix("response."), **event["response"]}
 
     def finished(self) -> Document | None:
@@ -43,7 +41,7 @@ class ResponsesAssembler:
 
 class ResponsesProvider(ApiProvider):
     prefix = "responses"
-    dispensable = ("include",)
+    optional_fields = ("include",)
 
     def _connect(self) -> Endpoint:
         return openai_endpoint("/responses", self._settings)

@@ -72,7 +72,7 @@ class Request:
     """Called with the whole text of the reply so far, as it streams."""
     task: str = ""
     repeat: int = 1
-    """`task` and `repeat` choose a scripted agent's lines. They are never sent to a model."""
+    """`task` and `repeat` choose a scripted agent's replies. They are never sent to a model."""
     inherited: int = 0
     """How many of the first messages another agent produced, before a fork."""
 

@@ -18,7 +18,7 @@ class ScriptedMove:
 
 
 @dataclass(frozen=True, slots=True)
-class _Line:
+class _ScriptedReply:
     """One reply. Without a tool it ends the turn."""
 
     text: str
@@ -37,42 +37,46 @@ class ScriptedProvider:
         self, scripts: Mapping[str, Sequence[Sequence[ScriptedMove]]], conversational: Container[str] = ()
     ) -> None:
         self._variants = {
-            task: [list(_lines(moves, task in conversational)) for moves in variants]
+            task: [list(_replies(moves, task in conversational)) for moves in variants]
             for task, variants in scripts.items()
         }
 
     async def complete(self, request: Request) -> Reply:
         variants = self._variants.get(request.task)
-        lines = variants[(request.repeat - 1) % len(variants)] if variants else []
+        replies = variants[(request.repeat - 1) % len(variants)] if variants else []
         # The id holds the place in the script, and differs from every id that a fork inherited.
         id_prefix = f"script_{request.inherited}_"
-        position = _position(request, lines, id_prefix)
-        if position >= len(lines):
+        position = _position(request, replies, id_prefix)
+        if position >= len(replies):
             return Reply(Message("assistant"))
-        line = lines[position]
-        calls = () if line.tool is None else (ToolCall(f"{id_prefix}{position}", line.tool, line.arguments),)
-        return Reply(Message("assistant", line.text, calls=calls))
+        reply = replies[position]
+        calls = (
+            () if reply.tool is None else (ToolCall(f"{id_prefix}{position}", reply.tool, reply.arguments),)
+        )
+        return Reply(Message("assistant", reply.text, calls=calls))
 
     async def aclose(self) -> None:
         pass
 
 
-def _lines(moves: Sequence[ScriptedMove], conversational: bool) -> Iterator[_Line]:
+def _replies(moves: Sequence[ScriptedMove], conversational: bool) -> Iterator[_ScriptedReply]:
     said: list[str] = []
     for move in moves:
         if move.say:
             said.append(move.say)
         if move.tool is not None:
-            yield _Line("\n\n".join(said), move.tool, json.dumps(move.args, ensure_ascii=False, default=str))
+            yield _ScriptedReply(
+                "\n\n".join(said), move.tool, json.dumps(move.args, ensure_ascii=False, default=str)
+            )
             said.clear()
         elif conversational:
-            yield _Line("\n\n".join(said))
+            yield _ScriptedReply("\n\n".join(said))
             said.clear()
     if said:
-        yield _Line("\n\n".join(said))
+        yield _ScriptedReply("\n\n".join(said))
 
 
-def _position(request: Request, lines: Sequence[_Line], id_prefix: str) -> int:
+def _position(request: Request, replies: Sequence[_ScriptedReply], id_prefix: str) -> int:
     """Looks back only as far as our last call, so a step of a long trial costs no more than the first."""
     replies_since = 0
     for index in range(len(request.messages) - 1, request.inherited - 1, -1):
@@ -81,25 +85,25 @@ def _position(request: Request, lines: Sequence[_Line], id_prefix: str) -> int:
             replies_since += 1
             if message.calls and message.calls[0].id.startswith(id_prefix):
                 return int(message.calls[0].id.removeprefix(id_prefix)) + replies_since
-    return _already_performed(lines, request.messages[: request.inherited]) + replies_since
+    return _already_done(replies, request.messages[: request.inherited]) + replies_since
 
 
-def _already_performed(lines: Sequence[_Line], inherited: Sequence[Message]) -> int:
-    """How many leading lines occur among the inherited messages, in order."""
+def _already_done(replies: Sequence[_ScriptedReply], inherited: Sequence[Message]) -> int:
+    """How many leading replies occur among the inherited messages, in order."""
     done = 0
     for message in inherited:
         if message.role != "assistant":
             continue
-        if done < len(lines) and lines[done] == _Line(message.text):
+        if done < len(replies) and replies[done] == _ScriptedReply(message.text):
             done += 1
         for call in message.calls:
-            if done < len(lines) and _same_call(lines[done], call):
+            if done < len(replies) and _same_call(replies[done], call):
                 done += 1
     return done
 
 
-def _same_call(line: _Line, call: ToolCall) -> bool:
-    return line.tool == call.name and _canonical(line.arguments) == _canonical(call.arguments)
+def _same_call(reply: _ScriptedReply, call: ToolCall) -> bool:
+    return reply.tool == call.name and _canonical(reply.arguments) == _canonical(call.arguments)
 
 
 def _canonical(arguments: str) -> str:

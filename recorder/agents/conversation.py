@@ -1,7 +1,5 @@
 """The other side of a conversation: a task's scripted turns, or a model that plays the user."""
 
-from dataclasses import replace
-
 from providers.protocol import Message, Provider, ProviderError, ProviderSetupError, Request
 from recorder.agents.model import Agent
 from recorder.errors import TrialFault
@@ -13,7 +11,7 @@ _CLOSINGS = (STOP, "<DONE>")  # tau-bench's and ThinkingBox's
 ADDED = {"trialscope": "added"}
 """The `native` of a message that a person added at a fork, which is not one of the user's scripted turns."""
 _GREETING = "Hello. How can I help you?"
-_BRIEF = f"""You play a person who is talking to a company's assistant. This is your situation:
+_SYSTEM = f"""You play a person who is talking to a company's assistant. This is your situation:
 
 {{instructions}}
 
@@ -61,9 +59,11 @@ async def _next(trial: LiveTrial, simulator: Provider | None) -> Said | None:
     if simulator is None or turns >= user.max_turns:
         return None
     await trial.checkpoint()
-    request = Request(_BRIEF.format(instructions=user.instructions), _from_the_users_side(spoken))
+    system, messages = _SYSTEM.format(instructions=user.instructions), _from_the_users_side(spoken)
     try:
-        reply = await simulator.complete(replace(request, task=trial.task.id, repeat=trial.context.repeat))
+        reply = await simulator.complete(
+            Request(system, messages, task=trial.task.id, repeat=trial.context.repeat)
+        )
     except ProviderSetupError:
         raise
     except ProviderError as error:

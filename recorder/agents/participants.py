@@ -24,9 +24,9 @@ class Participants:
     judge: Provider | None = None
 
     async def aclose(self) -> None:
-        for member in (self.agent, self.user, self.judge):
-            if member:
-                await member.aclose()
+        for participant in (self.agent, self.user, self.judge):
+            if participant:
+                await participant.aclose()
 
 
 def build_participants(
@@ -114,13 +114,13 @@ def _scripts(settings: RunSettings, suite: Suite, tasks: Sequence[Task]) -> dict
 
 
 def _scripted(scripts: dict[str, list[list[Move]]], answered: set[str]) -> Provider:
-    lines = {
+    moves_by_task = {
         task: [
             [scripted.ScriptedMove(move.tool, move.args, move.say) for move in moves] for moves in variants
         ]
         for task, variants in scripts.items()
     }
-    return scripted.ScriptedProvider(lines, answered)
+    return scripted.ScriptedProvider(moves_by_task, answered)
 
 
 def _spaced(seconds: float) -> Throttle:

@@ -6,84 +6,15 @@ import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from queue import SimpleQueue
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 from recorder.environments.protocol import OutcomeUnknown
-
-_PATIENCE_SECONDS = 0.01
-
-
-class _Batch:
-    def __init__(self) -> None:
-        self.loop = asyncio.get_running_loop()
-        self.jobs: deque[Job] = deque()
-        self._done: deque[tuple[asyncio.Future[Finished | None], Finished]] = deque()
-
-    def work(self) -> None:
-        with contextlib.suppress(IndexError):
-            while True:
-                call, finished = self.jobs.popleft()
-                if not finished.done():  # a call that nobody waits for any more is never started
-                    self._done.append((finished, attempt(call)))
-
-    def deliver(self) -> None:
-        while self._done:
-            resolve(*self._done.popleft())
-
-
-class ThreadPool:
-    """Its threads are daemons, and one that hangs is simply never given another batch."""
-
-    def __init__(self) -> None:
-        self._gathering: _Batch | None = None
-        self._batches: SimpleQueue[_Batch | None] = SimpleQueue()
-        self._idle: deque[None] = deque()
-        self._threads = 0
-
-    def submit(self, job: "Job") -> None:
-        if self._gathering is None:
-            self._gathering = _Batch()
-            self._gathering.loop.call_soon(self._dispatch, self._gathering)
-        self._gathering.jobs.append(job)
-
-    def close(self) -> None:
-        for _ in range(self._threads):
-            self._batches.put(None)
-
-    def _dispatch(self, batch: _Batch) -> None:
-        self._gathering = None
-        if len(batch.jobs) > 1:
-            batch.loop.call_later(_PATIENCE_SECONDS, self._reinforce, batch)
-        self._wake_one(batch)
-
-    def _reinforce(self, batch: _Batch) -> None:
-        waiting = len(batch.jobs)
-        batch.deliver()
-        for _ in range(waiting):
-            self._wake_one(batch)
-        if waiting:
-            batch.loop.call_later(_PATIENCE_SECONDS, self._reinforce, batch)
-
-    def _wake_one(self, batch: _Batch) -> None:
-        if self._idle:
-            self._idle.pop()
-        else:
-            self._threads += 1
-            threading.Thread(target=self._serve, name="trialscope-tool", daemon=True).start()
-        self._batches.put(batch)
-
-    def _serve(self) -> None:
-        while batch := self._batches.get():
-            batch.work()
-            self._idle.append(None)
-            with contextlib.suppress(RuntimeError):  # the run ended while a call hung
-                batch.loop.call_soon_threadsafe(batch.deliver)
-
 
 T = TypeVar("T")
 Finished: TypeAlias = tuple[Any, BaseException | None]
 Job: TypeAlias = tuple[Callable[[], Any], asyncio.Future[Finished | None]]
 _CANCEL_GRACE_SECONDS = 1.0
+_SLOW_CALL_SECONDS = 0.01
 
 
 class Caller:
@@ -100,7 +31,7 @@ class Caller:
         finished: asyncio.Future[Finished | None] = loop.create_future()
         self._submit((call, finished))
         self.stuck = True
-        timer = loop.call_later(timeout, resolve, finished, None)
+        timer = loop.call_later(timeout, _resolve, finished, None)
         try:
             outcome = await finished
         finally:
@@ -111,8 +42,7 @@ class Caller:
         value, error = outcome
         if error:
             raise error if isinstance(error, Exception) else RuntimeError(f"the tool raised {error!r}")
-        result: T = value
-        return result
+        return cast(T, value)
 
 
 class ToolThread(Caller):
@@ -129,9 +59,79 @@ class ToolThread(Caller):
     def _work(self) -> None:
         while job := self._jobs.get():
             call, finished = job
-            outcome = attempt(call)
+            outcome = _attempt(call)
             with contextlib.suppress(RuntimeError):  # the run ended while the call hung
-                finished.get_loop().call_soon_threadsafe(resolve, finished, outcome)
+                finished.get_loop().call_soon_threadsafe(_resolve, finished, outcome)
+
+
+class _JobBatch:
+    def __init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.jobs: deque[Job] = deque()
+        self._done: deque[tuple[asyncio.Future[Finished | None], Finished]] = deque()
+
+    def work(self) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                call, finished = self.jobs.popleft()
+                if not finished.done():  # a call that nobody waits for any more is never started
+                    self._done.append((finished, _attempt(call)))
+
+    def deliver(self) -> None:
+        while self._done:
+            _resolve(*self._done.popleft())
+
+
+class ThreadPool:
+    """Calls that arrive together share one thread, unless one is slow: waking a thread outlasts most tools.
+
+    With `ThreadPoolExecutor`, 16 trials at once on a small state take 1.5 times the CPU.
+    """
+
+    def __init__(self) -> None:
+        self._next_batch: _JobBatch | None = None
+        self._batches: SimpleQueue[_JobBatch | None] = SimpleQueue()
+        self._idle: deque[None] = deque()
+        self._threads = 0
+
+    def submit(self, job: Job) -> None:
+        if self._next_batch is None:
+            self._next_batch = _JobBatch()
+            self._next_batch.loop.call_soon(self._dispatch, self._next_batch)
+        self._next_batch.jobs.append(job)
+
+    def close(self) -> None:
+        for _ in range(self._threads):
+            self._batches.put(None)
+
+    def _dispatch(self, batch: _JobBatch) -> None:
+        self._next_batch = None
+        if len(batch.jobs) > 1:
+            batch.loop.call_later(_SLOW_CALL_SECONDS, self._add_threads, batch)
+        self._wake_one(batch)
+
+    def _add_threads(self, batch: _JobBatch) -> None:
+        waiting = len(batch.jobs)
+        batch.deliver()
+        for _ in range(waiting):
+            self._wake_one(batch)
+        if waiting:
+            batch.loop.call_later(_SLOW_CALL_SECONDS, self._add_threads, batch)
+
+    def _wake_one(self, batch: _JobBatch) -> None:
+        if self._idle:
+            self._idle.pop()
+        else:
+            self._threads += 1
+            threading.Thread(target=self._serve, name="trialscope-tool", daemon=True).start()
+        self._batches.put(batch)
+
+    def _serve(self) -> None:
+        while batch := self._batches.get():
+            batch.work()
+            self._idle.append(None)
+            with contextlib.suppress(RuntimeError):  # the run ended while a call hung
+                batch.loop.call_soon_threadsafe(batch.deliver)
 
 
 class ToolLoop:
@@ -142,7 +142,7 @@ class ToolLoop:
         self._lock = threading.Lock()
 
     def wait_for(self, call: Callable[[], Awaitable[T]], timeout: float) -> T:
-        """Blocks, so call it through a `Caller`, with `patience(timeout)` as that caller's own limit."""
+        """Blocks, so call it through a `Caller`, with `with_grace(timeout)` as that caller's limit."""
 
         async def bounded() -> T:
             try:
@@ -158,7 +158,7 @@ class ToolLoop:
         return asyncio.run_coroutine_threadsafe(bounded(), self._running()).result()
 
     @staticmethod
-    def patience(timeout: float) -> float:
+    def with_grace(timeout: float) -> float:
         return timeout + _CANCEL_GRACE_SECONDS
 
     def close(self) -> None:
@@ -172,23 +172,23 @@ class ToolLoop:
         with self._lock:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
-                threading.Thread(target=_serve, args=(self._loop,), daemon=True).start()
+                threading.Thread(target=_run_loop, args=(self._loop,), daemon=True).start()
             return self._loop
 
 
-def attempt(call: Callable[[], Any]) -> Finished:
+def _attempt(call: Callable[[], Any]) -> Finished:
     try:
         return call(), None
     except BaseException as error:
         return None, error
 
 
-def resolve(finished: "asyncio.Future[Finished | None]", outcome: Finished | None) -> None:
+def _resolve(finished: asyncio.Future[Finished | None], outcome: Finished | None) -> None:
     if not finished.done():
         finished.set_result(outcome)
 
 
-def _serve(loop: asyncio.AbstractEventLoop) -> None:
+def _run_loop(loop: asyncio.AbstractEventLoop) -> None:
     with contextlib.closing(loop):
         loop.run_forever()
 

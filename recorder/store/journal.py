@@ -23,11 +23,23 @@ from recorder.store.runs import next_revision
 from recorder.store.tables import chunks, storable
 from recorder.store.trial_writes import begin_trials, finish_trials, show_live_texts
 
+_BATCHING_SECONDS = 0.005
+_TEXT_SECONDS = 0.1
+_SHOWN_CHARACTERS = 200
+_STREAMED_CHARACTERS = 4000
+_INSERT_CHUNK = chunks.insert()
+# SQLAlchemy takes longer over a row's parameters than SQLite takes to store it.
+_INSERT_CHUNK_SQLITE = str(_INSERT_CHUNK.compile(dialect=sqlite.dialect(paramstyle="named")))
 # Only the thread's connection folds the log into the database, so it must get a turn now and then.
-_IN_A_ROW = 100
+_INLINE_COMMITS_IN_A_ROW = 100
 
 
-class QuickWriter:
+class _InlineWriter:
+    """Commits to SQLite on the event loop, and leaves whatever would wait for a lock to the writer's thread.
+
+    With every commit on that thread, one trial at a time on a small state takes 1.5 times the CPU.
+    """
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._cleanup = ExitStack()
@@ -37,7 +49,7 @@ class QuickWriter:
     def attempt(self, write: Callable[[Connection], None]) -> bool:
         """False if nothing was written. `write` must start with a statement that writes."""
         self._commits += 1
-        if self._commits % _IN_A_ROW == 0:
+        if self._commits % _INLINE_COMMITS_IN_A_ROW == 0:
             return False
         try:
             connection = self._connection or self._connect()
@@ -67,15 +79,6 @@ class QuickWriter:
         return connection
 
 
-_LINGER_SECONDS = 0.005
-_TEXT_SECONDS = 0.1
-_SHOWN_CHARACTERS = 200
-_STREAMED_CHARACTERS = 4000
-_INSERT_CHUNK = chunks.insert()
-# SQLAlchemy takes longer over a row's parameters than SQLite takes to store it.
-_INSERT_CHUNK_SQLITE = str(_INSERT_CHUNK.compile(dialect=sqlite.dialect(paramstyle="named")))
-
-
 @dataclass(slots=True)
 class _Batch:
     begun: list[TrialSummary] = field(default_factory=list)
@@ -92,7 +95,7 @@ class Journal:
     def __init__(self, store: Store, run: RunRecord) -> None:
         self._store, self._run = store, run
         self._thread = ThreadPoolExecutor(1, "trialscope-writer")
-        self._quick = QuickWriter(store) if store.file and not store.is_guarded else None
+        self._inline = _InlineWriter(store) if store.file and not store.is_guarded else None
         self._batch = _Batch()
         self._touched: dict[TrialEntry, None] = {}
         self._streams: dict[str, str] = {}
@@ -143,8 +146,8 @@ class Journal:
             await self.committed()
         finally:
             self._thread.shutdown(wait=False)
-            if self._quick:
-                self._quick.close()
+            if self._inline:
+                self._inline.close()
 
     def _show_texts(self) -> None:
         if self._streams:
@@ -155,7 +158,7 @@ class Journal:
 
     def _wake_soon(self) -> None:
         if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._wake)
+            self._timer = asyncio.get_running_loop().call_later(_BATCHING_SECONDS, self._wake)
 
     def _wake(self) -> None:
         self._due = True
@@ -183,10 +186,10 @@ class Journal:
     async def _commit(self, batch: _Batch) -> None:
         if not (batch.begun or batch.chunks or batch.texts or batch.finished):
             return
-        if not (self._quick and self._quick.attempt(partial(self._write, batch))):
-            await asyncio.get_running_loop().run_in_executor(self._thread, self._write_patiently, batch)
+        if not (self._inline and self._inline.attempt(partial(self._write, batch))):
+            await asyncio.get_running_loop().run_in_executor(self._thread, self._write_on_thread, batch)
 
-    def _write_patiently(self, batch: _Batch) -> None:
+    def _write_on_thread(self, batch: _Batch) -> None:
         with self._store.writing() as connection:
             self._write(batch, connection)
 

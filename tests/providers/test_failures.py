@@ -28,7 +28,7 @@ def waits(monkeypatch):
     return asked
 
 
-async def test_passing_faults_are_retried_through_the_throttle(chat_with, api, waits):
+async def test_transient_faults_are_retried_through_the_throttle(chat_with, api, waits):
     turns = []
 
     async def throttle():

@@ -23,8 +23,6 @@ _ADVICE = {
 
 @dataclass(slots=True)
 class RelayedRequest:
-    """One request."""
-
     host: str
     of_a_model: bool
     started: float = field(default_factory=time.monotonic)
@@ -42,35 +40,35 @@ class RelayedRequest:
 class Outages:
     def __init__(self, masks: Masks) -> None:
         self._masks = masks
-        self._watches: list[RelayedRequest] = []
+        self._requests: list[RelayedRequest] = []
 
     @contextlib.contextmanager
     def watching(self, host: str, of_a_model: bool) -> Iterator[RelayedRequest]:
-        self._watches.append(watch := RelayedRequest(host, of_a_model))
+        self._requests.append(request := RelayedRequest(host, of_a_model))
         try:
-            yield watch
+            yield request
         finally:
-            watch.given_up = None if watch.settled else time.monotonic()
+            request.given_up = None if request.settled else time.monotonic()
 
     def raise_if_spoilt(self, *, crashed: bool = False, timed_out: bool = False) -> None:
         """Even a program that ends well after an outage is not scored: it may only have apologised."""
-        for watch in self._unrecovered():
-            failure = watch.failure
+        for request in self._unrecovered():
+            failure = request.failure
             if failure is None:
-                waited = (watch.given_up or time.monotonic()) - watch.started
+                waited = (request.given_up or time.monotonic()) - request.started
                 if crashed or (timed_out and waited >= _STALL_SECONDS):
-                    raise TrialFault(f"the model at {watch.host} had not answered after {waited:.1f} s")
-            elif failure.cause is FailureCause.PASSING and (watch.of_a_model or crashed):
-                raise TrialFault(f"the model at {watch.host} failed: {self._quote(failure)}")
-            elif failure.cause in _ADVICE and watch.of_a_model:
-                raise ProviderSetupError(f"{watch.host}: {_ADVICE[failure.cause]} ({self._quote(failure)})")
+                    raise TrialFault(f"the model at {request.host} had not answered after {waited:.1f} s")
+            elif failure.cause is FailureCause.TRANSIENT and (request.of_a_model or crashed):
+                raise TrialFault(f"the model at {request.host} failed: {self._quote(failure)}")
+            elif failure.cause in _ADVICE and request.of_a_model:
+                raise ProviderSetupError(f"{request.host}: {_ADVICE[failure.cause]} ({self._quote(failure)})")
             elif failure.cause is FailureCause.CONTEXT_FULL and crashed:
                 raise TrialEnded("truncated", "the model's context was full")
 
     def _unrecovered(self) -> list[RelayedRequest]:
         """The requests that went wrong with no later one answered, the newest first."""
-        good = [w.started for w in self._watches if w.of_a_model and w.settled and not w.failure]
-        bad = [watch for watch in reversed(self._watches) if watch.failure or not watch.settled]
+        good = [w.started for w in self._requests if w.of_a_model and w.settled and not w.failure]
+        bad = [request for request in reversed(self._requests) if request.failure or not request.settled]
         return [w for w in bad if (w.settled or w.started) > max(good, default=0.0)]
 
     def _quote(self, failure: Failure) -> str:

@@ -42,7 +42,7 @@ class OpenApi:
         method, path = self.routes[name]
         with self._reading(path, method):
             item = resolved(self._root["paths"][path], self._root)
-            return _Builder(self._root, _OURS | set(map(str.lower, fixed_headers))).build(
+            return _OperationBuilder(self._root, _OURS | set(map(str.lower, fixed_headers))).build(
                 name, method, path, item
             )
 
@@ -66,7 +66,7 @@ class OpenApi:
             raise self._document.error(("paths", *route), cause) from None
 
 
-class _Builder:
+class _OperationBuilder:
     def __init__(self, root: Json, fixed_headers: set[str]) -> None:
         self._root, self._fixed_headers, self._inliner = root, fixed_headers, Inliner(root)
         self._properties: dict[str, Json] = {}

@@ -63,7 +63,7 @@ class PythonEnvironment(InMemoryEnvironment):
         try:
             if function.is_async:
                 returned = await thread.run(
-                    lambda: self._loop.wait_for(call, timeout), self._loop.patience(timeout)
+                    lambda: self._loop.wait_for(call, timeout), self._loop.with_grace(timeout)
                 )
             else:
                 returned = await thread.run(call, timeout)

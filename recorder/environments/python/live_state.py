@@ -8,9 +8,16 @@ from recorder.state.codec import Json, dumps, loads
 
 _CONTAINERS = (dict, list)
 _RELOADED_WHOLE_BYTES = 2048
+_ALWAYS_RELOADED_BYTES = 64 * 1024
 
 
 class StateResetter:
+    """Reloads only the parts that changed. Reloading all of a 5 MB state makes a run take 1.7 times the CPU.
+
+    Equal content is not enough: after `order["address"] = customer["address"]` two records share one dict.
+    So every loaded container is held here too, and the reference count of one that a tool replaced shows it.
+    """
+
     def __init__(self, baseline: Snapshot) -> None:
         self._baseline = baseline
         self._held: list[Json] = []
@@ -25,7 +32,7 @@ class StateResetter:
         return live
 
     def restore(self, snapshot: Snapshot, live: Json) -> Json:
-        """`image` must be that of `live`. Drop `live` before asking `is_intact`."""
+        """`snapshot` must be that of `live`. Drop `live` before asking `is_intact`."""
         return live if snapshot is self._baseline else self._restore(self._baseline, snapshot, live)
 
     def is_intact(self) -> bool:
@@ -69,11 +76,8 @@ def _containers_in(value: Json) -> list[Json]:
     return found
 
 
-_ALWAYS_RELOADED_BYTES = 64 * 1024
-
-
 class LiveState:
-    """One live copy of a mapping. Many mirrors can share one `baseline`."""
+    """One live copy of a mapping. Many of them can share one `baseline`."""
 
     def __init__(self, baseline: Snapshot) -> None:
         self._baseline = self._snapshot = baseline

@@ -14,7 +14,7 @@ _SPLIT_BYTES = 2048
 
 
 class Snapshot:
-    """Images of successive snapshots share their parts."""
+    """Successive snapshots share the parts that did not change."""
 
     __slots__ = ("_parts", "data", "has_null", "value")
 
@@ -37,7 +37,7 @@ _NEW = Snapshot(None, b"")
 
 
 def refreshed(snapshot: Snapshot, live: dict[str, Json]) -> Snapshot:
-    """The image of `live`, which is `image` itself if nothing changed."""
+    """The snapshot of `live`, which is `snapshot` itself if nothing changed."""
     if 0 < len(snapshot.data) <= _SPLIT_BYTES:
         return _refresh(snapshot, live, dumps(live), ())
     return _refresh_parts(snapshot, live, b"", ())  # so a large state is serialised once, not at each level

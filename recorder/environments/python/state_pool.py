@@ -60,7 +60,7 @@ class InMemoryEnvironment(Environment):
         try:
             yield session
         finally:
-            if not session.tainted and not session.unobserved:
+            if not session.cut_off and not session.unobserved:
                 self._idle.append(live_state)
 
 
@@ -69,17 +69,17 @@ class _InMemorySession(Session):
 
     def __init__(self, environment: InMemoryEnvironment, live_state: LiveState, thread: Caller) -> None:
         self.tools = environment.tools
-        self.tainted = False
+        self.cut_off = False
         """A call that was cut off may yet write to this copy, so no other trial may have it."""
         self.unobserved = False
         self._environment, self._live_state, self._thread = environment, live_state, thread
         self._last_tool: str | None = None
 
     async def call(self, tool: str, args: dict[str, Json], timeout: float) -> ToolResult:
-        self._last_tool, was_tainted, self.tainted = tool, self.tainted, True
+        self._last_tool, was_cut_off, self.cut_off = tool, self.cut_off, True
         self.unobserved = True
         result = await self._environment.invoke(self._thread, self._live_state.live, tool, args, timeout)
-        self.tainted = was_tainted
+        self.cut_off = was_cut_off
         return result
 
     async def observe(self) -> Json:

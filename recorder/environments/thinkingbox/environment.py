@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from recorder.environments.protocol import Environment, Session
 from recorder.environments.thinkingbox.dataset import AgentConfig, Dataset
 from recorder.environments.thinkingbox.session import ProxySession
-from recorder.environments.thinkingbox.settings import Settings, world_of
+from recorder.environments.thinkingbox.settings import ThinkingBoxConfig, world_of
 from recorder.environments.thinkingbox.tasks import complete_suite, follows_golden
 from recorder.inputs.secrets import Redactor, expand
 from recorder.suite.model import Suite, Task
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 
 class ThinkingBoxEnvironment(Environment):
-    Config = Settings
+    Config = ThinkingBoxConfig
 
-    def __init__(self, config: Settings, suite_file: Path) -> None:
+    def __init__(self, config: ThinkingBoxConfig, suite_file: Path) -> None:
         super().__init__(config, suite_file)
         self._dataset = Dataset(self._path(config.dataset))
         self._agent = AgentConfig()

@@ -17,7 +17,7 @@ from recorder.environments.thinkingbox.effects import (
     is_tool_error,
     state_in,
 )
-from recorder.environments.thinkingbox.settings import Settings
+from recorder.environments.thinkingbox.settings import ThinkingBoxConfig
 from recorder.errors import TrialFault, TrialscopeError
 from recorder.state.codec import Json
 
@@ -32,7 +32,13 @@ _CLEANUP_SECONDS = 10.0
 
 class ProxySession(Session):
     def __init__(
-        self, proxy: "Proxy", world: Scenario, agent: AgentConfig, config: Settings, *, wants_golden: bool
+        self,
+        proxy: "Proxy",
+        world: Scenario,
+        agent: AgentConfig,
+        config: ThinkingBoxConfig,
+        *,
+        wants_golden: bool,
     ) -> None:
         self._proxy, self._world, self._config = proxy, world, config
         self._id = {"session_id": str(uuid.uuid4())}

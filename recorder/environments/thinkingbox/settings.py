@@ -10,7 +10,7 @@ from recorder.state.codec import Json
 from recorder.suite.model import Section, Task
 
 
-class Settings(Section):
+class ThinkingBoxConfig(Section):
     url: str
     """Of the Session Proxy."""
     api_key: str | None = None
@@ -41,7 +41,7 @@ class Setup(Section):
     """Merged into the scenario's `world_state`."""
 
 
-def world_of(task: Task, config: Settings, dataset: Dataset, suite_file: Path) -> Scenario:
+def world_of(task: Task, config: ThinkingBoxConfig, dataset: Dataset, suite_file: Path) -> Scenario:
     """The task's scenario, with its `init` merged in."""
     place = f"setup of task {task.id}"
     setup = checked(Setup, task.setup or {}, suite_file, place)

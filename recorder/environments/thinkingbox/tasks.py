@@ -16,7 +16,7 @@ from recorder.environments.thinkingbox.dataset import (
     read_yaml,
 )
 from recorder.environments.thinkingbox.effects import rules_for
-from recorder.environments.thinkingbox.settings import Settings, world_of
+from recorder.environments.thinkingbox.settings import ThinkingBoxConfig, world_of
 from recorder.errors import BadInput
 from recorder.state.codec import Json
 from recorder.suite.model import Move, Suite, Task, ToolPolicy, User
@@ -51,7 +51,9 @@ def follows_golden(task: Task, world: Scenario, suite_file: Path) -> bool:
     return has_golden(world) and task.reference == _checks(task, world, suite_file)["reference"]
 
 
-def complete_suite(suite: Suite, config: Settings, dataset: Dataset, test_list: Path | None) -> Suite:
+def complete_suite(
+    suite: Suite, config: ThinkingBoxConfig, dataset: Dataset, test_list: Path | None
+) -> Suite:
     own = {task.id: task for task in suite.tasks}
     entries = _selected(suite, config, dataset, test_list)
     agent = dataset.agent(config.agent)
@@ -86,7 +88,7 @@ def complete_suite(suite: Suite, config: Settings, dataset: Dataset, test_list: 
 
 
 def _selected(
-    suite: Suite, config: Settings, dataset: Dataset, test_list: Path | None
+    suite: Suite, config: ThinkingBoxConfig, dataset: Dataset, test_list: Path | None
 ) -> dict[str, DatasetEntry]:
     names = list(config.tests)
     if test_list:

@@ -12,18 +12,18 @@ from recorder.state.codec import Json, parse
 _SafeLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
-class _Loader(_SafeLoader):  # type: ignore[misc,valid-type]
+class _DatesAsText(_SafeLoader):  # type: ignore[misc,valid-type]
     """Leaves a date as text, since JSON has none."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_DatesAsText.add_constructor("tag:yaml.org,2002:timestamp", _DatesAsText.construct_yaml_str)
 
 
 def parse_yaml(text: str, file: Path, first_line: int = 1) -> Json:
     """`first_line` is where the text starts in its file."""
     try:
         _check_size(text)
-        return parse(json.dumps(yaml.load(text, _Loader)))
+        return parse(json.dumps(yaml.load(text, _DatesAsText)))
     except yaml.MarkedYAMLError as error:
         line = first_line + (error.problem_mark.line if error.problem_mark else 0)
         raise BadInput(f"is not YAML: {error.problem}", file, line) from None
@@ -36,7 +36,7 @@ def _check_size(text: str) -> None:
     nodes = 0
     anchored: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
-    for event in yaml.parse(text, _Loader):
+    for event in yaml.parse(text, _DatesAsText):
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, nodes))
         elif isinstance(event, yaml.CollectionEndEvent):
