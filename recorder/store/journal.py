@@ -17,10 +17,11 @@ from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
 from recorder.state.codec import Json, dumps
 from recorder.state.patches import Patch
 from recorder.store.database import Store
+from recorder.store.free_text import storable
 from recorder.store.packing import transcript_json
 from recorder.store.reviews import refresh_standing, reviewed_among
 from recorder.store.runs import next_revision
-from recorder.store.tables import chunks, storable
+from recorder.store.tables import chunks
 from recorder.store.trial_writes import begin_trials, finish_trials, show_live_texts
 
 _BATCHING_SECONDS = 0.005
