@@ -5,15 +5,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from sqlalchemy.exc import IntegrityError
-
-from recorder.errors import BadInput, NoStore, StoreFailure, describe
+from recorder.errors import BadInput, NoStore, describe
 from recorder.formats.importers import chat, inspect, jsonl, otel, tau2_bench, tau_bench, thinkingbox
 from recorder.formats.importers.protocol import Format
 from recorder.formats.ingest.collect import Collector
-from recorder.formats.ingest.merge import merge_export, merge_log
+from recorder.formats.ingest.merge import merge_batches
 from recorder.formats.ingest.replay import Replayer
-from recorder.formats.ingest.staging import Batch, BatchWriter, Imported
+from recorder.formats.ingest.staging import Batch, Imported
 from recorder.formats.reading.fields import Malformed
 from recorder.formats.reading.source import Source
 from recorder.store.database import Store
@@ -53,14 +51,8 @@ def import_files(
         with ExitStack() as replaying:
             replayer = replaying.enter_context(Replayer(load_suite(Path(suite)))) if suite else None
             batches = _read(dict.fromkeys(map(Path, files)), name, replayer, stack, on_trial)
-        try:
-            with Store(location, create=True) as store, store.writing() as connection:
-                writers = (BatchWriter(store, connection, batch, bool(name)) for batch, _ in batches)
-                merged = [merge_export(each) if each.batch.is_export else merge_log(each) for each in writers]
-        except StoreFailure as failure:
-            if isinstance(failure.__cause__, IntegrityError):
-                raise BadInput("nothing was imported: a trial's id belongs to another run here") from None
-            raise
+        with Store(location, create=True) as store:
+            merged = merge_batches(store, (batch for batch, _ in batches), named=bool(name))
     return [
         replace(imported, notes=(*warnings, *imported.notes))
         for imported, (_, warnings) in zip(merged, batches, strict=True)

@@ -12,7 +12,7 @@ from recorder.limits import REPEATS, TASK_ID_CHARACTERS
 from recorder.records.events import Called, Returned, event_to_json
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary
 from recorder.state.codec import digest, dumps
-from recorder.store.tables import storable
+from recorder.store.free_text import storable
 
 UNKNOWN_MODEL = "unknown"
 
