@@ -8,12 +8,20 @@ from textual.binding import Binding, BindingType
 class Action(NamedTuple):
     keys: str
     name: str
-    """The screen's `action_` method, with its arguments."""
+    """An `action_` method with its arguments: the screen's own, or after a dot the app's or a shared one."""
     help: str
     places: str
     """The screens that have it."""
     footer: str = ""
     """Its word in the footer. Earlier actions keep their place in a narrow one."""
+
+    @property
+    def owner(self) -> str:
+        return self.name.partition("(")[0].rpartition(".")[0]
+
+    @property
+    def method(self) -> str:
+        return self.name.partition("(")[0].rpartition(".")[2]
 
     @property
     def shown_keys(self) -> list[str]:
@@ -37,12 +45,12 @@ _LABELS = "run trial queue disputes"
 
 SECTIONS: dict[str, list[Action]] = {
     "Watch": [
-        Action("A", "answer", "Approve or refuse a held call", "run trial", "answer call"),
+        Action("A", "steer.answer", "Approve or refuse a held call", "run trial", "answer call"),
         Action("f", "follow", "Follow the running trial, or stay in place", "trial", "follow"),
-        Action("p", "pause", "Pause the run", "run trial", "pause"),
-        Action("p", "go_on", "Continue the paused run", "run trial", "continue"),
-        Action("B", "breakpoint", "Set or clear a breakpoint on a tool", "run trial", "break"),
-        Action("X", "cancel_run", "Cancel the run", "run trial"),
+        Action("p", "steer.pause", "Pause the run", "run trial", "pause"),
+        Action("p", "steer.go_on", "Continue the paused run", "run trial", "continue"),
+        Action("B", "steer.breakpoint", "Set or clear a breakpoint on a tool", "run trial", "break"),
+        Action("X", "steer.cancel_run", "Cancel the run", "run trial"),
     ],
     "Look": [
         Action("enter", "open", "Open what is selected", "runs run calls queue disputes comparison", "open"),
@@ -66,25 +74,38 @@ SECTIONS: dict[str, list[Action]] = {
         Action("enter", "open", "Read the selected event in full, or unfold the tree", "trial"),
     ],
     "Review": [
-        Action("R", "rule", "Rule on the trial: pass or fail, and why", "disputes", "rule"),
+        Action("R", "review.rule", "Rule on the trial: pass or fail, and why", "disputes", "rule"),
         Action("space", "unreviewed", "Next group to decide, or next trial of this one", "queue", "next"),
-        Action("e", "label('escalate')", "Label escalate: someone must act on it", _LABELS, "escalate"),
-        Action("L", "label_form", "Label with a severity and a note", _LABELS, "label"),
+        Action(
+            "e", "review.label('escalate')", "Label escalate: someone must act on it", _LABELS, "escalate"
+        ),
+        Action("L", "review.label_form", "Label with a severity and a note", _LABELS, "label"),
         Action("space", "unreviewed", "Go to the next unreviewed failure", "run trial", "unreviewed"),
         Action(
-            "a", "label('agent_error')", "Label agent_error: the agent did it wrong", _LABELS, "agent error"
+            "a",
+            "review.label('agent_error')",
+            "Label agent_error: the agent did it wrong",
+            _LABELS,
+            "agent error",
         ),
         Action(
-            "w", "label('check_wrong')", "Label check_wrong: the check is at fault", _LABELS, "check wrong"
+            "w",
+            "review.label('check_wrong')",
+            "Label check_wrong: the check is at fault",
+            _LABELS,
+            "check wrong",
         ),
         Action(
-            "v", "label('environment_fault')", "Label environment_fault: a tool or its data failed", _LABELS
+            "v",
+            "review.label('environment_fault')",
+            "Label environment_fault: a tool or its data failed",
+            _LABELS,
         ),
-        Action("o", "label('acceptable')", "Label acceptable: not as expected, but fine", _LABELS),
+        Action("o", "review.label('acceptable')", "Label acceptable: not as expected, but fine", _LABELS),
         Action("t", "scope", "Aim labels at the discrepancy, the step or the trial", "trial"),
-        Action("u", "undo", "Undo your last label", _LABELS, "undo"),
-        Action("R", "rule", "Rule on the trial: pass or fail, and why", "run trial queue"),
-        Action("D", "disputes", "Disputes, review progress and agreement", "run queue", "disputes"),
+        Action("u", "review.undo", "Undo your last label", _LABELS, "undo"),
+        Action("R", "review.rule", "Rule on the trial: pass or fail, and why", "run trial queue"),
+        Action("D", "review.disputes", "Disputes, review progress and agreement", "run queue", "disputes"),
     ],
     "Find": [
         Action("slash", "search", "Search the timeline, or the tree if it is shown", "trial", "search"),
@@ -96,18 +117,22 @@ SECTIONS: dict[str, list[Action]] = {
         Action("r", "runs", "List the runs", "run", "runs"),
     ],
     "Fix": [
-        Action("F", "fork", "Fork: keep the steps up to here, and let an agent go on", "trial", "fork"),
+        Action("F", "fork.fork", "Fork: keep the steps up to here, and let an agent go on", "trial", "fork"),
         Action(
-            "S", "bisect", "Bisect: find the step after which the agent stops recovering", "trial", "bisect"
+            "S",
+            "fork.bisect",
+            "Bisect: find the step after which the agent stops recovering",
+            "trial",
+            "bisect",
         ),
         Action(
             "P",
-            "propose",
+            "fix.propose",
             "Propose a check edit from a check_wrong or acceptable label",
             "trial queue disputes",
         ),
-        Action("W", "accept", "Write the task's checks from this trial", "trial"),
-        Action("E", "regrade", "Regrade the run by the edited suite", "run queue disputes", "regrade"),
+        Action("W", "fix.accept", "Write the task's checks from this trial", "trial"),
+        Action("E", "fix.regrade", "Regrade the run by the edited suite", "run queue disputes", "regrade"),
         Action("C", "compare", "Compare with another run, task by task", "run runs", "compare runs"),
     ],
     "Move": [

@@ -6,23 +6,31 @@ from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from textual.app import App, SystemCommand
+from textual.app import App, ComposeResult, SystemCommand
+from textual.message import Message
 from textual.screen import Screen
 from textual.timer import Timer
 
-from inspector.screens.opening import OpeningScreen
+from inspector.messages import Alert, Navigate, Tell
 from inspector.screens.palette import Palette
 from inspector.text import one_line
 from inspector.themes import DARK, LIGHT, first_theme
-from inspector.widgets.canvas import Banner
+from inspector.widgets.top_bar import TopBar
 from recorder.errors import TrialscopeError
 
 if TYPE_CHECKING:
-    from textual.notifications import SeverityLevel
+    from inspector.navigator import Navigator
 
-    from inspector.screens.navigator import Navigator
+_TELL_SECONDS = 3
 
-_SAYING_SECONDS = 3
+
+class OpeningScreen(Screen[None]):
+    """The first frame, shown while the store is opened."""
+
+    BINDINGS = [("q,ctrl+c", "app.quit")]
+
+    def compose(self) -> ComposeResult:
+        yield TopBar(lambda: [("opening…", "muted")])
 
 
 class Inspector(App[TrialscopeError | None]):
@@ -38,8 +46,7 @@ class Inspector(App[TrialscopeError | None]):
         # With ANSI colours Textual drops them all for NO_COLOR. Otherwise it would paint in greys.
         super().__init__(ansi_color="NO_COLOR" in os.environ or None)
         self._wanted = location, target, reviewer
-        self.saying = ""
-        self._silence: Timer | None = None
+        self._clearing: Timer | None = None
         self.animation_level = "none"
         for theme in (DARK, LIGHT):
             self.register_theme(theme)
@@ -52,7 +59,7 @@ class Inspector(App[TrialscopeError | None]):
         self.run_worker(self._open())
 
     async def _open(self) -> None:
-        module = await asyncio.to_thread(import_module, "inspector.screens.navigator")
+        module = await asyncio.to_thread(import_module, "inspector.navigator")
         location, target, reviewer = self._wanted
         self.navigator = module.Navigator(self, location, reviewer)
         try:
@@ -64,30 +71,42 @@ class Inspector(App[TrialscopeError | None]):
         if hasattr(self, "navigator"):
             self.navigator.close()
 
-    def tell(self, text: str) -> None:
-        """A passing word in the top bar, where it covers nothing that is being read."""
-        self._say(one_line(text))
-        if self._silence:
-            self._silence.stop()
-        self._silence = self.set_timer(_SAYING_SECONDS, lambda: self._say(""))
+    def post_message(self, message: Message) -> bool:
+        """A move goes ahead of keys that were typed after it, since they are meant for the next screen."""
+        if not isinstance(message, Navigate):
+            return super().post_message(message)
+        self.call_next(self._navigate, message)
+        return True
 
-    def alert(self, text: str, severity: "SeverityLevel" = "error", title: str = "") -> None:
-        """A notice that must be seen. It may hold recorded text."""
-        self.notify(one_line(text, 600), title=title, severity=severity, timeout=6, markup=False)
+    async def _navigate(self, move: Navigate) -> None:
+        try:
+            await self.navigator.go(move)
+        except TrialscopeError as error:
+            self.post_message(Alert(str(error)))
 
-    def _say(self, text: str) -> None:
-        self.saying = text
+    def on_tell(self, told: Tell) -> None:
+        self._show_in_top_bar(one_line(told.text))
+        if self._clearing:
+            self._clearing.stop()
+        self._clearing = self.set_timer(_TELL_SECONDS, lambda: self._show_in_top_bar(""))
+
+    def on_alert(self, alert: Alert) -> None:
+        text = one_line(alert.text, 600)
+        self.notify(text, title=alert.title, severity=alert.severity, timeout=6, markup=False)
+
+    def _show_in_top_bar(self, text: str) -> None:
         for screen in self.screen_stack:
-            for bar in screen.query("#top").results(Banner):
-                bar.redraw()
+            for bar in screen.query(TopBar):
+                bar.tell(text)
 
     async def run_action(
         self, action: Any, default_namespace: Any = None, namespaces: Mapping[str, Any] | None = None
     ) -> bool:
         try:
-            return await super().run_action(action, default_namespace, namespaces)
+            shared = getattr(default_namespace, "shared_actions", namespaces)
+            return await super().run_action(action, default_namespace, shared)
         except TrialscopeError as error:
-            self.alert(str(error))
+            self.post_message(Alert(str(error)))
             return True
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:

@@ -34,7 +34,7 @@ LIGHT = Theme(
     panel="#e2e6ef",
     dark=False,
 )
-_HUES = {
+_COLOURS = {
     "accent": "primary",
     "agent": "secondary",
     "value": "accent",
@@ -55,22 +55,22 @@ def first_theme() -> Theme:
 
 @cache
 def style_of(tone: str, dark: bool, colour: bool) -> Style:
-    """A tone is a few words: a hue or a fade, then `bold`, `italic`, `tint`, `mark`, `badge` or `cursor`."""
+    """A tone is a colour or a fade, then `bold`, `italic`, `tint`, `mark`, `badge` or `cursor`."""
     words, theme = tone.split(), DARK if dark else LIGHT
     style = Style(bold="bold" in words or "badge" in words or None, italic="italic" in words or None)
     if not colour:
         return sum((Style.parse(_WITHOUT_COLOUR[word]) for word in words if word in _WITHOUT_COLOUR), style)
-    paper, ink = Color.parse(theme.background or ""), Color.parse(theme.foreground or "")
+    background, foreground = Color.parse(theme.background or ""), Color.parse(theme.foreground or "")
     ground = None
     for word in words:
-        if word in _HUES:
-            ink = Color.parse(getattr(theme, _HUES[word]))
+        if word in _COLOURS:
+            foreground = Color.parse(getattr(theme, _COLOURS[word]))
         elif word in _FADES:
-            ink = ink.blend(paper, _FADES[word])
+            foreground = foreground.blend(background, _FADES[word])
         elif word in ("tint", "mark"):
-            ground = paper.blend(ink, 0.12 if word == "tint" else 0.24 if dark else 0.16)
+            ground = background.blend(foreground, 0.12 if word == "tint" else 0.24 if dark else 0.16)
         elif word == "badge":
-            ink, ground = paper, ink
+            foreground, ground = background, foreground
         elif word in ("cursor", "resting") and ground is None:
-            ground = paper.blend(Color.parse(theme.primary), 0.2 if word == "cursor" else 0.07)
-    return style + Style.from_color(ink.rich_color, ground.rich_color if ground else None)
+            ground = background.blend(Color.parse(theme.primary), 0.2 if word == "cursor" else 0.07)
+    return style + Style.from_color(foreground.rich_color, ground.rich_color if ground else None)

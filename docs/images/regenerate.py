@@ -10,6 +10,7 @@ from pathlib import Path
 
 from inspector.app import Inspector
 from inspector.cli.commands.demo import paced, settings_of
+from inspector.messages import Tell
 from recorder.runs.recording import Progress, record_run
 
 SIZE = (140, 34)
@@ -30,7 +31,7 @@ async def shoot(
         while len(app.screen_stack) < 2 + (target or "").count("/") // 2:
             await pilot.pause(0.05)
         await pilot.press(*keys)
-        app.tell("")
+        app.post_message(Tell(""))
         await pilot.pause(0.5)
         while not ready(picture := app.export_screenshot(simplify=True)):
             await pilot.pause(0.05)

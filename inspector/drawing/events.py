@@ -102,7 +102,8 @@ def _call_lines(step: Step, said: Said | None, width: int) -> Iterator[Line]:
         yield from prose(returned.error, width, "warn")
     else:
         yield heading(
-            "Result" + took + " (differs on replay, below)" * (returned.replayed is not None), width
+            f"Result{took}" if returned.replayed is None else f"Result{took} (differs on replay, below)",
+            width,
         )
         yield from outline(unpacked(returned.result), width, 2)
     if returned.replayed is not None:

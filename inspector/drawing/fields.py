@@ -27,7 +27,7 @@ class Side(NamedTuple):
 
 def path_spans(pointer: str) -> Line:
     record, slash, field = pointer.rpartition("/")
-    return [(record + slash, ""), (field or "(the whole state)" * (not pointer), "bold")]
+    return [(record + slash, ""), (field if pointer else "(the whole state)", "bold")]
 
 
 def sides(given: Sequence[Side], width: int, indent: int = 2) -> Iterator[Line]:

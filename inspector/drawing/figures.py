@@ -113,7 +113,7 @@ def _tile(metric: _Metric, width: int, roomy: bool) -> list[Line]:
     title = [(metric.name + " ", "bold"), (metric.value, f"{metric.tone} bold")]
     low, high = (round(100 * end) for end in metric.interval or (0, 0))
     if not roomy:
-        interval = f" {low}–{high}%" * bool(metric.interval)
+        interval = f" {low}–{high}%" if metric.interval else ""
         return [title, [(metric.short_meaning + interval, "muted")]]
     if metric.interval:
         title.append((f"  95%: {low}–{high}%" if width > 32 else f" {low}–{high}%", "muted"))

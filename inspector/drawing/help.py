@@ -14,7 +14,10 @@ def help_lines(place: str, about: str, width: int) -> Iterator[Line]:
     here = actions_of(place, "pane")
     for title, section in sorted(SECTIONS.items(), key=lambda named: named[0] == "Watch"):
         if actions := [action for action in section if action in here]:
-            yield from ([], heading(title + " (while a run records)" * (title == "Watch"), width, "bold"))
+            yield from (
+                [],
+                heading("Watch (while a run records)" if title == "Watch" else title, width, "bold"),
+            )
         for action in actions:
             keys = " ".join(action.shown_keys).ljust(_KEYS_WIDTH)
             yield from wrap([(action.help, "")], width, [(keys, "accent bold")])

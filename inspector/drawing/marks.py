@@ -56,7 +56,8 @@ def review_mark(trial: TrialSummary) -> Span:
 
 
 def trial_name(trial: TrialSummary) -> str:
-    return f"{'task ' * trial.task.isdigit()}{shortened(trial.task, _LONGEST_TASK)} #{trial.repeat}"
+    name = f"{shortened(trial.task, _LONGEST_TASK)} #{trial.repeat}"
+    return f"task {name}" if trial.task.isdigit() else name
 
 
 def trial_row(trial: TrialSummary) -> Line:
@@ -67,9 +68,9 @@ def standing(trial: TrialSummary) -> Line:
     mark, tone = VERDICTS[trial.verdict]
     facts = [
         (f"ruled {trial.ruling}" if trial.ruling else "", "accent bold"),
-        ("disputed" * trial.disputed, "warn bold"),
-        ("silent" * trial.silent, "bad"),
-        ("steered" * trial.steered, "warn"),
+        ("disputed" if trial.disputed else "", "warn bold"),
+        ("silent" if trial.silent else "", "bad"),
+        ("steered" if trial.steered else "", "warn"),
         (f"ended: {trial.end}" if trial.end not in (None, "done", "error") else "", "warn"),
         (counted(trial.steps, "step"), "muted"),
         (duration(trial.seconds), "muted"),

@@ -31,7 +31,7 @@ def plot_lines(figures: Figures, width: int, height: int) -> Iterator[Line]:
         ends[points[-1][1] // 4] = f" {known[-1][1]:.0%}", f"{tone} bold"
     cells |= marks
     for row in range(rows):
-        tick = {rows // 2: "50%" * (rows % 2), 0: "100%", rows - 1: "0%"}.get(row, "")
+        tick = {rows // 2: "50%" if rows % 2 else "", 0: "100%", rows - 1: "0%"}.get(row, "")
         drawn = (cells.get((row, column), (" ", "")) for column in range(columns))
         yield [(f"{tick:>4}", "muted"), ("┤" if tick else "│", "faint"), *drawn, ends.get(row, ("", ""))]
     ticks = ""

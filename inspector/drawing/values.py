@@ -21,7 +21,7 @@ def inline(value: Json, tone: str | None = None) -> Iterator[Span]:
         keyed = isinstance(value, dict)
         yield "{" if keyed else "[", marks
         for index, member in enumerate(value):
-            yield ", " * (index > 0) + (f"{member}: " if keyed else ""), marks
+            yield (", " if index else "") + (f"{member}: " if keyed else ""), marks
             yield from inline(value[member] if keyed else member, tone)
         yield "}" if keyed else "]", marks
     elif value is ABSENT:
@@ -78,7 +78,7 @@ def marked(text: str, other: str, tone: str) -> Iterator[Span]:
     for operation, begin, end, _, _ in SequenceMatcher(None, words, others).get_opcodes():
         stretch = "".join(words[begin:end])
         yield (_shortened(stretch), "") if operation == "equal" else (stretch, f"{tone} bold mark")
-    yield "…" * (len(text) > start + _MOST_MARKED) + '"', ""
+    yield '…"' if len(text) > start + _MOST_MARKED else '"', ""
 
 
 def _shortened(text: str) -> str:

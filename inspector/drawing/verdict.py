@@ -47,14 +47,15 @@ def verdict_lines(reviewed: ReviewedTrial, width: int, first: Cause | None = Non
         yield heading("The agent said", width)
         said = wrap([(f"“{' '.join(claim[:2000].split())}”", "agent italic")], width)
         yield from at_most(said, 2 if width < 60 else 4, width)
-        yield from [[]] * (width >= 60)
+        if width >= 60:
+            yield []
     if summary.verdict in _UNJUDGED:
         handed_off = summary.end == "handed_off"
         yield from prose(_HANDED_OFF if handed_off else _UNJUDGED[summary.verdict], width, "warn")
     if summary.error:
         yield from at_most(prose(summary.error, width, "bad"), 12, width)
     if summary.verdict in ("pass", "fail"):
-        count = f": {counted(len(found), 'discrepancy', 'discrepancies')}" * bool(found)
+        count = f": {counted(len(found), 'discrepancy', 'discrepancies')}" if found else ""
         yield heading(("The state says" if trial.history else "The log says") + count, width)
     if trial.judgement.outcome:
         which = "Outcome" if summary.verdict == "pass" else "Nearest outcome"

@@ -49,4 +49,4 @@ class BisectionProgress:
             found = json.loads(self._forker.printed)
             self.finding, self.culprit = found["finding"], found["culprit"]
         except (ValueError, KeyError):
-            self.finding = f"The search stopped: {self._forker.complaint or 'its process ended'}"
+            self.finding = f"The search stopped: {self._forker.last_error or 'its process ended'}"

@@ -19,7 +19,7 @@ class Forker:
         self._store, self._trial = store, trial
         self._known: set[str] = set()
         self.over = False
-        self.printed = self.complaint = ""
+        self.printed = self.last_error = ""
         """Once it is over: all of its output, and the last line of its errors."""
 
     async def start(self, command: str, options: list[str]) -> RunRecord:
@@ -31,7 +31,7 @@ class Forker:
             if runs and (runs[0].revision or over):
                 return runs[0]
             if over:
-                raise BadInput(self.complaint or f"The {command} did not start.")
+                raise BadInput(self.last_error or f"The {command} did not start.")
             await asyncio.sleep(_LOOK_SECONDS)
 
     async def forks(self) -> list[RunRecord]:
@@ -56,8 +56,8 @@ class Forker:
                 errors.seek(0)
                 self.printed = output.read().decode(errors="replace")
                 said = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-                self.complaint = said.removeprefix("error: ").removeprefix("Error: ")
+                self.last_error = said.removeprefix("error: ").removeprefix("Error: ")
         except (OSError, ValueError) as error:
-            self.complaint = str(error)
+            self.last_error = str(error)
         finally:
             self.over = True

@@ -18,6 +18,9 @@ from recorder.store.tasks import task_ids
 from recorder.store.watching import Activity, HeldCall, Update, Watcher
 
 _REGROUP_SECONDS = 0.5
+_LIVE_SECONDS = 1 / 40
+_IDLE_SECONDS = 0.5
+"""A finished run still changes, when a colleague labels it or it is resumed."""
 
 
 class Reading(NamedTuple):
@@ -176,12 +179,9 @@ def wants_review(trial: TrialSummary) -> bool:
     return trial.verdict in ("fail", "ungraded") and not trial.labelled and not trial.ruling
 
 
-_LIVE_SECONDS = 1 / 40
-_IDLE_SECONDS = 0.5
-"""A finished run still changes, when a colleague labels it or it is resumed."""
-
-
 class RunFeed:
+    """Polls the store for one run, and tells the screens that show it what has changed."""
+
     def __init__(self, review: ReviewSession, live_run: LiveRun) -> None:
         self.review, self.live_run = review, live_run
         self.listeners: list[Callable[[RunUpdate], Awaitable[None]]] = []

@@ -1,12 +1,12 @@
 """A trial's timeline, and the reviewer's place in it."""
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, assert_never
 
 from inspector.models.review_session import Subject
 from inspector.models.reviewed_trial import ReviewedTrial
 from recorder.judging.causes import Cause, cause_of
-from recorder.records.events import Called, Noted, Said
+from recorder.records.events import Called, Noted, Returned, Said
 from recorder.records.runs import Step, TrialRecord
 from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import to_text
@@ -36,21 +36,24 @@ def entries_of(trial: TrialRecord) -> Iterator[Entry]:
     yield Entry("task", 0, trial.task.instructions or trial.task.system or trial.task.prompt)
     step, unshown, calls = 0, None, iter(trial.steps)
     for event in trial.events:
-        if isinstance(event, Said):
-            unshown = event
-            for kind, text in (
-                ("reasoning", event.reasoning),
-                ("model" if event.relayed else event.role, event.text),
-            ):
-                if text:
-                    yield Entry(kind, step, text, said=unshown)
-                    unshown = None
-        elif isinstance(event, Called):
-            step += 1
-            yield Entry("call", step, call=next(calls), said=unshown)
-            unshown = None
-        elif isinstance(event, Noted):
-            yield Entry("note", step, event.text)
+        match event:
+            case Said():
+                unshown = event
+                speaker = "model" if event.relayed else event.role
+                for kind, text in (("reasoning", event.reasoning), (speaker, event.text)):
+                    if text:
+                        yield Entry(kind, step, text, said=unshown)
+                        unshown = None
+            case Called():
+                step += 1
+                yield Entry("call", step, call=next(calls), said=unshown)
+                unshown = None
+            case Noted():
+                yield Entry("note", step, event.text)
+            case Returned():
+                pass  # it is shown with its call
+            case _:
+                assert_never(event)
 
 
 class Cursor:

@@ -2,28 +2,27 @@
 
 from collections.abc import Awaitable
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import ClassVar
 
 from textual import on
 from textual.app import ComposeResult
 from textual.events import Mount, ScreenResume
+from textual.notifications import SeverityLevel
 
 from inspector.actions import Action, actions_of
 from inspector.drawing.figures import progress
 from inspector.drawing.help import help_lines
-from inspector.drawing.lines import Line, pad, spread
+from inspector.drawing.lines import Line
 from inspector.drawing.marks import trial_name
+from inspector.messages import Alert, Tell
 from inspector.models.live_run import RunFeed, RunUpdate
 from inspector.screens.closing import ClosesOnlyItself
 from inspector.screens.dialogs import Sheet
-from inspector.screens.opening import BRAND
-from inspector.widgets.canvas import Banner, Canvas
+from inspector.widgets.canvas import Canvas
 from inspector.widgets.key_bar import KeyBar
+from inspector.widgets.top_bar import TopBar
 from recorder.errors import BadInput, TrialscopeError
 from recorder.records.runs import TrialSummary
-
-if TYPE_CHECKING:
-    from inspector.app import Inspector
 
 _WIDE, _TALL = 110, 34
 
@@ -38,20 +37,17 @@ class BaseScreen(ClosesOnlyItself[object]):
 
     def __init__(self) -> None:
         super().__init__()
+        self.shared_actions: dict[str, SharedActions] = {}
         # Textual sets these classes only after the first layout, which would then be done twice.
         width, height = self.app.size
         self.add_class(
             "-wide" if width >= _WIDE else "-narrow", "-tall" if height >= _TALL else "-short", update=False
         )
 
-    @property
-    def inspector(self) -> "Inspector":
-        return cast("Inspector", self.app)
-
     def body(self) -> ComposeResult:
         raise NotImplementedError
 
-    def whereabouts(self) -> Line:
+    def breadcrumb(self) -> Line:
         raise NotImplementedError
 
     def status(self) -> Line:
@@ -62,15 +58,25 @@ class BaseScreen(ClosesOnlyItself[object]):
         return True
 
     def compose(self) -> ComposeResult:
-        yield Banner(self._top_bar, "top")
+        yield TopBar(self.breadcrumb, self.status)
         yield from self.body()
         yield KeyBar(self.available_actions)
 
     def available_actions(self) -> list[Action]:
-        return [action for action in self._actions if self.offers(action.name.partition("(")[0])]
+        return [
+            action
+            for action in self._actions
+            if self.shared_actions.get(action.owner, self).check_action(action.method, ())
+        ]
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return self.offers(action)
+
+    def tell(self, text: str) -> None:
+        self.app.post_message(Tell(text))
+
+    def alert(self, text: str, severity: SeverityLevel = "error", title: str = "") -> None:
+        self.app.post_message(Alert(text, severity, title))
 
     def redraw(self) -> None:
         for canvas in self.walk_children(Canvas):
@@ -81,7 +87,7 @@ class BaseScreen(ClosesOnlyItself[object]):
         try:
             await work
         except TrialscopeError as error:
-            self.inspector.alert(str(error))
+            self.alert(str(error))
 
     def action_back(self) -> None:
         self.dismiss()
@@ -99,15 +105,11 @@ class BaseScreen(ClosesOnlyItself[object]):
     def _actions(self) -> list[Action]:
         return actions_of(self.PLACE)
 
-    def _top_bar(self, width: int, _height: int) -> list[Line]:
-        if saying := self.inspector.saying:
-            return [pad([BRAND, (f" {saying} ", "good badge")], width)]
-        return [spread([BRAND, (" ", ""), *self.whereabouts()], [*self.status(), (" ", "")], width)]
-
 
 class RunScreenBase(BaseScreen):
     def __init__(self, feed: RunFeed) -> None:
         super().__init__()
+        self.shared_actions: dict[str, SharedActions] = {}
         self.feed, self.live_run, self.review = feed, feed.live_run, feed.review
         self._run_at_first = feed.live_run.run
 
@@ -115,7 +117,7 @@ class RunScreenBase(BaseScreen):
         """The trial that actions apply to."""
         raise NotImplementedError
 
-    async def hear(self, update: RunUpdate) -> None:
+    async def show_update(self, update: RunUpdate) -> None:
         """Bring the screen up to date."""
 
     def chosen_trial(self) -> TrialSummary:
@@ -123,11 +125,11 @@ class RunScreenBase(BaseScreen):
             return trial
         raise BadInput("No trial is selected.")
 
-    def whereabouts(self) -> Line:
+    def breadcrumb(self) -> Line:
         return [(self.live_run.run.name, "bold")]
 
     def below(self, *names: str) -> Line:
-        """The whereabouts of a screen that was opened from the run's."""
+        """The breadcrumb of a screen that was opened from the run's."""
         inner = (span for name in names for span in ((" › ", "muted"), (name, "bold")))
         return [(self.live_run.run.name, ""), *inner, ("  " + self.live_run.run.model, "muted")]
 
@@ -135,28 +137,42 @@ class RunScreenBase(BaseScreen):
         return progress(self.live_run) if self.live_run.run.status != "finished" else []
 
     @on(Mount)
-    async def _listen(self) -> None:
-        self.feed.listeners.append(self._heard)
+    async def _subscribe(self) -> None:
+        self.feed.listeners.append(self._updated)
         live_run, trial = self.live_run, self.current()
         outdated = trial is not None and trial != live_run.trials.get(trial.id)
-        if (
-            outdated or live_run.run.live or live_run.run is not self._run_at_first
-        ):  # news came while it was built
-            await self.attempt(self._heard(RunUpdate(set(live_run.trials), [], [])))
+        # The run may have changed while the screen was built.
+        if outdated or live_run.run.live or live_run.run is not self._run_at_first:
+            await self.attempt(self._updated(RunUpdate(set(live_run.trials), [], [])))
 
     @on(ScreenResume)
-    def _uncover(self) -> None:
+    def _resume(self) -> None:
         self.redraw()
 
     def on_unmount(self) -> None:
-        self.feed.listeners.remove(self._heard)
+        self.feed.listeners.remove(self._updated)
 
     def action_copy_id(self) -> None:
         trial = self.chosen_trial()
         self.app.copy_to_clipboard(trial.id)
-        self.inspector.tell(f"Copied {trial.id}, the id of {trial_name(trial)}")
+        self.tell(f"Copied {trial.id}, the id of {trial_name(trial)}")
 
-    async def _heard(self, update: RunUpdate) -> None:
-        await self.hear(update)
+    async def _updated(self, update: RunUpdate) -> None:
+        await self.show_update(update)
         if self.is_current:
             self.redraw()
+
+
+class SharedActions:
+    """Actions that a screen owns and does not define. The table of actions names them `NAME.action`."""
+
+    NAME: ClassVar[str]
+
+    def __init__(self, screen: RunScreenBase) -> None:
+        self.screen, self.app = screen, screen.app
+        self.feed, self.live_run, self.review = screen.feed, screen.live_run, screen.review
+        screen.shared_actions[self.NAME] = self
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Whether an action makes sense just now."""
+        return True

@@ -29,7 +29,7 @@ def other_sides(live_run: LiveRun, reviewed: ReviewedTrial) -> list[TrialSummary
     own = reviewed.trial.summary
     others = [trial for trial in live_run.repeats_of(own.task) if trial.id != own.id]
     telling = [trial for trial in others if (trial.verdict == "pass") != (own.verdict == "pass")]
-    reference = [None] * (reference_calls(reviewed.trial, reviewed.reader.outcome) is not None)
+    reference = [] if reference_calls(reviewed.trial, reviewed.reader.outcome) is None else [None]
     if sides := [*telling, *reference, *(trial for trial in others if trial not in telling)]:
         return sides
     raise BadInput("There is nothing to compare with: the task has no other repeat and no reference.")
@@ -55,11 +55,11 @@ class CallsScreen(RunScreenBase):
         self.difference, self.endings = Page("This call", "difference"), Page("Final states", "endings")
 
     def body(self) -> ComposeResult:
-        yield Banner(self._names, "strap")
+        yield Banner(self._names, "summary")
         yield self.pairs
         yield Horizontal(self.difference, self.endings, id="below")
 
-    def whereabouts(self) -> Line:
+    def breadcrumb(self) -> Line:
         return self.below(trial_name(self._reviewed.trial.summary), "calls")
 
     def current(self) -> TrialSummary | None:

@@ -9,14 +9,15 @@ from textual.containers import Horizontal, Vertical
 from inspector.actions import bindings_of
 from inspector.drawing.lines import Line, meter, pad, prose, spread, wrap
 from inspector.drawing.marks import cause_spans
+from inspector.messages import OpenRun
 from inspector.screens.base import BaseScreen
 from inspector.text import percent
 from inspector.widgets.page import Page
 from inspector.widgets.rows import Rows
 from recorder.records.runs import RunRecord
 from recorder.review.comparison import CHANGES, Comparison, TaskChange
-from recorder.store.tables import trials
-from recorder.store.trials import list_trials
+from recorder.store.database import Store
+from recorder.store.filtering import TrialFilter, matching_trials
 
 _TONES = {"broken": "bad bold", "fixed": "good bold", "flaky": "warn", "failing": "bad", "passing": "muted"}
 _CONCLUSIONS = {"better": "good bold", "worse": "bad bold"}
@@ -30,9 +31,9 @@ class ComparisonScreen(BaseScreen):
     )
     BINDINGS = bindings_of(PLACE)
 
-    def __init__(self, comparison: Comparison, after: RunRecord) -> None:
+    def __init__(self, store: Store, comparison: Comparison, after: RunRecord) -> None:
         super().__init__()
-        self._comparison, self._after = comparison, after
+        self._store, self._comparison, self._after = store, comparison, after
         self.tasks: Rows[TaskChange] = Rows("Tasks", _task_row, "tasks", "The runs share no scored task.")
         self.tasks.show(sorted(comparison.tasks, key=lambda each: CHANGES.index(each.change)))
         self.finding, self.causes = Page("Finding", "finding"), Page("Causes that are new or gone")
@@ -42,7 +43,7 @@ class ComparisonScreen(BaseScreen):
     def body(self) -> ComposeResult:
         yield Horizontal(self.tasks, Vertical(self.finding, self.causes))
 
-    def whereabouts(self) -> Line:
+    def breadcrumb(self) -> Line:
         return [
             (self._comparison.before.name, "bold"),
             (" → ", "muted"),
@@ -51,11 +52,10 @@ class ComparisonScreen(BaseScreen):
 
     async def action_open(self) -> None:
         if task := self.tasks.item:
-            navigator = self.inspector.navigator
-            found = await asyncio.to_thread(
-                list_trials, navigator.review().store, self._after, trials.c.task == task.task
-            )
-            await navigator.open_run(self._after, min(found, key=lambda trial: trial.verdict != "fail").id)
+            wanted = TrialFilter((("task", task.task),))
+            found = await asyncio.to_thread(matching_trials, self._store, self._after, wanted)
+            first = min(found, key=lambda trial: trial.verdict != "fail")
+            self.app.post_message(OpenRun(self._after, first.id))
 
     def _finding_lines(self, width: int) -> Iterator[Line]:
         comparison = self._comparison

@@ -20,7 +20,7 @@ from inspector.widgets.rows import Item, Rows
 from recorder.errors import describe
 
 Answers: TypeAlias = dict[str, str]
-Then: TypeAlias = Callable[[], Awaitable[object]] | None
+Then: TypeAlias = Callable[[], object] | None
 """What to do once a dialog has closed, such as opening another."""
 _QUICK_SECONDS = 0.5
 
@@ -66,8 +66,9 @@ class Form(ModalScreen[None], ClosesOnlyItself[None]):
     def compose(self) -> ComposeResult:
         with Vertical() as frame:
             frame.border_title = Content(one_line(self._heading))
-            moves = ["←→ choose"] * any(field.choices for field in self._fields)
-            moves += ["tab next field"] * (len(self._fields) > 1)
+            moves = ["←→ choose"] if any(field.choices for field in self._fields) else []
+            if len(self._fields) > 1:
+                moves.append("tab next field")
             frame.border_subtitle = " · ".join([*moves, f"enter {self._verb}", "esc close"])
             for field in self._fields:
                 self._inputs[field.name] = (
@@ -81,12 +82,12 @@ class Form(ModalScreen[None], ClosesOnlyItself[None]):
 
     async def action_submit(self) -> None:
         if self._work is None or self._work.done():
-            self._work = asyncio.create_task(self._hand_in())
+            self._work = asyncio.create_task(self._run_submit())
             # Keys that were typed ahead wait for a quick answer. A slow one can be left with escape.
             if not (await asyncio.wait([self._work], timeout=_QUICK_SECONDS))[0] and self.is_active:
                 self._say("Working…")
 
-    async def _hand_in(self) -> None:
+    async def _run_submit(self) -> None:
         try:
             then = await self._submit({name: each.value.strip() for name, each in self._inputs.items()})
         except Exception as error:  # a suite's own code runs here, and may raise anything
@@ -117,7 +118,9 @@ class Sheet(ModalScreen[object], ClosesOnlyItself[object]):
 
     def renew(self, verb: str = "") -> None:
         self._verb = verb
-        self._page.entitle(self._heading, "↑↓ move · " + f"enter {verb} · " * bool(verb) + "esc close")
+        self._page.entitle(
+            self._heading, f"↑↓ move · enter {verb} · esc close" if verb else "↑↓ move · esc close"
+        )
         self._page.show(self._draw, keep_place=True)
 
     def action_open(self) -> None:

@@ -10,9 +10,11 @@ from inspector.actions import bindings_of
 from inspector.drawing.figures import review_lines
 from inspector.drawing.lines import Line, spread
 from inspector.drawing.marks import trial_row
+from inspector.messages import OpenTrial
 from inspector.models.live_run import RunFeed, RunUpdate
-from inspector.screens.actions.fixing import Fixing
-from inspector.screens.actions.reviewing import Reviewing
+from inspector.screens.actions.fixing import FixActions
+from inspector.screens.actions.reviewing import ReviewActions
+from inspector.screens.base import RunScreenBase
 from inspector.widgets.page import Page
 from inspector.widgets.preview import Preview
 from inspector.widgets.rows import Rows
@@ -20,7 +22,7 @@ from recorder.records.runs import TrialSummary
 from recorder.review.report import report_of
 
 
-class DisputesScreen(Reviewing, Fixing):
+class DisputesScreen(RunScreenBase):
     PLACE = "disputes"
     ABOUT = (
         "A trial is disputed if two reviewers label the same thing differently, if a failure is labelled "
@@ -34,11 +36,13 @@ class DisputesScreen(Reviewing, Fixing):
         self.trials: Rows[TrialSummary] = Rows("Disputes", _row, "disputes", "No trial is disputed.")
         self.details, self.preview = Page("Machine and ruled figures", "review"), Preview(feed)
         self.details.can_focus = False
+        ReviewActions(self)
+        FixActions(self)
 
     def body(self) -> ComposeResult:
         yield Horizontal(Vertical(self.trials, self.details), self.preview)
 
-    def whereabouts(self) -> Line:
+    def breadcrumb(self) -> Line:
         return self.below("disputes")
 
     def current(self) -> TrialSummary | None:
@@ -47,16 +51,16 @@ class DisputesScreen(Reviewing, Fixing):
     async def on_mount(self) -> None:
         await self.attempt(self._show(set()))
 
-    async def hear(self, update: RunUpdate) -> None:
+    async def show_update(self, update: RunUpdate) -> None:
         if update.changed - self.live_run.activity.keys():
             await self._show(update.changed)
 
     def on_pane_moved(self) -> None:
         self.preview.aim_at(self.current())
 
-    async def action_open(self) -> None:
+    def action_open(self) -> None:
         among = [trial.id for trial in self.trials.items]
-        await self.inspector.navigator.open_trial(self.feed, self.chosen_trial().id, among=among)
+        self.app.post_message(OpenTrial(self.feed, self.chosen_trial().id, among=among))
 
     async def _show(self, changed: set[str]) -> None:
         every = self.live_run.in_order()

@@ -10,10 +10,12 @@ from inspector.drawing.figures import reviewed
 from inspector.drawing.lines import Line, clip, spread
 from inspector.drawing.marks import cause_spans, trial_name, trial_row
 from inspector.drawing.rows import group_row
+from inspector.messages import OpenTrial
 from inspector.models.live_run import RunFeed, RunUpdate
 from inspector.models.triage_order import triage_order, undecided
-from inspector.screens.actions.fixing import Fixing
-from inspector.screens.actions.reviewing import Reviewing
+from inspector.screens.actions.fixing import FixActions
+from inspector.screens.actions.reviewing import ReviewActions
+from inspector.screens.base import RunScreenBase
 from inspector.text import counted
 from inspector.widgets.canvas import Banner
 from inspector.widgets.preview import Preview
@@ -24,7 +26,7 @@ from recorder.records.runs import TrialSummary
 from recorder.review.queue import Group
 
 
-class QueueScreen(Reviewing, Fixing):
+class QueueScreen(RunScreenBase):
     PLACE = "queue"
     ABOUT = (
         "Failures with the same kind, path pattern and tool form a group. Label a group, press space for the "
@@ -45,19 +47,21 @@ class QueueScreen(Reviewing, Fixing):
         self._needed: set[Cause] = set()
         self._undecided: set[Cause] = set()
         self._progress = 0, 0
+        ReviewActions(self, self._label_target, self._next_step)
+        FixActions(self)
 
     def body(self) -> ComposeResult:
-        yield Banner(self._strap, "strap")
+        yield Banner(self._summary, "summary")
         yield Banner(self._whole_cause, "cause")
         yield Horizontal(self.groups, Vertical(self.members, self.preview))
 
-    def whereabouts(self) -> Line:
+    def breadcrumb(self) -> Line:
         return self.below("queue")
 
     def current(self) -> TrialSummary | None:
         return self.live_run.trials.get(self.members.item or "")
 
-    def label_target(self) -> Group:
+    def _label_target(self) -> Group:
         if (group := self.groups.item) is None:
             raise BadInput("There is nothing to label.")
         return group if self.focused is self.groups else Group(group.cause, [self.chosen_trial().id])
@@ -65,7 +69,7 @@ class QueueScreen(Reviewing, Fixing):
     def on_mount(self) -> None:
         self._show()
 
-    async def hear(self, update: RunUpdate) -> None:
+    async def show_update(self, update: RunUpdate) -> None:
         self._show(changed=self.members.item in update.changed)
 
     def on_pane_moved(self) -> None:
@@ -76,9 +80,9 @@ class QueueScreen(Reviewing, Fixing):
     def on_descendant_focus(self) -> None:
         self.redraw()
 
-    async def action_open(self) -> None:
+    def action_open(self) -> None:
         trial, among = self.chosen_trial(), list(self.members.items)
-        await self.inspector.navigator.open_trial(self.feed, trial.id, self._cause, among)
+        self.app.post_message(OpenTrial(self.feed, trial.id, self._cause, among))
 
     def action_unreviewed(self) -> None:
         """The next such trial of the group while its trials have the focus, and else the next such group."""
@@ -92,7 +96,7 @@ class QueueScreen(Reviewing, Fixing):
             if trial not in groups[place].reviewed
         )
         if (first := next(waiting, None)) is None:
-            self.inspector.tell("Every failure has been reviewed.")
+            self.tell("Every failure has been reviewed.")
             return
         onward = (
             each for each in chain([first], waiting) if each[0] != here[0] or (not by_group and each > here)
@@ -101,7 +105,7 @@ class QueueScreen(Reviewing, Fixing):
         self._cause = groups[place].cause
         self._show(member=member)
 
-    def next_step(self) -> str:
+    def _next_step(self) -> str:
         return "space: next, " if self._undecided else "all reviewed, "
 
     def _plan(self) -> None:
@@ -119,8 +123,8 @@ class QueueScreen(Reviewing, Fixing):
             self._plan()
         causes = [group.cause for group in self.groups.items]
         self.groups.show(self.groups.items, causes.index(self._cause) if self._cause in causes else None)
-        left = f"{counted(len(self._undecided), 'decision')} left · space: next" * bool(self._undecided)
-        self.groups.entitle("Causes, worst first", left)
+        left = f"{counted(len(self._undecided), 'decision')} left · space: next"
+        self.groups.entitle("Causes, worst first", left if self._undecided else "")
         group = self.groups.item
         self._cause = group.cause if group else None
         trials = [trial for trial in group.trials if trial in self.live_run.trials] if group else []
@@ -134,14 +138,16 @@ class QueueScreen(Reviewing, Fixing):
 
     def _member_row(self, trial: str, width: int) -> Line:
         summary = self.live_run.trials[trial]
-        facts = "silent · " * summary.silent + counted(summary.discrepancies, "discrepancy", "discrepancies")
-        return spread(trial_row(summary), [(facts, "muted")] * (width > 50), width)
+        facts = ("silent · " if summary.silent else "") + counted(
+            summary.discrepancies, "discrepancy", "discrepancies"
+        )
+        return spread(trial_row(summary), [(facts, "muted")] if width > 50 else [], width)
 
     def _whole_cause(self, width: int, _height: int) -> list[Line]:
         """A narrow list cuts it short."""
         return [clip(cause_spans(self._cause, width), width) if self._cause else []]
 
-    def _strap(self, width: int, _height: int) -> list[Line]:
+    def _summary(self, width: int, _height: int) -> list[Line]:
         trial = self.current()
         whole = f"the group of {len(self.members.items):,}"
         aim = (

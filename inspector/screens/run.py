@@ -11,11 +11,12 @@ from inspector.drawing.lines import Line
 from inspector.drawing.marks import trial_name
 from inspector.drawing.plot import plot_lines
 from inspector.drawing.rows import group_row, running_row
+from inspector.messages import CompareRun, OpenQueue, OpenRuns, OpenTrial
 from inspector.models.live_run import RunFeed, RunUpdate, has_failed, wants_review
-from inspector.models.review_session import Subject
-from inspector.screens.actions.fixing import Fixing
-from inspector.screens.actions.reviewing import Reviewing
-from inspector.screens.actions.steering import Steering
+from inspector.screens.actions.fixing import FixActions
+from inspector.screens.actions.reviewing import ReviewActions
+from inspector.screens.actions.steering import SteerActions
+from inspector.screens.base import RunScreenBase
 from inspector.screens.dialogs import Answers, Field, Form
 from inspector.widgets.canvas import Banner
 from inspector.widgets.grid import Grid
@@ -37,7 +38,7 @@ label:escalate      or another label, any, none
 is:silent           or disputed, ruled, steered"""
 
 
-class RunScreen(Steering, Reviewing, Fixing):
+class RunScreen(RunScreenBase):
     PLACE = "run"
     ABOUT = (
         "A row for each task and a cell for each repeat. Open a trial to find the wrong field and the call "
@@ -66,6 +67,9 @@ class RunScreen(Steering, Reviewing, Fixing):
         self.plot.can_focus = False
         self._behind = False
         self._first = self.live_run.trials.get(trial or "")
+        ReviewActions(self, self._chosen_group)
+        SteerActions(self)
+        FixActions(self)
 
     def body(self) -> ComposeResult:
         yield Banner(lambda width, height: headline(self.live_run.figures, width, height), "headline")
@@ -73,9 +77,9 @@ class RunScreen(Steering, Reviewing, Fixing):
             yield Vertical(self.grid, self.causes)
             yield Vertical(self.preview, self.running, self.plot)
 
-    def whereabouts(self) -> Line:
+    def breadcrumb(self) -> Line:
         run = self.live_run.run
-        grading = f"  grading {run.grading}" * (run.grading > 1)
+        grading = f"  grading {run.grading}" if run.grading > 1 else ""
         return [(run.name, "bold"), (f"  {run.model}{grading}", "muted")]
 
     def status(self) -> Line:
@@ -86,8 +90,8 @@ class RunScreen(Steering, Reviewing, Fixing):
             return self.live_run.trials.get(self.causes.item.trials[0])
         return (self.focused is self.running and self.running.item) or self.grid.trial
 
-    def label_target(self) -> Subject | Group:
-        return (self.focused is self.causes and self.causes.item) or super().label_target()
+    def _chosen_group(self) -> Group | None:
+        return self.causes.item if self.focused is self.causes else None
 
     def offers(self, action: str) -> bool:
         return bool(self.live_run.query) if action == "back" else super().offers(action)
@@ -98,13 +102,13 @@ class RunScreen(Steering, Reviewing, Fixing):
         self.grid.go_to(self._first or (None if live_run.run.live else failed))
         self._show()
 
-    async def hear(self, update: RunUpdate) -> None:
-        for culprit, text in update.alerts[:_MOST_NOTICES]:
-            self.inspector.alert(f"{trial_name(culprit)}: {text}", "error", "⊘ Forbidden change")
+    async def show_update(self, update: RunUpdate) -> None:
+        for offender, text in update.alerts[:_MOST_NOTICES]:
+            self.alert(f"{trial_name(offender)}: {text}", "error", "⊘ Forbidden change")
         for call in update.held[:1]:
             name = trial_name(self.live_run.trials[call.trial])
             waiting = f"{name} wants to call {call.tool}. Press A to answer."
-            self.inspector.alert(waiting, "warning", "◆ Breakpoint")
+            self.alert(waiting, "warning", "◆ Breakpoint")
         self._behind = not self.is_current  # a covered screen leaves the time to the one in view
         if not self._behind:
             self._show(changed=bool((trial := self.current()) and trial.id in update.changed))
@@ -120,21 +124,21 @@ class RunScreen(Steering, Reviewing, Fixing):
     def on_descendant_focus(self) -> None:
         self.preview.aim_at(self.current())
 
-    async def action_open(self) -> None:
-        if self.focused is self.causes and self.causes.item:
-            await self.action_queue()
+    def action_open(self) -> None:
+        if self._chosen_group():
+            self.action_queue()
         else:
-            await self.inspector.navigator.open_trial(self.feed, self.chosen_trial().id)
+            self.app.post_message(OpenTrial(self.feed, self.chosen_trial().id))
 
-    async def action_queue(self) -> None:
-        group = self.causes.item if self.focused is self.causes else None
-        await self.inspector.navigator.open_queue(self.feed, group.cause if group else None)
+    def action_queue(self) -> None:
+        group = self._chosen_group()
+        self.app.post_message(OpenQueue(self.feed, group.cause if group else None))
 
-    async def action_runs(self) -> None:
-        await self.inspector.navigator.open_runs(self.live_run.run)
+    def action_runs(self) -> None:
+        self.app.post_message(OpenRuns(self.live_run.run))
 
-    async def action_compare(self) -> None:
-        await self.inspector.navigator.compare(self.live_run.run)
+    def action_compare(self) -> None:
+        self.app.post_message(CompareRun(self.live_run.run))
 
     def action_next(self, by: int) -> None:
         self._seek(has_failed, by, "No other trial has failed.")
@@ -165,7 +169,7 @@ class RunScreen(Steering, Reviewing, Fixing):
             self.grid.focus()
             self.grid.go_to(found)
         else:
-            self.inspector.tell(otherwise)
+            self.tell(otherwise)
 
     def _show(self, changed: bool = False) -> None:
         live_run = self.live_run

@@ -1,7 +1,7 @@
 """The runs of a store, newest first. With none, it says how to get one, and waits."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from textual.app import ComposeResult
 
@@ -9,6 +9,7 @@ from inspector.actions import bindings_of
 from inspector.drawing.figures import STATUSES
 from inspector.drawing.lines import Line, meter, pad
 from inspector.drawing.marks import moment
+from inspector.messages import CompareRun, OpenRun
 from inspector.screens.base import BaseScreen
 from inspector.text import percent
 from inspector.widgets.canvas import Banner
@@ -16,6 +17,7 @@ from inspector.widgets.rows import Rows
 from recorder.errors import BadInput, NoStore
 from recorder.records.runs import RunRecord
 from recorder.review.report import Report, report_of
+from recorder.store.database import Store
 from recorder.store.runs import list_runs
 
 _LOOK_SECONDS = 1.0
@@ -37,17 +39,17 @@ class RunsScreen(BaseScreen):
     ABOUT = "Every run in the store, newest first."
     BINDINGS = bindings_of(PLACE)
 
-    def __init__(self, current: RunRecord | None = None) -> None:
+    def __init__(self, open_store: Callable[[], Store], current: RunRecord | None = None) -> None:
         super().__init__()
         self.runs: Rows[RunRecord] = Rows("Runs", self._row, "runs")
-        self._opened = current
+        self._open_store, self._opened = open_store, current
         self._reports: dict[str, Report] = {}
 
     def body(self) -> ComposeResult:
-        yield Banner(self._header, "strap")
+        yield Banner(self._header, "summary")
         yield self.runs
 
-    def whereabouts(self) -> Line:
+    def breadcrumb(self) -> Line:
         return [("runs", "bold")]
 
     def offers(self, action: str) -> bool:
@@ -61,11 +63,11 @@ class RunsScreen(BaseScreen):
         await self.attempt(self._list(self._opened))
         self.run_worker(self.attempt(self._keep_up()))
 
-    async def action_open(self) -> None:
-        await self.inspector.navigator.open_run(self.chosen_run())
+    def action_open(self) -> None:
+        self.app.post_message(OpenRun(self.chosen_run()))
 
-    async def action_compare(self) -> None:
-        await self.inspector.navigator.compare(self.chosen_run())
+    def action_compare(self) -> None:
+        self.app.post_message(CompareRun(self.chosen_run()))
 
     def chosen_run(self) -> RunRecord:
         if self.runs.item is None:
@@ -74,7 +76,7 @@ class RunsScreen(BaseScreen):
 
     async def _list(self, chosen: RunRecord | None) -> None:
         try:
-            runs = await asyncio.to_thread(lambda: list_runs(self.inspector.navigator.review().store))
+            runs = await asyncio.to_thread(lambda: list_runs(self._open_store()))
         except NoStore:
             runs = []
         chosen, ids = chosen or self.runs.item, [run.id for run in runs]
@@ -85,7 +87,7 @@ class RunsScreen(BaseScreen):
     async def _keep_up(self) -> None:
         while True:
             for run in self._without_figures() if self.is_active else ():
-                store = self.inspector.navigator.review().store
+                store = self._open_store()
                 self._reports[run.id] = await asyncio.to_thread(report_of, store, run)
                 self.runs.redraw()
             await asyncio.sleep(_LOOK_SECONDS)
@@ -99,9 +101,8 @@ class RunsScreen(BaseScreen):
 
     def _header(self, width: int, _height: int) -> list[Line]:
         names = ("run", "model", "pass@1", "trials", "failed", "started (UTC)")
-        return [[(" ", ""), *_columns([[(name, "muted")] for name in names], width - 2)]] * bool(
-            self.runs.items
-        )
+        header = [(" ", ""), *_columns([[(name, "muted")] for name in names], width - 2)]
+        return [header] if self.runs.items else []
 
     def _row(self, run: RunRecord, width: int) -> Line:
         cells: list[Line] = [

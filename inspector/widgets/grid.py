@@ -124,5 +124,5 @@ class Grid(Pane):
         if trial and self._live_run.shows(trial):
             held = any(call.trial == trial.id for call in self._live_run.held)
             mark, review, fill = HELD if held else verdict_mark(trial), review_mark(trial), "tint"
-        text = (" " * (self._shape.cell > 2) + mark[0] + review[0])[: self._shape.cell]
+        text = ((" " if self._shape.cell > 2 else "") + mark[0] + review[0])[: self._shape.cell]
         return [(text, f"{mark[1]} {'badge' if chosen else fill}")]

@@ -10,7 +10,7 @@ from inspector.widgets.pane import Pane
 from recorder.errors import TrialscopeError
 
 Draw = Callable[[int], Iterable[Line | Block]]
-_LEAP = 1000
+_MOST_LINES = 1000
 """The most lines that one key makes, so that the end of a huge text never stalls the screen."""
 
 
@@ -77,7 +77,7 @@ class Page(Pane):
         self.scroll_by(by)
 
     def action_edge(self, by: int) -> None:
-        self._make(self.count() + _LEAP * (by > 0))
+        self._make(self.count() + (_MOST_LINES if by > 0 else 0))
         self.scroll_by(by * self.count())
 
     def _choose(self, place: int) -> None:
@@ -105,7 +105,8 @@ class Page(Pane):
         while self.count() < lines and (made := next(self._source, None)) is not None:
             if isinstance(made, Block):
                 self._in_block = self._selectable and made.item is not None
-                self._blocks += [(made.item, range(self.count(), self.count()))] * self._in_block
+                if self._in_block:
+                    self._blocks.append((made.item, range(self.count(), self.count())))
                 continue
             self._lines.append(made)
             if self._in_block:

@@ -43,15 +43,16 @@ class Preview(Page):
                 if self._aim:
                     same, self._reviewed = bool(self._reviewed and self._reviewed.id == reviewed.id), reviewed
                     self.entitle(trial_name(trial), "enter steps through it")
-                    self.show(self._case_lines, keep_place=same)
+                    self.show(self._trial_lines, keep_place=same)
         except TrialscopeError as error:
             problem = str(error)
             self.show(lambda width: prose(problem, width, "warn"))
         finally:
             self._reading = False
 
-    def _case_lines(self, width: int) -> Lines:
+    def _trial_lines(self, width: int) -> Lines:
         if self._reviewed:
             yield clip(standing(self._reviewed.trial.summary), width)
-            yield from [[]] * (self.size.height > 12)
+            if self.size.height > 12:
+                yield []
             yield from verdict_lines(self._reviewed, width, self._cause)

@@ -44,7 +44,7 @@ async def test_markup_escapes_wide_letters_and_a_5_mb_result(awkward):
     async with inspecting(awkward) as user:
         await user.press("enter")
         await user.sees("[b +[/x][@click=app.quit]go[/] ␛]52;c;aGk=␇␛[2J 漢字", "word word")
-        assert user.app.screen.event.count() < 100  # of some 70,000 lines
+        assert user.app.screen.panes.event.count() < 100  # of some 70,000 lines
         for keys in ("e", "L", "escape H", "escape 4", "c", "escape escape Q", "escape r"):
             await user.press(*keys.split())
             assert_clean(user)
@@ -58,7 +58,7 @@ async def test_no_sequence_of_keys_breaks_a_screen(awkward, seed, size, monkeypa
         for _ in range(30):
             actions = actions_of(getattr(user.app.screen, "PLACE", ""), "pane")
             keys = [
-                each.keys.split(",")[0] for each in actions if each.name not in ("app.quit", "fork", "bisect")
+                each.keys.split(",")[0] for each in actions if each.method not in ("quit", "fork", "bisect")
             ]
             await user.press(chance.choice(keys + ["enter", "escape"] * 5))
             assert user.app.is_running

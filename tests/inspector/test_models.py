@@ -13,6 +13,7 @@ from inspector.drawing.values import marked
 from inspector.models.reviewed_trial import load_reviewed_trial
 from inspector.models.timeline import Cursor
 from inspector.screens import calls, comparison, disputes, queue, run, runs, trial
+from inspector.screens.base import SharedActions
 from recorder.review.alignment import Call, align, first_divergence
 from recorder.store.database import Store
 from recorder.store.runs import list_runs
@@ -34,7 +35,7 @@ call_lists = st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 2)), max_
 
 
 @pytest.fixture(scope="module")
-def cases(samples):
+def reviewed_trials(samples):
     with Store(samples) as store:
         return [
             load_reviewed_trial(store, run, each.id)
@@ -68,8 +69,8 @@ def test_alignment_keeps_every_call_in_order(left, right):
     assert first_divergence(pairs) == shared
 
 
-def test_a_trial_opens_on_the_call_behind_its_worst_discrepancy(cases):
-    for reviewed in cases:
+def test_a_trial_opens_on_the_call_behind_its_worst_discrepancy(reviewed_trials):
+    for reviewed in reviewed_trials:
         cursor, found = Cursor(reviewed), reviewed.trial.judgement.discrepancies
         if found and found[0].step:
             assert (cursor.step, cursor.entry.call.called.tool) == (found[0].step, found[0].tool)
@@ -77,8 +78,8 @@ def test_a_trial_opens_on_the_call_behind_its_worst_discrepancy(cases):
             assert cursor.entry is cursor.entries[-1]
 
 
-def test_the_quick_standing_agrees_with_the_full_judgement_at_every_step(cases):
-    for reviewed in cases:
+def test_the_quick_standing_agrees_with_the_full_judgement_at_every_step(reviewed_trials):
+    for reviewed in reviewed_trials:
         for step in range(reviewed.reader.last_step + 1):
             quick, full = reviewed.reader.standing(step), reviewed.reader.state_discrepancies(step)
             assert {each.id for each in quick} == {each.id for each in full}
@@ -87,6 +88,7 @@ def test_the_quick_standing_agrees_with_the_full_judgement_at_every_step(cases):
 @pytest.mark.parametrize("screen", SCREENS)
 def test_every_action_exists_and_is_documented(screen):
     manual = (Path(__file__).parents[2] / "docs" / "inspector.md").read_text("utf-8")
+    owners = {"": screen} | {each.NAME: each for each in SharedActions.__subclasses__()}
     for action in actions_of(screen.PLACE):
-        assert action.name.startswith("app.") or hasattr(screen, "action_" + action.name.partition("(")[0])
+        assert action.owner == "app" or hasattr(owners[action.owner], "action_" + action.method)
         assert f"`{action.shown_keys[0]}`" in manual

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from inspector.messages import Tell
 from tests.inspector.driver import inspecting
 
 SCREENS = {
@@ -40,7 +41,7 @@ async def test_the_main_screens(timeless, size):
         for name, keys in SCREENS.items():
             file = Path(__file__).with_name("snapshots") / "{}-{}x{}.txt".format(name, *size)
             await user.press(*keys)
-            user.app.tell("")
+            user.app.post_message(Tell(""))
             if os.environ.get("UPDATE_SNAPSHOTS"):
                 await user.pilot.pause(1)
                 file.write_text(masked(user), "utf-8")

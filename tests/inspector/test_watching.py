@@ -14,7 +14,7 @@ from tests.command_line import SUITES
 from tests.inspector.driver import inspecting
 
 
-class Puppet:
+class DrivenModel:
     """A model whose every move comes from the test. Text is streamed."""
 
     def __init__(self):
@@ -34,16 +34,16 @@ class Puppet:
 
 @asynccontextmanager
 async def recording(store, task):
-    puppet, started = Puppet(), asyncio.Event()
+    model, started = DrivenModel(), asyncio.Event()
     progress = Progress()
     progress.started = lambda *_: started.set()
-    settings = RunSettings(settings_of("helpdesk").suite_file, "scripted/puppet", tasks=[task])
-    run = asyncio.create_task(record_run(store, settings, None, progress, agent=ModelAgent(puppet)))
+    settings = RunSettings(settings_of("helpdesk").suite_file, "scripted/driven", tasks=[task])
+    run = asyncio.create_task(record_run(store, settings, None, progress, agent=ModelAgent(model)))
     run.add_done_callback(lambda _: started.set())
     await started.wait()
     assert not run.done(), run.result()
     try:
-        yield puppet, run
+        yield model, run
     finally:
         run.cancel()
         await asyncio.wait([run])

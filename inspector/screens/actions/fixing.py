@@ -1,4 +1,4 @@
-"""From a failure to a fix: regrading, edits to the checks, and forks.
+"""From a failure to a fix: regrading, and edits to the checks.
 
 These run a suite's own code, so each first shows which suite. Their modules are slow to import.
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from inspector.drawing.marks import trial_name
-from inspector.screens.base import RunScreenBase
+from inspector.screens.base import SharedActions
 from inspector.screens.dialogs import Answers, Field, Form, Sheet, Then
 from inspector.text import counted
 from recorder.errors import BadInput
@@ -23,10 +23,11 @@ if TYPE_CHECKING:
 _Preview: TypeAlias = Callable[[Path], Coroutine[Any, Any, "Regrade | list[Proposal]"]]
 
 
-class Fixing(RunScreenBase):
-    def offers(self, action: str) -> bool:
-        judges_again = action in ("regrade", "propose", "accept")
-        return not (judges_again and self.live_run.run.live) and super().offers(action)
+class FixActions(SharedActions):
+    NAME = "fix"
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return not self.live_run.run.live
 
     def action_regrade(self) -> None:
         async def preview(file: Path) -> "Regrade":
@@ -39,7 +40,7 @@ class Fixing(RunScreenBase):
         self._ask_for_suite(f"Regrade {self.live_run.run.name}", about, preview)
 
     async def action_propose(self) -> None:
-        reviewed = await self.feed.reviewed(self.chosen_trial().id)
+        reviewed = await self.feed.reviewed(self.screen.chosen_trial().id)
         if not any(label.label in EXCUSING for label in reviewed.labels):
             raise BadInput("First label a discrepancy check_wrong (w) or acceptable (o).")
 
@@ -54,7 +55,7 @@ class Fixing(RunScreenBase):
         self._ask_for_suite(f"Propose a check edit from {trial_name(reviewed.trial.summary)}", about, preview)
 
     async def action_accept(self) -> None:
-        reviewed = await self.feed.reviewed(self.chosen_trial().id)
+        reviewed = await self.feed.reviewed(self.screen.chosen_trial().id)
 
         async def preview(file: Path) -> "list[Proposal]":
             from recorder.repair.accepting import accept_trial
@@ -90,7 +91,7 @@ class Fixing(RunScreenBase):
 
         async def chosen(item: Any) -> None:
             if item:
-                await self.attempt(
+                await self.screen.attempt(
                     self._apply(item.effect, item) if isinstance(found, list) else self._apply(found)
                 )
 
@@ -108,4 +109,4 @@ class Fixing(RunScreenBase):
         await asyncio.to_thread(apply_regrade, self.review.store, regrade)
         await self.feed.catch_up()
         written = f"Wrote {proposal.edit.file.name}. " if proposal else ""
-        self.inspector.tell(f"{written}Regraded: {counted(len(regrade.flips), 'verdict')} flipped.")
+        self.screen.tell(f"{written}Regraded: {counted(len(regrade.flips), 'verdict')} flipped.")

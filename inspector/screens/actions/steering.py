@@ -4,15 +4,17 @@ import asyncio
 
 from inspector.drawing.lines import Line
 from inspector.drawing.marks import trial_name
-from inspector.screens.base import RunScreenBase
+from inspector.screens.base import SharedActions
 from inspector.screens.dialogs import Answers, Field, Form, Menu
 from inspector.text import brief
 from recorder.store import steering
 from recorder.store.tasks import known_tools
 
 
-class Steering(RunScreenBase):
-    def offers(self, action: str) -> bool:
+class SteerActions(SharedActions):
+    NAME = "steer"
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         run = self.live_run.run
         when = {
             "pause": run.status == "running",
@@ -21,7 +23,7 @@ class Steering(RunScreenBase):
             "cancel_run": run.live,
             "answer": bool(self.live_run.held),
         }
-        return when.get(action, True) and super().offers(action)
+        return when.get(action, True)
 
     async def action_pause(self) -> None:
         await self._request("pause")
@@ -47,10 +49,8 @@ class Steering(RunScreenBase):
         async def toggle(tool: str | None) -> None:
             if tool:
                 wanted = sorted({*self.live_run.run.breakpoints} ^ {tool})
-                await self.attempt(asyncio.to_thread(steering.set_breakpoints, store, run, wanted))
-                self.inspector.tell(
-                    f"Calls to {tool} " + ("wait for you" if tool in wanted else "go through")
-                )
+                await self.screen.attempt(asyncio.to_thread(steering.set_breakpoints, store, run, wanted))
+                self.screen.tell(f"Calls to {tool} " + ("wait for you" if tool in wanted else "go through"))
 
         async def typed(given: Answers) -> None:
             await toggle(given["tool"])
@@ -60,11 +60,12 @@ class Steering(RunScreenBase):
             self.app.push_screen(Menu(title, tools, row), toggle)
         else:
             about = "The run has not stored its tools yet. Type the name of one."
-            about += f" Held now: {', '.join(tools)}." * bool(tools)
+            if tools:
+                about += f" Held now: {', '.join(tools)}."
             self.app.push_screen(Form(title, [Field("tool")], typed, about, "set or clear"))
 
     def action_answer(self) -> None:
-        here = self.current()
+        here = self.screen.current()
         call = next(
             (each for each in self.live_run.held if here and each.trial == here.id), self.live_run.held[0]
         )
@@ -72,7 +73,7 @@ class Steering(RunScreenBase):
         async def submit(given: Answers) -> None:
             answer = call.trial, call.step, given["answer"] == "approve", self.review.reviewer
             if not await asyncio.to_thread(steering.decide, self.review.store, *answer):
-                self.inspector.alert("Someone else has answered this call already.", "warning")
+                self.screen.alert("Someone else has answered this call already.", "warning")
             await self.feed.catch_up()
 
         title = f"{trial_name(self.live_run.trials[call.trial])} wants to call {call.tool}"

@@ -13,7 +13,7 @@ from tests.inspector.driver import inspecting
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_the_agenda_holds_every_trial_and_each_group_adds_the_most_that_it_can(seed):
+def test_the_order_holds_every_trial_and_each_group_adds_the_most_that_it_can(seed):
     chance = random.Random(seed)
     groups = [
         Group(

@@ -1,28 +1,36 @@
-"""Opens the store and moves between screens, so that no screen imports another."""
+"""Opens the store, and makes the moves between screens that the app is asked for."""
 
 import asyncio
 import threading
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import Any
 
+from textual.app import App
 from textual.worker import Worker
 
 from inspector.drawing.lines import Line
+from inspector.messages import (
+    Alert,
+    CompareRun,
+    LeaveTrial,
+    Navigate,
+    OpenDisputes,
+    OpenQueue,
+    OpenRun,
+    OpenRuns,
+    OpenTrial,
+)
 from inspector.models.live_run import LiveRun, RunFeed
 from inspector.models.review_session import ReviewSession
 from inspector.models.targets import find_target
 from inspector.screens.dialogs import Menu
 from inspector.screens.run import RunScreen
 from recorder.errors import BadInput, NoStore, StoreFailure, TrialscopeError
-from recorder.judging.causes import Cause
-from recorder.records.runs import RunRecord, TrialSummary
+from recorder.records.runs import RunRecord
 from recorder.store.database import Store
 from recorder.store.runs import list_runs
-
-if TYPE_CHECKING:
-    from inspector.app import Inspector
 
 _RETRY_SECONDS = 5
 
@@ -30,7 +38,7 @@ _RETRY_SECONDS = 5
 class Navigator:
     """The screens beyond the first are imported when they are wanted."""
 
-    def __init__(self, app: "Inspector", location: str | None, reviewer: str | None) -> None:
+    def __init__(self, app: App[Any], location: str | None, reviewer: str | None) -> None:
         self._app, self._location, self._reviewer = app, location, reviewer
         self._review: ReviewSession | None = None
         self._following: Worker[None] | None = None
@@ -46,12 +54,39 @@ class Navigator:
 
     async def start(self, target: str | None) -> None:
         run, trial = await asyncio.to_thread(self._resolve, target)
-        await (self.open_run(run, trial) if run else self.open_runs())
+        await self.go(OpenRun(run, trial) if run else OpenRuns())
         # DeepDiff is slow to import, and the first trial that is opened will need it.
         warming = threading.Thread(target=import_module, args=["deepdiff"])
         self._app.set_timer(0.2, warming.start)
 
-    async def open_run(self, run: RunRecord, trial: str | None = None) -> None:
+    async def go(self, move: Navigate) -> None:
+        match move:
+            case OpenRun(run, trial):
+                await self._open_run(run, trial)
+            case OpenTrial(feed, trial, cause, among):
+                from inspector.screens.trial import TrialScreen
+
+                await self._app.push_screen(TrialScreen(feed, await feed.reviewed(trial), cause, among))
+            case LeaveTrial(last):
+                self._app.pop_screen()
+                if isinstance(self._app.screen, RunScreen):  # the reviewer may have gone on to other trials
+                    self._app.screen.grid.go_to(last)
+            case OpenRuns(current):
+                from inspector.screens.runs import RunsScreen
+
+                await self._app.push_screen(RunsScreen(lambda: self.review().store, current))
+            case OpenQueue(feed, cause):
+                from inspector.screens.queue import QueueScreen
+
+                await self._app.push_screen(QueueScreen(feed, cause))
+            case OpenDisputes(feed):
+                from inspector.screens.disputes import DisputesScreen
+
+                await self._app.push_screen(DisputesScreen(feed))
+            case CompareRun(run):
+                await self._compare(run)
+
+    async def _open_run(self, run: RunRecord, trial: str | None) -> None:
         review = self.review()
         feed = RunFeed(review, await asyncio.to_thread(LiveRun, review.store, run))
         if self._following:
@@ -61,38 +96,10 @@ class Navigator:
                 await self._app.pop_screen()
             await self._app.push_screen(RunScreen(feed, trial))
             if trial:
-                await self.open_trial(feed, trial)
+                await self.go(OpenTrial(feed, trial))
         self._following = self._app.run_worker(self._follow(feed))
 
-    async def open_trial(
-        self, feed: RunFeed, trial: str, cause: Cause | None = None, among: list[str] | None = None
-    ) -> None:
-        from inspector.screens.trial import TrialScreen
-
-        await self._app.push_screen(TrialScreen(feed, await feed.reviewed(trial), cause, among))
-
-    def leave_trial(self, trial: TrialSummary) -> None:
-        """The grid's cursor follows, since the reviewer may have gone on to other trials."""
-        self._app.pop_screen()
-        if isinstance(self._app.screen, RunScreen):
-            self._app.screen.grid.go_to(trial)
-
-    async def open_runs(self, current: RunRecord | None = None) -> None:
-        from inspector.screens.runs import RunsScreen
-
-        await self._app.push_screen(RunsScreen(current))
-
-    async def open_queue(self, feed: RunFeed, cause: Cause | None = None) -> None:
-        from inspector.screens.queue import QueueScreen
-
-        await self._app.push_screen(QueueScreen(feed, cause))
-
-    async def open_disputes(self, feed: RunFeed) -> None:
-        from inspector.screens.disputes import DisputesScreen
-
-        await self._app.push_screen(DisputesScreen(feed))
-
-    async def compare(self, after: RunRecord) -> None:
+    async def _compare(self, after: RunRecord) -> None:
         """Asks for the run, or the earlier grading, to set before this one."""
         from inspector.screens.comparison import ComparisonScreen
         from recorder.review.comparison import compare_runs
@@ -107,7 +114,7 @@ class Navigator:
         def row(run: RunRecord, _width: int) -> Line:
             return [
                 (run.name, "bold"),
-                (f"  grading {run.grading}" * (run.id == after.id), ""),
+                (f"  grading {run.grading}" if run.id == after.id else "", ""),
                 (f"  {run.model}", "muted"),
             ]
 
@@ -115,9 +122,9 @@ class Navigator:
             try:
                 if before:
                     comparison = await asyncio.to_thread(compare_runs, store, before, after)
-                    self._app.push_screen(ComparisonScreen(comparison, after))
+                    self._app.push_screen(ComparisonScreen(store, comparison, after))
             except TrialscopeError as error:
-                self._app.alert(str(error))
+                self._app.post_message(Alert(str(error)))
 
         self._app.push_screen(Menu(f"Compare {after.name} with", others, row), chosen)
 
@@ -133,7 +140,7 @@ class Navigator:
             try:
                 await feed.follow()
             except TrialscopeError as error:
-                self._app.alert(str(error))
+                self._app.post_message(Alert(str(error)))
                 if not isinstance(error, StoreFailure):
                     return
                 await asyncio.sleep(_RETRY_SECONDS)

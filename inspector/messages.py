@@ -1,0 +1,74 @@
+"""What screens ask of the app. They post these to it, so no screen imports the app or another screen."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from textual.message import Message
+
+if TYPE_CHECKING:  # the app loads this module before its first frame
+    from textual.notifications import SeverityLevel
+
+    from inspector.models.live_run import RunFeed
+    from recorder.judging.causes import Cause
+    from recorder.records.runs import RunRecord, TrialSummary
+
+
+@dataclass
+class Tell(Message):
+    """A passing word in the top bar, where it covers nothing that is being read."""
+
+    text: str
+
+
+@dataclass
+class Alert(Message):
+    """A notice that must be seen. It may hold recorded text."""
+
+    text: str
+    severity: "SeverityLevel" = "error"
+    title: str = ""
+
+
+class Navigate(Message):
+    """A move to another screen."""
+
+
+@dataclass
+class OpenRun(Navigate):
+    run: "RunRecord"
+    trial: str | None = None
+
+
+@dataclass
+class OpenRuns(Navigate):
+    current: "RunRecord | None" = None
+
+
+@dataclass
+class OpenTrial(Navigate):
+    feed: "RunFeed"
+    trial: str
+    cause: "Cause | None" = None
+    among: list[str] | None = None
+    """The trials to go on to from this one, where those are not the whole grid."""
+
+
+@dataclass
+class LeaveTrial(Navigate):
+    trial: "TrialSummary"
+
+
+@dataclass
+class OpenQueue(Navigate):
+    feed: "RunFeed"
+    cause: "Cause | None" = None
+
+
+@dataclass
+class OpenDisputes(Navigate):
+    feed: "RunFeed"
+
+
+@dataclass
+class CompareRun(Navigate):
+    run: "RunRecord"
