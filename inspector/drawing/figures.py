@@ -58,7 +58,7 @@ def progress(live_run: LiveRun) -> Line:
     return joined(parts)
 
 
-def review_lines(report: Report, width: int) -> Iterator[Line]:
+def ruled_figures(report: Report, width: int) -> Iterator[Line]:
     review = report.review
     yield [*pad([], 15), *pad([("machine", "muted")], 9), ("with rulings", "muted")]
     for machine, ruled in zip(_metrics(report.machine), _metrics(report.ruled), strict=True):

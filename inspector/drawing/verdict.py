@@ -3,19 +3,9 @@
 from collections.abc import Iterator
 
 from inspector.drawing.fields import Side, path_spans, sides
-from inspector.drawing.lines import (
-    Block,
-    Line,
-    Lines,
-    at_most,
-    heading,
-    joined,
-    prose,
-    spread,
-    width_of,
-    wrap,
-)
-from inspector.drawing.marks import label_spans, moment
+from inspector.drawing.lines import Block, Line, Lines, at_most, heading, prose, spread, width_of, wrap
+from inspector.drawing.marks import label_spans
+from inspector.drawing.reviews import review_lines
 from inspector.drawing.values import inline
 from inspector.models.reviewed_trial import ReviewedTrial
 from inspector.text import counted
@@ -73,21 +63,6 @@ def verdict_lines(reviewed: ReviewedTrial, width: int, first: Cause | None = Non
         yield from prose(f"The trial {summary.verdict}ed.", width, "")
     for remark in filter(None, [STATE_KEPT.get(summary.states), *trial.judgement.warnings]):
         yield from prose(remark, width)
-
-
-def review_lines(reviewed: ReviewedTrial, width: int) -> Iterator[Line]:
-    """All that reviewers said, except of the discrepancies, which carry their own labels."""
-    for reason in reviewed.disputes:
-        yield from wrap([(reason, "warn")], width, [("≠ ", "warn bold")])
-    for ruling in reviewed.rulings[-1:]:
-        who = [(ruling.reviewer, "muted"), (moment(ruling.at), "muted"), (ruling.note, "italic")]
-        yield from wrap(joined([(f"§ ruled {ruling.verdict}", "accent bold"), *who]), width)
-    standing = {found.id for found in reviewed.trial.judgement.discrepancies}
-    for label in reviewed.labels:
-        if label.discrepancy not in standing:
-            step = "the trial" if label.step is None else f"step {label.step}"
-            subject = "a discrepancy of an earlier grading" if label.discrepancy else step
-            yield from wrap([*label_spans(label), (f" (on {subject})", "muted")], width)
 
 
 def card(found: Discrepancy, width: int, *, knows_start: bool = True) -> Iterator[Line]:

@@ -10,11 +10,13 @@ from inspector.models.review_session import ReviewSession
 from inspector.models.reviewed_trial import ReviewedTrial, load_reviewed_trial
 from recorder.judging.causes import Cause
 from recorder.records.runs import RunRecord, TrialSummary
-from recorder.review.metrics import Kind, figures, kind_of
+from recorder.review.metrics import figures, kind_of
 from recorder.review.queue import Group, queue_of
 from recorder.store.database import Store
-from recorder.store.filtering import TrialFilter, matching_trials
+from recorder.store.filtering import TrialFilter
 from recorder.store.tasks import task_ids
+from recorder.store.totals import TrialClass
+from recorder.store.trials import list_trials
 from recorder.store.watching import Activity, HeldCall, Update, Watcher
 
 _REGROUP_SECONDS = 0.5
@@ -58,7 +60,7 @@ class LiveRun:
         self._store, self._watcher = store, Watcher(store, run.id)
         self._all_tasks: list[str] = []
         self._cells: dict[tuple[str, int], TrialSummary] = {}
-        self._kinds: Counter[Kind] = Counter()
+        self._kinds: Counter[TrialClass] = Counter()
         self._alerted: dict[str, int] = {}
         self._stale, self._grouped = True, float("-inf")
         self.figures = figures(run, self._kinds)
@@ -101,9 +103,7 @@ class LiveRun:
     def find(self, query: str) -> set[str] | None:
         """The trials that a filter leaves, or None for all. It waits on the store."""
         wanted = TrialFilter.parse(query)
-        return (
-            {trial.id for trial in matching_trials(self._store, self.run, wanted)} if wanted.parts else None
-        )
+        return {trial.id for trial in list_trials(self._store, self.run, wanted)} if wanted.parts else None
 
     def narrow(self, query: str, matching: set[str] | None) -> None:
         self.query, self.matching = query, matching

@@ -17,7 +17,8 @@ from inspector.widgets.rows import Rows
 from recorder.records.runs import RunRecord
 from recorder.review.comparison import CHANGES, Comparison, TaskChange
 from recorder.store.database import Store
-from recorder.store.filtering import TrialFilter, matching_trials
+from recorder.store.filtering import TrialFilter
+from recorder.store.trials import list_trials
 
 _TONES = {"broken": "bad bold", "fixed": "good bold", "flaky": "warn", "failing": "bad", "passing": "muted"}
 _CONCLUSIONS = {"better": "good bold", "worse": "bad bold"}
@@ -52,8 +53,8 @@ class ComparisonScreen(BaseScreen):
 
     async def action_open(self) -> None:
         if task := self.tasks.item:
-            wanted = TrialFilter((("task", task.task),))
-            found = await asyncio.to_thread(matching_trials, self._store, self._after, wanted)
+            wanted = TrialFilter.of(task=[task.task])
+            found = await asyncio.to_thread(list_trials, self._store, self._after, wanted)
             first = min(found, key=lambda trial: trial.verdict != "fail")
             self.app.post_message(OpenRun(self._after, first.id))
 

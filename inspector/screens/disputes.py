@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
 from inspector.actions import bindings_of
-from inspector.drawing.figures import review_lines
+from inspector.drawing.figures import ruled_figures
 from inspector.drawing.lines import Line, spread
 from inspector.drawing.marks import trial_row
 from inspector.messages import OpenTrial
@@ -68,7 +68,7 @@ class DisputesScreen(RunScreenBase):
         self.trials.show(sorted(listed, key=lambda trial: not _is_open(trial)))
         self.preview.aim_at(trial := self.current(), changed=bool(trial and trial.id in changed))
         report = await asyncio.to_thread(report_of, self.review.store, self.live_run.run)
-        self.details.show(partial(review_lines, report))
+        self.details.show(partial(ruled_figures, report))
 
 
 def _is_open(trial: TrialSummary) -> bool:
