@@ -4,9 +4,9 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, assert_never
 
-from recorder.records.events import Called, Event, Returned, Said
+from recorder.records.events import Called, Event, Noted, Returned, Said
 from recorder.state.codec import Json
 
 T = TypeVar("T")
@@ -69,15 +69,20 @@ def messages_so_far(events: Iterable[Event]) -> list[dict[str, Json]]:
             steps.clear()
 
     for event in events:
-        if isinstance(event, Called):
-            steps.append({"step": event.step, "tool": event.tool, "args": event.args})
-        elif isinstance(event, Returned) and steps:
-            steps[-1] |= {"result": event.result, "error": event.error}
-        elif isinstance(event, Said) and event.role == "user":
-            agent_said("")
-            messages.append({"role": "user", "text": event.text})
-        elif isinstance(event, Said) and event.is_reply:
-            agent_said(event.text)
+        match event:
+            case Called():
+                steps.append({"step": event.step, "tool": event.tool, "args": event.args})
+            case Returned() if steps:
+                steps[-1] |= {"result": event.result, "error": event.error}
+            case Said(role="user"):
+                agent_said("")
+                messages.append({"role": "user", "text": event.text})
+            case Said(is_reply=True):
+                agent_said(event.text)
+            case Said() | Returned() | Noted():
+                pass
+            case _:
+                assert_never(event)
     agent_said("")
     return messages
 

@@ -25,6 +25,8 @@ from recorder.store.database import Store
 from recorder.store.liveness import this_process
 from recorder.store.watching import Watcher
 
+_POLL_SECONDS = 0.1
+_CLEAN_UP_SECONDS = 10.0
 _FETCH_SECONDS = 10.0
 
 
@@ -101,10 +103,6 @@ class WorkerPool:
             self._waiting.append(running.job)
 
 
-_POLL_SECONDS = 0.1
-_CLEAN_UP_SECONDS = 10.0
-
-
 async def record_on_cluster(
     connect: Connect,
     store: Store,
@@ -138,15 +136,8 @@ async def _worker_pool(
         files = pack_files(settings, store.file)
     count = min(len(await cluster.workers()), width) or 1
     jobs = [
-        Job(
-            store.location,
-            run.id,
-            this_process(),
-            settings,
-            worker_index,
-            len(range(worker_index, width, count)),
-        )
-        for worker_index in range(count)
+        Job(store.location, run.id, this_process(), settings, index, len(range(index, width, count)))
+        for index in range(count)
     ]
     return WorkerPool(cluster, store, run, jobs, files)
 

@@ -43,7 +43,7 @@ class SharedSupervisor(Supervisor):
     async def report_spending(self) -> None:
         if self._limited:
             unreported, self._cost, self._tokens = (self._cost, self._tokens), 0.0, 0
-            self._hold_to_limit(
+            self._enforce_limits(
                 *await asyncio.to_thread(add_spending, self._store, self._run.id, *unreported)
             )
 
@@ -98,7 +98,7 @@ async def _work(store: Store, job: Job, settings: RunSettings) -> str | None:
 
 
 class _Claims:
-    """Claims as many trials in one write as there are lanes waiting, and none in advance."""
+    """Claims as many trials in one write as there are callers waiting, and none in advance."""
 
     def __init__(self, store: Store, run_id: str, worker_index: int) -> None:
         self._store, self._run_id, self._worker_index = store, run_id, worker_index

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import MISSING, dataclass, field, fields
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, assert_never
 
 from providers.protocol import Message, ToolCall, Usage
 from recorder.state.codec import Json, to_text
@@ -129,25 +129,33 @@ def conversation(events: Iterable[Event]) -> list[Message]:
         asked.clear()
 
     for event in events:
-        if isinstance(event, Said) and event.role != "system" and not event.relayed:
-            close_round()
-            asking = len(messages) if event.role == "assistant" else None
-            messages.append(
-                Message(event.role, event.text, event.reasoning, event.calls, native=event.native)
-            )
-        elif isinstance(event, Called):
-            pending = event
-        elif isinstance(event, Returned) and pending:
-            if asking is None or (asked and len(asked) >= len(messages[asking].calls)):
+        match event:
+            case Said(role="user" | "assistant" as role, relayed=False):
                 close_round()
-                asking = len(messages)
-                messages.append(Message("assistant"))
-            planned = messages[asking].calls[len(asked) : len(asked) + 1]
-            call = planned[0] if planned else ToolCall(pending.call_id, pending.tool, to_text(pending.args))
-            if not call.id or call.id in used:
-                call = ToolCall(f"call_step_{pending.step}", call.name, call.arguments)
-            used.add(call.id)
-            asked.append(call)
-            messages.append(Message("tool", event.text, call_id=call.id, is_error=event.error is not None))
+                asking = len(messages) if role == "assistant" else None
+                messages.append(Message(role, event.text, event.reasoning, event.calls, native=event.native))
+            case Called():
+                pending = event
+            case Returned() if pending:
+                if asking is None or (asked and len(asked) >= len(messages[asking].calls)):
+                    close_round()
+                    asking = len(messages)
+                    messages.append(Message("assistant"))
+                asked.append(_tool_call(pending, messages[asking].calls[len(asked) :], used))
+                failed = event.error is not None
+                messages.append(Message("tool", event.text, call_id=asked[-1].id, is_error=failed))
+            case Said() | Returned() | Noted():
+                pass
+            case _:
+                assert_never(event)
     close_round()
     return [message for message in messages if message.role != "assistant" or message.text or message.calls]
+
+
+def _tool_call(called: Called, planned: tuple[ToolCall, ...], used: set[str]) -> ToolCall:
+    """The call as its message asked for it, with an id that is not yet `used`."""
+    call = planned[0] if planned else ToolCall(called.call_id, called.tool, to_text(called.args))
+    if not call.id or call.id in used:
+        call = ToolCall(f"call_step_{called.step}", call.name, call.arguments)
+    used.add(call.id)
+    return call

@@ -16,9 +16,9 @@ from recorder.runs.setup import RunSetup, check_breakpoints, set_up_run
 from recorder.runs.worker import OnTrial, PendingTrial, record_locally
 from recorder.store import claims, steering
 from recorder.store.database import Store
+from recorder.store.filtering import TrialFilter
 from recorder.store.runs import check_name, delete_run, get_run, insert_run
 from recorder.store.search import index_run
-from recorder.store.tables import trials
 from recorder.store.tasks import get_task, task_ids
 from recorder.store.trials import list_trials, load_trial
 from recorder.trial.preparation import outline_of
@@ -27,7 +27,7 @@ from recorder.trial.restore import first_steps
 Executor: TypeAlias = Callable[
     [Store, RunRecord, RunSetup, Sequence[PendingTrial], OnTrial], Awaitable[str | None]
 ]
-"""Records the slots, here or on a cluster, and returns why it stopped early, if it did."""
+"""Records the pending trials, here or on a cluster, and returns why it stopped early, if it did."""
 
 
 class Progress:
@@ -64,7 +64,7 @@ async def record_run(
         check_name(name)
     async with set_up_run(settings, agent) as setup:
         await check_breakpoints(setup, breakpoints)
-        suite, tasks = setup.runner.suite, setup.tasks
+        suite, tasks = setup.suite, setup.tasks
         run = RunRecord(
             name or default_name or suite.name,
             settings.agent_name,
@@ -86,7 +86,7 @@ async def record_run(
             try:
                 return await _record(store, run, setup, planned, progress or Progress(), executor)
             except (BadInput, ProviderSetupError):
-                if not list_trials(store, run, trials.c.verdict.in_(("pass", "fail", "ungraded"))):
+                if not list_trials(store, run, TrialFilter.of(verdict=("pass", "fail", "ungraded"))):
                     delete_run(store, run.id)
                 raise
 
@@ -99,13 +99,13 @@ async def resume_run(
     executor: Executor = record_locally,
     **changed: object,
 ) -> Recorded:
-    """`changed` replaces those of the run's settings for this sitting."""
+    """`changed` replaces those of the run's settings until this call returns."""
     settings = RunSettings.from_json(
         {**own_settings(run).to_json(), **changed, "tasks": task_ids(store, run)}
     )
     async with set_up_run(settings) as setup:
         for task in setup.tasks:
-            stored, current = get_task(store, run, task.id), outline_of(setup.runner.suite, task)
+            stored, current = get_task(store, run, task.id), outline_of(setup.suite, task)
             if (stored.prompt, stored.system) != (current.prompt, current.system):
                 cause = "its prompt has changed since the run began, so start a new run"
                 raise BadInput(cause, settings.suite_file, f"task {task.id}")

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from sqlalchemy import ColumnElement
-
 from recorder.errors import BadInput, StoreFailure, TrialFault
 from recorder.judging.judge import Judge
 from recorder.records.runs import RunRecord, TrialRecord, summarised
@@ -18,7 +16,6 @@ from recorder.store.database import Store
 from recorder.store.liveness import HEARTBEAT_SECONDS
 from recorder.store.reviews import refresh_standing
 from recorder.store.runs import next_revision
-from recorder.store.tables import trials
 from recorder.store.tasks import task_ids
 from recorder.store.trial_writes import finish_trials
 from recorder.store.trials import each_trial, list_trials
@@ -66,10 +63,9 @@ def _interrupt(store: Store, run: RunRecord) -> None:
     tried.wait(_LETTING_GO_SECONDS)
 
 
-def close_abandoned_trials(store: Store, run: RunRecord, *which: ColumnElement[bool]) -> None:
+def close_abandoned_trials(store: Store, run: RunRecord, worker_index: int | None = None) -> None:
     """Those left `running` become `interrupted`, or `fail` if they had made a forbidden change."""
-    abandoned = list_trials(store, run, trials.c.verdict == "running", *which, all_attempts=True)
-    for trial in each_trial(store, run, abandoned):
+    for trial in each_trial(store, run, claims.unfinished_trials(store, run, worker_index)):
         judgement = _judged_so_far(trial)
         closed = replace(
             trial, summary=summarised(trial.summary, trial.events, judgement), judgement=judgement
@@ -83,7 +79,7 @@ def close_abandoned_trials(store: Store, run: RunRecord, *which: ColumnElement[b
 def take_lease(store: Store, run: RunRecord, owner: str, worker_index: int) -> Store:
     """Take the lease for this worker index. Trials that its last holder did not finish are queued again."""
     leased = claims.begin_lease(store, run.id, owner, worker_index)
-    close_abandoned_trials(leased, run, claims.claimed_by(worker_index))
+    close_abandoned_trials(leased, run, worker_index)
     claims.release(leased, run.id, worker_index)
     return leased
 

@@ -20,6 +20,7 @@ from recorder.trial.runner import TrialRunner
 @dataclass(frozen=True, slots=True)
 class RunSetup:
     settings: RunSettings
+    suite: Suite
     tasks: Sequence[Task]
     runner: TrialRunner
     participants: Participants
@@ -36,7 +37,7 @@ async def set_up_run(
     participants = build_participants(settings, suite, tasks, agent, throttle)
     try:
         async with TrialRunner(suite, participants.judge) as runner:
-            yield RunSetup(settings, tasks, runner, participants)
+            yield RunSetup(settings, suite, tasks, runner, participants)
     finally:
         await participants.aclose()
 
@@ -66,8 +67,8 @@ async def check_breakpoints(setup: RunSetup, breakpoints: Sequence[str]) -> None
             raise BadInput(f"--break-on: {no_such_tool(name, offered)}")
 
 
-def check_faults(trial: LiveTrial) -> None:
+def check_faults(suite: Suite, trial: LiveTrial) -> None:
     for fault in trial.task.faults:
         if fault.tool not in (offered := [tool.name for tool in trial.tools]):
             place = f"task {trial.task.id}, faults"
-            raise BadInput(no_such_tool(fault.tool, offered), trial.context.suite.file, place)
+            raise BadInput(no_such_tool(fault.tool, offered), suite.file, place)

@@ -27,7 +27,7 @@ class Supervisor(Control):
         self._cost, self._tokens = 0.0, 0
         self._held = 0
 
-    async def listen(self, on_cancel: Callable[[], object]) -> None:
+    async def poll_orders(self, on_cancel: Callable[[], object]) -> None:
         """Runs until it is cancelled."""
         while True:
             await asyncio.sleep(_POLL_SECONDS)
@@ -69,9 +69,9 @@ class Supervisor(Control):
     def spend(self, usage: Usage) -> None:
         self._cost += usage.cost or 0.0
         self._tokens += usage.input_tokens + usage.output_tokens
-        self._hold_to_limit(self._cost, self._tokens)
+        self._enforce_limits(self._cost, self._tokens)
 
-    def _hold_to_limit(self, cost: float, tokens: int) -> None:
+    def _enforce_limits(self, cost: float, tokens: int) -> None:
         most_cost, most_tokens = self._settings.max_cost, self._settings.max_tokens
         if most_cost is not None and cost >= most_cost:
             self.stopped = f"it reached its spending limit of {most_cost:g}"

@@ -34,27 +34,51 @@ class PendingTrial(NamedTuple):
     attempt: int = 1
 
 
+OnTrial: TypeAlias = Callable[[TrialSummary], None]
+NextTrial: TypeAlias = Callable[[], Awaitable[PendingTrial | None]]
+
+
 class Worker:
     def __init__(self, store: Store, run: RunRecord, setup: RunSetup, supervisor: Supervisor) -> None:
-        self.run, self.setup = run, setup
-        self.journal = Journal(store, run)
-        self.supervisor = supervisor
+        self.journal, self.supervisor = Journal(store, run), supervisor
+        self._run, self._suite, self._settings = run, setup.suite, setup.settings
+        self._runner, self._preparer = setup.runner, setup.runner.tasks
+        self._agent, self._user = setup.participants.agent, setup.participants.user
+        self._running: Counter[str] = Counter()
         self._tasks = {task.id: task for task in setup.tasks}
         self._kept = _kept_part(store, run, setup.settings)
-        setup.runner.tasks.storage = _StoredTasks(store, run)
+        self._preparer.storage = _StoredTasks(store, run)
 
-    async def record(self, pending: PendingTrial) -> TrialRecord:
+    async def take_trials(self, next_trial: NextTrial, on_trial: OnTrial) -> None:
+        while pending := await next_trial():
+            try:
+                await self.supervisor.wait()
+            except RunStopped:
+                return
+            self._running[pending.task] += 1
+            self._forget_idle_tasks()
+            summary = (await self._record(pending)).summary
+            self._running[pending.task] -= 1
+            on_trial(summary)
+
+    def _forget_idle_tasks(self) -> None:
+        """Trials come task by task, so memory stays flat."""
+        for task in [task for task, count in self._running.items() if not count]:
+            del self._running[task]
+            self._preparer.forget(task)
+
+    async def _record(self, pending: PendingTrial) -> TrialRecord:
         """Returns once the trial is in the store."""
-        settings, task = self.setup.settings, self._tasks[pending.task]
+        settings, task = self._settings, self._tasks[pending.task]
         summary = TrialSummary(
-            new_id(), self.run.id, pending.task, pending.repeat, pending.attempt, started=now()
+            new_id(), self._run.id, pending.task, pending.repeat, pending.attempt, started=now()
         )
         entry = self.journal.begin(summary)
         max_steps = settings.max_steps or task.max_steps or (None if settings.scripted else DEFAULT_MAX_STEPS)
         spec = TrialSpec(
             summary,
             task,
-            self._play,
+            self._act,
             max_steps,
             settings.trial_timeout,
             kept=self._kept,
@@ -62,20 +86,20 @@ class Worker:
             control=self.supervisor,
             on_finish=partial(self.journal.finish, entry),
         )
-        trial = await self.setup.runner.run(spec)
+        trial = await self._runner.run(spec)
         await self.journal.committed()
         return trial
 
-    async def _play(self, trial: LiveTrial) -> None:
-        settings, participants = self.setup.settings, self.setup.participants
-        check_faults(trial)
+    async def _act(self, trial: LiveTrial) -> None:
+        settings = self._settings
+        check_faults(self._suite, trial)
         if self._kept:
             trial.note("forked", f"forked from trial {self._kept.summary.id} after step {settings.fork_step}")
             if not trial.inherited and trial.task.prompt:
                 trial.say(Said("user", trial.task.prompt))
             if settings.fork_say:
                 trial.say(Said("user", settings.fork_say, native=ADDED))
-        await converse(trial, participants.agent, participants.user)
+        await converse(trial, self._agent, self._user)
 
 
 @asynccontextmanager
@@ -114,10 +138,6 @@ class _StoredTasks(TaskStorage):
         return await asyncio.to_thread(complete_task, self._store, self._run, record)
 
 
-OnTrial: TypeAlias = Callable[[TrialSummary], None]
-NextTrial: TypeAlias = Callable[[], Awaitable[PendingTrial | None]]
-
-
 async def record_locally(
     store: Store, run: RunRecord, setup: RunSetup, planned: Sequence[PendingTrial], on_trial: OnTrial
 ) -> str | None:
@@ -142,47 +162,22 @@ def trials_at_once(setup: RunSetup) -> int:
 
 
 async def work_through(worker: Worker, width: int, next_trial: NextTrial, on_trial: OnTrial) -> None:
-    """Until no slot is left or the supervisor stops the run."""
-    work = _Work(worker, next_trial, on_trial)
-    lanes = [asyncio.create_task(work.take_trials()) for _ in range(width)]
+    """Records `width` trials at a time, until none is left or the supervisor stops the run."""
+    loops = [asyncio.create_task(worker.take_trials(next_trial, on_trial)) for _ in range(width)]
 
     def cancel() -> None:
-        for lane in lanes:
-            if not lane.cancelling():  # a second cancel would cut its clean-up short
-                lane.cancel()
+        for each in loops:
+            if not each.cancelling():  # a second cancel would cut its clean-up short
+                each.cancel()
 
-    listening = asyncio.create_task(worker.supervisor.listen(cancel))
+    polling = asyncio.create_task(worker.supervisor.poll_orders(cancel))
     try:
-        if lanes:
-            await asyncio.wait(lanes, return_when=asyncio.FIRST_EXCEPTION)
+        if loops:
+            await asyncio.wait(loops, return_when=asyncio.FIRST_EXCEPTION)
     finally:
-        listening.cancel()
+        polling.cancel()
         cancel()
-        outcomes = await asyncio.gather(*lanes, return_exceptions=True)
+        outcomes = await asyncio.gather(*loops, return_exceptions=True)
     for outcome in outcomes:
         if isinstance(outcome, Exception):
             raise outcome
-
-
-class _Work:
-    def __init__(self, worker: Worker, next_trial: NextTrial, on_trial: OnTrial) -> None:
-        self._worker, self._next_trial, self._on_trial = worker, next_trial, on_trial
-        self._running: Counter[str] = Counter()
-
-    async def take_trials(self) -> None:
-        while pending := await self._next_trial():
-            try:
-                await self._worker.supervisor.wait()
-            except RunStopped:
-                return
-            self._running[pending.task] += 1
-            self._forget_idle_tasks()
-            summary = (await self._worker.record(pending)).summary
-            self._running[pending.task] -= 1
-            self._on_trial(summary)
-
-    def _forget_idle_tasks(self) -> None:
-        """Slots come task by task, so memory stays flat."""
-        for task in [task for task, count in self._running.items() if not count]:
-            del self._running[task]
-            self._worker.setup.runner.tasks.forget(task)

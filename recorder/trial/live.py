@@ -1,10 +1,10 @@
-"""A trial while it runs. Every kind of agent acts through this, so every call is recorded the same way."""
+"""A trial while it runs. Every kind of agent acts through this: it speaks, and has its calls sent."""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from textwrap import shorten
 from typing import TypeVar
 
@@ -12,37 +12,17 @@ from recorder.environments.protocol import OutcomeUnknown, Session, ToolResult
 from recorder.errors import TrialFault
 from recorder.judging.judge import Judge
 from recorder.limits import MIB, TOOL_RESULT_BYTES
-from recorder.records.events import Called, Event, Noted, NoteKind, Returned, Said
+from recorder.records.events import Called, Event, Returned, Said
 from recorder.state.codec import Json, dumps, parse, to_text
-from recorder.state.history import History
 from recorder.state.patches import Patch
-from recorder.suite.model import Suite, Task, ToolPolicy
+from recorder.suite.model import Fault, Suite, Task, ToolPolicy
 from recorder.trial.hooks import Control, Log, TrialEnded
-from recorder.trial.state_tracker import StateTracker
+from recorder.trial.steps import StepRecorder
 from recorder.trial.tool_calls import ToolCaller, decide
-
-
-class EventLog:
-    """The parts of a trial write through this, not through the trial.
-
-    That would be a reference cycle, which keeps a finished trial in memory until a garbage collection.
-    """
-
-    def __init__(self, log: Log, history: History) -> None:
-        self.events: list[Event] = []
-        self.in_flight: Called | None = None
-        self._log, self._history = log, history
-
-    def add(self, event: Event) -> None:
-        self.events.append(event)
-        self._log.add(event)
-
-    def note(self, kind: NoteKind, text: str) -> None:
-        self.add(Noted(kind, text, self.in_flight.step if self.in_flight else self._history.steps or None))
-
 
 T = TypeVar("T")
 _QUOTED_ARGUMENTS = 300
+_CUT_OFF = ToolResult(error="The trial ended before this call returned.")
 _UNKNOWN_TOOL = ToolPolicy(effect="read")
 
 
@@ -65,43 +45,38 @@ class LiveTrial:
     def __init__(self, context: TrialContext, session: Session, observed: Json, initial: Json) -> None:
         """`initial` equals `observed`, and shares its parts with the task's initial state."""
         self.context = context
-        self.task, self.system = context.task, context.suite.system_for(context.task)
-        self.tools = session.tools
-        self.history = History(initial)
-        self._events = EventLog(context.log, self.history)
-        self.events, self.note = self._events.events, self._events.note
+        self.id, self.task, self.repeat = context.id, context.task, context.repeat
+        self.system, self.tools = context.suite.system_for(context.task), session.tools
+        self._log, self._control, self._suite = context.log, context.control, context.suite
+        self.stream, self.spend = self._log.stream, self._control.spend
+        self._steps = StepRecorder(self._log, context.judge, self._suite.settle, session, observed, initial)
+        self.events, self.note, self.history = self._steps.events, self._steps.note, self._steps.history
         self.inherited = 0
         """How many of the first events were taken over from the trial that this one was forked from."""
         self.deadline: asyncio.Timeout | None = None
-        self._session = session
+        self._session, self._max_steps = session, context.max_steps
         self._names = {tool.name for tool in session.tools}
-        self._caller = ToolCaller(session, context.task.faults if context.with_faults else (), self.note)
-        self._state = StateTracker(
-            session, observed, self.history, context.judge, context.suite.settle, self.note
-        )
+        self._caller = ToolCaller(session, self.task.faults if context.with_faults else (), self.note)
         self._one_at_a_time = asyncio.Lock()
         self._over: Exception | None = None
 
     def say(self, message: Said) -> None:
         if message.usage:
-            self.context.control.spend(message.usage)
-        self._events.add(message)
+            self.spend(message.usage)
+        self._steps.add(message)
 
     def inherit(self, events: Sequence[Event]) -> None:
         """Take over another trial's first steps. The session must already be in the state that they left."""
+        self._steps.inherit(events)
+        self.inherited = len(events)
         for event in events:
-            self._events.add(replace(event, usage=None) if isinstance(event, Said) else event)
             if isinstance(event, Called):
                 self._caller.next_fault(event.tool)
-            elif isinstance(event, Returned):
-                self.history.append(event.patch)
-        self.inherited = len(self.events)
-        self._state.newly_forbidden()  # the inherited events hold the notes
 
     async def checkpoint(self) -> None:
         """Call before asking a model. Waits while the run is paused, and raises if it has been stopped."""
-        if self.context.control.must_wait():
-            await self._off_the_clock(self.context.control.wait())
+        if self._control.must_wait():
+            await self._off_the_clock(self._control.wait())
 
     async def call(
         self, tool: str, arguments: dict[str, Json] | str, call_id: str = "", logged: Returned | None = None
@@ -122,15 +97,12 @@ class LiveTrial:
 
     async def closing_changes(self) -> Patch:
         """What changed after the last call returned. A call that was cut off gets its result here."""
-        if self._events.in_flight:
-            self._finish(
-                ToolResult(error="The trial ended before this call returned."), await self._state.look()
-            )
-        return [] if self._session.self_contained else await self._state.look()
+        if self._steps.in_flight:
+            self._steps.finish(_CUT_OFF, await self._steps.look())
+        return [] if self._session.self_contained else await self._steps.look()
 
     async def _step(self, tool: str, arguments: Json, call_id: str, logged: Returned | None) -> Returned:
-        context, step = self.context, self.history.steps + 1
-        if context.max_steps is not None and step > context.max_steps:
+        if self._max_steps is not None and self.history.steps >= self._max_steps:
             raise TrialEnded("max_steps")
         await self.checkpoint()
         args, mistake = _read_arguments(arguments)
@@ -138,44 +110,47 @@ class LiveTrial:
             mistake = (
                 f"There is no tool called {tool!r}. The tools are: {', '.join(t.name for t in self.tools)}."
             )
-        policy = context.suite.policy(tool) if tool in self._names else _UNKNOWN_TOOL
-        called = self._events.in_flight = Called(step, tool, args, call_id, policy.effect)
-        self._events.add(called)
+        policy = self._suite.policy(tool) if tool in self._names else _UNKNOWN_TOOL
+        called = self._steps.begin(tool, args, call_id, policy.effect)
         fault = self._caller.next_fault(tool)
-        if mistake is None and context.control.holds(tool):
+        if mistake is None and self._control.holds(tool):
             mistake = await self._ask(called)
         if mistake is not None:
-            return self._finish(ToolResult(error=mistake), [], logged=logged)
+            return self._steps.finish(ToolResult(error=mistake), [], logged=logged)
         if policy.effect != "read":
-            await context.log.committed()  # so that after a crash a person can see what was in flight
+            await self._log.committed()  # so that after a crash a person can see what was in flight
+        return await self._send(called, policy, fault, logged)
 
-        started = time.perf_counter()
+    async def _send(
+        self, called: Called, policy: ToolPolicy, fault: Fault | None, logged: Returned | None
+    ) -> Returned:
+        tool, started = called.tool, time.perf_counter()
         try:
-            result = await self._caller.send(tool, args, policy, fault)
+            result = await self._caller.send(tool, called.args, policy, fault)
         except OutcomeUnknown as unknown:
             return await self._after_unknown(called, policy, unknown, logged)
         except TrialFault as error:
             patch: Patch = []
             with suppress(TrialFault):  # what the call did before it failed may be forbidden
-                patch = await self._state.look()
-            self._finish(_no_result(error), patch)
+                patch = await self._steps.look()
+            self._steps.finish(_no_result(error), patch)
             raise
         seconds = round(time.perf_counter() - started, 4)
         patch = await self._look_or_fail()
         if len(dumps(result.value)) > TOOL_RESULT_BYTES:
             cause = f"the result of {tool} is over the limit of {TOOL_RESULT_BYTES // MIB} MiB"
-            self._finish(ToolResult(error=cause), patch)
+            self._steps.finish(ToolResult(error=cause), patch)
             raise TrialFault(cause)
-        returned = self._finish(result, patch, seconds, logged)
-        if patch and policy.effect == "read" and (paths := self._state.changed()):
+        returned = self._steps.finish(result, patch, seconds, logged)
+        if patch and policy.effect == "read" and (paths := self._steps.changed()):
             self.note("read_wrote", f"{tool} is declared read, but it changed {paths}")
         if result.ends_conversation and logged is None:
             raise TrialEnded("done")
         return returned
 
     async def _ask(self, called: Called) -> str | None:
-        await self.context.log.committed()
-        approved, reviewer = await self._off_the_clock(self.context.control.ask(self.context.id, called))
+        await self._log.committed()
+        approved, reviewer = await self._off_the_clock(self._control.ask(self.id, called))
         self.note("steered", f"{reviewer} {'approved' if approved else 'refused'} this call at a breakpoint")
         return None if approved else "A person refused this call. It was not carried out."
 
@@ -183,9 +158,9 @@ class LiveTrial:
         self, called: Called, policy: ToolPolicy, unknown: OutcomeUnknown, logged: Returned | None
     ) -> Returned:
         patch = await self._look_or_fail(f"{called.tool}: {unknown}; then ")
-        decision = decide(policy, unknown, self._state.changed())
+        decision = decide(policy, unknown, self._steps.changed())
         self.note("unknown_outcome", decision.known)
-        returned = self._finish(decision.told, patch, logged=logged)
+        returned = self._steps.finish(decision.told, patch, logged=logged)
         if decision.hands_off:
             call = f"{called.tool} {shorten(to_text(called.args), _QUOTED_ARGUMENTS, placeholder=' …')}"
             raise TrialEnded("handed_off", f"step {called.step}, {call}: {decision.known}")
@@ -193,25 +168,11 @@ class LiveTrial:
 
     async def _look_or_fail(self, context: str = "") -> Patch:
         try:
-            return await self._state.look()
+            return await self._steps.look()
         except TrialFault as cause:
             error = TrialFault(f"{context}{cause}")
-            self._finish(_no_result(error), [])
+            self._steps.finish(_no_result(error), [])
             raise error from None
-
-    def _finish(
-        self, result: ToolResult, patch: Patch, seconds: float | None = None, logged: Returned | None = None
-    ) -> Returned:
-        self.history.append(patch)
-        returned = Returned(self.history.steps, result.value, result.error, patch, seconds)
-        if logged:
-            replayed = None if returned.text == logged.text else returned.text
-            returned = replace(logged, step=returned.step, patch=patch, replayed=replayed)
-        self._events.add(returned)
-        self._events.in_flight = None
-        if patch and (paths := self._state.newly_forbidden()):
-            self.note("forbidden", f"forbidden change at {paths}")
-        return returned
 
     async def _off_the_clock(self, waiting: Awaitable[T]) -> T:
         """Waiting for a person does not count against the trial's time."""

@@ -26,7 +26,7 @@ from recorder.trial.restore import restore
 from recorder.trial.rubric import rubric_failures
 from recorder.trial.state_tracker import observe
 
-Play: TypeAlias = Callable[[LiveTrial], Awaitable[None]]
+Act: TypeAlias = Callable[[LiveTrial], Awaitable[None]]
 FATAL = (BadInput, StoreError, ProviderSetupError)
 """No other trial could succeed either, so these stop the run."""
 
@@ -35,7 +35,7 @@ FATAL = (BadInput, StoreError, ProviderSetupError)
 class TrialSpec:
     summary: TrialSummary
     task: Task
-    play: Play
+    act: Act
     max_steps: int | None = None
     timeout: float | None = None
     with_faults: bool = True
@@ -47,8 +47,22 @@ class TrialSpec:
     """Called for a trial that is cancelled or stops the run, too."""
 
 
+@dataclass(slots=True)
+class _Attempt:
+    """How far a trial got."""
+
+    record: TaskRecord | None = None
+    judge: Judge | None = None
+    live: LiveTrial | None = None
+    start: Patch = field(default_factory=list)
+    closing: Patch = field(default_factory=list)
+    end: End | None = None
+    cause: str | None = None
+    stop: BaseException | None = None
+
+
 class TrialRunner:
-    """Use with `async with`. Where the environment is not `isolated`, play one trial at a time."""
+    """Use with `async with`. Where the environment is not `isolated`, run one trial at a time."""
 
     def __init__(self, suite: Suite, judge_model: Provider | None = None) -> None:
         self.suite = suite
@@ -74,7 +88,7 @@ class TrialRunner:
         attempt = _Attempt()
         try:
             async with AsyncExitStack() as stack:
-                await self._play(spec, attempt, stack)
+                await self._attempt(spec, attempt, stack)
         except (asyncio.CancelledError, RunStopped, *FATAL) as stop:
             attempt.stop = stop
         except Exception as error:
@@ -100,7 +114,7 @@ class TrialRunner:
             raise attempt.stop
         return trial
 
-    async def _play(self, spec: TrialSpec, attempt: "_Attempt", stack: AsyncExitStack) -> None:
+    async def _attempt(self, spec: TrialSpec, attempt: _Attempt, stack: AsyncExitStack) -> None:
         prepared, session = await self.tasks.prepare_and_open(spec.task, stack)
         attempt.record, attempt.judge = prepared.record, prepared.judge
         context = TrialContext(
@@ -127,7 +141,7 @@ class TrialRunner:
         end: End = "done"
         try:
             async with asyncio.timeout(spec.timeout) as live.deadline:
-                await spec.play(live)
+                await spec.act(live)
         except TrialEnded as ended:
             end, attempt.cause = ended.end, ended.cause
         except TimeoutError:
@@ -141,7 +155,7 @@ class TrialRunner:
         attempt.closing = await live.closing_changes()
         attempt.end = end
 
-    async def _judge(self, attempt: "_Attempt", history: History | None, events: list[Event]) -> Judgement:
+    async def _judge(self, attempt: _Attempt, history: History | None, events: list[Event]) -> Judgement:
         if attempt.judge is None or history is None:
             return Judgement("error" if attempt.end else "interrupted")
         try:
@@ -168,21 +182,7 @@ class TrialRunner:
         return failed
 
 
-@dataclass(slots=True)
-class _Attempt:
-    """How far a trial got."""
-
-    record: TaskRecord | None = None
-    judge: Judge | None = None
-    live: LiveTrial | None = None
-    start: Patch = field(default_factory=list)
-    closing: Patch = field(default_factory=list)
-    end: End | None = None
-    cause: str | None = None
-    stop: BaseException | None = None
-
-
 async def dry_run(runner: TrialRunner, task: Task, moves: Sequence[Move]) -> TrialRecord:
     """From a fresh state and without the task's faults. A failure of the environment gives an `error`."""
-    play = partial(play_moves, moves=[move_json(move) for move in moves])
-    return await runner.run(TrialSpec(TrialSummary(new_id(), "", task.id, 1), task, play, with_faults=False))
+    act = partial(play_moves, moves=[move_json(move) for move in moves])
+    return await runner.run(TrialSpec(TrialSummary(new_id(), "", task.id, 1), task, act, with_faults=False))

@@ -44,13 +44,13 @@ class ProgramAgent:
 
     async def take_turn(self, trial: LiveTrial) -> None:
         await trial.checkpoint()
-        url = await self._server.url_for(trial.context.id)
+        url = await self._server.url_for(trial.id)
         turn, process = ProgramTurn(trial, self._server, self._relay), Process(self._argv, self._folder)
         outages = turn.traffic.outages if turn.traffic else None
         try:
             with (
                 tempfile.TemporaryDirectory(prefix="trialscope-", ignore_cleanup_errors=True) as scratch,
-                self._server.answering(trial.context.id, turn),
+                self._server.answering(trial.id, turn),
             ):
                 async with process.running(self._variables(trial, url, Path(scratch) / "messages.json")):
                     await turn.queue.serve(until=process.output.over)
@@ -81,7 +81,7 @@ class ProgramAgent:
         messages_file.write_text(json.dumps(messages), "ascii")
         variables = {
             **os.environ,
-            "TRIALSCOPE_TRIAL": trial.context.id,
+            "TRIALSCOPE_TRIAL": trial.id,
             "TRIALSCOPE_PROMPT": _fit_for_a_variable(newest_prompt(messages)),
             "TRIALSCOPE_SYSTEM": _fit_for_a_variable(trial.system),
             "TRIALSCOPE_MESSAGES": str(messages_file),
@@ -99,7 +99,7 @@ class ProgramAgent:
 
     def _text(self, printed: bytearray, trial: LiveTrial) -> str:
         text = printed.decode("utf-8-sig", "replace").replace("\r\n", "\n").strip()
-        return self._masks.in_output(text.replace(self._server.secret_of(trial.context.id), "[secret]"))
+        return self._masks.in_output(text.replace(self._server.secret_of(trial.id), "[secret]"))
 
 
 def _refuse_idle_flags(settings: RunSettings) -> None:

@@ -23,6 +23,12 @@ _SHELL = "/bin/sh"
 _ASSIGNMENT = re.compile(r"\s*[A-Za-z_]\w*=")
 _SHELL_SYNTAX = re.compile(r"[$`|&;<>()*?~#\n]")
 _BUILT_IN = re.compile(r"\s*(exec|exit|eval|command|\.|:)(\s|$)")
+_LOG_BYTES = 64 * 1024
+_NEVER_STARTS = {
+    errno.ENOENT: "it, or the interpreter on its first line, does not exist",
+    errno.EACCES: "it is not executable",
+    errno.ENOEXEC: "it is not a program; a script needs a first line such as #!/bin/sh",
+}
 
 
 def argv_for(command: str, folder: Path) -> list[str]:
@@ -62,14 +68,6 @@ def _check_for_shell(command: str, folder: Path) -> None:
 
 def _shell(folder: Path, *args: str) -> subprocess.CompletedProcess[bytes]:
     return subprocess.run([_SHELL, *args], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
-
-
-_LOG_BYTES = 64 * 1024
-_NEVER_STARTS = {
-    errno.ENOENT: "it, or the interpreter on its first line, does not exist",
-    errno.EACCES: "it is not executable",
-    errno.ENOEXEC: "it is not a program; a script needs a first line such as #!/bin/sh",
-}
 
 
 class Output(asyncio.SubprocessProtocol):
@@ -124,7 +122,7 @@ class Process:
             finally:
                 with contextlib.suppress(OSError):
                     ours.shutdown(socket.SHUT_WR)
-                await self._wind_up(transport)
+                await self._wait_for_exit(transport)
                 with contextlib.suppress(OSError):
                     self._outcome = ours.recv(100)
 
@@ -143,12 +141,12 @@ class Process:
             raise TrialFault("the prompt or the system prompt is too long for an environment variable")
         raise TrialFault(f"the agent could not be started: {os.strerror(int(number))}")
 
-    async def _start_reaper(self, line: socket.socket) -> asyncio.SubprocessTransport:
+    async def _start_reaper(self, channel: socket.socket) -> asyncio.SubprocessTransport:
         try:
             transport, _ = await asyncio.get_running_loop().subprocess_exec(
                 lambda: self.output,
                 *(sys.executable, "-I", "-S", reaper.__file__),
-                stdin=line.fileno(),
+                stdin=channel.fileno(),
                 cwd=self._folder,
                 start_new_session=True,  # Ctrl-C must reach us alone, or the trial would look crashed
             )
@@ -156,7 +154,7 @@ class Process:
             raise TrialFault(f"the agent could not be started: {error}") from None
         return transport
 
-    async def _wind_up(self, transport: asyncio.SubprocessTransport) -> None:
+    async def _wait_for_exit(self, transport: asyncio.SubprocessTransport) -> None:
         """Outlasts a cancel, since closing the transport would kill the reaper before its work is done."""
 
         async def wait() -> None:

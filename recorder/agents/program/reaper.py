@@ -29,10 +29,7 @@ def main() -> None:
             env,
             file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)],
             setpgroup=0,
-            setsigdef=(
-                signal.SIGPIPE,
-                signal.SIGXFSZ,
-            ),  # Python ignores these, and a child would inherit that
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # a child would inherit that Python ignores these
         )
     except OSError as error:
         os.write(0, f"unstarted {error.errno}".encode())

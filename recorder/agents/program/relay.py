@@ -25,6 +25,12 @@ from recorder.records.events import Said
 from recorder.records.settings import RunSettings
 from recorder.state.codec import parse
 
+_OF_ONE_HOP = {b"connection", b"keep-alive", b"transfer-encoding", b"content-length", b"upgrade", b"te"}
+_NOT_SENT_ON = _OF_ONE_HOP | {b"host", b"accept-encoding", b"expect"}
+_NOT_SENT_BACK = _OF_ONE_HOP | {b"content-encoding"}
+_CONNECT_SECONDS = 10.0
+_SHOW_SECONDS = 0.1
+
 
 @dataclass(frozen=True, slots=True)
 class Upstream:
@@ -67,19 +73,12 @@ UPSTREAMS = {
 }
 
 
-_OF_ONE_HOP = {b"connection", b"keep-alive", b"transfer-encoding", b"content-length", b"upgrade", b"te"}
-_NOT_SENT_ON = _OF_ONE_HOP | {b"host", b"accept-encoding", b"expect"}
-_NOT_SENT_BACK = _OF_ONE_HOP | {b"content-encoding"}
-_CONNECT_SECONDS = 10.0
-_SHOW_SECONDS = 0.1
-
-
 class RelaySink(Protocol):
     def stream(self, text: str) -> None: ...
 
     async def before_request(self) -> None: ...
 
-    def heard(self, message: Said) -> None: ...
+    def on_reply(self, message: Said) -> None: ...
 
 
 class Relay:
@@ -184,21 +183,19 @@ class Traffic:
         try:
             async for chunk in response.aiter_bytes():
                 if parser and not watch.settled:  # first, so that a message is recorded before its calls
-                    self._overhear(parser, watch, chunk)
+                    self._parse(parser, watch, chunk)
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})
         except httpx2.RequestError as error:
             if not watch.settled:
                 watch.failed(_broken(error))
             return  # with the body unfinished, the program's connection is cut as ours was
         if parser and not watch.settled:
-            self._overhear(parser, watch, b"", last=True)
+            self._parse(parser, watch, b"", last=True)
         elif not watch.settled:
             watch.answered()
         await send({"type": "http.response.body"})
 
-    def _overhear(
-        self, parser: ReplyParser, watch: RelayedRequest, chunk: bytes, *, last: bool = False
-    ) -> None:
+    def _parse(self, parser: ReplyParser, watch: RelayedRequest, chunk: bytes, *, last: bool = False) -> None:
         try:
             parser.feed(chunk)
             reply = parser.reply() if last or parser.complete else None
@@ -208,7 +205,7 @@ class Traffic:
         now = time.monotonic()
         if reply:
             watch.answered()
-            self._sink.heard(self._relay.said(reply, now - watch.started))
+            self._sink.on_reply(self._relay.said(reply, now - watch.started))
         elif parser.text and now - self._shown_at > _SHOW_SECONDS:
             self._shown_at = now
             self._sink.stream(self._relay.clean(parser.text.rpartition(" ")[0]))  # never half a key

@@ -20,21 +20,21 @@ class ProgramTurn:
         self.tools = trial.tools
         self.queue = CallQueue()
         self.traffic = Traffic(relay, self) if relay else None
-        self.stream = trial.context.log.stream
+        self.stream = trial.stream
         self._trial, self._server = trial, server
         self._unrecorded: list[Said] = []
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        door, _, rest = scope["path"][1:].partition("/")[2].partition("/")
+        route, _, rest = scope["path"][1:].partition("/")[2].partition("/")
         request = Request(scope, receive)
         try:
-            if door == "mcp" and not rest:
+            if route == "mcp" and not rest:
                 await self._server.mcp.handle_request({**scope, SCOPE_KEY: self}, receive, send)
-            elif door == "tools":
+            elif route == "tools":
                 answer = json.dumps(await self._over_http(request, rest))
                 await Response(answer, media_type="application/json")(scope, receive, send)
             elif self.traffic:
-                await self.traffic.forward(door, rest, request, send)
+                await self.traffic.forward(route, rest, request, send)
             else:
                 raise Refusal(404, "There is nothing at this address.")
         except TurnOver:
@@ -42,19 +42,19 @@ class ProgramTurn:
 
     async def call(self, tool: str, arguments: str) -> Returned:
         async def step() -> Returned:
-            self._record_heard()
+            self._record_replies()
             return await self._trial.call(tool, arguments)
 
         return await self.queue.ask(step)
 
     async def before_request(self) -> None:
         async def checkpoint() -> None:
-            self._record_heard()
+            self._record_replies()
             await self._trial.checkpoint()
 
         await self.queue.ask(checkpoint)
 
-    def heard(self, message: Said) -> None:
+    def on_reply(self, message: Said) -> None:
         """It is recorded with the program's next act, since it may turn out to be the reply."""
         self._unrecorded.append(message)
 
@@ -66,11 +66,11 @@ class ProgramTurn:
         said = Said("assistant", reply)
         if reply and self._unrecorded and self._unrecorded[-1].text.strip() == reply:
             said = replace(self._unrecorded.pop(), text=reply, relayed=False)
-        self._record_heard()
+        self._record_replies()
         if reply:
             self._trial.say(said)
 
-    def _record_heard(self) -> None:
+    def _record_replies(self) -> None:
         while self._unrecorded:
             self._trial.say(self._unrecorded.pop(0))
 
