@@ -73,10 +73,7 @@ def run_job(job: Job, files: bytes | None) -> str | Exception | None:
     except StoreError as error:
         return StoreError(f"a worker cannot open the store: {error}")
     try:
-        with (
-            store,
-            unpacked(files, job.settings) if files else nullcontext(job.settings) as own,
-        ):
+        with store, unpacked(files, job.settings) if files else nullcontext(job.settings) as own:
             return asyncio.run(_work(store, job, own))
     except LeaseLost as lost:
         return str(lost)

@@ -70,9 +70,7 @@ class Worker:
     async def _record(self, pending: PendingTrial) -> TrialRecord:
         """Returns once the trial is in the store."""
         settings, task = self._settings, self._tasks[pending.task]
-        summary = TrialSummary(
-            new_id(), self._run.id, pending.task, pending.repeat, pending.attempt, started=now()
-        )
+        summary = TrialSummary(new_id(), self._run.id, *pending, started=now())
         entry = self.journal.begin(summary)
         max_steps = settings.max_steps or task.max_steps or (None if settings.scripted else DEFAULT_MAX_STEPS)
         spec = TrialSpec(
@@ -118,11 +116,9 @@ def _kept_part(store: Store, run: RunRecord, settings: RunSettings) -> TrialReco
         return None
     kept = first_steps(load_trial(store, run.parent), settings.fork_step)
     events = list(kept.events)
-    first = next(
-        (at for at, event in enumerate(events) if isinstance(event, Said) and event.role == "user"), None
-    )
-    if settings.fork_prompt is not None and first is not None:
-        events[first] = Said("user", settings.fork_prompt)
+    prompts = [at for at, event in enumerate(events) if isinstance(event, Said) and event.role == "user"]
+    if settings.fork_prompt is not None and prompts:
+        events[prompts[0]] = Said("user", settings.fork_prompt)
     return replace(kept, events=events)
 
 
