@@ -1,6 +1,6 @@
 """The changes between two states, as records and fields.
 
-DeepDiff takes seconds on a whole state, so it is given only the records that changed.
+We find the records that changed and DeepDiff finds their fields, since it takes seconds on a whole state.
 """
 
 from collections.abc import Iterator
@@ -27,9 +27,16 @@ class Change:
         return {"path": self.path, "op": self.op, "before": self.before, "after": self.after}
 
 
-def changes(before: Json, after: Json, keys: Keys | None = None) -> list[Change]:
+def changes(before: Json, after: Json, keys: Keys | None = None, path: Path = ()) -> list[Change]:
     """One change for each field, and for each record added or removed. A list without keys is one value."""
-    return list(_narrow(before, after, (), keys or Keys()))
+    keys, found = keys or Keys(), []
+    for place, was, now in changed_records(before, after, keys, path):
+        if not (isinstance(was, dict) and isinstance(now, dict)):
+            found.append(_change(place, was, now))
+            continue
+        for field, old, new in _deep_diff(was, now, whole_lists=True):
+            found += changes(old, new, keys, place + field)  # a field may hold a keyed list
+    return found
 
 
 def changes_inside(before: Json, after: Json) -> list[Change]:
@@ -37,20 +44,20 @@ def changes_inside(before: Json, after: Json) -> list[Change]:
     return [_change(*found) for found in _deep_diff(before, after, whole_lists=False)]
 
 
-def _narrow(before: Json, after: Json, path: Path, keys: Keys) -> Iterator[Change]:
+def changed_records(
+    before: Json, after: Json, keys: Keys, path: Path = ()
+) -> Iterator[tuple[Path, Json, Json]]:
+    """Each member of a collection that differs, with its value before and after. It opens no record."""
     if same(before, after):
         return
     old, new = keys.children(before, path), keys.children(after, path)
-    if old is None or new is None or type(before) is not type(after):
-        yield _change(path, before, after)
-    elif len(path) >= _RECORD_DEPTH and _is_record(before) and _is_record(after):
-        for route, was, now in _deep_diff(before, after, whole_lists=True):
-            yield from _narrow(was, now, path + route, keys)
-    else:
-        for name in all_names(old, new):
-            was, now = old.get(name, ABSENT), new.get(name, ABSENT)
-            if was is not now:
-                yield from _narrow(was, now, (*path, name), keys)
+    records = len(path) >= _RECORD_DEPTH and _is_record(before) and _is_record(after)
+    if records or old is None or new is None or type(before) is not type(after):
+        yield path, before, after
+        return
+    for name in all_names(old, new):
+        if (was := old.get(name, ABSENT)) is not (now := new.get(name, ABSENT)):
+            yield from changed_records(was, now, keys, (*path, name))
 
 
 def _is_record(value: Json) -> bool:

@@ -132,14 +132,14 @@ class TaskPreparer:
             if task.id not in self._prepared:
                 record = await self.storage.stored(task.id)
                 if record is None:
-                    record, session = await self._find_out(task, stack)
+                    record, session = await self._record_of(task, stack)
                     record = await self.storage.keep(record)
                 elif self._first_initial is None and _is_plain(task):
                     self._first_initial = record.initial
                 self._prepared[task.id] = PreparedTask(record)
             return self._prepared[task.id], session
 
-    async def _find_out(self, task: Task, stack: AsyncExitStack) -> tuple[TaskRecord, Session | None]:
+    async def _record_of(self, task: Task, stack: AsyncExitStack) -> tuple[TaskRecord, Session | None]:
         checks = checks_of(self.suite, task)
         session: Session | None = await stack.enter_async_context(self.environment.open(task))
         assert session is not None

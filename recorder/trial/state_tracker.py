@@ -21,7 +21,7 @@ _NAMED_PATHS = 3
 
 
 async def observe(session: Session, settle: Settle | None, checks: Checks) -> tuple[Json, bool]:
-    """The state, and whether it had come to rest within the bound. Ignored paths may go on changing."""
+    """The state, and whether it stopped changing before the timeout. Ignored paths may go on changing."""
     state = await session.observe()
     if settle is None:
         return state, True
@@ -38,8 +38,10 @@ async def observe(session: Session, settle: Settle | None, checks: Checks) -> tu
 
 def changed_paths(before: Json, after: Json, checks: Checks) -> list[str]:
     """Where two states differ, apart from ignored paths."""
-    walk = StateComparer(Keys(checks.keys), Patterns(checks.unordered), {}, Patterns(checks.ignore).covers)
-    return [format_path(found.path) for found in walk.findings(before, after, before, required=False)]
+    comparer = StateComparer(
+        Keys(checks.keys), Patterns(checks.unordered), {}, Patterns(checks.ignore).covers
+    )
+    return [format_path(found.path) for found in comparer.findings(before, after, before, required=False)]
 
 
 def named(paths: list[str]) -> str:

@@ -28,7 +28,7 @@ async def main(suite):
     await environment.start(suite)
     async with environment.open(suite.tasks[0]) as trial:
         await trial.call("sql", {"statements": ["DELETE FROM orders"]}, 60)
-        print(environment._janitor._process.pid, flush=True)
+        print(environment._cleanup._process.pid, flush=True)
         sys.stdin.read()
 
 asyncio.run(main(Suite.model_validate_json(sys.stdin.readline())))
@@ -37,7 +37,7 @@ asyncio.run(main(Suite.model_validate_json(sys.stdin.readline())))
 
 @contextlib.contextmanager
 def another_run(shop):
-    """In the middle of a trial. Gives its process and its janitor's id."""
+    """In the middle of a trial. Gives its process and the id of its clean-up process."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     root = Path(__file__).parents[2]
     with subprocess.Popen([sys.executable, "-c", RUN], cwd=root, start_new_session=True, **pipes) as run:
@@ -54,12 +54,12 @@ def test_a_killed_run_leaves_no_copy(shop):
 
 
 async def test_a_run_removes_the_copies_of_the_dead_and_not_of_the_living(shop):
-    with another_run(shop) as (run, janitor):
+    with another_run(shop) as (run, cleanup):
         theirs = set(shop.copies())
         async with shop.started():
             pass
         assert theirs and set(shop.copies()) == theirs
-        os.kill(janitor, signal.SIGKILL)
+        os.kill(cleanup, signal.SIGKILL)
         run.kill()
     async with shop.started():
         assert not theirs & set(shop.copies())

@@ -13,9 +13,9 @@ from recorder.environments.protocol import Environment, Session
 from recorder.environments.python.functions import FunctionTool, load_functions
 from recorder.environments.sql.address import redactor_for, resolve
 from recorder.environments.sql.blocking import CLEAN_UP_SECONDS, COPY_SECONDS, explained, wait_for
+from recorder.environments.sql.cleanup import CleanupProcess
 from recorder.environments.sql.copies import Copies
 from recorder.environments.sql.dialects import copies_of
-from recorder.environments.sql.janitor import Janitor
 from recorder.environments.sql.scripts import Script
 from recorder.environments.sql.session import SqlSession
 from recorder.environments.sql.state import Reader
@@ -54,7 +54,7 @@ class SqlEnvironment(Environment):
 
     def __init__(self, config: SqlConfig, suite_file: Path) -> None:
         super().__init__(config, suite_file)
-        self._janitor: Janitor | None = None
+        self._cleanup: CleanupProcess | None = None
         self._setup: list[Script] = []
         self._task_setups: dict[str, tuple[Script, ...]] = {}
         self._base: _Base | None = None
@@ -68,18 +68,18 @@ class SqlEnvironment(Environment):
         self._setup = [self._read(self.config.setup)] if self.config.setup else []
         self._task_setups = {task.id: self._setup_of(task) for task in suite.tasks}
         self._copies = copies_of(url)
-        self._janitor = Janitor(self._copies)
+        self._cleanup = CleanupProcess(self._copies)
         # A database that is down is each trial's `error`, so every `open` tries again.
         with suppress(TrialFault), explained(self._redact):
             for scripts in [(), *self._task_setups.values()]:
                 await self._template(scripts)
 
     async def stop(self) -> None:
-        if janitor := self._janitor:
-            self._janitor, self._base, self._templates = None, None, {}
+        if cleanup := self._cleanup:
+            self._cleanup, self._base, self._templates = None, None, {}
             with suppress(Exception):  # the next run that reaches the database removes them
                 await wait_for(self._copies.remove_all, CLEAN_UP_SECONDS)
-            janitor.dismiss()
+            cleanup.stop()
 
     @asynccontextmanager
     async def open(self, task: Task) -> AsyncIterator[Session]:
@@ -116,8 +116,8 @@ class SqlEnvironment(Environment):
             self._copies.run(base.name, script)
         with self._copies.engine(base.name, lambda: False).connect() as db:
             state = base.reader.read(db)
-        if complaint := base.reader.unknown_tables():
-            raise BadInput(complaint, self.suite_file, "environment, tables")
+        if cause := base.reader.unknown_tables():
+            raise BadInput(cause, self.suite_file, "environment, tables")
         if self._setup and not state:
             raise BadInput("leaves the database with no table", self._setup[0].file)
         return base

@@ -1,4 +1,4 @@
-"""Copies of a PostgreSQL database, on its own server. An owner lives while a session bears its name."""
+"""Copies of a PostgreSQL database, on its own server. An owner is alive while a session has its name."""
 
 import re
 import time
@@ -40,6 +40,7 @@ AND split_part(setting, '=', 1) NOT IN (
 AND setting !~ '^[a-z]+_preload_libraries='
 ORDER BY setrole
 """
+_MAY_CREATE = "SELECT rolcreatedb OR rolsuper FROM pg_roles WHERE rolname = current_user"
 _NEVER_IDLE_OUT = "SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout'"
 
 
@@ -52,7 +53,7 @@ class PostgresCopies(Copies):
         self._server: Engine | None = None
 
     def claim(self) -> None:
-        for (name,) in self._ask(_ORPHANS):
+        for (name,) in self._query(_ORPHANS):
             with suppress(DBAPIError):  # another run may be removing it too
                 self.remove(name)
 
@@ -60,9 +61,9 @@ class PostgresCopies(Copies):
         original = self.original.database
         if not original:
             return self.copy("template0")
-        if not (in_use := self._ask(_IN_USE, original)):
+        if not (in_use := self._query(_IN_USE, original)):
             raise BadInput(f"the server has no database {original!r}")
-        self._settings = [setting for (setting,) in self._ask(_SETTINGS, original)]
+        self._settings = [setting for (setting,) in self._query(_SETTINGS, original)]
         # A template must have no other session, and those of the user's application are not ours to end.
         if not (in_use[0][0] and postgres_dump.is_installed()):
             try:
@@ -131,12 +132,12 @@ class PostgresCopies(Copies):
         return state.startswith(_OUTAGES) if state else isinstance(error, psycopg.OperationalError)
 
     def remove(self, name: str) -> None:
-        self._ask(f"DROP DATABASE IF EXISTS {quoted(name)} WITH (FORCE)")
+        self._query(f"DROP DATABASE IF EXISTS {quoted(name)} WITH (FORCE)")
 
     def remove_all(self) -> None:
         try:
             self._end_sessions("application_name = %s", self._label)  # one may still be making a copy
-            for (name,) in self._ask(
+            for (name,) in self._query(
                 "SELECT datname FROM pg_database WHERE starts_with(datname, %s)", self._label
             ):
                 self.remove(name)
@@ -147,19 +148,15 @@ class PostgresCopies(Copies):
     def _create(self, options: str) -> str:
         name = f"{self._label}_{next(self._numbers)}"
         try:
-            self._ask(f"CREATE DATABASE {name} {options}")
+            self._query(f"CREATE DATABASE {name} {options}")
         except DBAPIError:
-            if not self._ask("SELECT rolcreatedb OR rolsuper FROM pg_roles WHERE rolname = current_user")[0][
-                0
-            ]:
-                raise BadInput(
-                    "the role needs CREATEDB, since each trial gets a database of its own"
-                ) from None
+            if not self._query(_MAY_CREATE)[0][0]:
+                raise BadInput("the role needs CREATEDB, since each trial gets its own database") from None
             raise
         return name
 
     def _create_like(self, original: str) -> str:
-        [(options,)] = self._ask(postgres_dump.LOCALE, original)
+        [(options,)] = self._query(postgres_dump.LOCALE, original)
         return self._create(f"TEMPLATE template0 {options}")
 
     def _end_sessions(self, condition: str, *values: object) -> None:
@@ -168,7 +165,7 @@ class PostgresCopies(Copies):
             while db.exec_driver_sql(f"SELECT pg_terminate_backend(pid) FROM {sessions}", values).all():
                 time.sleep(0.01)
 
-    def _ask(self, sql: str, *values: object) -> Sequence[Any]:
+    def _query(self, sql: str, *values: object) -> Sequence[Any]:
         with self._connected().connect() as db:
             result = db.exec_driver_sql(sql, values, {"no_parameters": not values})
             return result.all() if result.returns_rows else []

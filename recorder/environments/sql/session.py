@@ -34,9 +34,9 @@ class SqlSession(Session):
         self.tools = [function.spec for function in functions.values()]
         self._copies, self._name, self._functions, self._reader = copies, name, functions, reader
         self._redact = redact
-        self._access = ToolConnection(copies, name)
+        self._tools_db = ToolConnection(copies, name)
         self._closed = False
-        self._watcher: Connection | None = None
+        self._reading_db: Connection | None = None
         self._raw: Json = None
         self._state: Json = None
         self._tool_thread, self._own_thread = ToolThread(), ToolThread()
@@ -55,7 +55,7 @@ class SqlSession(Session):
 
         with explained(self._redact):
             try:
-                result = await self._tool_thread.run(partial(self._access.transact, work), timeout)
+                result = await self._tool_thread.run(partial(self._tools_db.transact, work), timeout)
             except OutcomeUnknown as silence:
                 raise OutcomeUnknown(str(silence), still_running=not await self._cut_off()) from None
         return ToolResult(self._redact(result.value), self._redact(result.error))
@@ -66,7 +66,7 @@ class SqlSession(Session):
 
     async def close(self) -> None:
         """Remove the copy. What cannot be removed now is tried again when the run ends."""
-        self._closed = self._access.revoked = True
+        self._closed = self._tools_db.revoked = True
         idle = not self._tool_thread.stuck, not self._own_thread.stuck
         for worker in (self._tool_thread, self._own_thread, self._loop):
             worker.close()
@@ -75,18 +75,18 @@ class SqlSession(Session):
 
     async def _cut_off(self) -> bool:
         """Take the database from the call that is running. True if the call then ends."""
-        access, self._access = self._access, ToolConnection(self._copies, self._name)
-        access.revoked = True
-        await wait_on(self._own_thread, access.interrupt, CLEAN_UP_SECONDS)
+        revoked, self._tools_db = self._tools_db, ToolConnection(self._copies, self._name)
+        revoked.revoked = True
+        await wait_on(self._own_thread, revoked.interrupt, CLEAN_UP_SECONDS)
         with suppress(OutcomeUnknown):
-            await self._tool_thread.run(access.close, _UNWIND_SECONDS)
+            await self._tool_thread.run(revoked.close, _UNWIND_SECONDS)
         return not self._tool_thread.stuck
 
     def _read(self) -> Json:
-        if self._watcher is None:
-            self._watcher = self._copies.engine(self._name, lambda: self._closed).connect()
-        with self._watcher.begin():
-            raw = self._reader.read(self._watcher)
+        if self._reading_db is None:
+            self._reading_db = self._copies.engine(self._name, lambda: self._closed).connect()
+        with self._reading_db.begin():
+            raw = self._reader.read(self._reading_db)
         if raw is not self._raw:
             if len(dumps(raw)) > STATE_BYTES:
                 raise TrialFault(
@@ -95,12 +95,12 @@ class SqlSession(Session):
             self._raw, self._state = raw, self._redact(raw)
         return self._state
 
-    def _remove(self, tools_idle: bool, watcher_idle: bool) -> None:
+    def _remove(self, tools_idle: bool, reader_idle: bool) -> None:
         # A connection that another thread may still be using is left to the garbage collector.
         try:
             if tools_idle:
-                self._access.close()
-            if watcher_idle and self._watcher:
-                self._watcher.close()
+                self._tools_db.close()
+            if reader_idle and self._reading_db:
+                self._reading_db.close()
         finally:
             self._copies.remove(self._name)

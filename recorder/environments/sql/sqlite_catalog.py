@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 from recorder.environments.sql.catalog import Catalog, Table, quoted
-from recorder.environments.sql.values import binary, finite, parse_exactly
+from recorder.environments.sql.values import parse_exactly, plain
 from recorder.state.codec import Json, check
 
 _SPACED_MOMENT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d(:?\d\d)?)?")
@@ -57,14 +57,7 @@ class SqliteCatalog(Catalog):
         hinted = [(name, read) for name, declared in table.columns if (read := _reader_for(declared))]
 
         def convert(row: tuple[Any, ...]) -> dict[str, Json]:
-            record = {
-                name: binary(value)
-                if type(value) is bytes
-                else finite(value)
-                if type(value) is float
-                else value
-                for name, value in zip(names, row, strict=True)
-            }
+            record = dict(zip(names, map(plain, row), strict=True))
             for name, read in hinted:
                 record[name] = read(record[name])
             return record

@@ -24,8 +24,8 @@ def read_tables(connection: Connection, tables: Sequence[str] | None) -> Json:
     """
     reader = Reader(tables)
     state = reader.read(connection)
-    if complaint := reader.unknown_tables():
-        raise TrialFault(complaint)
+    if cause := reader.unknown_tables():
+        raise TrialFault(cause)
     return state
 
 
@@ -72,7 +72,7 @@ class Reader:
         return self._state
 
     def unknown_tables(self) -> str | None:
-        """A complaint if the last read did not find every table that was asked for."""
+        """Says which table the last read was asked for and did not find."""
         if not (unknown := [name for name in self._wanted or () if not self._find(name)]):
             return None
         known = ", ".join(table.name for table in self._existing if table.by_default)

@@ -1,4 +1,4 @@
-"""The tools' way into one copy: a transaction for each call, until it is revoked."""
+"""The tools' connection to one copy: a transaction for each call, until it is revoked."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,7 +16,7 @@ from recorder.errors import TrialFault
 class ToolConnection:
     def __init__(self, copies: Copies, name: str) -> None:
         self.revoked = False
-        """Once set, from any thread, nothing more is run or committed through this access."""
+        """Once set, from any thread, nothing more is run or committed through it."""
         self._copies, self._name = copies, name
         self._engine = copies.engine(name, lambda: self.revoked)
         self._db: Connection | None = None

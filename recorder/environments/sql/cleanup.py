@@ -18,7 +18,7 @@ clean_up(url, owner)
 """
 
 
-class Janitor:
+class CleanupProcess:
     def __init__(self, copies: Copies) -> None:
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-c", _PROGRAM],
@@ -28,15 +28,15 @@ class Janitor:
             start_new_session=True,  # so that a signal to the run's whole group spares it
         )
         assert self._process.stdin
-        self._orders = self._process.stdin
+        self._stdin = self._process.stdin
         url = copies.original.render_as_string(hide_password=False)
-        self._orders.write(json.dumps([list(map(str, sys.path)), url, copies.owner]).encode())
-        self._orders.flush()
+        self._stdin.write(json.dumps([list(map(str, sys.path)), url, copies.owner]).encode())
+        self._stdin.flush()
 
-    def dismiss(self) -> None:
+    def stop(self) -> None:
         self._process.kill()
         self._process.wait()
-        self._orders.close()
+        self._stdin.close()
 
 
 def clean_up(url: str, owner: str) -> None:
