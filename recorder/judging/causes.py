@@ -5,16 +5,15 @@ from itertools import islice
 from typing import NamedTuple
 
 from recorder.records.events import Called, Event
-from recorder.records.verdicts import WORST_FIRST, Discrepancy, End, Judgement
+from recorder.records.verdicts import HANDED_OFF as HANDED_OFF
+from recorder.records.verdicts import LOGGED_FAILURE, Discrepancy, End, Judgement
+from recorder.records.verdicts import RANKS as RANKS
 from recorder.state.codec import Json
 from recorder.state.keys import Keys
 from recorder.state.paths import Path, format_path
 from recorder.state.values import ABSENT
 
-HANDED_OFF = "handed_off"
-LOGGED_FAILURE = "logged_failure"
-"""A log says that the trial failed, and holds nothing that shows why."""
-RANKS = {kind: rank for rank, kind in enumerate((HANDED_OFF, *WORST_FIRST, LOGGED_FAILURE))}
+_SAMPLE = 8
 
 
 class Cause(NamedTuple):
@@ -35,11 +34,8 @@ def causes_of(judgement: Judgement, end: End | None, events: Sequence[Event]) ->
     return causes or ([Cause(LOGGED_FAILURE)] if judgement.verdict == "fail" else [])
 
 
-_SAMPLE = 8
-
-
 def pattern_of(path: Path, states: Sequence[Json], keys: Keys) -> str:
-    """`states` are those in which the path's containers can be seen."""
+    """The path with record keys as `*`. `states` are those in which its containers can be seen."""
     parts = list(path)
     for depth in range(1, len(path)):
         containers = [keys.get(state, path[:depth]) for state in states]

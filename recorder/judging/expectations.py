@@ -1,6 +1,7 @@
 """Compares a state with one outcome: its `expect`, and then every other change."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from recorder.judging.compare_states import Mismatch, StateComparer, claims_of
@@ -22,21 +23,29 @@ class Expectations:
         self.claims = claims_of(outcome.expect)
         patch = outcome.reference_patch
         self.reference: Json = ABSENT if patch is None else apply_patch(task_initial, patch)
-        self._keys = keys
+        self.keys = keys
         self._expect = {parse_path(pointer): value for pointer, value in (outcome.expect or {}).items()}
         self._generated = Patterns(checks.generated)
-        # Forbidden paths are watched at every step by the judge, so they are left out here.
+        forbid, unordered = Patterns(checks.forbid), Patterns(checks.unordered)
+        self._forbidden = StateComparer(
+            keys, unordered, self.claims, lambda path: not forbid.reaches(path), forbid.covers
+        )
+        # Forbidden paths are compared after every step, so the last state's comparison leaves them out.
         self._excused = Patterns([*checks.forbid, *checks.ignore, *outcome.allow])
-        self._walk = StateComparer(keys, Patterns(checks.unordered), self.claims, self._excused.covers)
+        self._comparer = StateComparer(keys, unordered, self.claims, self._excused.covers)
+
+    def forbidden(self, initial: Json, state: Json) -> Iterator[Mismatch]:
+        for mismatch in self._forbidden.findings(initial, state, initial, required=False):
+            yield replace(mismatch, kind="forbidden")
 
     def findings(self, initial: Json, state: Json, timelines: Timelines) -> list[Mismatch]:
         new_records = partial(self._new_records, initial, state, timelines)
         references: Iterable[Json] = [initial if self.reference is ABSENT else self.reference]
         if self._generated and self.reference is not ABSENT:
-            generated = GeneratedKeys(self._keys, self._generated, self._excused, initial, self.reference)
+            generated = GeneratedKeys(self.keys, self._generated, self._excused, initial, self.reference)
             references = generated.references(new_records)
         required = self.outcome.expect is None
-        changes = _fewest(self._walk.findings(initial, state, want, required) for want in references)
+        changes = _fewest(self._comparer.findings(initial, state, want, required) for want in references)
 
         collections = [
             _collection(path, expected["$added"], new_records(path))
@@ -51,10 +60,10 @@ class Expectations:
         return [found for found in unmet if not any(starts_with(found.path, path) for path in gone)] + changes
 
     def _new_records(self, initial: Json, state: Json, timelines: Timelines, path: Path) -> dict[str, Json]:
-        was, now = self._keys.get(initial, path), self._keys.get(state, path)
-        old, new = self._keys.children(was, path), self._keys.children(now, path)
+        was, now = self.keys.get(initial, path), self.keys.get(state, path)
+        old, new = self.keys.children(was, path), self.keys.children(now, path)
         if isinstance(now, list) and (new is None or (old is None and isinstance(was, list))):
-            added, _ = self._walk.split_list(was if isinstance(was, list) else [], now, path)
+            added, _ = self._comparer.split_list(was if isinstance(was, list) else [], now, path)
             found = {str(index): now[index] for index in added}
         else:
             found = {key: record for key, record in (new or {}).items() if key not in (old or {})}
@@ -66,7 +75,7 @@ class Expectations:
         self, initial: Json, state: Json, collections: list[Collection], assignment: Assignment
     ) -> Iterator[Mismatch]:
         for path, expected in self._expect.items():
-            was, now = self._keys.get(initial, path), self._keys.get(state, path)
+            was, now = self.keys.get(initial, path), self.keys.get(state, path)
             yield from self._compare(path, was, expected, now, assignment.bindings)
         for collection, pairs in zip(collections, assignment.pairs, strict=True):
             yield from _added(collection, pairs, assignment.bindings)
@@ -80,12 +89,12 @@ class Expectations:
             return
         if matches(expected, now, bindings):
             return
-        wanted = None if is_matcher(expected) else self._keys.children(expected, path)
-        new = self._keys.children(now, path) if type(now) is type(expected) else None
+        wanted = None if is_matcher(expected) else self.keys.children(expected, path)
+        new = self.keys.children(now, path) if type(now) is type(expected) else None
         if wanted is None or new is None:
             yield Mismatch("missing" if same(was, now) else "wrong", path, was, expected, now)
             return
-        old = self._keys.children(was, path) or {}
+        old = self.keys.children(was, path) or {}
         for name in all_names(wanted, new):
             before, goal, after = (members.get(name, ABSENT) for members in (old, wanted, new))
             yield from self._compare((*path, name), before, goal, after, bindings)

@@ -1,20 +1,17 @@
-"""Gives a trial its discrepancies, the step behind each, and its verdict."""
+"""Runs the passes over a trial, picks the nearest outcome, and gives the verdict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from recorder.judging.causes import pattern_of
-from recorder.judging.compare_states import Claims, Mismatch, StateComparer
 from recorder.judging.expectations import Expectations
-from recorder.judging.replies import was_said
-from recorder.records.checks import Checks, Outcome
-from recorder.records.events import Called, Event, replies
-from recorder.records.verdicts import UNFINISHED, WORST_FIRST, Discrepancy, End, Judgement, Verdict
+from recorder.judging.passes import OUTCOME_PASSES, STATE_PASSES, TRIAL_PASSES, Facts, OutcomePass
+from recorder.records.checks import Checks
+from recorder.records.events import Called, Event, Said
+from recorder.records.verdicts import RANKS, Discrepancy, End, Judgement, Verdict
 from recorder.state.codec import Json
 from recorder.state.history import History, Timelines
 from recorder.state.keys import Keys
-from recorder.state.paths import Path, Patterns, format_path, starts_with
-from recorder.state.values import ABSENT
+from recorder.state.paths import Path
 
 _UNSCORED: dict[End | None, Verdict] = {"error": "error", "handed_off": "ungraded", None: "interrupted"}
 
@@ -28,8 +25,6 @@ class Judge:
         self.outcomes = [
             Expectations(checks, outcome, self.keys, task_initial) for outcome in checks.outcomes
         ]
-        self._forbid = Patterns(checks.forbid)
-        self._unordered = Patterns(checks.unordered)
 
     def judge(
         self,
@@ -40,111 +35,47 @@ class Judge:
     ) -> Judgement:
         """`end` is None for a trial that was interrupted. Raises `TrialFault` if a check cannot be run."""
         self.keys.problems.clear()
-        outcome, found = self.nearest(history, history.steps, replies(events))
+        facts = Facts(history, history.steps, Timelines(history, self.keys), events, end)
+        candidates = [(each.outcome.name, _run(OUTCOME_PASSES, facts, each)) for each in self.outcomes]
+        outcome, found = min(candidates, key=lambda candidate: len(candidate[1]), default=("", []))
         if end in _UNSCORED:
             found = [discrepancy for discrepancy in found if discrepancy.kind == "forbidden"]
         else:
-            found += failed_checks
-            if end in UNFINISHED:
-                found.append(Discrepancy("unfinished", None, "done", end))
+            found += [*failed_checks, *(each for look in TRIAL_PASSES for each in look(facts))]
         tools = {event.step: event.tool for event in events if isinstance(event, Called)}
         found = [replace(item, tool=tools.get(item.step)) if item.step else item for item in found]
         warnings = [f"{path} was compared whole: {cause}" for path, cause in self.keys.problems.items()]
         verdict = "fail" if found else _UNSCORED.get(end, "pass")
-        return Judgement(verdict, _in_order(found), outcome.name, warnings)
+        return Judgement(verdict, _in_order(found), outcome, warnings)
 
-    def nearest(
-        self, history: History, step: int, said: Sequence[str] | None = None
-    ) -> tuple[Outcome, list[Discrepancy]]:
-        """The outcome nearest to the state after a step, and how they differ. `says` needs `said`."""
-        timelines = Timelines(history, self.keys, step)
-        candidates = [
-            (each.outcome, self._against(each, history, step, timelines, said)) for each in self.outcomes
-        ]
-        outcome, found = min(candidates, key=lambda candidate: len(candidate[1]), default=(Outcome(), []))
-        return outcome, _in_order(found)
+    def nearest(self, history: History, step: int, said: Sequence[str]) -> None:
+        self.judge(history, [Said("assistant", text or " ") for text in said], "done")
 
     def against(self, outcome: str, history: History, step: int) -> list[Discrepancy]:
         """How the state after a step differs from the outcome of this name."""
         chosen = next(each for each in self.outcomes if each.outcome.name == outcome)
-        return _in_order(self._against(chosen, history, step, Timelines(history, self.keys, step), None))
+        return _in_order(
+            _run(STATE_PASSES, Facts(history, step, Timelines(history, self.keys, step)), chosen)
+        )
 
     def forbidden_paths(self, initial: Json, state: Json) -> set[Path]:
         """The changes that fail a trial under every outcome."""
-        if not self._forbid:
-            return set()
-        found = [
-            {item.path for item in self._forbidden(each.claims, initial, state)} for each in self.outcomes
-        ]
+        found = [{item.path for item in each.forbidden(initial, state)} for each in self.outcomes]
         return found[0].intersection(*found) if found else set()
 
-    def _against(
-        self,
-        expected: Expectations,
-        history: History,
-        step: int,
-        timelines: Timelines,
-        said: Sequence[str] | None,
-    ) -> list[Discrepancy]:
-        initial, state = history.initial, history.at(step)
-        forbidden: dict[Path, tuple[Mismatch, int]] = {}
-        for writing in history.writing_steps(step) if self._forbid else ():
-            for finding in self._forbidden(expected.claims, initial, history.at(writing)):
-                if not any(starts_with(finding.path, path) for path in forbidden):
-                    forbidden[finding.path] = finding, writing
-        blamed = list(forbidden.values()) + [
-            (finding, _blame(finding, timelines))
-            for finding in expected.findings(initial, state, timelines)
-            if finding.path not in forbidden
-        ]
-        found = [
-            Discrepancy(
-                finding.kind,
-                format_path(finding.path),
-                finding.expected,
-                finding.actual,
-                finding.was,
-                step=(culprit or None) if history.stepwise else None,
-                pattern=pattern_of(
-                    finding.path, (history.at(culprit), initial, expected.reference), self.keys
-                ),
-            )
-            for finding, culprit in blamed
-        ]
-        if said is not None:
-            found += [
-                Discrepancy("unsaid", None, entry)
-                for entry in expected.outcome.says
-                if not was_said(entry, said)
-            ]
-        return found
 
-    def _forbidden(self, claims: Claims, initial: Json, state: Json) -> Iterator[Mismatch]:
-        walk = StateComparer(
-            self.keys,
-            self._unordered,
-            claims,
-            lambda path: not self._forbid.reaches(path),
-            self._forbid.covers,
-        )
-        for finding in walk.findings(initial, state, initial, required=False):
-            yield replace(finding, kind="forbidden")
-
-
-def _blame(finding: Mismatch, timelines: Timelines) -> int:
-    if finding.kind == "missing":
-        return 0
-    if finding.was is ABSENT and finding.expected is ABSENT and isinstance(finding.actual, dict):
-        return timelines.creation(finding.path)
-    # A field that a new record never had is the fault of the call that made the record.
-    return timelines.last_change(finding.path) or timelines.creation(finding.path[:-1])
+def _run(passes: Sequence[OutcomePass], facts: Facts, expected: Expectations) -> list[Discrepancy]:
+    """A path that had a forbidden change is not reported again for how it ended."""
+    found = [each for look in passes for each in look(facts, expected)]
+    forbidden = {each.path for each in found if each.kind == "forbidden"}
+    return [each for each in found if each.kind == "forbidden" or each.path not in forbidden]
 
 
 def _in_order(found: list[Discrepancy]) -> list[Discrepancy]:
     """Worst first. Two identical expected records can both be missing, so repeated ids get a suffix."""
     seen: dict[str, int] = {}
     ordered = []
-    for discrepancy in sorted(found, key=lambda item: WORST_FIRST.index(item.kind)):
+    for discrepancy in sorted(found, key=lambda item: RANKS[item.kind]):
         count = seen[discrepancy.id] = seen.get(discrepancy.id, 0) + 1
         ordered.append(discrepancy if count == 1 else replace(discrepancy, id=f"{discrepancy.id}-{count}"))
     return ordered

@@ -14,27 +14,17 @@ from recorder.state.values import ABSENT, same
 Bindings: TypeAlias = Mapping[str, str] | None
 """The record key for each `$as` name. With None, any `$ref` matches."""
 
-OPERATORS: Final = frozenset(
-    (
-        "$absent",
-        "$in",
-        "$regex",
-        "$contains",
-        "$count",
-        "$approx",
-        "$tol",
-        "$unordered",
-        "$eq",
-        "$added",
-        "$ref",
-    )
+MATCHERS: Final = (
+    *("$absent", "$in", "$regex", "$contains", "$count", "$approx", "$tol"),
+    *("$unordered", "$eq", "$added", "$ref"),
 )
+_OPERATORS: Final = frozenset(MATCHERS)
 ANYTHING: Final = object()
 """Matches every value, and none."""
 
 
 def is_matcher(expected: Json) -> bool:
-    return isinstance(expected, dict) and not OPERATORS.isdisjoint(expected)
+    return isinstance(expected, dict) and not _OPERATORS.isdisjoint(expected)
 
 
 def matches(expected: Json, actual: Json, bindings: Bindings = None) -> bool:

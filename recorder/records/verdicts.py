@@ -11,17 +11,29 @@ from recorder.state.values import ABSENT, or_null
 Kind: TypeAlias = Literal[
     "forbidden", "duplicate", "wrong", "unexpected", "missing", "check", "unsaid", "unfinished"
 ]
+Verdict: TypeAlias = Literal["pass", "fail", "error", "running", "interrupted", "ungraded"]
+End: TypeAlias = Literal[
+    "done", "max_steps", "timeout", "truncated", "refused", "crashed", "handed_off", "error"
+]
 
-WORST_FIRST: tuple[Kind, ...] = (
-    "forbidden",
-    "duplicate",
-    "wrong",
-    "unexpected",
-    "missing",
-    "check",
-    "unsaid",
-    "unfinished",
-)
+HANDED_OFF, LOGGED_FAILURE = "handed_off", "logged_failure"
+MEANINGS = {
+    HANDED_OFF: "a call's outcome is unknown",
+    "forbidden": "changed, though that was forbidden",
+    "duplicate": "a second copy of a record",
+    "wrong": "changed to the wrong value",
+    "unexpected": "changed, though nothing asked for it",
+    "missing": "a required change was not made",
+    "check": "a check failed",
+    "unsaid": "a required reply was not given",
+    "unfinished": "the agent did not finish",
+    LOGGED_FAILURE: "the log says that it failed",
+}
+"""Each kind of discrepancy, worst first, between the two causes of failure that have no discrepancy."""
+RANKS = {kind: rank for rank, kind in enumerate(MEANINGS)}
+OMISSIONS = ("missing", "unsaid", "unfinished")
+"""The kinds that stand for something left undone, so no step is blamed."""
+UNFINISHED: tuple[End, ...] = ("max_steps", "timeout", "truncated", "crashed")
 MODEL_JUDGED = "model-judged"
 """The pattern of a `check` that a rubric's judge found."""
 _VALUES = ("was", "expected", "actual")
@@ -49,6 +61,19 @@ class Discrepancy:
             identity = dumps([self.kind, self.path, or_null(self.expected)])
             object.__setattr__(self, "id", digest(identity)[:8])
 
+    @property
+    def blame(self) -> str:
+        """What made it, in a few words. Empty where nothing is blamed."""
+        return f"step {self.step}, {self.tool}" if self.step else ""
+
+    @property
+    def sides(self) -> list[tuple[str, Json]]:
+        """The values that a reader needs, each with its caption."""
+        if self.path is not None:
+            return [("was", self.was), ("now", self.actual), ("expected", self.expected)]
+        found = [] if self.kind == "unsaid" else [("found", self.actual)]
+        return [*found, ("expected", self.expected)]
+
     def to_json(self) -> dict[str, Json]:
         """An absent value is null, and `absent` lists those fields."""
         return {
@@ -67,14 +92,6 @@ class Discrepancy:
         values = {**data, **dict.fromkeys(data["absent"], ABSENT)}
         del values["absent"]
         return cls(**values)
-
-
-Verdict: TypeAlias = Literal["pass", "fail", "error", "running", "interrupted", "ungraded"]
-End: TypeAlias = Literal[
-    "done", "max_steps", "timeout", "truncated", "refused", "crashed", "handed_off", "error"
-]
-
-UNFINISHED: tuple[End, ...] = ("max_steps", "timeout", "truncated", "crashed")
 
 
 @dataclass(frozen=True, slots=True)

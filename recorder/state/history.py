@@ -42,6 +42,8 @@ class History:
 
 
 class Timelines:
+    """When each path changed, and to what."""
+
     def __init__(self, history: History, keys: Keys, up_to: int | None = None) -> None:
         self._keys = keys
         steps = [0, *history.writing_steps(up_to)]

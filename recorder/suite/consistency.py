@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from recorder.state.paths import parse_path
-from recorder.suite.expectations import Expectation, Mistakes, Place, says_mistakes
+from recorder.suite.expectations import ExpectationReader, Mistakes, Place, says_mistakes
 from recorder.suite.model import Conditions, Move, Suite, Task
 
 
@@ -92,7 +92,7 @@ def _expect_mistakes(layers: list[tuple[Place, Conditions]]) -> Mistakes:
         for at, conditions in layers
         for pointer, value in (conditions.expect or {}).items()
     }
-    expectation = Expectation()
+    expectation = ExpectationReader()
     for pointer, (place, value) in merged.items():
         yield from _path_mistakes(pointer, place, wildcards=False)
         yield from expectation.mistakes(value, place, is_whole=True)

@@ -3,19 +3,15 @@
 from collections.abc import Iterator
 from typing import TypeAlias
 
+from recorder.judging.matchers import MATCHERS
 from recorder.state.codec import Json
 from recorder.suite.errors import did_you_mean, shown
 
 Place: TypeAlias = tuple[str | int, ...]
 Mistakes: TypeAlias = Iterator[tuple[Place, str]]
 
-MATCHERS = (
-    *("$absent", "$in", "$regex", "$contains", "$count", "$approx", "$tol"),
-    *("$unordered", "$eq", "$added", "$ref"),
-)
 
-
-class Expectation:
+class ExpectationReader:
     """Reads expected values, and collects the names that they bind and use."""
 
     def __init__(self) -> None:

@@ -59,7 +59,7 @@ def suite_from(document: Document) -> Suite:
         raise document.error(("tasks", index, "id"), f"the task id {name!r} is repeated")
     _check_environment(suite.environment, document)
     suite = registry.create_environment(suite).complete(suite)
-    _check_rules(suite, document)
+    _check_consistency(suite, document)
     return suite
 
 
@@ -119,7 +119,7 @@ def _check_environment(settings: dict[str, Json], document: Document) -> None:
     read_section(config, keys, document, ("environment",), strict=False)
 
 
-def _check_rules(suite: Suite, document: Document) -> None:
+def _check_consistency(suite: Suite, document: Document) -> None:
     for place, cause in suite_mistakes(suite):
         raise document.error(place, cause)
     places = task_places(document)

@@ -1,8 +1,7 @@
 """Reads YAML 1.2, and so JSON too, into plain JSON values that remember their lines."""
 
-import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,58 +12,7 @@ from recorder.errors import BadInput
 from recorder.inputs.text_files import read_text
 from recorder.limits import NESTING, SUITE_BYTES, YAML_NODES
 from recorder.state.codec import Json, dumps, loads
-
-TAG_PREFIX = "tag:yaml.org,2002:"
-
-_WORDS: dict[str, bool | None] = {
-    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
-    **dict.fromkeys(("true", "True", "TRUE"), True),
-    **dict.fromkeys(("false", "False", "FALSE"), False),
-}
-_NUMBER = re.compile(
-    r"(?P<decimal>[-+]?[0-9]+)|(?P<based>0o[0-7]+|0x[0-9a-fA-F]+)"
-    r"|(?P<real>[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?)"
-    r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)"
-)
-_MOST_DIGITS = 3000  # Python refuses to print much longer integers
-_TAGGED_TYPES = {"null": type(None), "bool": bool, "int": int, "float": float}
-
-
-def scalar_value(text: str, tag: str | None, *, plain: bool) -> Json:
-    """Raises a ValueError for what JSON cannot hold."""
-    if tag is None:
-        return _resolve(text) if plain else text
-    name = tag.removeprefix(TAG_PREFIX)
-    if name in ("!", "str"):
-        return text
-    if name not in _TAGGED_TYPES:
-        raise ValueError(unknown_tag(tag))
-    value = _resolve(text)
-    if name == "float" and type(value) is int:
-        value = _resolve(f"{value}.0")
-    if type(value) is not _TAGGED_TYPES[name]:
-        raise ValueError(f"{text!r} is not a valid !!{name}")
-    return value
-
-
-def unknown_tag(tag: str) -> str:
-    return f"the tag {tag.replace(TAG_PREFIX, '!!')} is not supported; quote text that starts with '!'"
-
-
-def _resolve(text: str) -> Json:
-    if text in _WORDS:
-        return _WORDS[text]
-    number = _NUMBER.fullmatch(text)
-    if not number:
-        return text
-    if len(text) > _MOST_DIGITS:
-        raise ValueError(f"a number may have at most {_MOST_DIGITS} digits; quote it if it is text")
-    if number["decimal"] or number["based"]:
-        return int(text, 10 if number["decimal"] else 0)
-    if number["real"] and math.isfinite(real := float(text)):
-        return real
-    raise ValueError(f"{text} is not a number that JSON can hold; quote it if it is text")
-
+from recorder.suite.yaml_scalars import TAG_PREFIX, scalar_value, unknown_tag
 
 Route: TypeAlias = Sequence[str | int]
 """Keys and list indexes, from the top of a document."""
@@ -72,7 +20,22 @@ Route: TypeAlias = Sequence[str | int]
 _CHARACTERS_PER_NODE = 64  # so that aliases of one long text count for what they weigh
 _TOO_DEEP = f"is nested deeper than the limit of {NESTING} levels"
 _ODD_SPACE = re.compile(r"(?m)^ *(- )?([^\s:#]+:|-)?\xa0")
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+# libyaml is twenty times as fast as a full YAML 1.2 parser, but it refuses these characters in these
+# places. It is given a Unicode noncharacter for each, which `_text_of` turns back.
+_STAND_INS = {"\\": "\ufdd0", ":": "\ufdd1", "\t": "\ufdd2"}
+_REFUSED = re.compile(
+    r"""\\\\                                  # an escaped backslash, which stays
+    | \\(?=u[dD][89a-fA-F][0-9a-fA-F]{2})     # JSON's "\ud83d\ude00"
+    | [\[,][ ]*:(?=[^\s"'\[{])                # [::1]
+    | :(?<=[^\s"'\]}]:)(?=[,\]}])             # [Total:]
+    | [|>][-+]?\n[ ]+\t                       # a block of text that starts with a tab
+    """,
+    re.VERBOSE,
+)
+_ESCAPED_SURROGATE = re.compile("\ufdd0u(....)")
+_ORIGINALS = {ord(stand_in): original for original, stand_in in _STAND_INS.items()}
 
 
 @dataclass(slots=True)
@@ -118,34 +81,29 @@ def read_yaml(file: Path, most_bytes: int = SUITE_BYTES) -> Document:
 
 
 def parse_yaml(text: str, file: Path) -> Document:
+    if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
+        line = text.count("\n", 0, control.start()) + 1
+        raise BadInput(f"holds the control character U+{ord(control[0]):04X}", file, line)
     try:
-        return _Builder(yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)), file).document()
-    except (yaml.YAMLError, ValueError, OverflowError) as error:
-        if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark and "nesting depth" in str(error):
-            raise BadInput(_TOO_DEEP, file, error.problem_mark.line + 1) from None
-        # libyaml is many times faster, but refuses some of YAML 1.2, such as JSON's "\ud83d\ude00".
-        return _Builder(_events_of_yaml_1_2(text, file), file).document()
-
-
-def _events_of_yaml_1_2(text: str, file: Path) -> Iterator[Any]:
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import MarkedYAMLError, YAMLError
-    from ruamel.yaml.reader import ReaderError
-
-    line = 1
-    try:
-        for event in YAML(typ="base", pure=True).parse(text):
-            line = event.end_mark.line + 1
-            if _SURROGATE.search(getattr(event, "value", "")):
-                event.value = event.value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
-            yield event
-    except ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
-        raise BadInput(f"holds the control character U+{error.character:04X}", file, line) from None
-    except MarkedYAMLError as error:
+        return _Builder(text, file).document()
+    except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, file) from None
-    except (YAMLError, ValueError, OverflowError, AssertionError) as error:
-        raise BadInput(f"is not YAML: {error}", file, line) from None
+
+
+def _with_stand_in(found: re.Match[str]) -> str:
+    return found[0] if found[0] == "\\\\" else found[0][:-1] + _STAND_INS[found[0][-1]]
+
+
+def _text_of(scalar: yaml.ScalarEvent) -> str:
+    text = scalar.value
+    if scalar.style == '"':
+        text = _ESCAPED_SURROGATE.sub(lambda found: chr(int(found[1], 16)), text)
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+    return text.translate(_ORIGINALS)
+
+
+def _line_of(event: Any) -> int:
+    return int(event.start_mark.line) + 1
 
 
 def _syntax_error(error: Any, text: str, file: Path) -> BadInput:
@@ -153,23 +111,30 @@ def _syntax_error(error: Any, text: str, file: Path) -> BadInput:
     cause = f"is not YAML: {error.problem} (column {mark.column + 1})"
     if error.context and error.context_mark and error.context_mark.line != mark.line:
         cause += f", {error.context} that starts on line {error.context_mark.line + 1}"
-    if "'\\t'" in cause:
+    if "nesting depth" in cause:
+        cause = _TOO_DEEP
+    elif text[mark.index : mark.index + 1] == "\t":
         cause += "; indent with spaces, not tabs"
     elif odd := _ODD_SPACE.search(text):
         line = text.count("\n", 0, odd.start()) + 1
         cause += f"; line {line} has a non-breaking space where YAML needs a plain one"
     elif "mapping values are not allowed" in cause:
         cause += "; check the indentation, and quote text that holds ': '"
-    elif "escape" in cause:
+    elif "escape" in cause or "hexdecimal" in cause:
         cause += "; put text with backslashes in single quotes"
+    elif "alphabetic or numeric" in cause:
+        cause += "; quote text that starts with '*' or '&', and name an anchor with letters, digits, - and _"
     return BadInput(cause, file, mark.line + 1)
 
 
 class _Builder:
-    """Builds values from either parser's events, which have the same names and fields."""
+    """Builds values from the parser's events, within the limits on depth and size."""
 
-    def __init__(self, events: Iterable[Any], file: Path) -> None:
-        self._events, self._file = iter(events), file
+    def __init__(self, text: str, file: Path) -> None:
+        readable = _REFUSED.sub(_with_stand_in, text)
+        self._has_stand_ins = readable != text
+        self._events: Iterator[Any] = yaml.parse(readable, _PARSER)
+        self._file = file
         self._anchors: dict[str, _Node | None] = {}
         self._weight = 0
         self._aliased = False
@@ -177,7 +142,7 @@ class _Builder:
     def document(self) -> Document:
         root = _Node(None, 1)
         for event in self._events:
-            if type(event).__name__ == "DocumentStartEvent":
+            if isinstance(event, yaml.DocumentStartEvent):
                 node = self._node(next(self._events), 0)
                 if root.value is None:
                     root = node
@@ -186,10 +151,9 @@ class _Builder:
         return Document(self._file, root, loads(dumps(root.value)) if self._aliased else root.value)
 
     def _node(self, event: Any, depth: int) -> _Node:
-        kind = type(event).__name__
-        if kind == "AliasEvent":
+        if isinstance(event, yaml.AliasEvent):
             return self._alias(event, depth)
-        if kind == "ScalarEvent":
+        if isinstance(event, yaml.ScalarEvent):
             node = self._scalar(event)
         else:
             self._check_depth(depth + 1, event)
@@ -199,10 +163,10 @@ class _Builder:
                 self._anchors[event.anchor] = None
             before = self._weight
             self._count(1, event)
-            is_list = kind == "SequenceStartEvent"
+            is_list = isinstance(event, yaml.SequenceStartEvent)
             members = self._items(depth + 1) if is_list else self._entries(depth + 1)
             values = {key: member.value for key, (_, member) in members.items()}
-            node = _Node(list(values.values()) if is_list else values, event.start_mark.line + 1, members)
+            node = _Node(list(values.values()) if is_list else values, _line_of(event), members)
             node.weight = self._weight - before
             node.height = 1 + max((member.height for _, member in members.values()), default=0)
         if event.anchor:
@@ -210,13 +174,14 @@ class _Builder:
         return node
 
     def _scalar(self, event: Any, *, is_key: bool = False) -> _Node:
+        text = _text_of(event) if self._has_stand_ins else event.value
         try:
-            value = scalar_value(event.value, event.tag, plain=not (event.style or is_key))
+            value = scalar_value(text, event.tag, plain=not (event.style or is_key))
         except ValueError as error:
             raise self._error(str(error), event) from None
-        weight = 1 + len(event.value) // _CHARACTERS_PER_NODE
+        weight = 1 + len(text) // _CHARACTERS_PER_NODE
         self._count(weight, event)
-        return _Node(value, event.start_mark.line + 1, None, event.value, weight)
+        return _Node(value, _line_of(event), None, text, weight)
 
     def _alias(self, event: Any, depth: int) -> _Node:
         if event.anchor not in self._anchors:
@@ -232,15 +197,15 @@ class _Builder:
 
     def _items(self, depth: int) -> dict[str | int, tuple[int, _Node]]:
         items: dict[str | int, tuple[int, _Node]] = {}
-        while type(event := next(self._events)).__name__ != "SequenceEndEvent":
-            items[len(items)] = event.start_mark.line + 1, self._node(event, depth)
+        while type(event := next(self._events)) is not yaml.SequenceEndEvent:
+            items[len(items)] = _line_of(event), self._node(event, depth)
         return items
 
     def _entries(self, depth: int) -> dict[str | int, tuple[int, _Node]]:
         entries: dict[str | int, tuple[int, _Node]] = {}
         first_lines: dict[str | None, int] = {}
-        while type(event := next(self._events)).__name__ != "MappingEndEvent":
-            key, line = self._key(event, depth), event.start_mark.line + 1
+        while type(event := next(self._events)) is not yaml.MappingEndEvent:
+            key, line = self._key(event, depth), _line_of(event)
             if key in first_lines:
                 cause = f"the key {'<<' if key is None else key!r} is repeated"
                 raise self._error(f"{cause}; it was first given on line {first_lines[key]}", event)
@@ -259,7 +224,7 @@ class _Builder:
 
     def _key(self, event: Any, depth: int) -> str | None:
         """None for the merge key."""
-        if type(event).__name__ != "ScalarEvent":
+        if not isinstance(event, yaml.ScalarEvent):
             key = self._node(event, depth)
         elif event.value == "<<" and not event.style and not event.tag:
             return None
@@ -281,4 +246,4 @@ class _Builder:
             raise self._error(f"is past the limit of {YAML_NODES:,} values, with aliases expanded", event)
 
     def _error(self, cause: str, event: Any) -> BadInput:
-        return BadInput(cause, self._file, event.start_mark.line + 1)
+        return BadInput(cause, self._file, _line_of(event))

@@ -8,7 +8,7 @@ from recorder.suite.expectations import Place
 from recorder.suite.loading import task_places
 from recorder.suite.yaml_reader import Document
 
-Kind: TypeAlias = Literal[
+ProblemKind: TypeAlias = Literal[
     "reference_fails",
     "reference_error",
     "noop_passes",
@@ -28,7 +28,7 @@ Level: TypeAlias = Literal["error", "warning"]
 @dataclass(frozen=True, slots=True)
 class SuiteProblem:
     level: Level
-    kind: Kind
+    kind: ProblemKind
     task: str | None
     line: int | None
     text: str
@@ -62,7 +62,7 @@ class SuiteProblems:
         self._document, self._places = document, task_places(document)
         self._found: dict[SuiteProblem, None] = {}
 
-    def add(self, kind: Kind, task: str | None, at: Place, text: str, level: Level = "error") -> None:
+    def add(self, kind: ProblemKind, task: str | None, at: Place, text: str, level: Level = "error") -> None:
         """`at` starts at the task, if there is one."""
         start = () if task is None else self._places.get(task)
         line = None if start is None else self._document.line((*start, *at))

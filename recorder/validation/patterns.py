@@ -1,4 +1,4 @@
-"""Looks for what a pattern names in real states, to tell a typo from a rule that is merely unused."""
+"""Looks for what a pattern names in real states, to tell a typo from a pattern that is merely unused."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

@@ -19,14 +19,14 @@ from recorder.suite.expectations import Place
 from recorder.suite.model import Move, Task
 from recorder.trial.runner import TrialRunner, dry_run
 from recorder.trial.state_tracker import changed_paths
-from recorder.validation.findings import Kind, Level, SuiteProblems, TaskResult
+from recorder.validation.findings import Level, ProblemKind, SuiteProblems, TaskResult
 from recorder.validation.mutants import has_effect, mutants_of
 
 _SHOWN_CHARACTERS = 120
 _SHOWN_DISCREPANCIES = 5
 
 
-class _Broken(Exception):
+class _CannotContinue(Exception):
     """The environment or a check failed, so nothing more can be learnt about this task."""
 
 
@@ -47,11 +47,11 @@ class TaskCheck:
             idle, _ = await self._play([])
             if not references:
                 await self._play([])  # a reset shows only between two sessions
-        except _Broken as broken:
+        except _CannotContinue as broken:
             self._add("dirty_reset" if "reset was not clean" in str(broken) else "fault", (), str(broken))
             return
         if idle.summary.verdict == "pass":
-            self._judge_idleness(idle)
+            self._report_noop_pass(idle)
         elif not references:
             self._add("unproven", (), "it has no reference, so nothing shows that it can pass", "warning")
         if self._task.rubric:
@@ -61,7 +61,9 @@ class TaskCheck:
         trial = await dry_run(self._runner, self._task, moves)
         self.tools.update(tool.name for tool in trial.task.tools)
         if (history := trial.history) is None or trial.summary.end != "done":
-            raise _Broken(context + (trial.summary.error or f"the trial ended in {trial.summary.end}"))
+            raise _CannotContinue(
+                context + (trial.summary.error or f"the trial ended in {trial.summary.end}")
+            )
         self.states += [history.at(step) for step in (0, *history.writing_steps())]
         return trial, history
 
@@ -77,7 +79,7 @@ class TaskCheck:
             failures = judge.against(str(outcome), history, history.steps)
         self._report_failures(at, failures, varies)
         if self._mutate and sound and not failures and history.stepwise:
-            await self._seek_holes(at, moves, trial, history)
+            await self._find_holes(at, moves, trial, history)
 
     def _check_calls(self, at: Place, moves: list[Move], trial: TrialRecord) -> bool:
         places = [(*at, index) for index, move in enumerate(moves) if move.tool is not None]
@@ -110,9 +112,11 @@ class TaskCheck:
             advice = "put a time under ignore, and a collection with new keys under generated"
             self._add("varies", at, f"two runs of the reference differ at {paths}; {advice}")
         if stable:
-            self._add("reference_fails", at, f"the reference fails: {_listed([*map(_told, stable)], '; ')}")
+            self._add(
+                "reference_fails", at, f"the reference fails: {_listed([*map(_in_words, stable)], '; ')}"
+            )
 
-    async def _seek_holes(
+    async def _find_holes(
         self, at: Place, moves: list[Move], reference: TrialRecord, history: History
     ) -> None:
         checks = reference.task.checks or Checks()
@@ -127,7 +131,7 @@ class TaskCheck:
                 if passed:
                     self._add("hole", (*at, mutant.index), f"{mutant.text} still passes", "warning")
 
-    def _judge_idleness(self, idle: TrialRecord) -> None:
+    def _report_noop_pass(self, idle: TrialRecord) -> None:
         """Doing nothing passed, which is right only if the outcome that it met asks for no change."""
         checks, initial = idle.task.checks or Checks(), idle.task.initial
         outcome = next(each for each in checks.outcomes if each.name == idle.judgement.outcome)
@@ -148,7 +152,7 @@ class TaskCheck:
         elif patch is None and self._task.checks:
             self._add("noop_passes", ("checks",), f"doing nothing passes every check; {advice}")
 
-    def _add(self, kind: Kind, at: Place, text: str, level: Level = "error") -> None:
+    def _add(self, kind: ProblemKind, at: Place, text: str, level: Level = "error") -> None:
         self._findings.add(kind, self._task.id, at, text, level)
 
 
@@ -161,7 +165,7 @@ def _references(task: Task) -> Iterator[tuple[Place, str | None, list[Move]]]:
             yield ("any_of", index, "reference"), outcome.name, outcome.reference
 
 
-def _told(found: Discrepancy) -> str:
+def _in_words(found: Discrepancy) -> str:
     expected, actual = ("absent" if v is ABSENT else _cut(to_text(v)) for v in (found.expected, found.actual))
     if found.kind == "unsaid":
         return f"it never says {expected}"

@@ -27,14 +27,14 @@ async def validate(
     suite_typos = Typos(findings, None)
     async with TrialRunner(suite) as runner:
         for task in tasks:
-            proof, task_typos = TaskCheck(runner, task, findings, mutate=mutate), Typos(findings, task.id)
-            await proof.run()
+            check, task_typos = TaskCheck(runner, task, findings, mutate=mutate), Typos(findings, task.id)
+            await check.run()
             runner.tasks.forget(task.id)
             for typos in (suite_typos, task_typos):
-                typos.look_at(proof.states, proof.keys, proof.tools)
+                typos.look_at(check.states, check.keys, check.tools)
             task_typos.report()
-            results.append(proof.result)
+            results.append(check.result)
             progress(len(results), len(tasks))
-    # A rule of the whole suite may be meant for a task that was left out.
+    # A pattern of the whole suite may be meant for a task that was left out.
     suite_typos.report("error" if len(tasks) == len(suite.tasks) else "warning")
     return Validation(findings.in_order(), results)

@@ -94,3 +94,17 @@ def test_any_value_in_any_place_loads_or_is_refused_with_a_line(file):
         holder[key] = random.choice(strangers)
         loaded.append(loads_or_names_a_line(json.dumps(suite, indent=1), file))
     assert any(loaded) and not all(loaded)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        (r'["\ud83d\ude00", "\ud83d", "\\ud83d", \ud83d]', ["😀", "\ud83d", r"\ud83d", r"\ud83d"]),
+        ("[::1, :x, Total:, 'a, :b', [c:]]", ["::1", ":x", "Total:", "a, :b", ["c:"]]),
+        ('{"a" :1, "b":[], c: 12:30}', {"a": 1, "b": [], "c": "12:30"}),
+        ("a: |\n  \tindented\n  text\n", {"a": "\tindented\ntext\n"}),
+        ("a:\tb\tc\t# d\n", {"a": "b\tc"}),
+    ],
+)
+def test_corners_of_yaml_1_2_are_read(text, value):
+    assert parse_yaml(text, FILE).value == value

@@ -1,0 +1,115 @@
+"""Gives a stored task the checks of an edited suite, and refuses an edit that the agent would have seen."""
+
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+from recorder.environments.protocol import Session
+from recorder.environments.registry import create_environment
+from recorder.errors import BadInput, TrialFault
+from recorder.records.checks import Checks
+from recorder.records.runs import RunRecord, TaskRecord
+from recorder.state.codec import Json, dumps
+from recorder.state.patches import Patch, make_patch
+from recorder.suite.model import Suite, Task
+from recorder.trial.preparation import PreparedTask, TaskPreparer, outline_of, with_reference_patches
+from recorder.trial.state_tracker import changed_paths, named, observe
+
+_PRIVATE_KINDS = ("python", "tau-bench", "sql")
+"""Opening one of these resets nobody's system, so it can be done just to look at the initial state."""
+
+
+class EditedChecks:
+    def __init__(self, run: RunRecord, suite: Suite, stack: AsyncExitStack) -> None:
+        """The environment is started only if it is wanted, and `stack` stops it."""
+        self.references_run = 0
+        self.unverified: str | None = None
+        """Why the initial state was not compared with the stored one."""
+        self._run, self._suite, self._stack = run, suite, stack
+        self._tasks = {task.id: task for task in suite.tasks}
+        self._preparer: TaskPreparer | None = None
+        self._plain_initial: Json = None
+        if suite.environment["kind"] not in _PRIVATE_KINDS:
+            self.unverified = "that would reset the system"
+
+    async def record_for(self, stored: TaskRecord) -> TaskRecord:
+        if (task := self._tasks.get(stored.id)) is None:
+            raise BadInput(f"has no task {stored.id!r}, which the run has", self._suite.file)
+        if stored.initial is None:
+            return stored
+        outline = outline_of(self._suite, task)
+        old, new = stored.checks or Checks(), outline.checks or Checks()
+        if self._run.source is None or old.premise is not None:  # a log's own prompts came from no suite
+            self._refuse_other_prompt(stored, outline)
+        noise = Checks([], old.keys | new.keys, [*old.ignore, *new.ignore], unordered=new.unordered)
+        bare = replace(stored, checks=noise)
+        await self._look_at_initial_state(task, bare)
+        if old.premise not in (None, new.premise):
+            raise self._changed(task.id, "its `state`, `setup` or user's `turns`")
+        left = {dumps(outcome.reference): outcome.reference_patch for outcome in old.outcomes}
+        for moves in (outcome.reference for outcome in new.outcomes):
+            if moves is not None and left.get(dumps(moves)) is None:
+                left[dumps(moves)] = await self._left_by(task, bare, moves) if moves else []
+        patches = [left.get(dumps(outcome.reference)) for outcome in new.outcomes]
+        return replace(stored, checks=with_reference_patches(new, patches))
+
+    def _refuse_other_prompt(self, stored: TaskRecord, outline: TaskRecord) -> None:
+        texts = {
+            "its prompt": (stored.prompt, outline.prompt, "fork_prompt"),
+            "its system prompt": (stored.system, outline.system, "fork_system"),
+            "what its user is told": (stored.instructions, outline.instructions, ""),
+        }
+        for name, (was, now, fork_edit) in texts.items():
+            if was.strip() != now.strip() and self._run.settings.get(fork_edit) is None:
+                raise self._changed(stored.id, name)
+
+    async def _look_at_initial_state(self, task: Task, bare: TaskRecord) -> None:
+        plain = not task.state and task.setup is None
+        if self.unverified or (plain and bare.initial is self._plain_initial):
+            return
+        try:
+            async with (await self._started()).environment.open(task) as session:
+                observed, _ = await observe(session, self._suite.settle, bare.checks or Checks())
+        except (BadInput, TrialFault) as error:
+            self.unverified = f"the environment could not be opened ({error})"
+            return
+        self._refuse_other_state(bare, observed)
+        self._plain_initial = bare.initial if plain else self._plain_initial
+
+    async def _left_by(self, task: Task, bare: TaskRecord, moves: list[Json]) -> Patch:
+        self.references_run += 1
+        try:
+            preparer = await self._started()
+            async with preparer.environment.open(task) as session:
+                return await self._played(preparer, session, task, bare, moves)
+        except TrialFault as error:
+            raise TrialFault(f"task {task.id}: its changed reference could not be run: {error}") from None
+
+    async def _played(
+        self, preparer: TaskPreparer, session: Session, task: Task, bare: TaskRecord, moves: list[Json]
+    ) -> Patch:
+        observed, _ = await observe(session, self._suite.settle, bare.checks or Checks())
+        self._refuse_other_state(bare, observed)
+        known = {tool.name for tool in session.tools}
+        for tool in (move["tool"] for move in moves if "tool" in move and move["tool"] not in known):
+            raise BadInput(
+                f"its reference calls {tool!r}, which is no tool", self._suite.file, f"task {task.id}"
+            )
+        if not task.any_of and (golden := await session.golden()) is not None:
+            return make_patch(bare.initial, golden)
+        return await preparer.left_by(task, PreparedTask(bare), session, moves)
+
+    async def _started(self) -> TaskPreparer:
+        if self._preparer is None:
+            environment = create_environment(self._suite)
+            self._stack.push_async_callback(environment.stop)
+            await environment.start(self._suite)
+            self._preparer = TaskPreparer(self._suite, environment)
+        return self._preparer
+
+    def _refuse_other_state(self, bare: TaskRecord, observed: Json) -> None:
+        if paths := changed_paths(bare.initial, observed, bare.checks or Checks()):
+            raise self._changed(bare.id, f"its initial state, at {named(paths)},")
+
+    def _changed(self, task: str, what: str) -> BadInput:
+        cause = f"{what} has changed since the run, and the agent never saw that; record a new run"
+        return BadInput(cause, self._suite.file, f"task {task}")
