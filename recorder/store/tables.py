@@ -15,7 +15,6 @@ from sqlalchemy import (
 )
 
 from recorder.store.free_text import FreeText
-from recorder.store.free_text import storable as storable
 
 VERSION = "0001"
 VERSION_TABLE = "trialscope_version"

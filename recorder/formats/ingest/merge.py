@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from recorder.formats.ingest.staging import REPLAYED, Batch, BatchWriter, Imported
+from recorder.formats.ingest.staging import REPLAYED, Batch, Imported
 from recorder.records.runs import RunRecord, now
 from recorder.state.codec import digest
 from recorder.store.database import Store
@@ -15,14 +15,6 @@ def merge_batches(store: Store, batches: Iterable[Batch], *, named: bool) -> lis
     """All or nothing. `named` says that the user chose the run's name."""
     with importing(store) as writer:
         return [(_merge_export if each.is_export else _merge_log)(writer, each, named) for each in batches]
-
-
-def merge_export(old: BatchWriter) -> Imported:
-    return _merge_export(ImportWriter(old.store, old.connection), old.batch, old.named)
-
-
-def merge_log(old: BatchWriter) -> Imported:
-    return _merge_log(ImportWriter(old.store, old.connection), old.batch, old.named)
 
 
 def _merge_log(writer: ImportWriter, batch: Batch, named: bool) -> Imported:

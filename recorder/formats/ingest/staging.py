@@ -3,17 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from typing import IO
 
 from recorder.limits import MIB
 from recorder.records.events import event_from_json
 from recorder.records.labels import Label, Ruling
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary
 from recorder.records.verdicts import Judgement
-from recorder.store.database import Store
-from recorder.store.gradings import Grading as Grading
-from recorder.store.imports import Judged
-from recorder.store.imports import Place as Place
+from recorder.store.gradings import Grading
+from recorder.store.imports import Judged, Place
 from recorder.store.packing import pack, transcript_json, unpack
 
 REPLAYED = "replayed"
@@ -77,11 +75,3 @@ class Batch:
 
     def close(self) -> None:
         self._spool.close()
-
-
-@dataclass(frozen=True, slots=True)
-class BatchWriter:
-    store: Store
-    connection: Any
-    batch: Batch
-    named: bool
