@@ -9,8 +9,6 @@ from recorder.review.statistics import Score, pass_curves, pass_interval
 from recorder.state.codec import Json
 from recorder.store.totals import TrialClass
 
-Kind = TrialClass
-
 
 def kind_of(t: TrialSummary) -> TrialClass:
     flags = (t.silent, t.attempt == 1, t.newest, t.steered, t.forbidden, t.disputed, t.labelled)

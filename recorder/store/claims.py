@@ -8,7 +8,7 @@ index `seat`, and a lease a `shift`.
 from collections.abc import Sequence
 from functools import partial
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import Connection, select
 
 from recorder.errors import LeaseLost
 from recorder.records.runs import RunRecord, TrialSummary, new_id
@@ -72,14 +72,10 @@ def claim(store: Store, run_id: str, worker_index: int, most: int) -> list[tuple
 
 def unfinished_trials(store: Store, run: RunRecord, worker_index: int | None = None) -> list[TrialSummary]:
     """Those that are stored as running: all of the run's, or one worker's."""
-    own = [] if worker_index is None else [claimed_by(worker_index)]
+    claimed = select(claims.c.seat).where(*_SAME_ATTEMPT, claims.c.seat == worker_index).exists()
+    own = [] if worker_index is None else [claimed]
     with store.reading() as connection:
         return read_summaries(connection, run, trials.c.verdict == "running", *own)
-
-
-def claimed_by(worker_index: int) -> ColumnElement[bool]:
-    """A condition on trials."""
-    return select(claims.c.seat).where(*_SAME_ATTEMPT, claims.c.seat == worker_index).exists()
 
 
 def release(store: Store, run_id: str, worker_index: int) -> None:

@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, or_, select
 
 from recorder.errors import BadInput
 from recorder.records.labels import LABELS, current_labels
-from recorder.records.runs import RunRecord, TrialSummary
+from recorder.records.runs import RunRecord
 from recorder.records.verdicts import Verdict
 from recorder.state.paths import Patterns, parse_path
 from recorder.store.database import Store
@@ -98,13 +98,6 @@ def _with_label(store: Store, run: RunRecord, names: list[str]) -> set[str]:
     with store.reading() as connection:
         rows = connection.execute(select(trials.c.id, trials.c.labelled).where(trials.c.run_id == run.id))
         return given | {trial for trial, labelled in rows if ("any" if labelled else "none") in names}
-
-
-def matching_trials(store: Store, run: RunRecord, wanted: TrialFilter) -> list[TrialSummary]:
-    from importlib import import_module
-
-    found: list[TrialSummary] = import_module("recorder.store.trials").list_trials(store, run, wanted)
-    return found
 
 
 def _with_discrepancy_at(store: Store, run: RunRecord, patterns: Patterns) -> set[str]:

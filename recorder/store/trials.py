@@ -39,15 +39,13 @@ def read_summaries(
 def list_trials(
     store: Store,
     run: RunRecord,
-    wanted: TrialFilter | ColumnElement[bool] = EVERY_TRIAL,
-    *more: ColumnElement[bool],
+    wanted: TrialFilter = EVERY_TRIAL,
+    *,
     all_attempts: bool = False,
 ) -> list[TrialSummary]:
     """In the order of the tasks, then by repeat."""
     places = {task: place for place, task in enumerate(task_ids(store, run))}
-    conditions, ids = (
-        narrowing(store, run, wanted) if isinstance(wanted, TrialFilter) else ([wanted, *more], None)
-    )
+    conditions, ids = narrowing(store, run, wanted)
     with store.reading() as connection:
         found = read_summaries(connection, run, *conditions, *([] if all_attempts else [trials.c.newest]))
     found = [trial for trial in found if ids is None or trial.id in ids]
