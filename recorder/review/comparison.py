@@ -7,10 +7,10 @@ from statistics import fmean
 from typing import Literal, TypeAlias
 
 from recorder.errors import BadInput
-from recorder.judging.causes import RANKS, Cause, causes_of
+from recorder.judging.causes import Cause, causes_of
 from recorder.records.checks import Checks
 from recorder.records.runs import RunRecord, TrialSummary
-from recorder.records.verdicts import Judgement
+from recorder.records.verdicts import RANKS, Judgement
 from recorder.review.queue import queue_of
 from recorder.review.statistics import Score, paired_interval
 from recorder.state.codec import Json

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from recorder.judging.causes import HANDED_OFF, RANKS, Cause
+from recorder.judging.causes import Cause
 from recorder.records.runs import RunRecord
+from recorder.records.verdicts import HANDED_OFF, RANKS
 from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.totals import queued_trials

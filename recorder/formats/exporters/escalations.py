@@ -4,11 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from recorder.formats.exporters.wording import MEANINGS, cleaned, differences_inside, remarks, shown, sides
+from recorder.formats.exporters.wording import cleaned, differences_inside, remarks, shown
 from recorder.records.events import Said, replies
 from recorder.records.labels import Label, Ruling, current_labels, last_ruling
 from recorder.records.runs import RunRecord, TrialRecord
-from recorder.records.verdicts import Discrepancy
+from recorder.records.verdicts import MEANINGS, Discrepancy
 from recorder.store.database import Store
 from recorder.store.reviews import label_history, ruling_history
 from recorder.store.trials import each_trial, list_trials
@@ -92,7 +92,7 @@ def _label_line(label: Label, trial: TrialRecord) -> str:
 def _discrepancy(found: Discrepancy) -> Iterator[str]:
     meaning = MEANINGS[found.kind]
     yield f"### {_code(found.path)}: {meaning}" if found.path else f"### {meaning.capitalize()}"
-    lines = [f"- {name.capitalize()}: {_code(shown(value))}" for name, value in sides(found)]
+    lines = [f"- {name.capitalize()}: {_code(shown(value))}" for name, value in found.sides]
     lines += [
         f"  - {_code(path)} is {_code(shown(now, 300))}, expected {_code(shown(wanted, 300))}"
         for path, now, wanted in differences_inside(found)

@@ -16,7 +16,7 @@ from recorder.formats.reading.fields import Malformed, conforming, moment, need
 from recorder.formats.reading.source import Source
 from recorder.judging.judge import Judge
 from recorder.records.checks import Checks
-from recorder.records.events import Called, Event, Noted, Returned, event_from_json
+from recorder.records.events import Called, Event, Noted, Returned, Said, event_from_json
 from recorder.records.labels import Label, Ruling
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary
 from recorder.records.verdicts import Judgement
@@ -101,7 +101,7 @@ class _Reader:
                 if not all(isinstance(move.get(part) or "", str) for part in ("tool", "say")):
                     raise Malformed("a reference holds an entry that is neither a call nor a reply")
             with suppress(TrialFault):  # a check that cannot be run is reported wherever it is used
-                Judge(checks, initial).nearest(History(initial), 0, [""])
+                Judge(checks, initial).judge(History(initial), [Said("assistant", " ")], "done")
         self.batch.tasks[need(record, "grading", int)][task.id] = task
 
     def _add_trial(self, record: Json) -> None:
