@@ -115,12 +115,9 @@ def _held(trial: TrialRecord) -> Callable[[], TrialRecord]:
 
 
 def _discrepancy(found: Discrepancy) -> str:
-    blame = f" (step {found.step}, {found.tool})" if found.step else ""
-    if found.path is not None:
-        was, now, expected = map(_brief, (found.was, found.actual, found.expected))
-        return f"{found.kind} {found.path}: was {was}, now {now}, expected {expected}{blame}"
-    seen = "" if found.kind == "unsaid" else f", found {_brief(found.actual)}"
-    return f"{found.kind}: expected {_brief(found.expected)}{seen}"
+    values = ", ".join(f"{name} {_brief(value)}" for name, value in found.sides)
+    subject = found.kind if found.path is None else f"{found.kind} {found.path}"
+    return f"{subject}: {values} ({found.blame})" if found.blame else f"{subject}: {values}"
 
 
 def _first(lines: list[str]) -> list[str]:

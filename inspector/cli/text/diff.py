@@ -26,13 +26,10 @@ def print_discrepancies(discrepancies: Sequence[Discrepancy], *, initial_known: 
         return
     say(counted(len(discrepancies), "discrepancy", "discrepancies") + ":")
     for found in discrepancies:
-        blame = f"step {found.step}, {found.tool}" if found.step else ""
-        say("  ".join(one_line(part) for part in (found.id, found.kind, found.path, blame) if part))
-        if found.path is not None and initial_known:
-            say(f"    was       {brief(found.was, _MOST)}")
-        if found.kind != "unsaid":
-            say(f"    {'now' if found.path is not None else 'found':<8}  {brief(found.actual, _MOST)}")
-        say(f"    expected  {brief(found.expected, _MOST)}")
+        say("  ".join(one_line(part) for part in (found.id, found.kind, found.path, found.blame) if part))
+        for name, value in found.sides:
+            if initial_known or name != "was":
+                say(f"    {name:<8}  {brief(value, _MOST)}")
         if isinstance(found.actual, list) and isinstance(found.expected, list):
             for inside in changes_inside(found.expected, found.actual)[:_MOST_INSIDE]:
                 wanted = "nothing" if inside.op == "add" else brief(inside.before, _MOST // 2)

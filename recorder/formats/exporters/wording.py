@@ -4,23 +4,12 @@ import re
 from collections.abc import Iterator
 
 from recorder.records.runs import TrialRecord
+from recorder.records.verdicts import MEANINGS as MEANINGS
 from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import Json, to_text
 from recorder.state.diff import changes_inside
 from recorder.state.values import ABSENT
 
-MEANINGS = {
-    "forbidden": "changed, though that was forbidden",
-    "duplicate": "a second copy of a record",
-    "wrong": "changed to the wrong value",
-    "unexpected": "changed, though nothing asked for it",
-    "missing": "a required change was not made",
-    "check": "a check failed",
-    "unsaid": "a required reply was not given",
-    "unfinished": "the agent did not finish",
-    "handed_off": "a call's outcome is unknown",
-    "logged_failure": "the log says that it failed",
-}
 # XML cannot hold most of these, and the rest act on a terminal or reorder a line unseen.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _MOST_INSIDE = 12
@@ -37,14 +26,6 @@ def shown(value: Json, most: int = 2000) -> str:
     return "(absent)" if value is ABSENT else cleaned(to_text(value), most)
 
 
-def sides(found: Discrepancy) -> list[tuple[str, Json]]:
-    if found.path is not None:
-        return [("was", found.was), ("now", found.actual), ("expected", found.expected)]
-    if found.kind == "unsaid":
-        return [("expected", found.expected)]
-    return [("found", found.actual), ("expected", found.expected)]
-
-
 def differences_inside(found: Discrepancy) -> Iterator[tuple[str, Json, Json]]:
     """A list is wrong as a whole. This gives each wrong part: path, value and expected value."""
     if isinstance(found.actual, list) and isinstance(found.expected, list):
@@ -54,8 +35,8 @@ def differences_inside(found: Discrepancy) -> Iterator[tuple[str, Json, Json]]:
 
 
 def in_a_line(found: Discrepancy) -> str:
-    values = ", ".join(f"{name} {shown(value, 200)}" for name, value in sides(found))
-    blame = f" (step {found.step}, {found.tool})" if found.step else ""
+    values = ", ".join(f"{name} {shown(value, 200)}" for name, value in found.sides)
+    blame = f" ({found.blame})" if found.blame else ""
     return cleaned(f"{' '.join(filter(None, [found.kind, found.path]))}: {values}{blame}")
 
 
