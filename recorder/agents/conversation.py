@@ -61,9 +61,7 @@ async def _next(trial: LiveTrial, simulator: Provider | None) -> Said | None:
     await trial.checkpoint()
     system, messages = _SYSTEM.format(instructions=user.instructions), _from_the_users_side(spoken)
     try:
-        reply = await simulator.complete(
-            Request(system, messages, task=trial.task.id, repeat=trial.context.repeat)
-        )
+        reply = await simulator.complete(Request(system, messages, task=trial.task.id, repeat=trial.repeat))
     except ProviderSetupError:
         raise
     except ProviderError as error:
@@ -71,7 +69,7 @@ async def _next(trial: LiveTrial, simulator: Provider | None) -> Said | None:
     if reply.stop != "done" or not reply.message.text.strip():
         raise TrialFault(f"the simulated user's reply was {'empty' if reply.stop == 'done' else reply.stop}")
     if reply.usage:
-        trial.context.control.spend(reply.usage)
+        trial.spend(reply.usage)
     return Said("user", reply.message.text.strip())
 
 

@@ -39,7 +39,7 @@ class Turn:
     """What an agent function is given each time that the user has spoken."""
 
     def __init__(self, trial: LiveTrial, queue: CallQueue) -> None:
-        self.trial_id = trial.context.id
+        self.trial_id = trial.id
         self.system = trial.system
         self.messages: list[dict[str, Json]] = _copy(messages_so_far(trial.events))
         self.prompt = newest_prompt(self.messages)

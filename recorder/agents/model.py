@@ -28,9 +28,8 @@ class ModelAgent:
     async def take_turn(self, trial: LiveTrial) -> None:
         messages = conversation(trial.events)
         inherited = len(conversation(trial.events[: trial.inherited]))
-        context = trial.context
         request = Request(
-            trial.system, messages, trial.tools, context.log.stream, trial.task.id, context.repeat, inherited
+            trial.system, messages, trial.tools, trial.stream, trial.task.id, trial.repeat, inherited
         )
         while True:
             await trial.checkpoint()
