@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future
 from typing import Any, TypeAlias, TypeVar, assert_never
 
-from recorder.records.events import Called, Event, Noted, Returned, Said
+from recorder.records.events import Called, ChangedOutside, Event, Noted, Returned, Said
 from recorder.state.codec import Json
 
 T = TypeVar("T")
@@ -74,12 +74,12 @@ def messages_so_far(events: Iterable[Event]) -> list[dict[str, Json]]:
                 steps.append({"step": event.step, "tool": event.tool, "args": event.args})
             case Returned() if steps:
                 steps[-1] |= {"result": event.result, "error": event.error}
-            case Said(role="user"):
+            case Said(role="user", relayed=False):
                 agent_said("")
                 messages.append({"role": "user", "text": event.text})
             case Said(is_reply=True):
                 agent_said(event.text)
-            case Said() | Returned() | Noted():
+            case Said() | Returned() | Noted() | ChangedOutside():
                 pass
             case _:
                 assert_never(event)

@@ -10,8 +10,10 @@ from recorder.state.patches import Patch
 
 Effect: TypeAlias = Literal["read", "idempotent", "side_effect"]
 NoteKind: TypeAlias = Literal[
-    "forbidden", "read_wrote", "fault", "unknown_outcome", "unsettled", "steered", "forked", "info"
+    "forbidden", "read_wrote", "fault", "unknown_outcome", "unsettled", "steered", "forked", "info", "rule", "unread", "gap"
 ]
+"""`rule`: a rule was broken. `unread`: a part of a log that may be a call, so the trial stays `ungraded`.
+`gap`: something happened that the recorder could not see."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +30,8 @@ class Said:
     seconds: float | None = None
     relayed: bool = False
     """A model said it to the user's agent program, or to a log's harness. The user never read it."""
+    agent: str = ""
+    """The sub-agent whose conversation this belongs to, if any. Such a message is always `relayed`."""
 
     @property
     def is_reply(self) -> bool:
@@ -44,6 +48,8 @@ class Called:
     """A mapping, or the agent's own text where that was not a JSON object."""
     call_id: str = ""
     effect: Effect = "side_effect"
+    agent: str = ""
+    """The sub-agent that made the call, if any."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +62,11 @@ class Returned:
     seconds: float | None = None
     replayed: str | None = None
     """What the tool answered when a log was replayed, where that differs from the logged result."""
+    together: tuple[int, ...] = ()
+    """All the steps that may have made `patch`, where several calls ran between two looks at the state.
+
+    Each of them carries this. The patch sits on the last that is not `read`.
+    """
 
     @property
     def text(self) -> str:
@@ -74,9 +85,17 @@ class Noted:
     step: int | None = None
 
 
-Event: TypeAlias = Said | Called | Returned | Noted
+@dataclass(frozen=True, slots=True)
+class ChangedOutside:
+    """A change that no call of this trial made. It never stands between a call and its result."""
 
-_TYPES: dict[str, type[Event]] = {"said": Said, "called": Called, "returned": Returned, "noted": Noted}
+    after_step: int
+    patch: Patch
+
+
+Event: TypeAlias = Said | Called | Returned | Noted | ChangedOutside
+
+_TYPES: dict[str, type[Event]] = {"said": Said, "called": Called, "returned": Returned, "noted": Noted, "outside": ChangedOutside}
 _TAGS = {kind: tag for tag, kind in _TYPES.items()}
 _DEFAULTS = {
     kind: [(item.name, [] if item.default_factory is not MISSING else item.default) for item in fields(kind)]
@@ -96,6 +115,8 @@ def event_to_json(event: Event) -> dict[str, Json]:
             data["calls"] = [[call.id, call.name, call.arguments] for call in event.calls]
         if event.usage:
             data["usage"] = {item.name: getattr(event.usage, item.name) for item in fields(Usage)}
+    elif "together" in data:
+        data["together"] = list(data["together"])
     return data
 
 
@@ -106,6 +127,8 @@ def event_from_json(data: dict[str, Json]) -> Event:
         values["calls"] = tuple(ToolCall(*call) for call in values["calls"])
     if "usage" in values:
         values["usage"] = Usage(**values["usage"])
+    if "together" in values:
+        values["together"] = tuple(values["together"])
     return kind(**values)
 
 
@@ -144,7 +167,7 @@ def conversation(events: Iterable[Event]) -> list[Message]:
                 asked.append(_tool_call(pending, messages[asking].calls[len(asked) :], used))
                 failed = event.error is not None
                 messages.append(Message("tool", event.text, call_id=asked[-1].id, is_error=failed))
-            case Said() | Returned() | Noted():
+            case Said() | Returned() | Noted() | ChangedOutside():
                 pass
             case _:
                 assert_never(event)

@@ -69,6 +69,7 @@ class TaskRecord:
     checks: Checks | None = None
     instructions: str = ""
     """What the simulated user was told."""
+    tags: Sequence[str] = ()
 
 
 class TrialSummary(NamedTuple):
