@@ -10,7 +10,17 @@ from recorder.state.patches import Patch
 
 Effect: TypeAlias = Literal["read", "idempotent", "side_effect"]
 NoteKind: TypeAlias = Literal[
-    "forbidden", "read_wrote", "fault", "unknown_outcome", "unsettled", "steered", "forked", "info", "rule", "unread", "gap"
+    "forbidden",
+    "read_wrote",
+    "fault",
+    "unknown_outcome",
+    "unsettled",
+    "steered",
+    "forked",
+    "info",
+    "rule",
+    "unread",
+    "gap",
 ]
 """`rule`: a rule was broken. `unread`: a part of a log that may be a call, so the trial stays `ungraded`.
 `gap`: something happened that the recorder could not see."""
@@ -50,6 +60,8 @@ class Called:
     effect: Effect = "side_effect"
     agent: str = ""
     """The sub-agent that made the call, if any."""
+    within: int | None = None
+    """The earlier step inside whose call this one was made, where a log says so."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +107,13 @@ class ChangedOutside:
 
 Event: TypeAlias = Said | Called | Returned | Noted | ChangedOutside
 
-_TYPES: dict[str, type[Event]] = {"said": Said, "called": Called, "returned": Returned, "noted": Noted, "outside": ChangedOutside}
+_TYPES: dict[str, type[Event]] = {
+    "said": Said,
+    "called": Called,
+    "returned": Returned,
+    "noted": Noted,
+    "outside": ChangedOutside,
+}
 _TAGS = {kind: tag for tag, kind in _TYPES.items()}
 _DEFAULTS = {
     kind: [(item.name, [] if item.default_factory is not MISSING else item.default) for item in fields(kind)]

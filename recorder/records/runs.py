@@ -57,6 +57,11 @@ class RunRecord:
     def live(self) -> bool:
         return self.status in ("running", "paused")
 
+    @property
+    def watching(self) -> bool:
+        """Whether `watch` recorded it. Each conversation is then a task with one trial."""
+        return bool(self.settings.get("watch"))
+
 
 @dataclass(frozen=True, slots=True)
 class TaskRecord:

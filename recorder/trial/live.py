@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from textwrap import shorten
 from typing import TypeVar
 
+from providers.protocol import ToolSpec
 from recorder.environments.protocol import OutcomeUnknown, Session, ToolResult
 from recorder.errors import TrialFault
 from recorder.judging.judge import Judge
@@ -23,7 +24,6 @@ from recorder.trial.tool_calls import ToolCaller, decide
 T = TypeVar("T")
 _QUOTED_ARGUMENTS = 300
 _CUT_OFF = ToolResult(error="The trial ended before this call returned.")
-_UNKNOWN_TOOL = ToolPolicy(effect="read")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +46,7 @@ class LiveTrial:
         """`initial` equals `observed`, and shares its parts with the task's initial state."""
         self.context = context
         self.id, self.task, self.repeat = context.id, context.task, context.repeat
-        self.system, self.tools = context.suite.system_for(context.task), session.tools
+        self.system = context.suite.system_for(context.task)
         self._log, self._control, self._suite = context.log, context.control, context.suite
         self.stream, self.spend = self._log.stream, self._control.spend
         self._steps = StepRecorder(self._log, context.judge, self._suite.settle, session, observed, initial)
@@ -55,10 +55,14 @@ class LiveTrial:
         """How many of the first events were taken over from the trial that this one was forked from."""
         self.deadline: asyncio.Timeout | None = None
         self._session, self._max_steps = session, context.max_steps
-        self._names = {tool.name for tool in session.tools}
         self._caller = ToolCaller(session, self.task.faults if context.with_faults else (), self.note)
         self._one_at_a_time = asyncio.Lock()
         self._over: Exception | None = None
+
+    @property
+    def tools(self) -> Sequence[ToolSpec]:
+        """A server may change them during a trial."""
+        return self._session.tools
 
     def say(self, message: Said) -> None:
         if message.usage:
@@ -79,18 +83,28 @@ class LiveTrial:
             await self._off_the_clock(self._control.wait())
 
     async def call(
-        self, tool: str, arguments: dict[str, Json] | str, call_id: str = "", logged: Returned | None = None
+        self,
+        tool: str,
+        arguments: dict[str, Json] | str,
+        call_id: str = "",
+        logged: Returned | None = None,
+        *,
+        mistake: str | None = None,
+        agent: str = "",
+        within: int | None = None,
     ) -> Returned:
         """Run one of the agent's calls. Raises `TrialEnded` or `TrialFault`, and then does so for good.
 
         `arguments` may be the text that a model wrote. With `logged`, the call is a replay, and that
-        result is kept.
+        result is kept. With `mistake`, nothing is sent and the step has that error.
         """
         async with self._one_at_a_time:
             if self._over:
                 raise self._over
             try:
-                return await self._step(tool, arguments, call_id, logged)
+                args, malformed = _read_arguments(arguments)
+                called = await self._begin(tool, args, call_id, agent, within)
+                return await self._step(called, mistake or self._no_such_tool(tool) or malformed, logged)
             except Exception as error:
                 self._over = error
                 raise
@@ -101,17 +115,20 @@ class LiveTrial:
             self._steps.finish(_CUT_OFF, await self._steps.look())
         return [] if self._session.self_contained else await self._steps.look()
 
-    async def _step(self, tool: str, arguments: Json, call_id: str, logged: Returned | None) -> Returned:
+    async def _begin(self, tool: str, args: Json, call_id: str, agent: str, within: int | None) -> Called:
         if self._max_steps is not None and self.history.steps >= self._max_steps:
             raise TrialEnded("max_steps")
         await self.checkpoint()
-        args, mistake = _read_arguments(arguments)
-        if tool not in self._names:
-            mistake = (
-                f"There is no tool called {tool!r}. The tools are: {', '.join(t.name for t in self.tools)}."
-            )
-        policy = self._suite.policy(tool) if tool in self._names else _UNKNOWN_TOOL
-        called = self._steps.begin(tool, args, call_id, policy.effect)
+        effect = "read" if self._no_such_tool(tool) else self._suite.policy(tool).effect
+        return self._steps.begin(tool, args, call_id, effect, agent, within)
+
+    def _no_such_tool(self, tool: str) -> str | None:
+        if any(tool == offered.name for offered in self.tools):
+            return None
+        return f"There is no tool called {tool!r}. The tools are: {', '.join(t.name for t in self.tools)}."
+
+    async def _step(self, called: Called, mistake: str | None, logged: Returned | None) -> Returned:
+        tool, policy = called.tool, self._suite.policy(called.tool)
         fault = self._caller.next_fault(tool)
         if mistake is None and self._control.holds(tool):
             mistake = await self._ask(called)
@@ -137,7 +154,7 @@ class LiveTrial:
             raise
         seconds = round(time.perf_counter() - started, 4)
         patch = await self._look_or_fail()
-        if len(dumps(result.value)) > TOOL_RESULT_BYTES:
+        if len(dumps(result.value)) + len(result.error or "") > TOOL_RESULT_BYTES:
             cause = f"the result of {tool} is over the limit of {TOOL_RESULT_BYTES // MIB} MiB"
             self._steps.finish(ToolResult(error=cause), patch)
             raise TrialFault(cause)

@@ -42,9 +42,11 @@ class StepRecorder:
         self._state = StateTracker(session, observed, self.history, judge, settle, self.note)
         self.look, self.changed = self._state.look, self._state.changed
 
-    def begin(self, tool: str, args: Json, call_id: str, effect: Effect) -> Called:
+    def begin(
+        self, tool: str, args: Json, call_id: str, effect: Effect, agent: str = "", within: int | None = None
+    ) -> Called:
         self._log.step += 1
-        self.in_flight = Called(self._log.step, tool, args, call_id, effect)
+        self.in_flight = Called(self._log.step, tool, args, call_id, effect, agent, within)
         self.add(self.in_flight)
         return self.in_flight
 
