@@ -21,9 +21,13 @@ NoteKind: TypeAlias = Literal[
     "rule",
     "unread",
     "gap",
+    "overlap",
 ]
 """`rule`: a rule was broken. `unread`: a part of a log that may be a call, so the trial stays `ungraded`.
-`gap`: something happened that the recorder could not see."""
+`gap`: something happened that the recorder could not see. `overlap`: under `watch`, a bad change that
+another conversation may have made."""
+ALERT_KINDS: tuple[NoteKind, ...] = ("forbidden", "rule", "overlap")
+"""A person is told of these at once."""
 
 
 @dataclass(frozen=True, slots=True)
