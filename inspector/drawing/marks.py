@@ -5,6 +5,7 @@ from inspector.text import counted
 from recorder.judging.causes import Cause
 from recorder.records.labels import Label
 from recorder.records.runs import TrialSummary
+from recorder.records.verdicts import HANDED_OFF, OMISSIONS
 
 _LONGEST_TASK = 26
 """With its repeat, such a name fits a pane's title at 80 columns."""
@@ -87,7 +88,7 @@ def cause_spans(cause: Cause, width: int = 200) -> Line:
         cuts = [cut for cut in cuts if pattern[cut:].strip("/*")]  # `…/*` would say nothing
         if cuts:
             pattern = "…" + pattern[next((cut for cut in cuts if len(pattern) - cut < room), cuts[-1]) :]
-    tone = "warn" if cause.kind in ("handed_off", "missing", "unsaid", "unfinished") else "bad"
+    tone = "warn" if cause.kind in (HANDED_OFF, *OMISSIONS) else "bad"
     parts = [(cause.kind, tone), (pattern, ""), (cause.tool or "", "accent")]
     return joined(parts, " ")
 

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Sequence
 
-from recorder.judging.causes import RANKS
+from recorder.records.verdicts import RANKS
 from recorder.review.queue import Group
 
 

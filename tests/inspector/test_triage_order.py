@@ -7,7 +7,8 @@ import re
 import pytest
 
 from inspector.models.triage_order import triage_order, undecided
-from recorder.judging.causes import RANKS, Cause
+from recorder.judging.causes import Cause
+from recorder.records.verdicts import RANKS
 from recorder.review.queue import Group
 from tests.inspector.driver import inspecting
 
