@@ -5,15 +5,25 @@ the system is down or answers nonsense, which makes one trial an `error`. Neithe
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 from providers.protocol import ToolSpec
-from recorder.state.codec import Json
+from recorder.errors import BadInput
+from recorder.inputs.secrets import expand
+from recorder.state.codec import Json, to_text
 from recorder.suite.model import Section, Suite, Task
+
+
+class AgentEnv(Section):
+    """The key that every kind takes. The registry adds it to a `Config` that lacks it."""
+
+    agent_env: dict[str, str | int | float | bool] = {}
+    """Variables for an `--agent` program. They may name `${TRIAL_DIR}` and the trial's other variables."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +48,13 @@ class Session(ABC):
     """One trial's hold on the system. Its methods are never called at the same time."""
 
     tools: Sequence[ToolSpec]
-    """What the agent may call. Only these names reach `call`."""
+    """What the agent may call. Only these names reach `call`, which may change the list."""
+
+    instructions: str = ""
+    """What the system says about using its tools. The agent gets it."""
+
+    variables: Mapping[str, str] = MappingProxyType({})
+    """Where the trial's own copy of the system is, such as `TRIAL_DIR`."""
 
     self_contained: bool = False
     """True where nothing but `call` can change the state, which saves a last look at it."""
@@ -58,6 +74,10 @@ class Session(ABC):
         """The state that a correct trial leaves, where the system knows it. It replaces the reference's."""
         return None
 
+    def masked(self, value: Json) -> Json:
+        """For what the agent saw by its own means: without secrets, or names that differ in each trial."""
+        return value
+
 
 class Environment(ABC):
     Config: ClassVar[type[Section]]
@@ -65,6 +85,9 @@ class Environment(ABC):
 
     isolated: bool = True
     """False for a shared system, on which trials run one at a time."""
+
+    agent_has_tools: bool = False
+    """True where the agent brings its own tools, so a session has none and the relay finds the steps."""
 
     def __init__(self, config: Any, suite_file: Path) -> None:
         """Keep the settings. Start nothing: `config` may only be getting checked."""
@@ -88,3 +111,17 @@ class Environment(ABC):
     def open_at(self, task: Task, state: Json) -> AbstractAsyncContextManager[Session] | None:
         """A session on a stored snapshot, for a fork. None where calls must be replayed to reach it."""
         return None
+
+    def open_in_place(self, suite: Suite) -> AbstractAsyncContextManager[Session]:
+        """A session on the system itself, with no copy and no reset, for `watch`. It needs no `start`."""
+        cause = "only a system that exists apart from a trial can be watched; use `kind: observed`"
+        raise BadInput(cause, self.suite_file, "environment")
+
+    def agent_variables(self, session: Session) -> dict[str, str]:
+        """What an agent program gets besides our own environment."""
+        return {**session.variables, **self._agent_env(session.variables)}
+
+    def _agent_env(self, variables: Mapping[str, str]) -> dict[str, str]:
+        written = self.config.agent_env if isinstance(self.config, AgentEnv) else {}
+        filled = expand(written, self.suite_file, variables)
+        return {name: value if isinstance(value, str) else to_text(value) for name, value in filled.items()}
