@@ -3,7 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, field
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import httpx2
 
@@ -39,6 +39,15 @@ class Access:
                     raise ProviderSetupError(f"{variable} holds a character that cannot be part of a key.")
                 return cls(base_url, variable, key)
         return cls(base_url, key_variables[0], None)
+
+    @property
+    def address(self) -> str | None:
+        """The base URL without its query, since the SDKs would append their paths to that."""
+        return self.base_url and urlsplit(self.base_url)._replace(query="", fragment="").geturl()
+
+    @property
+    def query(self) -> dict[str, str]:
+        return dict(parse_qsl(urlsplit(self.base_url or "").query, keep_blank_values=True))
 
     def missing_key(self) -> ProviderSetupError:
         return ProviderSetupError(

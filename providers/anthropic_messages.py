@@ -1,9 +1,8 @@
 """Anthropic's Messages API."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import anthropic
 import orjson
 
 from providers.access import NO_KEY, Access
@@ -13,7 +12,8 @@ from providers.endpoint import Endpoint, client_options
 from providers.failures import Failure
 from providers.history import EMPTY, with_calls
 from providers.json_text import Document, as_written, without_nulls
-from providers.protocol import Message, ProviderError, Reply, Stop, ToolCall, ToolSpec, Usage
+from providers.outages import Outages
+from providers.protocol import Message, ProviderError, Reply, Request, Stop, ToolCall, ToolSpec, Usage
 from providers.usage import added, tokens
 
 DEFAULT_MAX_TOKENS = 16_000
@@ -32,14 +32,16 @@ class AnthropicProvider(ApiProvider):
     prefix = "anthropic"
 
     def _connect(self) -> Endpoint:
+        import anthropic  # slow, and reading a relayed reply does without it
+
         access = Access.find(
             self._settings.base_url, "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"
         )
         # The path holds /v1, but people give the URL that they use for OpenAI.
-        base_url = access.base_url and access.base_url.rstrip("/").removesuffix("/v1")
+        base_url = access.address and access.address.rstrip("/").removesuffix("/v1")
         key = access.key or (NO_KEY if base_url else None)
         credential = "auth_token" if access.key_variable == "ANTHROPIC_AUTH_TOKEN" else "api_key"
-        options = {credential: key, **client_options(self._settings)}
+        options = {credential: key, **client_options(self._settings, access)}
         try:
             client = anthropic.AsyncAnthropic(base_url=base_url, **options)
         except anthropic.AnthropicError as error:  # a profile that it cannot load
@@ -73,37 +75,22 @@ class AnthropicProvider(ApiProvider):
         }
 
     def _read(self, document: Document) -> Reply:
-        reason = document.get("stop_reason") or ""
-        if reason == "schema_enforcement_failed":
-            raise Failure("the API discarded the reply (schema_enforcement_failed)")
-        blocks = document["content"]
-        kept = [_accepted(block) for block in blocks if block["type"] != "text" or block["text"].strip()]
-        calls = tuple(_read_call(block) for block in blocks if block["type"] == "tool_use")
-        native: Document = {"blocks": kept}
-        if reason == "pause_turn" and not calls:
-            native["paused"] = True
-        message = Message(
-            "assistant",
-            "".join(block["text"] for block in blocks if block["type"] == "text"),
-            "\n\n".join(block["thinking"] for block in blocks if block["type"] == "thinking"),
-            calls,
-            native=native,
-        )
-        return Reply(message, _STOPS.get(reason, "done"), _read_usage(document.get("usage")))
+        return read_reply(document)
 
-    async def _exchange(self, body: Document, on_text: Callable[[str], None] | None) -> Reply:
+    async def _exchange(self, body: Document, request: Request, outages: Outages) -> Reply:
         """A paused turn is sent back until it ends, and counts as one reply."""
         text = reasoning = ""
         blocks: list[Document] = []
         usage: Usage | None = None
 
         def show(latest: str) -> None:
-            if on_text:
-                on_text(text + latest)
+            if request.on_text:
+                request.on_text(text + latest)
 
         for _ in range(MOST_PAUSES + 1):
             so_far = [{"role": "assistant", "content": blocks}] if blocks else []
-            reply = await super()._exchange({**body, "messages": [*body["messages"], *so_far]}, show)
+            sent = {**body, "messages": [*body["messages"], *so_far]}
+            reply = await super()._exchange(sent, replace(request, on_text=show), outages)
             native = reply.message.native or {}
             text += reply.message.text
             reasoning = "\n\n".join(filter(None, (reasoning, reply.message.reasoning)))
@@ -117,8 +104,28 @@ class AnthropicProvider(ApiProvider):
                     reasoning=reasoning,
                     native=None if plain else {"blocks": blocks},
                 )
-                return Reply(message, reply.stop, usage)
+                return replace(reply, message=message, usage=usage)
         raise ProviderError(f"{self._model} paused one turn more than {MOST_PAUSES} times.")
+
+
+def read_reply(document: Document) -> Reply:
+    reason = document.get("stop_reason") or ""
+    if reason == "schema_enforcement_failed":
+        raise Failure("the API discarded the reply (schema_enforcement_failed)")
+    blocks = document["content"]
+    kept = [_accepted(block) for block in blocks if block["type"] != "text" or block["text"].strip()]
+    calls = tuple(_read_call(block) for block in blocks if block["type"] == "tool_use")
+    native: Document = {"blocks": kept}
+    if reason == "pause_turn" and not calls:
+        native["paused"] = True
+    message = Message(
+        "assistant",
+        "".join(block["text"] for block in blocks if block["type"] == "text"),
+        "\n\n".join(block["thinking"] for block in blocks if block["type"] == "thinking"),
+        calls,
+        native=native,
+    )
+    return Reply(message, _STOPS.get(reason, "done"), _read_usage(document.get("usage")))
 
 
 def _write_turns(messages: list[Message]) -> list[Document]:

@@ -13,11 +13,13 @@ class AnthropicAssembler:
         self._blocks: dict[int, Document] = {}
         self._inputs: dict[int, str] = {}
         self._usage: Document = {}
+        self._id: str | None = None
         self._stop_reason: str | None = None
 
     def add(self, event: Document) -> None:
         kind = event.get("type")
         if kind == "message_start":
+            self._id = event["message"].get("id")
             self._usage = dict(event["message"].get("usage") or {})
         elif kind == "content_block_start":
             block = self._blocks[event["index"]] = event["content_block"]
@@ -40,6 +42,7 @@ class AnthropicAssembler:
             elif self._stop_reason != "max_tokens":
                 block["input"] = json.loads(written)
         return {
+            "id": self._id,
             "content": list(self._blocks.values()),
             "stop_reason": self._stop_reason,
             "usage": self._usage,

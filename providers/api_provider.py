@@ -2,15 +2,17 @@
 
 from abc import ABC, abstractmethod
 from asyncio import sleep
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 from providers import backoff
 from providers.call_ids import CallIds, is_portable
 from providers.endpoint import Assembler, Endpoint, reading_reply
-from providers.failures import Failure, FailureCause, Unreachable
+from providers.failures import ADVICE, Failure, Fault, Unreachable, reply_instead, whose_fault
 from providers.history import sendable
 from providers.json_text import Document, encode, storable, well_formed, without_nulls
+from providers.outages import Exchange, Outages
 from providers.protocol import (
     Message,
     ModelSettings,
@@ -22,12 +24,14 @@ from providers.protocol import (
     ToolCall,
     ToolSpec,
 )
+from providers.reasoning import reasoning_apart
 from providers.reply_parser import ReplyParser
-from providers.tool_names import ToolNames
+from providers.tool_names import WireNames
+from providers.tool_schemas import WireSchema, wire_schema
 from providers.usage import priced
 
 _RESERVED_OPTIONS = ("model", "messages", "input", "system", "instructions", "stream")
-_LONGEST_QUOTE = 300
+_OUTPUT_LIMITS = ("max_completion_tokens", "max_output_tokens")
 
 
 class ApiProvider(ABC):
@@ -62,18 +66,23 @@ class ApiProvider(ABC):
         """The reply with the names and ids of the wire, and with `native` not yet under a name."""
 
     async def complete(self, request: Request) -> Reply:
-        names = ToolNames(tool.name for tool in request.tools)
+        return await self.complete_watched(request, Outages())
+
+    async def complete_watched(self, request: Request, outages: Outages) -> Reply:
+        """Tells `outages` of each attempt."""
+        names = WireNames(tool.name for tool in request.tools)
+        schemas = {tool.name: wire_schema(tool.parameters) for tool in request.tools}
         tools = [
-            ToolSpec(names.to_wire(tool.name), tool.description, _object_schema(tool.parameters))
-            for tool in request.tools
+            ToolSpec(names.to_wire(t.name), t.description, schemas[t.name].schema) for t in request.tools
         ]
-        body = self._write(request.system, sendable(request.messages, names, self._model), tools)
-        reply = await self._exchange(self._with_options(body), request.on_text)
+        messages = [_with_arguments(said, schemas, WireSchema.to_wire) for said in request.messages]
+        body = self._write(request.system, sendable(messages, names, self._model), tools)
+        reply = await self._exchange(self._with_options(body), request, outages)
         message = self._from_wire(reply.message, names, request.messages)
-        return Reply(message, reply.stop, priced(reply.usage, self._settings.prices))
+        message = reasoning_apart(_with_arguments(message, schemas, WireSchema.from_wire))
+        return replace(reply, message=message, usage=priced(reply.usage, self._settings.prices))
 
     def reply_parser(self) -> ReplyParser:
-        """Reads one reply in this API's format, for a relay."""
         return ReplyParser(self._assembler(), self._read)
 
     async def aclose(self) -> None:
@@ -86,7 +95,7 @@ class ApiProvider(ABC):
         ours = {"model": self._name, "stream": self._settings.stream}
         return without_nulls({**ours, **body, **options, "tools": tools or None})
 
-    def _from_wire(self, message: Message, names: ToolNames, earlier: Sequence[Message]) -> Message:
+    def _from_wire(self, message: Message, names: WireNames, earlier: Sequence[Message]) -> Message:
         ids = CallIds(call.id for said in earlier for call in said.calls)
         calls = tuple(
             ToolCall(
@@ -103,68 +112,89 @@ class ApiProvider(ABC):
             "assistant", well_formed(message.text), well_formed(message.reasoning), calls, native=native
         )
 
-    async def _exchange(self, body: Document, on_text: Callable[[str], None] | None) -> Reply:
+    async def _exchange(self, body: Document, request: Request, outages: Outages) -> Reply:
         """Send one request until it is answered. It changes nothing, so it is safe to repeat."""
         retries = 0
         while True:
             if self._throttle:
-                await self._throttle()
+                with outages.held_back():
+                    await self._throttle()
             sent = {name: value for name, value in body.items() if name not in self._refused_fields}
             try:
-                document = await self._endpoint.post(encode(sent), self._assembler(), on_text)
-                self._answered = True
-                with reading_reply():
-                    return self._read(document)
+                with outages.watching(self._endpoint.host) as exchange:
+                    return await self._attempt(sent, request, exchange)
             except Failure as failure:
-                if failure.cause is FailureCause.CONTEXT_FULL:
-                    return Reply(Message("assistant"), "truncated")
+                first = all(said.role != "assistant" for said in request.messages)
+                fault = whose_fault(failure, first_request=first)
+                if reply := reply_instead(failure, fault):
+                    return reply
                 ours = sent.keys() & self.optional_fields - self._settings.options.keys()
-                if refused := failure.blamed_field(ours):
+                if fault is Fault.REQUEST and (refused := failure.names_field(ours)):
                     self._refused_fields.add(refused)
                     continue
                 wait = backoff.seconds_to_wait(retries, failure.headers)
-                if not self._worth_retrying(failure, retries) or wait > backoff.LONGEST_ASKED_WAIT:
+                if not (fault is Fault.OUTAGE and self._worth_retrying(failure, retries, wait)):
                     self._gave_up = True
-                    raise self._error(failure, retries) from None
+                    raise self._error(failure, fault, retries) from None
             await sleep(wait)
             retries += 1
 
-    def _worth_retrying(self, failure: Failure, retries: int) -> bool:
+    async def _attempt(self, body: Document, request: Request, exchange: Exchange) -> Reply:
+        assembler, shown = self._assembler(), ""
+
+        def on_event() -> None:
+            nonlocal shown
+            exchange.heard()
+            if request.on_text and assembler.text != shown:
+                shown = assembler.text
+                request.on_text(well_formed(shown))
+
+        try:
+            document = await self._endpoint.post(encode(body), assembler, on_event)
+            self._answered = True
+            with reading_reply():
+                reply = self._read(document)
+        except Failure as failure:
+            failure.message = self._endpoint.access.scrub(failure.message)
+            exchange.failed(failure)
+            raise
+        exchange.answered()
+        return reply
+
+    def _worth_retrying(self, failure: Failure, retries: int, wait: float) -> bool:
         """A mistyped address costs one round of waiting, not one for every trial."""
         never_there = isinstance(failure, Unreachable) and self._gave_up and not self._answered
-        return (
-            failure.cause is FailureCause.TRANSIENT and retries < self._settings.retries and not never_there
-        )
+        return retries < self._settings.retries and wait <= backoff.LONGEST_ASKED_WAIT and not never_there
 
-    def _error(self, failure: Failure, retries: int) -> ProviderError:
-        words = " ".join(self._endpoint.access.scrub(failure.message).split())[:_LONGEST_QUOTE]
-        quote = "".join(char if char.isprintable() else " " for char in words)
-        if failure.status:
-            quote = f"HTTP {failure.status}: {quote}"
+    def _error(self, failure: Failure, fault: Fault, retries: int) -> ProviderError:
         where = f"{self._model} at {self._endpoint.host}"
-        if advice := self._setup_advice(failure):
-            return ProviderSetupError(f"{where}: {advice} ({quote})")
+        if advice := self._setup_advice(failure, fault):
+            return ProviderSetupError(f"{where}: {advice} ({failure.quoted()})")
         attempts = f" after {retries + 1} attempts" if retries else ""
-        return ProviderError(f"{where} failed{attempts}: {quote}")
+        return ProviderError(f"{where} failed{attempts}: {failure.quoted()}")
 
-    def _setup_advice(self, failure: Failure) -> str | None:
+    def _setup_advice(self, failure: Failure, fault: Fault) -> str | None:
         """What to change, if every other request would fail in the same way."""
-        access = self._endpoint.access
-        if failure.cause is FailureCause.KEY and access.key:
+        access, options = self._endpoint.access, self._settings.options
+        if fault is Fault.KEY and access.key:
             return f"the API key in {access.key_variable} was refused"
-        if failure.cause is FailureCause.KEY:
+        if fault is Fault.KEY:
             return f"the server wants an API key; set {access.key_variable}"
-        if failure.cause is FailureCause.MODEL:
-            return "no such model there; check its name and the base URL"
-        if failure.cause is FailureCause.CREDIT:
-            return "the account has no credit left"
-        if option := failure.blamed_field(self._settings.options):
+        if fault is Fault.REQUEST and (option := failure.names_field(options)):
             return f"the option {option!r} was refused"
-        if failure.blamed_field(["max_tokens"]):
-            return "the model allows less output; set the option 'max_tokens'"
-        return None
+        if fault is Fault.OUTPUT_LIMIT or (fault is Fault.REQUEST and failure.names_field(["max_tokens"])):
+            name = next((name for name in _OUTPUT_LIMITS if name in options), "max_tokens")
+            return f"{ADVICE[Fault.OUTPUT_LIMIT]}; set the option {name!r} lower, with --option {name}=N"
+        return ADVICE.get(fault)
 
 
-def _object_schema(parameters: Document) -> Document:
-    """The APIs refuse the bare `{}` that describes a tool without arguments."""
-    return {"type": "object", "properties": {}, **parameters}
+def _with_arguments(
+    message: Message, schemas: Mapping[str, WireSchema], convert: Callable[[WireSchema, str], str]
+) -> Message:
+    if not any(call.name in schemas and schemas[call.name].renames for call in message.calls):
+        return message
+    calls = (
+        replace(call, arguments=convert(schemas[call.name], call.arguments)) if call.name in schemas else call
+        for call in message.calls
+    )
+    return replace(message, calls=tuple(calls))

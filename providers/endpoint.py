@@ -17,13 +17,14 @@ import httpx2
 
 from providers.access import Access
 from providers.failures import Failure, Unreachable
-from providers.json_text import Document, well_formed
+from providers.json_text import Document
 from providers.protocol import ModelSettings
 
 _CONNECTION_ERRORS = (httpx2.RequestError, ssl.SSLError, anyio.EndOfStream)
 _LONGEST_CONNECT = 10.0
 _DRAIN_SECONDS = 0.25
 _EVENT_STREAM = "text/event-stream"
+PINGS = ("ping", "keepalive")
 LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
 _LARGEST_EVENT = 64 * 2**20  # the last event of a Responses stream holds the whole reply
 
@@ -39,19 +40,19 @@ class Assembler(Protocol):
         """None unless the server has said why the reply ended: a cut stream can end with no error."""
 
 
-def client_options(settings: ModelSettings) -> dict[str, Any]:
+def client_options(settings: ModelSettings, access: Access) -> dict[str, Any]:
     """The SDKs' own retries are off, as they would bypass the throttle and miss cut streams."""
     timeout = httpx2.Timeout(settings.timeout, connect=min(settings.timeout, _LONGEST_CONNECT))
-    return {"max_retries": 0, "timeout": timeout}
+    return {"max_retries": 0, "timeout": timeout, "default_query": access.query}
 
 
 @contextmanager
-def reading_reply() -> Iterator[None]:
+def reading_reply(what: str = "reply") -> Iterator[None]:
     """A reply of the wrong shape is the server's failure."""
     try:
         yield
     except (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError) as error:
-        raise Failure(f"the reply is not in the API's format ({type(error).__name__}: {error})") from None
+        raise Failure(f"the {what} is not in the API's format ({type(error).__name__}: {error})") from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,9 +67,8 @@ class Endpoint:
     def host(self) -> str:
         return str(self.client.base_url.netloc.decode())
 
-    async def post(
-        self, body: bytes, assembler: Assembler, on_text: Callable[[str], None] | None
-    ) -> Document:
+    async def post(self, body: bytes, assembler: Assembler, on_event: Callable[[], None]) -> Document:
+        """`on_event` follows each part of a stream that `assembler` is given."""
         try:
             response: httpx2.Response = await self.client.post(
                 self.path, cast_to=httpx2.Response, content=body, stream=True
@@ -80,7 +80,7 @@ class Endpoint:
                     if not text.lstrip().startswith(("data:", "event:", ":")):
                         return parse_document(text)
                 response.headers["content-type"] = _EVENT_STREAM
-                return await _read_stream(response, assembler, on_text)
+                return await _read_stream(response, assembler, on_event)
             finally:
                 await response.aclose()
         except (self.sdk_error, *_CONNECTION_ERRORS) as error:
@@ -88,9 +88,8 @@ class Endpoint:
 
 
 async def _read_stream(
-    response: httpx2.Response, assembler: Assembler, on_text: Callable[[str], None] | None
+    response: httpx2.Response, assembler: Assembler, on_event: Callable[[], None]
 ) -> Document:
-    shown = ""
     events = aiter(httpx2.EventSource(response, _LARGEST_EVENT))
     async for sent in events:
         if not (data := sent.data.strip()):
@@ -100,9 +99,8 @@ async def _read_stream(
         event = parse_document(data)
         with reading_reply():
             assembler.add(event)
-        if on_text and assembler.text != shown:
-            shown = assembler.text
-            on_text(well_formed(shown))
+        if event.get("type") not in PINGS:
+            on_event()
         if event.get("type") in LAST_EVENTS:
             break
     await _drain(events)

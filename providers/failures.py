@@ -1,61 +1,129 @@
-"""What a failed request means. Servers agree on little here, so their words count as well as the status."""
+"""Whose fault a failed request is. Our own requests and relayed ones are both decided by `whose_fault`.
+
+An error's code decides first, then its status, and last its wording, which is all that some servers give.
+"""
 
 import re
 from collections.abc import Collection, Mapping
 from enum import Enum, auto
 
-_LONGEST_TEXT = 2000
+from providers.protocol import Message, Reply, Stop, ToolCall
 
+_LONGEST_TEXT = 2000
+_LONGEST_QUOTE = 400
+
+
+class Fault(Enum):
+    OUTAGE = auto()
+    """The server's. The request may be sent again, and the trial is never scored."""
+    KEY = auto()
+    MODEL = auto()
+    CREDIT = auto()
+    ACCOUNT = auto()
+    OUTPUT_LIMIT = auto()
+    """These five are in the setup: every trial would meet them, so the run stops."""
+    CONTEXT_FULL = auto()
+    OUTPUT_FULL = auto()
+    REFUSED = auto()
+    BROKEN_CALL = auto()
+    """These four are the model's own, and are scored."""
+    REQUEST = auto()
+    """Of whoever wrote the request: we, or the user's agent program."""
+
+
+ADVICE = {
+    Fault.KEY: "the API key was refused",
+    Fault.MODEL: "no such model there; check its name and the base URL",
+    Fault.CREDIT: "the account has no credit left, or has reached its spending limit",
+    Fault.ACCOUNT: "the account may not make these requests",
+    Fault.OUTPUT_LIMIT: "the model allows less output than the request asks for",
+}
+"""For each fault in the setup."""
+
+STOPS: dict[Fault, Stop] = {
+    Fault.CONTEXT_FULL: "truncated",
+    Fault.OUTPUT_FULL: "truncated",
+    Fault.REFUSED: "refused",
+}
+"""The model's own faults that end its trial."""
+
+# `error.details.error_code` in Anthropic's SDK, and `error.code` or `error.type` in OpenAI's and elsewhere.
+_CODES = {
+    Fault.CREDIT: r"\w*(spend|usage|hard)_limit_(reached|exceeded)|insufficient_quota|billing_\w+"
+    r"|credit_balance_exhausted|\w+_billing_\w+|\w+_not_billable|(session_)?budget_exceeded",
+    Fault.KEY: r"invalid_api_key|authentication_error|api_key_invalid",
+    Fault.MODEL: r"model_not_found|model_decommissioned|deploymentnotfound",
+    Fault.ACCOUNT: r"organization_(on_hold|type_not_supported)|account_deactivated|access_terminated"
+    r"|cmek_(key_disabled|key_network_blocked|not_approved)|claude_code_\w+|inference_geo_required"
+    r"|data_residency_mismatch|unsupported_country\w*|sandbox_egress_restricted|workspace_policy_violation"
+    r"|user_profile_(required|not_found)",
+    Fault.CONTEXT_FULL: r"context_length_exceeded|exceed_context_size\w*|model_context_window_exceeded",
+    Fault.OUTPUT_FULL: r"max_output_tokens",
+    Fault.REFUSED: r"content_filter|\w*policy_?violation|(bio|cyber)_policy|moderation_blocked",
+    Fault.BROKEN_CALL: r"tool_use_failed|output_parse_failed|json_validate_failed|malformed_function_call",
+    Fault.OUTAGE: r"rate_limit_(exceeded|error)|ramp_limit_exceeded|(server|api|internal|timeout)_error"
+    r"|overloaded_error|server_overloaded|\w+_(unavailable|timeout)|connection_failed",
+    Fault.REQUEST: r"\w+_not_found|\w*image\w*|organization_\w+_disabled",
+}
+_BY_CODE = {fault: re.compile(codes, re.IGNORECASE) for fault, codes in _CODES.items()}
+# Servers put these on errors of every kind, so they say less than the wording does.
+_VAGUE_CODES = ("server_error", "api_error", "internal_error", "rate_limit_error")
+
+_NO_CREDIT = re.compile(
+    r"insufficient_quota|credit balance is too low|reached your specified [\w ]*usage limits", re.IGNORECASE
+)
 _CONTEXT_FULL = re.compile(
     r"context_length_exceeded|exceed_context_size|maximum context length|(prompt|input) is too long"
     r"|exceed\w* (the |its )?(available |model's |maximum )?context|context \w+ (has been |is )?exceeded"
     r"|maximum (prompt|model) length|exceeds the maximum number of tokens|longer than the model's context",
     re.IGNORECASE,
 )
-_WRONG_KEY = re.compile(
-    r"invalid.api.key|incorrect api key|api key not valid|authentication_error", re.IGNORECASE
+_OUTPUT_FIELD = re.compile(r"\bmax_(completion_|output_|new_)?tokens\b|requested [1-9]\d* output tokens")
+_TOO_LARGE = re.compile(r"too large|at most|less than|exceed|maximum|greater than|[<>]", re.IGNORECASE)
+_TOKEN_COUNTS = re.compile(r"length is (\d+) tokens.*?\((\d+) in (?:the|your) [^)]*the completion")
+_BROKEN_CALL = re.compile(
+    r"failed to call a function|tool call validation failed|(error parsing|failed to parse) tool call",
+    re.IGNORECASE,
 )
+_CALLED_TOOL = re.compile(r"""(?:<function=|"name": *"|\btool '|\bfor tool |^(?=[\w.-]+[({]))([\w.-]+)""")
+_FILTERED = re.compile(
+    r"moderation|\bflagged\b|content management policy|blocked by content filter", re.IGNORECASE
+)
+_UNKNOWN_REFERENCE = re.compile(
+    r"\b(item|response|conversation|file|container|vector store)s? (with id|not found|'[^']*' not found)",
+    re.IGNORECASE,
+)
+_WRONG_KEY = re.compile(r"invalid.api.key|incorrect api key|api key not valid", re.IGNORECASE)
 _WRONG_MODEL = re.compile(
     r"model_not_found|(invalid|unknown|no such) model|not a valid model"
     r"|\bmodel\b:? (\S+ )?(is |was )?(not found|does not exist|not exist)",
     re.IGNORECASE,
 )
-_NO_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|billing_error", re.IGNORECASE)
-_REQUEST_AT_FAULT = re.compile(r"invalid_request|invalid_prompt|_policy", re.IGNORECASE)
-_MODERATED = re.compile(r"moderation|flagged", re.IGNORECASE)
-_TRANSIENT_STATUSES = (408, 409, 425, 429)
-
-
-class FailureCause(Enum):
-    TRANSIENT = auto()
-    CONTEXT_FULL = auto()
-    KEY = auto()
-    MODEL = auto()
-    CREDIT = auto()
-    REQUEST = auto()
+_TRANSIENT_STATUSES = (408, 409, 424, 425, 429, 498, 499)
 
 
 class Failure(Exception):
-    """One attempt failed. The text may hold a key, so this never leaves the package."""
+    """One attempt at a request failed. The text is the server's, and may hold a key."""
 
     def __init__(
         self, error: object, status: int | None = None, headers: Mapping[str, str] | None = None
     ) -> None:
         """`error` is our own text, an error body, or an error event of a stream."""
-        details = _innermost(error)
+        body = _innermost(error)
         self.status = status
         self.headers = headers or {}
-        self.message = str(details.get("message") or details.get("detail") or error or "")
-        self.parameter = str(details.get("param") or "")
-        self.cause = _cause(
-            status, f"{details.get('type')} {details.get('code')} {self.message[:_LONGEST_TEXT]}"
-        )
+        self.message = str(body.get("message") or body.get("detail") or error or "")
+        self.parameter = str(body.get("param") or "")
+        self.generation = str(body.get("failed_generation") or "")
+        """What the model wrote, where the server rejected that."""
+        details = body.get("details")
+        codes = (isinstance(details, dict) and details.get("error_code"), body.get("code"), body.get("type"))
+        self.codes = [code for code in codes if isinstance(code, str)]
+        """The most exact comes first."""
         super().__init__(self.message)
 
-    def blamed_field(self, fields: Collection[str]) -> str | None:
-        """Which of these request fields the server refused, if any."""
-        if self.cause is not FailureCause.REQUEST:
-            return None
+    def names_field(self, fields: Collection[str]) -> str | None:
+        """Which of these request fields the server complains of, if any."""
         for name in fields:
             named = re.escape(name)
             if re.match(rf"{named}\b", self.parameter) or re.search(
@@ -64,9 +132,72 @@ class Failure(Exception):
                 return name
         return None
 
+    def quoted(self) -> str:
+        """One line, cut between words so that no half of a key escapes masking."""
+        words = " ".join(self.message.split())
+        if len(words) > _LONGEST_QUOTE:
+            words = words[:_LONGEST_QUOTE].rpartition(" ")[0] + " …"
+        line = "".join(char if char.isprintable() else " " for char in words)
+        return f"HTTP {self.status}: {line}" if self.status else line
+
 
 class Unreachable(Failure):
     """No connection could be made."""
+
+
+def whose_fault(failure: Failure, *, first_request: bool = False) -> Fault:
+    """In the `first_request` of a conversation, the model has written nothing that could fill its context."""
+    words = failure.message[:_LONGEST_TEXT]
+    fault = _by_code(failure.codes) or _by_status_and_wording(failure, words)
+    if first_request and fault in (Fault.CONTEXT_FULL, Fault.REQUEST) and _asks_for_too_much_output(words):
+        return Fault.OUTPUT_LIMIT
+    return fault
+
+
+def reply_instead(failure: Failure, fault: Fault) -> Reply | None:
+    """The model's own fault as the reply that another server would have sent. Its calls must not be run."""
+    cause = failure.quoted()
+    if fault is Fault.BROKEN_CALL:
+        named = _CALLED_TOOL.search(f"{failure.generation[:_LONGEST_TEXT]}\n{cause}")
+        call = ToolCall("", named[1] if named else "unknown", failure.generation)
+        return Reply(Message("assistant", calls=(call,)), cause=cause)
+    return Reply(Message("assistant"), STOPS[fault], cause=cause) if fault in STOPS else None
+
+
+def _by_code(codes: list[str]) -> Fault | None:
+    exact = (code for code in codes if code not in _VAGUE_CODES)
+    return next((fault for code in exact for fault, known in _BY_CODE.items() if known.fullmatch(code)), None)
+
+
+def _by_status_and_wording(failure: Failure, words: str) -> Fault:
+    status = failure.status
+    if status == 402 or _NO_CREDIT.search(words):
+        return Fault.CREDIT
+    if status in _TRANSIENT_STATUSES:
+        return Fault.OUTAGE
+    # llama.cpp and Ollama report these two with a 500.
+    if _CONTEXT_FULL.search(words):
+        return Fault.CONTEXT_FULL
+    if _BROKEN_CALL.search(words):
+        return Fault.BROKEN_CALL
+    if status is not None and status >= 500:
+        return Fault.OUTAGE
+    if _UNKNOWN_REFERENCE.search(words) and not _WRONG_MODEL.search(words):
+        return Fault.REQUEST
+    if status in (404, 405) or _WRONG_MODEL.search(words):
+        return Fault.MODEL
+    if failure.codes or status:  # otherwise the words are ours, and may quote a page of any kind
+        if _FILTERED.search(words):  # OpenRouter answers 403, but to this conversation alone
+            return Fault.REFUSED
+        if status in (401, 403) or _WRONG_KEY.search(words):
+            return Fault.KEY
+    return Fault.REQUEST if status or any("invalid" in code for code in failure.codes) else Fault.OUTAGE
+
+
+def _asks_for_too_much_output(words: str) -> bool:
+    if counts := _TOKEN_COUNTS.search(words):
+        return int(counts[2]) < int(counts[1])  # the prompt alone would have fitted
+    return bool(_OUTPUT_FIELD.search(words) and _TOO_LARGE.search(words))
 
 
 def _innermost(error: object) -> Mapping[str, object]:
@@ -75,23 +206,3 @@ def _innermost(error: object) -> Mapping[str, object]:
     if isinstance(error, dict):
         return _innermost(error["error"]) if error.get("error") and "message" not in error else error
     return {"message": error}
-
-
-def _cause(status: int | None, words: str) -> FailureCause:
-    if status == 402 or _NO_CREDIT.search(words):
-        return FailureCause.CREDIT
-    if status in _TRANSIENT_STATUSES:
-        return FailureCause.TRANSIENT
-    if _CONTEXT_FULL.search(words):  # llama.cpp reports it as a 500 too
-        return FailureCause.CONTEXT_FULL
-    if status is not None and status >= 500:
-        return FailureCause.TRANSIENT
-    if status in (404, 405) or _WRONG_MODEL.search(words):
-        return FailureCause.MODEL
-    if _MODERATED.search(words):  # OpenRouter answers 403, but to this conversation alone
-        return FailureCause.REQUEST
-    if status in (401, 403) or _WRONG_KEY.search(words):
-        return FailureCause.KEY
-    if status is None and not _REQUEST_AT_FAULT.search(words):
-        return FailureCause.TRANSIENT
-    return FailureCause.REQUEST

@@ -6,14 +6,14 @@ from dataclasses import replace
 from providers.call_ids import CallIds, is_portable
 from providers.json_text import Document, encode, is_json_object
 from providers.protocol import Message, ToolCall
-from providers.tool_names import ToolNames
+from providers.tool_names import WireNames
 
 EMPTY = "(empty)"
 CONTINUE = "Continue."
 NO_RESULT = "No result was recorded for this call."
 
 
-def sendable(messages: Sequence[Message], names: ToolNames, owner: str) -> list[Message]:
+def sendable(messages: Sequence[Message], names: WireNames, owner: str) -> list[Message]:
     """Every call is valid and directly followed by its result, and no message is blank.
 
     `native` is what `owner` put there, or None.

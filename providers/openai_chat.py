@@ -9,6 +9,7 @@ from providers.json_text import Document, as_written
 from providers.openai_chat_stream import REASONING_FIELDS, ChatAssembler, split_content
 from providers.openai_client import openai_endpoint
 from providers.protocol import Message, Reply, Stop, ToolCall, ToolSpec
+from providers.reasoning import split_reasoning
 from providers.usage import openai_usage
 
 # Servers want these back (DeepSeek its reasoning, OpenRouter the details, Gemini a signature in
@@ -37,25 +38,34 @@ class ChatProvider(ApiProvider):
         }
 
     def _read(self, document: Document) -> Reply:
-        choice = document["choices"][0]
-        reason = choice.get("finish_reason")
-        if reason in _SERVER_GAVE_UP:
-            raise Failure(choice.get("error") or f"the server gave up on the reply ({reason})")
-        said = choice["message"]
-        text, thoughts = split_content(said.get("content"))
-        refusal = said.get("refusal") or ""
-        calls = said.get("tool_calls") or []
-        native: Document = {}
-        if fields := _sent_back(said):
-            native["message"] = fields
-        if any(call_fields := [_sent_back(call) for call in calls]):
-            native["calls"] = call_fields
-        reasoning = next((said[name] for name in REASONING_FIELDS if said.get(name)), "")
-        message = Message(
-            "assistant", text + refusal, thoughts + reasoning, tuple(map(_read_call, calls)), native=native
-        )
-        usage = openai_usage(document.get("usage"), "prompt_tokens", "completion_tokens")
-        return Reply(message, "refused" if refusal else _STOPS.get(reason, "done"), usage)
+        return read_reply(document)
+
+
+def read_reply(document: Document) -> Reply:
+    choice = document["choices"][0]
+    reason = choice.get("finish_reason")
+    if reason in _SERVER_GAVE_UP:
+        raise Failure(choice.get("error") or f"the server gave up on the reply ({reason})")
+    if "malformed_function_call" in str(reason).lower():  # Gemini
+        raise Failure({"code": "malformed_function_call", "message": f"the call is broken ({reason})"})
+    said = choice["message"]
+    text, thoughts = split_content(said.get("content"))
+    refusal = said.get("refusal") or ""
+    calls = said.get("tool_calls") or []
+    native: Document = {}
+    fields = _sent_back(said)
+    if split_reasoning(text)[1]:  # some models reason worse without their earlier reasoning
+        fields["content"] = text
+    if fields:
+        native["message"] = fields
+    if any(call_fields := [_sent_back(call) for call in calls]):
+        native["calls"] = call_fields
+    reasoning = next((said[name] for name in REASONING_FIELDS if said.get(name)), "")
+    message = Message(
+        "assistant", text + refusal, thoughts + reasoning, tuple(map(read_call, calls)), native=native
+    )
+    usage = openai_usage(document.get("usage"), "prompt_tokens", "completion_tokens")
+    return Reply(message, "refused" if refusal else _STOPS.get(reason, "done"), usage)
 
 
 def _write_tool(tool: ToolSpec) -> Document:
@@ -78,8 +88,10 @@ def _write_message(message: Message) -> Document:
     return written
 
 
-def _read_call(call: Document) -> ToolCall:
+def read_call(call: Document) -> ToolCall:
     function = call.get("function") or {}
+    if custom := call.get("custom"):
+        function = {**custom, "arguments": {"input": custom.get("input")}}
     name = str(function.get("name") or "")
     return ToolCall(str(call.get("id") or ""), name, as_written(function.get("arguments")))
 

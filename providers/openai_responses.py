@@ -1,6 +1,7 @@
 """OpenAI's Responses API, used without stored state so that any step can be forked."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from providers.api_provider import ApiProvider
 from providers.endpoint import LAST_EVENTS, Endpoint
@@ -59,44 +60,50 @@ class ResponsesProvider(ApiProvider):
         }
 
     def _read(self, document: Document) -> Reply:
-        status = document.get("status") or "completed"
-        if status not in ("completed", "incomplete"):
-            raise Failure(document.get("error") or f"the response ended as {status}")
-        items = document["output"]
-        parts = [part for item in items if item["type"] == "message" for part in item["content"]]
-        message = Message(
-            "assistant",
-            "\n\n".join(filter(None, (_text(item) for item in items if item["type"] == "message"))),
-            "\n\n".join(text for item in items if item["type"] == "reasoning" for text in _thoughts(item)),
-            tuple(_read_call(item) for item in items if item["type"] == "function_call"),
-            native=self._native(items),
-        )
-        reason = (document.get("incomplete_details") or {}).get("reason")
-        usage = openai_usage(document.get("usage"), "input_tokens", "output_tokens")
-        # llama.cpp says `completed` even where the limit cut the reply off.
-        limit = self._settings.options.get("max_output_tokens")
-        at_limit = usage is not None and usage.output_tokens == limit
-        stop: Stop = "truncated" if status == "incomplete" or at_limit else "done"
-        if reason == "content_filter" or any(part["type"] == "refusal" for part in parts):
-            stop = "refused"
-        return Reply(message, stop, usage)
+        return read_reply(document, self._settings.options)
 
-    def _native(self, items: list[Document]) -> Document | None:
-        """None where the message's text and calls say it all."""
-        kept = [_accepted(item) for item in items if self._can_go_back(item)]
-        if len(kept) < len(items):
-            # An item's id ties it to the reasoning before it, and is refused without that.
-            kept = [without_nulls({**item, "id": None}) for item in kept]
-        plain = all(
-            item["type"] in _ACCEPTED_FIELDS and not item.keys() & {"phase", "namespace", "caller"}
-            for item in kept
-        )
-        return None if plain else {"items": kept}
 
-    def _can_go_back(self, item: Document) -> bool:
-        """Reasoning that is only an id refers to something that the server did not store."""
-        held = item.get("encrypted_content") or item.get("content") or self._settings.options.get("store")
-        return item["type"] != "reasoning" or bool(held)
+def read_reply(document: Document, options: Mapping[str, Any] | None = None) -> Reply:
+    status = document.get("status") or "completed"
+    if status not in ("completed", "incomplete"):
+        raise Failure(document.get("error") or f"the response ended as {status}")
+    items = document["output"]
+    parts = [part for item in items if item["type"] == "message" for part in item["content"]]
+    message = Message(
+        "assistant",
+        "\n\n".join(filter(None, (_text(item) for item in items if item["type"] == "message"))),
+        "\n\n".join(text for item in items if item["type"] == "reasoning" for text in _thoughts(item)),
+        tuple(_read_call(item) for item in items if item["type"] == "function_call"),
+        native=_native(items, stored=bool((options or {}).get("store"))),
+    )
+    reason = (document.get("incomplete_details") or {}).get("reason")
+    usage = openai_usage(document.get("usage"), "input_tokens", "output_tokens")
+    # llama.cpp says `completed` even where the limit cut the reply off.
+    limit = (options or {}).get("max_output_tokens")
+    at_limit = usage is not None and usage.output_tokens == limit
+    stop: Stop = "truncated" if status == "incomplete" or at_limit else "done"
+    if reason == "content_filter" or any(part["type"] == "refusal" for part in parts):
+        stop = "refused"
+    return Reply(message, stop, usage)
+
+
+def _native(items: list[Document], *, stored: bool) -> Document | None:
+    """None where the message's text and calls say it all."""
+    kept = [_accepted(item) for item in items if stored or _can_go_back(item)]
+    if len(kept) < len(items):
+        # An item's id ties it to the reasoning before it, and is refused without that.
+        kept = [without_nulls({**item, "id": None}) for item in kept]
+    plain = all(
+        item["type"] in _ACCEPTED_FIELDS and not item.keys() & {"phase", "namespace", "caller"}
+        for item in kept
+    )
+    return None if plain else {"items": kept}
+
+
+def _can_go_back(item: Document) -> bool:
+    """Reasoning that is only an id refers to something that the server did not store."""
+    held = item.get("encrypted_content") or item.get("content")
+    return item["type"] != "reasoning" or bool(held)
 
 
 def _write_tool(tool: ToolSpec) -> Document:

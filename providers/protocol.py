@@ -61,6 +61,8 @@ class Reply:
     stop: Stop = "done"
     """With `done`, the content decides: calls are run, and a message without any ends the turn."""
     usage: Usage | None = None
+    cause: str = ""
+    """The server's words, where it cut the reply off, refused it, or rejected its calls as broken."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,12 +16,17 @@ def openai_usage(counts: Document | None, input_name: str, output_name: str) -> 
     if not counts:
         return None
     input_details = counts.get(f"{input_name}_details")
+    read, written = tokens(counts, input_name), tokens(counts, output_name)
+    reasoning = tokens(counts.get(f"{output_name}_details"), "reasoning_tokens")
+    reasoning = reasoning or tokens(counts, "reasoning_tokens")
+    # xAI and Gemini leave reasoning out of the output, which only the total shows.
+    hidden = max(tokens(counts, "total_tokens") - read - written, reasoning if reasoning > written else 0)
     return Usage(
-        input_tokens=tokens(counts, input_name),
-        output_tokens=tokens(counts, output_name),
+        input_tokens=read,
+        output_tokens=written + hidden,
         cached_tokens=tokens(input_details, "cached_tokens"),
         cache_write_tokens=tokens(input_details, "cache_write_tokens"),
-        reasoning_tokens=tokens(counts.get(f"{output_name}_details"), "reasoning_tokens"),
+        reasoning_tokens=reasoning or hidden,
     )
 
 

@@ -67,7 +67,6 @@ async def test_a_silent_server_times_out(chat_with, api):
     "fault",
     [
         Fault(400, "bad\n\x1b[31mthing"),
-        Fault(403, "Your input was flagged by moderation"),
         Fault(429, headers={"retry-after": "86400"}),
     ],
 )

@@ -1,0 +1,158 @@
+"""Tells from one trial's model requests whether a server, and not the agent, is why it ended as it did."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import cast
+
+from providers.failures import ADVICE, STOPS, Failure, Fault, whose_fault
+from providers.protocol import Provider, ProviderError, ProviderSetupError, Reply, Request, Stop
+
+# A server has stalled once it is silent for twice as long as it ever was before an answer in this trial,
+# and for a fifth of the trial's time or ten seconds.
+_TIMES_THE_USUAL_SILENCE = 2
+_SHARE_OF_THE_TIMEOUT = 0.2
+_ENOUGH_SECONDS = 10.0
+
+
+@dataclass(slots=True, eq=False)
+class Exchange:
+    """One request and its answer."""
+
+    host: str
+    of_a_model: bool
+    """False for a request that asks for no reply, such as a list of models."""
+    started: float = field(default_factory=time.monotonic)
+    settled: float | None = None
+    failure: Failure | None = None
+    given_up: float | None = None
+    last_heard: float | None = None
+    longest_silence: float = 0.0
+
+    def heard(self) -> None:
+        """A part of the reply has come. A keep-alive ping is none."""
+        self.longest_silence = max(self.longest_silence, self.silence)
+        self.last_heard = time.monotonic()
+
+    def answered(self) -> None:
+        self.heard()
+        self.settled = time.monotonic()
+
+    def failed(self, failure: Failure) -> None:
+        self.settled, self.failure = time.monotonic(), failure
+
+    @property
+    def silence(self) -> float:
+        return (self.given_up or time.monotonic()) - (self.last_heard or self.started)
+
+
+class Outages:
+    """The requests of one trial, whether we send them or relay them."""
+
+    def __init__(self) -> None:
+        self._unrecovered: list[Exchange] = []
+        """Those that are open or went wrong, with no later one answered."""
+        self._usual_silence: float | None = None
+        self._lost_seconds = 0.0
+        self._lost_to = ""
+
+    @contextmanager
+    def watching(self, host: str, of_a_model: bool = True) -> Iterator[Exchange]:
+        self._unrecovered.append(exchange := Exchange(host, of_a_model))
+        try:
+            yield exchange
+        finally:
+            exchange.given_up = None if exchange.settled else time.monotonic()
+            self._forget_recovered()
+
+    async def ask(self, provider: Provider, request: Request) -> Reply:
+        """Sends a request of our own. Of another package's provider only the streamed text can be seen."""
+        if complete_watched := getattr(provider, "complete_watched", None):
+            return cast(Reply, await complete_watched(request, self))
+        with self.watching("its provider") as exchange:
+
+            def on_text(text: str) -> None:
+                exchange.heard()
+                if request.on_text:
+                    request.on_text(text)
+
+            reply = await provider.complete(replace(request, on_text=on_text))
+            exchange.answered()
+            return reply
+
+    @contextmanager
+    def held_back(self) -> Iterator[None]:
+        """Around a wait for our own rate limit, which is not the agent's time either."""
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self._lost_seconds += time.monotonic() - started
+            self._lost_to = self._lost_to or "waiting for --rate-limit"
+
+    def check_turn(self, *, crashed: bool) -> tuple[Stop, str] | None:
+        """For an agent program that has ended. Returns how and why its model ended the trial, if it did.
+
+        Even a program that ends well after an outage is not scored: it may only have apologised.
+        """
+        self._forget_recovered()
+        left, self._unrecovered = self._unrecovered, []
+        ending = None
+        for exchange in reversed(left):
+            if exchange.failure is None:
+                if crashed:
+                    raise ProviderError(_trouble(exchange))
+            elif exchange.of_a_model or (crashed and self._fault(exchange.failure) is Fault.OUTAGE):
+                stop = STOPS.get(self._raise_unless_agents(exchange, exchange.failure))
+                if stop and (crashed or stop == "refused"):
+                    ending = ending or (stop, exchange.failure.quoted())
+        return ending
+
+    def check_timeout(self, seconds: float | None) -> None:
+        """For a trial whose `seconds` have run out. Raises unless the agent used them up itself."""
+        self._forget_recovered()
+        share = (seconds or 0) * _SHARE_OF_THE_TIMEOUT
+        stalled = max(min(share, _ENOUGH_SECONDS), _TIMES_THE_USUAL_SILENCE * (self._usual_silence or 0))
+        for exchange in reversed(self._unrecovered):
+            if exchange.failure is None and exchange.silence >= stalled:
+                raise ProviderError(f"the trial's time ran out: {_trouble(exchange)}")
+            if exchange.failure and exchange.of_a_model:
+                self._raise_unless_agents(exchange, exchange.failure, "the trial's time ran out: ")
+        if self._lost_to and self._lost_seconds >= share:
+            raise ProviderError(
+                f"the trial's time ran out, with {self._lost_seconds:.1f} s of it lost: {self._lost_to}"
+            )
+
+    def _fault(self, failure: Failure) -> Fault:
+        return whose_fault(failure, first_request=self._usual_silence is None)
+
+    def _raise_unless_agents(self, exchange: Exchange, failure: Failure, context: str = "") -> Fault:
+        fault = self._fault(failure)
+        if fault is Fault.OUTAGE:
+            raise ProviderError(context + _trouble(exchange))
+        if fault in ADVICE:
+            change = "; lower max_tokens in the agent" if fault is Fault.OUTPUT_LIMIT else ""
+            raise ProviderSetupError(f"{exchange.host}: {ADVICE[fault]}{change} ({failure.quoted()})")
+        return fault
+
+    def _forget_recovered(self) -> None:
+        for good in [each for each in self._unrecovered if each.settled and not each.failure]:
+            self._unrecovered.remove(good)
+            if not good.of_a_model:
+                continue
+            self._usual_silence = max(self._usual_silence or 0, good.longest_silence)
+            over = [e for e in self._unrecovered if (e.settled or e.given_up or good.started) < good.started]
+            over = [each for each in over if each.failure or each.given_up]
+            self._unrecovered = [each for each in self._unrecovered if each not in over]
+            if lost := [e for e in over if not e.failure or self._fault(e.failure) is Fault.OUTAGE]:
+                self._lost_seconds += good.started - lost[0].started
+                self._lost_to = _trouble(lost[-1])
+
+
+def _trouble(exchange: Exchange) -> str:
+    if exchange.failure:
+        return f"the model at {exchange.host} failed: {exchange.failure.quoted()}"
+    if exchange.last_heard:
+        return f"the model at {exchange.host} had stalled in mid-reply for {exchange.silence:.1f} s"
+    return f"the model at {exchange.host} had not answered after {exchange.silence:.1f} s"
