@@ -12,7 +12,8 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
 from recorder.errors import StoreFailure
-from recorder.records.events import Called, Event, Noted, Said
+from recorder.inputs.secrets import masked, masked_so_far
+from recorder.records.events import ALERT_KINDS, Called, Event, Noted, Said
 from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
 from recorder.state.codec import Json, dumps
 from recorder.state.patches import Patch
@@ -132,7 +133,7 @@ class Journal:
         """Text arrives token by token, and is written a few times a second."""
         if not self._streams:
             asyncio.get_running_loop().call_later(_TEXT_SECONDS, self._show_texts)
-        self._streams[trial] = text[-_STREAMED_CHARACTERS:]
+        self._streams[trial] = text
 
     async def committed(self) -> None:
         """Return once all that came before is in the store. After one failed write, nothing more is."""
@@ -152,7 +153,8 @@ class Journal:
 
     def _show_texts(self) -> None:
         if self._streams:
-            self._batch.texts.update(self._streams)
+            for trial, text in self._streams.items():
+                self._batch.texts[trial] = masked_so_far(text)[-_STREAMED_CHARACTERS:]
             self._showing_text.update(self._streams)
             self._streams.clear()
             self._wake()
@@ -241,7 +243,7 @@ class TrialEntry:
     def take_chunk(self) -> dict[str, Json]:
         events, start, self._events, self._start = self._events, self._start, [], []
         self._position += 1
-        alerts = [event.text for event in events if isinstance(event, Noted) and event.kind == "forbidden"]
+        alerts = [event.text for event in events if isinstance(event, Noted) and event.kind in ALERT_KINDS]
         chunk = transcript_json(events, start, [])
         self.converted += chunk["events"]
         return {
@@ -256,5 +258,5 @@ class TrialEntry:
 
 def _activity(event: Said | Called | None) -> str:
     if isinstance(event, Called):
-        return f"{event.tool} {dumps(event.args)[:_SHOWN_CHARACTERS].decode(errors='ignore')}"
-    return f"{event.role}: {event.text[:_SHOWN_CHARACTERS]}" if event else ""
+        return f"{event.tool} {dumps(masked(event.args))[:_SHOWN_CHARACTERS].decode(errors='ignore')}"
+    return f"{event.role}: {masked(event.text)[:_SHOWN_CHARACTERS]}" if event else ""
