@@ -1,18 +1,20 @@
 """Finds the class for an environment `kind`, importing only that one."""
 
+from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
 from typing import cast
 
-from recorder.environments.protocol import Environment
+from recorder.environments.protocol import AgentEnv, Environment
 from recorder.errors import BadInput, describe
-from recorder.suite.model import Suite
+from recorder.suite.model import Section, Suite
 
 ENTRY_POINT_GROUP = "trialscope.environments"
 
 BUILT_IN = {
     "python": "recorder.environments.python.environment:PythonEnvironment",
     "sql": "recorder.environments.sql:SqlEnvironment",
+    "observed": "recorder.environments.observed.environment:ObservedEnvironment",
     "mcp": "recorder.environments.mcp:McpEnvironment",
     "http": "recorder.environments.http:HttpEnvironment",
     "thinkingbox": "recorder.environments.thinkingbox:ThinkingBoxEnvironment",
@@ -34,8 +36,20 @@ def environment_class(kind: str) -> type[Environment]:
         raise BadInput(f"the plug-in for {kind!r} failed to load: {describe(error)}") from None
 
 
+def settings_class(kind: str) -> type[Section]:
+    """The keys of a kind: its own, and those that every kind takes."""
+    return _with_agent_env(environment_class(kind).Config)
+
+
+@cache
+def _with_agent_env(own: type[Section]) -> type[Section]:
+    if issubclass(own, AgentEnv) or issubclass(AgentEnv, own):
+        return own if issubclass(own, AgentEnv) else AgentEnv
+    return type(own.__name__, (own, AgentEnv), {"__doc__": own.__doc__, "__module__": own.__module__})
+
+
 def create_environment(suite: Suite) -> Environment:
     """The environment of a suite that `load_suite` has checked."""
     settings = dict(suite.environment)
-    kind = environment_class(settings.pop("kind"))
-    return kind(kind.Config.model_validate(settings), suite.file)
+    kind = settings.pop("kind")
+    return environment_class(kind)(settings_class(kind).model_validate(settings), suite.file)

@@ -3,18 +3,16 @@
 import asyncio
 import contextlib
 import errno
-import marshal
 import os
 import re
 import shlex
-import socket
 import subprocess
 import sys
+from asyncio.subprocess import DEVNULL, PIPE
 from collections.abc import AsyncIterator, Mapping, Sequence
 from pathlib import Path
 
-from recorder.agents.program import reaper
-from recorder.environments.servers.processes import locate
+from recorder.environments.processes import Program, Streams, locate, running
 from recorder.errors import BadInput, TrialFault
 from recorder.limits import MIB, TOOL_RESULT_BYTES
 from recorder.trial.hooks import TrialEnded
@@ -23,7 +21,6 @@ _SHELL = "/bin/sh"
 _ASSIGNMENT = re.compile(r"\s*[A-Za-z_]\w*=")
 _SHELL_SYNTAX = re.compile(r"[$`|&;<>()*?~#\n]")
 _BUILT_IN = re.compile(r"\s*(exec|exit|eval|command|\.|:)(\s|$)")
-_LOG_BYTES = 64 * 1024
 _NEVER_STARTS = {
     errno.ENOENT: "it, or the interpreter on its first line, does not exist",
     errno.EACCES: "it is not executable",
@@ -70,102 +67,58 @@ def _shell(folder: Path, *args: str) -> subprocess.CompletedProcess[bytes]:
     return subprocess.run([_SHELL, *args], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
 
 
-class Output(asyncio.SubprocessProtocol):
+class Output:
     def __init__(self) -> None:
         self.stdout, self.stderr = bytearray(), bytearray()
         self.overflowed = False
         self.over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         """Done when there is no reason to wait for the program any longer."""
-        self.exited, self.drained = asyncio.Event(), asyncio.Event()
 
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        if fd == 2:
-            self.stderr += data
-            if len(self.stderr) > 2 * _LOG_BYTES:  # whole words only: half a key would not be recognised
-                self.stderr = bytearray(b"".join(self.stderr[-_LOG_BYTES:].split(None, 1)[1:]))
-        elif self.overflowed or len(self.stdout) + len(data) > TOOL_RESULT_BYTES:
-            self.overflowed, self.stdout = True, bytearray()
-            self._stop_waiting()
-        else:
-            self.stdout += data
+    async def read(self, stdout: asyncio.StreamReader | None) -> None:
+        while stdout and (data := await stdout.read(MIB)):
+            if self.overflowed or len(self.stdout) + len(data) > TOOL_RESULT_BYTES:
+                self.overflowed, self.stdout = True, bytearray()
+                self.stop_waiting()
+            else:
+                self.stdout += data
 
-    def process_exited(self) -> None:
-        self.exited.set()
-        self._stop_waiting()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.drained.set()
-
-    def _stop_waiting(self) -> None:
+    def stop_waiting(self, *_: object) -> None:
         if not self.over.done():
             self.over.set_result(None)
 
 
 class Process:
-    def __init__(self, argv: Sequence[str], folder: Path) -> None:
+    _program: Program
+
+    def __init__(self, argv: Sequence[str], folder: Path, streams: Streams = (DEVNULL, PIPE, PIPE)) -> None:
+        """`output` gets what the program writes to a pipe."""
         self.output = Output()
-        self._argv, self._folder = list(argv), folder
-        self._outcome = b""
+        self._argv, self._folder, self._streams = argv, folder, streams
 
     @contextlib.asynccontextmanager
     async def running(self, env: Mapping[str, str]) -> AsyncIterator[None]:
         """Leaving stops the program and all that it started."""
-        loop = asyncio.get_running_loop()
-        ours, theirs = socket.socketpair()
-        with ours:
-            ours.setblocking(False)
-            with theirs:
-                transport = await self._start_reaper(theirs)
-            try:
-                await loop.sock_sendall(ours, marshal.dumps((self._argv, dict(env))))
+        reading = None
+        try:
+            async with running(self._argv, self._folder, env, self._streams) as self._program:
+                reading = asyncio.create_task(self.output.read(self._program.stdout))
+                self._program.ended.add_done_callback(self.output.stop_waiting)
                 yield
-            finally:
-                with contextlib.suppress(OSError):
-                    ours.shutdown(socket.SHUT_WR)
-                await self._wait_for_exit(transport)
-                with contextlib.suppress(OSError):
-                    self._outcome = ours.recv(100)
+        finally:
+            if reading:
+                self.output.stderr += self._program.log
+                await reading  # its pipe is closed by now
 
     def exit_code(self) -> int:
         """Negative for a signal. Raises if the program did not run to an end of its own."""
         if self.output.overflowed:
             raise TrialEnded("truncated", f"the agent printed more than {TOOL_RESULT_BYTES // MIB} MiB")
-        how, _, number = self._outcome.decode().partition(" ")
-        if how == "exited":
-            return int(number)
-        if how != "unstarted":
+        if self._program.exit_code is not None:
+            return self._program.exit_code
+        if (number := self._program.start_error) is None:
             raise TrialFault("the process that watches over the agent was lost")
-        if int(number) in _NEVER_STARTS:
-            raise cannot_start(f"{self._argv[0]}: {_NEVER_STARTS[int(number)]}")
-        if int(number) == errno.E2BIG:
+        if number in _NEVER_STARTS:
+            raise cannot_start(f"{self._argv[0]}: {_NEVER_STARTS[number]}")
+        if number == errno.E2BIG:
             raise TrialFault("the prompt or the system prompt is too long for an environment variable")
-        raise TrialFault(f"the agent could not be started: {os.strerror(int(number))}")
-
-    async def _start_reaper(self, channel: socket.socket) -> asyncio.SubprocessTransport:
-        try:
-            transport, _ = await asyncio.get_running_loop().subprocess_exec(
-                lambda: self.output,
-                *(sys.executable, "-I", "-S", reaper.__file__),
-                stdin=channel.fileno(),
-                cwd=self._folder,
-                start_new_session=True,  # Ctrl-C must reach us alone, or the trial would look crashed
-            )
-        except OSError as error:
-            raise TrialFault(f"the agent could not be started: {error}") from None
-        return transport
-
-    async def _wait_for_exit(self, transport: asyncio.SubprocessTransport) -> None:
-        """Outlasts a cancel, since closing the transport would kill the reaper before its work is done."""
-
-        async def wait() -> None:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.output.exited.wait(), 10 * reaper.GRACE_SECONDS)
-                await asyncio.wait_for(self.output.drained.wait(), reaper.GRACE_SECONDS)
-            transport.close()
-
-        waiting = asyncio.create_task(wait())
-        try:
-            await asyncio.shield(waiting)
-        except asyncio.CancelledError:
-            await asyncio.wait([waiting])
-            raise
+        raise TrialFault(f"the agent could not be started: {os.strerror(number)}")

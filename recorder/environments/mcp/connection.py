@@ -12,6 +12,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from providers.protocol import ToolSpec
 from recorder.environments.mcp.results import data_of, text_of
 from recorder.environments.mcp.transport import Transport
+from recorder.environments.processes import despite_cancels
 from recorder.environments.protocol import OutcomeUnknown, ToolResult
 from recorder.environments.servers.http_client import too_large
 from recorder.environments.servers.session import Driver
@@ -30,17 +31,28 @@ for _logger in ("mcp", "client"):
 
 
 class Connection(Driver):
-    def __init__(self, session: ClientSession, transport: Transport, timeout: float) -> None:
-        self._session, self._transport, self._timeout = session, transport, timeout
-        self._listed: list[str] = []
-        self.tools = []
+    _session: ClientSession
 
-    async def begin(self) -> None:
+    def __init__(self, transport: Transport, timeout: float, for_agent: Callable[[str], bool]) -> None:
+        self._transport, self._timeout, self._for_agent = transport, timeout, for_agent
+        self.tools = []
+        self.listed: list[str] = []
+        """The names of all the server's tools, ours included."""
+        self.may_change_tools = False
+        self._tools_changed = False
+
+    async def begin(self, session: ClientSession) -> None:
+        self._session = session
         try:
-            self.tools = await self._request(self._handshake, self._timeout)
+            await self._request(self._handshake, self._timeout)
         except (MCPError, OutcomeUnknown) as error:
             raise TrialFault(f"{self._transport.name} did not start a session: {error}") from None
-        self._listed = [tool.name for tool in self.tools]
+        offered = session.server_capabilities and session.server_capabilities.tools
+        self.instructions = session.instructions or ""
+        self.may_change_tools = bool(offered and offered.list_changed)
+
+    async def on_message(self, message: object) -> None:
+        self._tools_changed |= isinstance(message, types.ToolListChangedNotification)
 
     async def call(self, tool: str, args: dict[str, Json], timeout: float) -> ToolResult:
         try:
@@ -51,13 +63,15 @@ class Connection(Driver):
             result = await self._request(lambda: self._session.call_tool(tool, args), timeout)
         except MCPError as refusal:
             return ToolResult(error=str(refusal) or f"MCP error {refusal.code}")
+        # The notice may come after the result, or on a stream that this protocol version does not open.
+        self._tools_changed |= self.may_change_tools
         text = text_of(result)
         if len(text) > TOOL_RESULT_BYTES:
             raise TrialFault(f"{tool}: {too_large(TOOL_RESULT_BYTES)}")
         return ToolResult(error=text or "The tool failed.") if result.is_error else ToolResult(text)
 
     async def ask(self, tool: str, args: dict[str, Json], as_text: bool) -> Json:
-        hint = "" if tool in self._listed else did_you_mean(tool, self._listed)
+        hint = "" if tool in self.listed else did_you_mean(tool, self.listed)
         try:
             result = await self._request(lambda: self._session.call_tool(tool, args), self._timeout)
         except (MCPError, OutcomeUnknown) as error:
@@ -72,8 +86,14 @@ class Connection(Driver):
 
     async def check(self) -> None:
         await self._transport.explain(None)
+        if self._tools_changed:
+            self._tools_changed = False
+            try:
+                await self._request(self._list_tools, self._timeout)
+            except (MCPError, OutcomeUnknown) as error:
+                raise TrialFault(f"{self._transport.name} did not list its tools again: {error}") from None
 
-    async def _handshake(self) -> list[ToolSpec]:
+    async def _handshake(self) -> None:
         # The handshake goes first: an older server may hang or exit on a request that it does not know.
         try:
             await self._session.initialize()
@@ -81,12 +101,17 @@ class Connection(Driver):
             raise
         except MCPError:
             await self._session.discover()
+        await self._list_tools()
+
+    async def _list_tools(self) -> None:
         tools: dict[str, ToolSpec] = {}
         page = await self._session.list_tools()
         for _ in range(_MOST_TOOL_PAGES):
             tools |= {t.name: ToolSpec(t.name, t.description or "", t.input_schema) for t in page.tools}
             if not page.next_cursor:
-                return list(tools.values())
+                self.listed = list(tools)
+                self.tools = [tool for name, tool in tools.items() if self._for_agent(name)]
+                return
             page = await self._session.list_tools(
                 params=types.PaginatedRequestParams(cursor=page.next_cursor)
             )
@@ -110,18 +135,28 @@ class Connection(Driver):
 
 
 @contextlib.asynccontextmanager
-async def connected(transport: Transport, timeout: float) -> AsyncIterator[Connection]:
+async def connected(
+    transport: Transport, timeout: float, for_agent: Callable[[str], bool]
+) -> AsyncIterator[Connection]:
     """The SDK's cancel scopes must close in the reverse of their order, so each gets a task of its own."""
     opened: asyncio.Future[ClientSession] = asyncio.get_running_loop().create_future()
-    leave = asyncio.Event()
+    connection, leave = Connection(transport, timeout, for_agent), asyncio.Event()
 
     async def hold() -> None:
         async with (
             transport.streams() as streams,
-            ClientSession(*streams, validate_tool_results=False) as session,
+            ClientSession(
+                *streams, message_handler=connection.on_message, validate_tool_results=False
+            ) as session,
         ):
             opened.set_result(session)
             await leave.wait()
+
+    async def close() -> None:
+        leave.set()
+        await asyncio.wait([holder], timeout=_CLOSE_SECONDS)
+        if holder.cancel():
+            await asyncio.wait([holder], timeout=_CLOSE_SECONDS)
 
     holder = asyncio.create_task(hold())
     holder.add_done_callback(lambda done: done.cancelled() or done.exception())
@@ -130,13 +165,7 @@ async def connected(transport: Transport, timeout: float) -> AsyncIterator[Conne
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if not opened.done():
             raise TrialFault(describe(holder.exception() or ConnectionError()))
-        connection = Connection(opened.result(), transport, timeout)
-        await connection.begin()
+        await connection.begin(opened.result())
         yield connection
     finally:
-        leave.set()
-        try:
-            await asyncio.wait([holder], timeout=_CLOSE_SECONDS)
-        finally:
-            if holder.cancel():
-                await asyncio.wait([holder], timeout=_CLOSE_SECONDS)
+        await despite_cancels(close())

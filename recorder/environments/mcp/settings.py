@@ -5,8 +5,9 @@ from urllib.parse import urljoin
 
 from pydantic import model_validator
 
+from recorder.environments.observed.settings import Command, Text
 from recorder.environments.observing.settings import only_one
-from recorder.environments.servers.settings import Command, ServerConfig, Text
+from recorder.environments.servers.settings import ServerConfig
 
 
 class McpConfig(ServerConfig):
@@ -18,15 +19,13 @@ class McpConfig(ServerConfig):
     """Variables for `command`, which inherits only a few such as PATH and HOME."""
     cwd: str | None = None
     """Where `command` runs. Defaults to the suite's folder."""
-    trial_dir: str | None = None
-    """A folder that is copied into `${TRIAL_DIR}` before each trial."""
-    isolated: bool | None = None
-    """Whether trials share nothing, and so may run at the same time."""
 
     @model_validator(mode="after")
     def _one_transport(self) -> Self:
         way = only_one(self, "command", "url")
-        misfits = {"headers", "basic_auth"} if way == "command" else {"env", "cwd", "trial_dir"}
+        misfits = {"headers", "basic_auth"} if way == "command" else {"env", "cwd"}
+        if way == "url" and not self.serve:  # a server that runs already knows nothing of the trial's folder
+            misfits.add("trial_dir")
         for key in sorted(self.model_fields_set & misfits):
             raise ValueError(f"{key} does not go with {way}")
         return self

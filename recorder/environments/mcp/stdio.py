@@ -6,7 +6,8 @@ the children of one that exits by itself.
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from asyncio.subprocess import PIPE
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,20 +20,20 @@ from mcp.types import jsonrpc_message_adapter
 
 from recorder.environments.mcp.settings import McpConfig
 from recorder.environments.mcp.transport import Transport
+from recorder.environments.processes import Program, locate, running
 from recorder.environments.servers.http_client import too_large
-from recorder.environments.servers.processes import Program, locate, running
 from recorder.errors import TrialFault
 from recorder.limits import STATE_BYTES
 
-_WATCH_SECONDS = 0.1
+_DRAIN_SECONDS = 0.1
 
 
 class StdioTransport(Transport):
     name = "the MCP server"
 
-    def __init__(self, config: McpConfig, folder: Path, trial_dir: str) -> None:
+    def __init__(self, config: McpConfig, folder: Path, variables: Mapping[str, str]) -> None:
         self._config, self._folder = config, folder
-        self._env = get_default_environment() | {"TRIAL_DIR": trial_dir} | config.env
+        self._env = get_default_environment() | dict(variables) | config.env
         self._program: Program | None = None
         self._broken: str | None = None
         self._stray_output: str | None = None
@@ -48,7 +49,7 @@ class StdioTransport(Transport):
         outgoing, collect = anyio.create_memory_object_stream[SessionMessage](0)
         with deliver, incoming, outgoing, collect:
             async with running(
-                command, self._folder / (self._config.cwd or ""), self._env, STATE_BYTES
+                command, self._folder / (self._config.cwd or ""), self._env, (PIPE, PIPE, PIPE), STATE_BYTES
             ) as program:
                 self._program = program
                 jobs = (self._read(program, deliver), _write(program, collect), _watch(program, deliver))
@@ -66,18 +67,18 @@ class StdioTransport(Transport):
         program = self._program
         if self._broken:
             raise TrialFault(f"{self.name} {self._broken}")
-        if program and (isinstance(error, ConnectionClosedError) or program.process.returncode is not None):
+        if program and (isinstance(error, ConnectionClosedError) or program.ended.done()):
             printed = f"; it printed: {self._stray_output}" if self._stray_output else ""
             raise TrialFault(f"{self.name} {await program.how_it_ended()}{printed}")
         if isinstance(error, TimeoutError) and self._stray_output:
             raise TrialFault(f"{self.name} gave no answer, only output that is not MCP: {self._stray_output}")
 
     async def _read(self, program: Program, deliver: MemoryObjectSendStream[SessionMessage]) -> None:
-        assert program.process.stdout
+        assert program.stdout
         with deliver, contextlib.suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
             while True:
                 try:
-                    line = await program.process.stdout.readline()
+                    line = await program.stdout.readline()
                 except ValueError:
                     self._broken = f"sent too much: {too_large(STATE_BYTES)}"
                     return
@@ -99,7 +100,7 @@ class StdioTransport(Transport):
 
 
 async def _write(program: Program, collect: MemoryObjectReceiveStream[SessionMessage]) -> None:
-    stdin = program.process.stdin
+    stdin = program.stdin
     assert stdin
     with collect, contextlib.suppress(OSError, anyio.ClosedResourceError):
         async for sent in collect:
@@ -109,7 +110,6 @@ async def _write(program: Program, collect: MemoryObjectReceiveStream[SessionMes
 
 async def _watch(program: Program, deliver: MemoryObjectSendStream[SessionMessage]) -> None:
     """A server's child may hold its stdout open, so its death need not show there."""
-    while program.process.returncode is None:
-        await asyncio.sleep(_WATCH_SECONDS)
-    await asyncio.sleep(_WATCH_SECONDS)
+    await asyncio.wait([program.ended])
+    await asyncio.sleep(_DRAIN_SECONDS)
     deliver.close()

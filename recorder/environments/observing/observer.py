@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from pathlib import Path
 from typing import Protocol
 
 import httpx
@@ -22,6 +21,7 @@ from recorder.state.keys import Keys, key_text
 from recorder.state.paths import Path as StatePath
 from recorder.state.paths import format_path
 from recorder.state.values import ABSENT
+from recorder.suite.model import Suite, Task
 
 _AT_ONCE = 4
 
@@ -34,18 +34,18 @@ class Observer:
     def __init__(
         self,
         sources: Mapping[str, StateSource],
-        keys: Keys,
+        suite: Suite,
+        task: Task,
         web: HttpClient,
         site: Site,
-        suite_file: Path,
         timeout: float,
     ) -> None:
         """Raises ValueError for a source that cannot be used. It reads nothing yet."""
         # A parent is read before its parts, and a collection before the `each` that names it.
         direct = sorted((path for path in sources if not sources[path].each), key=state_path)
         self._sources = {path: sources[path] for path in (*direct, *sources)}
-        self._keys, self._web, self._site, self._timeout = keys, web, site, timeout
-        self._suite_file = suite_file
+        self._keys, self._web, self._site, self._timeout = Keys(suite.keys | task.keys), web, site, timeout
+        self._suite_file = suite.file
         self._bytes_left = STATE_BYTES
         self._blocking: dict[str, Callable[[], Json]] = {}
         for path, source in sources.items():
@@ -54,7 +54,7 @@ class Observer:
             elif source.tool is None:
                 self._blocking[path] = self._blocking_reader(source)
 
-    async def observe(self, ask_tool: AskTool) -> Json:
+    async def observe(self, ask_tool: AskTool, mask: Callable[[Json], Json]) -> Json:
         state: Json = {}
         self._bytes_left = STATE_BYTES
         for path, source in self._sources.items():
@@ -68,7 +68,7 @@ class Observer:
                 state = _placed(state, state_path(path), value)
             except (TrialFault, OutcomeUnknown) as fault:
                 raise TrialFault(f"observing {path}: {fault}") from None
-        return state
+        return mask(state)
 
     def _blocking_reader(self, source: StateSource) -> Callable[[], Json]:
         if source.sql is not None:

@@ -1,1 +1,1 @@
-"""What the `http` and `mcp` kinds share: settings, resets, a folder for each trial and masked secrets."""
+"""What the `http` and `mcp` kinds add to `observed`: tools that we call for the agent."""

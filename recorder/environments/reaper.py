@@ -1,7 +1,7 @@
-"""Stands between trialscope and an agent program, and ends all that the program started.
+"""Stands between trialscope and a program of the user's, and ends all that the program started.
 
-Run as a script, with a socket as stdin. The command comes over it and the outcome goes back. When the
-other end closes, even because trialscope was killed, the program is stopped.
+Run as a script, with the number of a socket. The command comes over it and the outcome goes back. When
+the other end closes, even because trialscope was killed, the program is stopped.
 """
 
 import marshal
@@ -16,37 +16,42 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def main() -> None:
-    argv, env = marshal.load(sys.stdin.buffer)
+    line = int(sys.argv[1])
+    os.set_inheritable(line, False)
+    with open(line, "rb", closefd=False) as orders:
+        argv, env = marshal.load(orders)
     if sys.platform == "linux":
         import ctypes
 
         # A descendant that leaves the process group still becomes our child when its parent ends.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:
-        program = os.posix_spawn(
-            argv[0],
-            argv,
-            env,
-            file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)],
-            setpgroup=0,
-            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # a child would inherit that Python ignores these
-        )
+        # Python ignores these two signals, and a child would inherit that.
+        program = os.posix_spawn(argv[0], argv, env, setpgroup=0, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
     except OSError as error:
-        os.write(0, f"unstarted {error.errno}".encode())
+        _report(line, f"unstarted {error.errno}")
         return
+    os.closerange(0, 2)  # or nobody would see the program close them
     signal.signal(signal.SIGTERM, lambda *_: _stop(program, signal.SIGKILL))
-    threading.Thread(target=_stop_when_abandoned, args=(program,), daemon=True).start()
+    threading.Thread(target=_stop_when_abandoned, args=(program, line), daemon=True).start()
     ended, status = os.wait()
     while ended != program:
         ended, status = os.wait()
     _stop(program, signal.SIGKILL)
     _end_orphans()
-    os.write(0, f"exited {os.waitstatus_to_exitcode(status)}".encode())
+    _report(line, f"exited {os.waitstatus_to_exitcode(status)}")
 
 
-def _stop_when_abandoned(program: int) -> None:
+def _report(line: int, outcome: str) -> None:
     try:
-        os.read(0, 1)
+        os.write(line, outcome.encode())
+    except OSError:  # trialscope was killed
+        return
+
+
+def _stop_when_abandoned(program: int, line: int) -> None:
+    try:
+        os.read(line, 1)
     finally:
         _stop(program, signal.SIGTERM)
         time.sleep(GRACE_SECONDS)

@@ -1,0 +1,214 @@
+"""The keys of the `observed` kind, most of which the `http` and `mcp` kinds have too."""
+
+import shlex
+from base64 import b64encode
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from recorder.environments.observing.settings import StateSource, only_one, state_path
+from recorder.environments.protocol import AgentEnv
+from recorder.errors import BadInput
+from recorder.state.codec import Json, to_text
+from recorder.suite.errors import read_section
+from recorder.suite.model import Section, Task
+from recorder.suite.yaml_reader import parse_yaml
+
+TRIAL_DIR, TRIAL_PORT, TRIAL_DATABASE_URL = "${TRIAL_DIR}", "${TRIAL_PORT}", "${TRIAL_DATABASE_URL}"
+
+
+def _words(command: str | list[str]) -> list[str]:
+    words = shlex.split(command) if isinstance(command, str) else command
+    if not words:
+        raise ValueError("the command is empty")
+    return words
+
+
+def _number_as_text(value: Json) -> Json:
+    return str(value) if type(value) is int else value
+
+
+Text = Annotated[str, BeforeValidator(_number_as_text)]
+Command = Annotated[str | list[Text], AfterValidator(_words)]
+"""Always a list once read. It is split before `${NAME}` is filled in, so a value may hold spaces."""
+Method = Annotated[
+    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"],
+    BeforeValidator(lambda method: method.upper() if isinstance(method, str) else method),
+]
+
+
+class SetupStep(Section):
+    """One thing that a reset does: an HTTP request (`path`), an MCP `tool` or a `command`."""
+
+    method: Method = "POST"
+    path: str | None = None
+    body: Json = Field(default=None, alias="json")
+    headers: dict[str, Text | None] = {}
+    accept: list[int] = []
+    """Statuses besides 2xx that are no fault, such as 404 for a DELETE."""
+    tool: str | None = None
+    args: dict[str, Json] = {}
+    command: Command | None = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        way = only_one(self, "path", "tool", "command")
+        fitting = {"path": {"method", "body", "headers", "accept"}, "tool": {"args"}}.get(way, set())
+        for key in sorted(self.model_fields_set - fitting - {way}):
+            raise ValueError(f"{'json' if key == 'body' else key} does not go with {way}")
+        return self
+
+
+SetupSteps = str | SetupStep | list[str | SetupStep] | None
+
+
+def steps_of(steps: SetupSteps) -> list[SetupStep]:
+    """Text is a path to POST to if it starts like one, and otherwise a tool."""
+    listed = steps if isinstance(steps, list) else [] if steps is None else [steps]
+    return [
+        step
+        if isinstance(step, SetupStep)
+        else SetupStep(path=step)
+        if _is_address(step)
+        else SetupStep(tool=step)
+        for step in listed
+    ]
+
+
+def setup_of(task: Task, suite_file: Path) -> list[SetupStep]:
+    if task.state:
+        raise BadInput("`state` is for the python kind; use `setup`", suite_file, f"task {task.id}")
+    listed = task.setup if isinstance(task.setup, list) else [] if task.setup is None else [task.setup]
+    try:
+        return steps_of(
+            [
+                step
+                if isinstance(step, str)
+                else read_section(
+                    SetupStep, step, parse_yaml(to_text({"setup": step}), suite_file), ("setup",), False
+                )
+                for step in listed
+            ]
+        )
+    except BadInput as bad:
+        raise BadInput(bad.cause, suite_file, f"task {task.id}") from None
+
+
+class Serve(Section):
+    command: Command
+    """Starts the application, which must listen on `${TRIAL_PORT}`. No shell runs it."""
+    ready: str | None = None
+    """A path that answers once it is ready. Left out, it is ready when its port is open."""
+    env: dict[str, Text] = {}
+    """More variables. It inherits ours, and gets all that the agent gets."""
+    cwd: str | None = None
+    """Where it runs. Defaults to the suite's folder."""
+
+
+class SystemConfig(AgentEnv):
+    observe: str | dict[str, str | StateSource] | None = None
+    """Maps each path of the state (`/` for all of it) to where it is read."""
+    trial_dir: str | None = None
+    """A folder that is copied into `${TRIAL_DIR}` before each trial."""
+    database: str | None = None
+    """A SQLite or PostgreSQL database. Each trial gets a copy of it, at `${TRIAL_DATABASE_URL}`."""
+    tables: list[str] | None = Field(default=None, min_length=1)
+    """The tables and views of `database` that make up the state. Left out, every table."""
+    serve: Serve | Command | None = None
+    """An application that is started for each trial."""
+    isolated: bool | None = None
+    """Whether trials share nothing, and so may run at the same time."""
+    reset: SetupSteps = None
+    """What is done before each trial. A task's `setup` takes the same form, and follows it."""
+    headers: dict[str, Text] = {}
+    """Sent with each request to the server."""
+    basic_auth: str | None = None
+    """`USER:PASSWORD`."""
+    timeout: float = Field(default=30, gt=0)
+    """Seconds for a server to start, and for each step of a reset or an observation."""
+
+    @field_validator("observe")
+    @classmethod
+    def _has_paths(cls, observe: Json) -> Json:
+        if observe is not None and not observe:
+            raise ValueError("it is empty, so there would be no state to judge")
+        for path in observe if isinstance(observe, dict) else ():
+            state_path(path)
+        return observe
+
+    @model_validator(mode="after")
+    def _has_state(self) -> Self:
+        if self.observe is None and self.database is None:
+            raise ValueError("give observe or database, or there would be no state to judge")
+        if self.tables and self.database is None:
+            raise ValueError("tables goes with database")
+        return self
+
+    def application(self) -> Serve | None:
+        return Serve(command=self.serve) if isinstance(self.serve, str | list) else self.serve
+
+    def sources(self) -> dict[str, StateSource]:
+        observe = {"/": self.observe} if isinstance(self.observe, str) else self.observe or {}
+        return {
+            path: source if isinstance(source, StateSource) else self._shorthand(source)
+            for path, source in observe.items()
+        }
+
+    def own_tools(self) -> list[str]:
+        """The MCP tools that `observe` and `reset` name."""
+        observing = [source.tool for source in self.sources().values()]
+        return list(filter(None, observing + [step.tool for step in steps_of(self.reset)]))
+
+    def all_headers(self) -> dict[str, str]:
+        basic = {"Authorization": f"Basic {self.basic_token()}"} if self.basic_auth else {}
+        return basic | self.headers
+
+    def basic_token(self) -> str:
+        return b64encode((self.basic_auth or "").strip().encode(errors="replace")).decode()
+
+    def server_url(self) -> str | None:
+        """What `headers` are sent to, and paths are relative to. None for the application of `serve`."""
+        return None
+
+    def starts_server(self) -> bool:
+        """Whether each trial has a server of its own, or none at all."""
+        url = self.server_url()
+        return url is None or TRIAL_PORT in url
+
+    def seems_isolated(self) -> bool:
+        """State that is read from elsewhere, or a reset of a server, means that data outlives a trial."""
+        sources, steps = self.sources().values(), steps_of(self.reset)
+        places = [source.sql or source.files or "" for source in sources if source.sql or source.files]
+        urls = filter(None, [*(source.get for source in sources), *(step.path for step in steps)])
+        if not self.starts_server() or not all(map(_is_private, places)):
+            return False
+        if not all(TRIAL_PORT in url or (self.serve and url.startswith("/")) for url in urls):
+            return False
+        started_with = to_text(self.model_dump(exclude={"observe", "reset"}))
+        return not steps or len(places) == len(sources) or bool(self.database) or _is_private(started_with)
+
+    def _shorthand(self, text: str) -> StateSource:
+        return StateSource(get=text) if _is_address(text) else StateSource(tool=text)
+
+
+class ObservedConfig(SystemConfig):
+    base_url: str | None = None
+    """What paths are relative to. Defaults to the application of `serve`."""
+
+    @model_validator(mode="after")
+    def _names_no_tool(self) -> Self:
+        for tool in self.own_tools():
+            raise ValueError(f"{tool!r} would be an MCP tool; a path starts with '/'")
+        return self
+
+    def server_url(self) -> str | None:
+        return self.base_url
+
+
+def _is_private(text: str) -> bool:
+    return TRIAL_DIR in text or TRIAL_DATABASE_URL in text
+
+
+def _is_address(text: str) -> bool:
+    return text.startswith(("/", "${")) or "://" in text
