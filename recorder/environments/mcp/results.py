@@ -2,6 +2,7 @@
 
 from mcp import types
 
+from recorder.environments.observing.observer import Blocks
 from recorder.state.codec import Json, check, parse, to_text
 
 
@@ -15,8 +16,7 @@ def data_of(result: types.CallToolResult) -> Json:
     """Raises ValueError if it holds no JSON."""
     structured = result.structured_content
     if structured is None:
-        values = [parse(_block_text(block)) for block in result.content]  # a list comes an item a block
-        return values[0] if len(values) == 1 else values
+        return Blocks(parse(_block_text(block)) for block in result.content)
     check(structured)
     if not _is_wrapped(result):
         return structured

@@ -8,7 +8,8 @@ from typing import Protocol
 import httpx
 
 from recorder.environments.observing.files import read_files
-from recorder.environments.observing.pages import NextPage, ResultPage, read_pages, selected
+from recorder.environments.observing.lists import ListShapes
+from recorder.environments.observing.pages import NextPage, NoSuchPage, ResultPage, read_pages, selected
 from recorder.environments.observing.settings import StateSource, selector, state_path
 from recorder.environments.protocol import OutcomeUnknown
 from recorder.environments.servers.http_client import HttpClient, Site, fill_path, plain, same_origin, shown
@@ -21,9 +22,14 @@ from recorder.state.keys import Keys, key_text
 from recorder.state.paths import Path as StatePath
 from recorder.state.paths import format_path
 from recorder.state.values import ABSENT
+from recorder.suite.errors import did_you_mean
 from recorder.suite.model import Suite, Task
 
 _AT_ONCE = 4
+
+
+class Blocks(list[Json]):
+    """What a tool gave as separate values, without saying whether they are the items of a list."""
 
 
 class AskTool(Protocol):
@@ -45,7 +51,7 @@ class Observer:
         direct = sorted((path for path in sources if not sources[path].each), key=state_path)
         self._sources = {path: sources[path] for path in (*direct, *sources)}
         self._keys, self._web, self._site, self._timeout = Keys(suite.keys | task.keys), web, site, timeout
-        self._suite_file = suite.file
+        self._suite_file, self._shapes = suite.file, ListShapes(suite, task)
         self._bytes_left = STATE_BYTES
         self._blocking: dict[str, Callable[[], Json]] = {}
         for path, source in sources.items():
@@ -62,9 +68,9 @@ class Observer:
                 if path in self._blocking:
                     value = selected(await self._off_loop(self._blocking[path]), source.select)
                 elif source.each:
-                    value = await self._read_each(source, state, ask_tool)
+                    value = await self._read_each(source, state_path(path), state, ask_tool)
                 else:
-                    value = await self._read(source, source.get, source.args, ask_tool)
+                    value = await self._read(source, state_path(path), source.get, source.args, ask_tool)
                 state = _placed(state, state_path(path), value)
             except (TrialFault, OutcomeUnknown) as fault:
                 raise TrialFault(f"observing {path}: {fault}") from None
@@ -86,8 +92,9 @@ class Observer:
         finally:
             thread.close()
 
-    async def _read_each(self, source: StateSource, state: Json, ask_tool: AskTool) -> Json:
+    async def _read_each(self, source: StateSource, path: StatePath, state: Json, ask_tool: AskTool) -> Json:
         records = self._records(source, state)
+        _refuse_mistyped_fields(source, records)
         found: dict[str, Json] = dict.fromkeys(records)
         waiting = iter(records.items())
 
@@ -99,7 +106,7 @@ class Observer:
                     args = fill_json(source.args, fields, required=True)
                 except ValueError:
                     continue  # a draft with no slug has no page, which is for the checks to judge
-                found[key] = await self._read(source, get, args, ask_tool)
+                found[key] = await self._read(source, (*path, key), get, args, ask_tool)
 
         try:
             async with asyncio.TaskGroup() as workers:
@@ -124,9 +131,9 @@ class Observer:
         }
 
     async def _read(
-        self, source: StateSource, get: str | None, args: dict[str, Json], ask_tool: AskTool
+        self, source: StateSource, path: StatePath, get: str | None, args: dict[str, Json], ask_tool: AskTool
     ) -> Json:
-        counter = source.pages.number if source.pages else None
+        counter = source.paging.number if source.paging else None
         if get is not None:
             return await self._get(source, self._site.url(get), counter)
 
@@ -134,6 +141,8 @@ class Observer:
             more = next_page if isinstance(next_page, dict) else {}
             body = await ask_tool(str(source.tool), args | more, source.form == "text")
             self._count_bytes(len(dumps(body)) if source.pages or source.each else 0)
+            if isinstance(body, Blocks):
+                body = self._shapes.value_of(list(body), source, path)
             return ResultPage(body)
 
         return await read_pages(source, fetch, _first_number(args.get(counter or "")))
@@ -151,7 +160,10 @@ class Observer:
             reply = await self._web.ask(request, self._timeout, STATE_BYTES)
             self._count_bytes(len(reply.body))
             if not reply.head.is_success:
-                raise TrialFault(f"{shown(request)} gave {reply.summary}")
+                fault = NoSuchPage if reply.head.status_code == 404 else TrialFault
+                raise fault(f"{shown(request)} gave {reply.summary}")
+            if reply.head.status_code == 206 and not source.pages:
+                raise TrialFault(f"{shown(request)} gave HTTP 206, which is only a part; give `pages`")
             if source.form == "text":
                 return ResultPage(reply.text)
             try:
@@ -170,8 +182,16 @@ class Observer:
             raise TrialFault(f"the state is larger than the limit of {STATE_BYTES // MIB} MiB")
 
 
-def _first_number(given: Json) -> int:
-    return int(given) if str(given).isdecimal() else 1
+def _refuse_mistyped_fields(source: StateSource, records: Mapping[str, Json]) -> None:
+    """A record that lacks the field gives null, so with a typo nothing at all would be read."""
+    fields = {"key"}.union(*(record for record in records.values() if isinstance(record, dict)))
+    for name in names_in([source.get, source.args]):
+        if name not in fields and (hint := did_you_mean(name, fields)):
+            raise TrialFault(f"no record of {source.each} has the field {name!r}{hint}")
+
+
+def _first_number(given: Json) -> int | None:
+    return int(given) if str(given).isdecimal() else None
 
 
 def _page_url(first: httpx.URL, last: httpx.URL, next_page: NextPage) -> httpx.URL:

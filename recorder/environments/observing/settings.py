@@ -8,10 +8,11 @@ from recorder.state.codec import Json
 from recorder.state.paths import Path, parse_path
 from recorder.suite.model import Section
 
+Keep = Literal["all", "touched"] | None
 _KEYS_BY_WAY = {
     "get": {"headers", "each", "pages", "form"},
     "tool": {"args", "each", "pages", "form"},
-    "sql": {"tables"},
+    "sql": {"tables", "keep"},
     "files": {"exclude", "form"},
 }
 
@@ -26,7 +27,7 @@ class Paging(Section):
     cursor: str | None = None
     """The parameter that takes that value, where it is not a URL."""
     number: str | None = None
-    """The parameter that counts pages, up to the first empty one."""
+    """The parameter that counts pages, up to the first that is empty or not found."""
     offset: str | None = None
     """The parameter that counts the records read so far, up to the first empty page."""
 
@@ -52,6 +53,8 @@ class StateSource(Section):
     sql: str | None = None
     """The SQLAlchemy URL of a SQLite or PostgreSQL database, which is only read."""
     tables: list[str] | None = None
+    keep: Keep = None
+    """Store `all` of the database, or only the rows that a trial `touched`."""
     files: str | None = None
     """A file or a folder."""
     exclude: list[str] = [".git"]
@@ -60,9 +63,14 @@ class StateSource(Section):
     """The part of the reply to keep, as a JSON Pointer."""
     each: str | None = None
     """The path of a collection in the state. Each record's fields fill `{FIELD}` in `get` or `args`."""
-    pages: Paging | None = None
-    form: Literal["json", "text", "status"] = Field(default="json", alias="as")
-    """Keep the reply as JSON, as text, or only its HTTP status."""
+    pages: Paging | Literal["first"] | None = None
+    """How to read the next page, or `first` if one page is enough."""
+    form: Literal["json", "text", "list", "status"] = Field(default="json", alias="as")
+    """Keep the reply as JSON, as text, or only its HTTP status. `list`: a tool gives an item a block."""
+
+    @property
+    def paging(self) -> Paging | None:
+        return None if self.pages == "first" else self.pages
 
     @field_validator("select", "each")
     @classmethod
@@ -77,13 +85,12 @@ class StateSource(Section):
             raise ValueError(f"{'as' if key == 'form' else key} does not go with {way}")
         if self.form == "status" and way != "get":
             raise ValueError("as: status goes only with get")
-        if self.form != "json" and (self.select or self.pages):
+        if self.form == "list" and way != "tool":
+            raise ValueError("as: list goes only with tool")
+        if self.form in ("text", "status") and (self.select or self.pages):
             raise ValueError(f"select and pages do not go with as: {self.form}")
-        if (
-            way == "tool"
-            and self.pages
-            and (self.pages.header or (self.pages.next and not self.pages.cursor))
-        ):
+        paging = self.paging
+        if way == "tool" and paging and (paging.header or (paging.next and not paging.cursor)):
             raise ValueError("a tool's pages take next with cursor, number or offset")
         return self
 
