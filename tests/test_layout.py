@@ -29,6 +29,7 @@ LAYERS = [
     "inputs",
     "records",
     "judging",
+    "diagnosis",
     "suite",
     "environments",
     "trial",

@@ -1,0 +1,74 @@
+"""Signs that a task is at fault, and not the agent."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from recorder.records.events import Noted
+from recorder.records.runs import TrialRecord
+from recorder.state.codec import digest, dumps
+from recorder.state.values import or_null
+
+_FEWEST_TRIALS = 2
+"""One failure says nothing about a task."""
+
+
+class ScoredTrial(NamedTuple):
+    """The last two are None where the store does not know them."""
+
+    task: str
+    passed: bool
+    write_rejected: bool | None
+    end_state: str | None
+
+
+class SuspectTask(NamedTuple):
+    task: str
+    reason: str
+    kind: str
+
+
+def had_write_rejected(trial: TrialRecord) -> bool:
+    """A tool refused a write, and that tool never wrote afterwards. An injected fault does not count."""
+    rejected: dict[str, int] = {}
+    for step in trial.steps:
+        if step.called.effect != "read" and step.returned:
+            if step.returned.error is not None and not step.returned.patch:
+                rejected[step.called.tool] = step.called.step
+            else:
+                rejected.pop(step.called.tool, None)
+    if not rejected:
+        return False
+    ours = {e.step for e in trial.events if isinstance(e, Noted) and e.kind in ("fault", "steered")}
+    return not ours.issuperset(rejected.values())
+
+
+def wrong_end_state(trial: TrialRecord) -> str | None:
+    """Equal for trials that left the same wrong state. None if nothing wrong was written."""
+    found = [each for each in trial.judgement.discrepancies if each.path is not None]
+    if all(each.kind == "missing" for each in found):
+        return None
+    return digest(dumps(sorted(([each.path, or_null(each.actual)] for each in found), key=lambda e: e[0])))[
+        :12
+    ]
+
+
+def suspect_tasks(trials: Iterable[ScoredTrial], passed_elsewhere: Collection[str]) -> list[SuspectTask]:
+    """One entry a task, with all its reasons. `passed_elsewhere` holds the tasks that some run has passed."""
+    by_task = defaultdict(list)
+    for trial in trials:
+        by_task[trial.task].append(trial)
+    signs = {task: dict(_signs(own, task in passed_elsewhere)) for task, own in by_task.items()}
+    return [SuspectTask(task, "; ".join(own.values()), next(iter(own))) for task, own in signs.items() if own]
+
+
+def _signs(trials: list[ScoredTrial], passed_elsewhere: bool) -> Iterator[tuple[str, str]]:
+    passes = [trial for trial in trials if trial.passed]
+    if passes and all(trial.write_rejected for trial in passes):
+        yield "write_rejected", "every pass had a write rejected, so it may have passed by luck"
+    if passes or len(trials) < _FEWEST_TRIALS:
+        return
+    if trials[0].end_state and all(trial.end_state == trials[0].end_state for trial in trials):
+        yield "other_end_state", f"all {len(trials)} repeats agree on another end state"
+    if not passed_elsewhere:
+        yield "never_passed", "no run has ever passed it"
