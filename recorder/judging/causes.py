@@ -5,9 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from recorder.records.events import Called, Event
-from recorder.records.verdicts import HANDED_OFF as HANDED_OFF
-from recorder.records.verdicts import LOGGED_FAILURE, Discrepancy, End, Judgement
-from recorder.records.verdicts import RANKS as RANKS
+from recorder.records.verdicts import HANDED_OFF, LOGGED_FAILURE, Discrepancy, End, Judgement
 from recorder.state.codec import Json
 from recorder.state.keys import Keys
 from recorder.state.paths import Path, format_path

@@ -6,7 +6,7 @@ from functools import partial
 
 from recorder.judging.compare_states import Mismatch, StateComparer, claims_of
 from recorder.judging.generated import GeneratedKeys
-from recorder.judging.matchers import Bindings, has_fields, is_matcher, matches, unmatched_fields
+from recorder.judging.matchers import Scope, has_fields, is_matcher, matches, unmatched_fields
 from recorder.judging.new_records import Assignment, Collection, assignments
 from recorder.records.checks import Checks, Outcome
 from recorder.state.codec import Json
@@ -38,7 +38,8 @@ class Expectations:
         for mismatch in self._forbidden.findings(initial, state, initial, required=False):
             yield replace(mismatch, kind="forbidden")
 
-    def findings(self, initial: Json, state: Json, timelines: Timelines) -> list[Mismatch]:
+    def findings(self, state: Json, timelines: Timelines, scope: Scope) -> list[Mismatch]:
+        initial = scope.initial
         new_records = partial(self._new_records, initial, state, timelines)
         references: Iterable[Json] = [initial if self.reference is ABSENT else self.reference]
         if self._generated and self.reference is not ABSENT:
@@ -53,7 +54,8 @@ class Expectations:
             if is_matcher(expected) and "$added" in expected
         ]
         unmet = _fewest(
-            self._unmet(initial, state, collections, chosen) for chosen in assignments(collections)
+            self._unmet(state, collections, chosen, scope.bound(chosen.bindings))
+            for chosen in assignments(collections, scope)
         )
         # A record that is gone is one discrepancy, not one more for each field expected in it.
         gone = [change.path for change in changes if change.actual is ABSENT]
@@ -72,22 +74,20 @@ class Expectations:
         return {key: found[key] for key in sorted(found, key=lambda key: timelines.creation((*path, key)))}
 
     def _unmet(
-        self, initial: Json, state: Json, collections: list[Collection], assignment: Assignment
+        self, state: Json, collections: list[Collection], assignment: Assignment, scope: Scope
     ) -> Iterator[Mismatch]:
         for path, expected in self._expect.items():
-            was, now = self.keys.get(initial, path), self.keys.get(state, path)
-            yield from self._compare(path, was, expected, now, assignment.bindings)
+            was, now = self.keys.get(scope.initial, path), self.keys.get(state, path)
+            yield from self._compare(path, was, expected, now, scope)
         for collection, pairs in zip(collections, assignment.pairs, strict=True):
-            yield from _added(collection, pairs, assignment.bindings)
+            yield from _added(collection, pairs, scope)
 
-    def _compare(
-        self, path: Path, was: Json, expected: Json, now: Json, bindings: Bindings
-    ) -> Iterator[Mismatch]:
+    def _compare(self, path: Path, was: Json, expected: Json, now: Json, scope: Scope) -> Iterator[Mismatch]:
         if expected is ABSENT:
             if now is not ABSENT:
                 yield Mismatch("missing" if same(was, now) else "unexpected", path, was, ABSENT, now)
             return
-        if matches(expected, now, bindings):
+        if matches(expected, now, scope, was):
             return
         wanted = None if is_matcher(expected) else self.keys.children(expected, path)
         new = self.keys.children(now, path) if type(now) is type(expected) else None
@@ -97,7 +97,7 @@ class Expectations:
         old = self.keys.children(was, path) or {}
         for name in all_names(wanted, new):
             before, goal, after = (members.get(name, ABSENT) for members in (old, wanted, new))
-            yield from self._compare((*path, name), before, goal, after, bindings)
+            yield from self._compare((*path, name), before, goal, after, scope)
 
 
 def _collection(path: Path, records: list[Json], found: dict[str, Json]) -> Collection:
@@ -109,20 +109,20 @@ def _collection(path: Path, records: list[Json], found: dict[str, Json]) -> Coll
     return Collection(path, wanted, names, found)
 
 
-def _added(collection: Collection, pairs: dict[int, str], bindings: Bindings) -> Iterator[Mismatch]:
+def _added(collection: Collection, pairs: dict[int, str], scope: Scope) -> Iterator[Mismatch]:
     path = collection.path
     for index, fields in enumerate(collection.wanted):
         if index not in pairs:
             yield Mismatch("missing", path, ABSENT, fields, ABSENT)
-        elif not has_fields(fields, record := collection.found[pairs[index]], bindings):
-            for name in unmatched_fields(fields, record, bindings):
+        elif not has_fields(fields, record := collection.found[pairs[index]], scope):
+            for name in unmatched_fields(fields, record, scope):
                 yield Mismatch(
                     "wrong", (*path, pairs[index], name), ABSENT, fields[name], record.get(name, ABSENT)
                 )
     paired = set(pairs.values())
     for key, record in collection.found.items():
         if key not in paired:
-            copy = any(has_fields(fields, record, bindings) for fields in collection.wanted)
+            copy = any(has_fields(fields, record, scope) for fields in collection.wanted)
             yield Mismatch("duplicate" if copy else "unexpected", (*path, key), ABSENT, ABSENT, record)
 
 

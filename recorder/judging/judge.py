@@ -1,67 +1,142 @@
 """Runs the passes over a trial, picks the nearest outcome, and gives the verdict."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 
+from recorder.errors import TrialFault
 from recorder.judging.expectations import Expectations
-from recorder.judging.passes import OUTCOME_PASSES, STATE_PASSES, TRIAL_PASSES, Facts, OutcomePass
-from recorder.records.checks import Checks
-from recorder.records.events import Called, Event, Said
+from recorder.judging.matchers import Scope
+from recorder.judging.passes import (
+    OUTCOME_PASSES,
+    STATE_PASSES,
+    TRIAL_PASSES,
+    Facts,
+    OutcomePass,
+    broken_invariants,
+    forbidden_changes,
+    rule_checker,
+)
+from recorder.judging.times import Span, moment_of
+from recorder.records.checks import Checks, Outcome
+from recorder.records.events import Event, Noted
 from recorder.records.verdicts import RANKS, Discrepancy, End, Judgement, Verdict
 from recorder.state.codec import Json
-from recorder.state.history import History, Timelines
+from recorder.state.history import History
 from recorder.state.keys import Keys
-from recorder.state.paths import Path
+from recorder.state.patches import Patch
+from recorder.state.paths import Path, parse_path
 
 _UNSCORED: dict[End | None, Verdict] = {"error": "error", "handed_off": "ungraded", None: "interrupted"}
+_ANY_TIME = Span(datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC))
 
 
 class Judge:
-    """Judges any number of trials of one task."""
+    """Judges any number of trials of one task. With no initial state, it judges by `rules` alone."""
 
-    def __init__(self, checks: Checks, task_initial: Json) -> None:
+    def __init__(self, checks: Checks, task_initial: Json = None) -> None:
         self.checks = checks
         self.keys = Keys(checks.keys)
-        self.outcomes = [
-            Expectations(checks, outcome, self.keys, task_initial) for outcome in checks.outcomes
-        ]
+        outcomes = [Outcome()] if checks.watched else checks.outcomes
+        self.outcomes = [Expectations(checks, outcome, self.keys, task_initial) for outcome in outcomes]
 
     def judge(
         self,
-        history: History,
+        history: History | None,
         events: Sequence[Event],
         end: End | None,
         failed_checks: Sequence[Discrepancy] = (),
+        span: Span | None = None,
     ) -> Judgement:
         """`end` is None for a trial that was interrupted. Raises `TrialFault` if a check cannot be run."""
         self.keys.problems.clear()
-        facts = Facts(history, history.steps, Timelines(history, self.keys), events, end)
-        candidates = [(each.outcome.name, _run(OUTCOME_PASSES, facts, each)) for each in self.outcomes]
+        unscored = _UNSCORED.get(end) or ("ungraded" if _has_unread_part(events) else None)
+        # An unscored trial is failed only by a forbidden change, so it need not have a span.
+        facts = self.facts(history or History(None), events, span or (_ANY_TIME if unscored else None))
+        facts = replace(facts, end=end, found_elsewhere=failed_checks)
+        passes = (forbidden_changes,) if self.checks.watched or self.checks.draft else OUTCOME_PASSES
+        outcomes = self.outcomes if history else []
+        candidates = [(each.outcome.name, _run(passes, facts, each)) for each in outcomes]
         outcome, found = min(candidates, key=lambda candidate: len(candidate[1]), default=("", []))
-        if end in _UNSCORED:
+        if unscored:
             found = [discrepancy for discrepancy in found if discrepancy.kind == "forbidden"]
         else:
-            found += [*failed_checks, *(each for look in TRIAL_PASSES for each in look(facts))]
-        tools = {event.step: event.tool for event in events if isinstance(event, Called)}
-        found = [replace(item, tool=tools.get(item.step)) if item.step else item for item in found]
+            found += [each for look in TRIAL_PASSES for each in look(facts)]
         warnings = [f"{path} was compared whole: {cause}" for path, cause in self.keys.problems.items()]
-        verdict = "fail" if found else _UNSCORED.get(end, "pass")
+        verdict = "fail" if found else unscored or ("ungraded" if self.checks.draft else "pass")
         return Judgement(verdict, _in_order(found), outcome, warnings)
 
-    def nearest(self, history: History, step: int, said: Sequence[str]) -> None:
-        self.judge(history, [Said("assistant", text or " ") for text in said], "done")
-
-    def against(self, outcome: str, history: History, step: int) -> list[Discrepancy]:
-        """How the state after a step differs from the outcome of this name."""
+    def against(
+        self,
+        outcome: str,
+        history: History,
+        step: int,
+        events: Sequence[Event] = (),
+        span: Span | None = None,
+    ) -> list[Discrepancy]:
+        """How the state after a step differs from the outcome of this name. No `span` means any time."""
         chosen = next(each for each in self.outcomes if each.outcome.name == outcome)
-        return _in_order(
-            _run(STATE_PASSES, Facts(history, step, Timelines(history, self.keys, step)), chosen)
-        )
+        facts = self.facts(history, events, span or _ANY_TIME)
+        facts = replace(facts, versions=range(1, history.version_at(step) + 1))
+        passes = (forbidden_changes,) if self.checks.watched or self.checks.draft else STATE_PASSES
+        return _in_order(_run(passes, facts, chosen))
+
+    def breaks(self, before: Json, patch: Patch) -> list[str]:
+        """The paths at which one change is forbidden, or breaks `always`."""
+        history = History(before, [patch])
+        return list(dict.fromkeys(str(found.path) for found in Monitor(self, history).new_breaks((), None)))
 
     def forbidden_paths(self, initial: Json, state: Json) -> set[Path]:
         """The changes that fail a trial under every outcome."""
         found = [{item.path for item in each.forbidden(initial, state)} for each in self.outcomes]
         return found[0].intersection(*found) if found else set()
+
+    def facts(self, history: History, events: Sequence[Event], span: Span | None) -> Facts:
+        scope = Scope(history.initial, self.keys, span)
+        return Facts(self.checks, scope, history, range(1, len(history.writes) + 1), events)
+
+
+class Monitor:
+    """Follows one running trial, and finds what has already gone wrong whatever follows."""
+
+    def __init__(self, judge: Judge, history: History) -> None:
+        self._judge, self._history = judge, history
+        self._rules = rule_checker(judge.checks, history)
+        self._version = 0
+        self._reported: set[tuple[str | None, Path]] = set()
+
+    def new_breaks(self, events: Sequence[Event], started: str | None) -> list[Discrepancy]:
+        """Forbidden changes and broken rules since the last call. `events` are all of the trial's so far."""
+        checks, history = self._judge.checks, self._history
+        if not (checks.forbid or checks.always or checks.rules):
+            return []
+        start = moment_of(started)
+        facts = self._judge.facts(history, events, Span(start, datetime.now(UTC)) if start else _ANY_TIME)
+        facts = replace(facts, versions=range(self._version + 1, len(history.writes) + 1))
+        self._version = len(history.writes)
+        found: list[Discrepancy] = []
+        with suppress(TrialFault):  # the verdict will report a check that cannot be run
+            found += filter(self._is_new, self._forbidden(facts))
+            found += filter(self._is_new, broken_invariants(facts))
+            found += self._rules.read(events, facts.scope)
+        return found
+
+    def _forbidden(self, facts: Facts) -> list[Discrepancy]:
+        """Under every outcome, since one may expect what another forbids."""
+        each = [list(forbidden_changes(facts, outcome)) for outcome in self._judge.outcomes]
+        others = [{found.path for found in listed} for listed in each[1:]]
+        return [found for found in each[0] if all(found.path in paths for paths in others)] if each else []
+
+    def _is_new(self, found: Discrepancy) -> bool:
+        key = found.rule, parse_path(found.path or "")
+        is_new = key not in self._reported
+        self._reported.add(key)
+        return is_new
+
+
+def _has_unread_part(events: Sequence[Event]) -> bool:
+    return any(isinstance(event, Noted) and event.kind == "unread" for event in events)
 
 
 def _run(passes: Sequence[OutcomePass], facts: Facts, expected: Expectations) -> list[Discrepancy]:

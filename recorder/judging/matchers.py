@@ -1,60 +1,114 @@
 """Whether a value is the expected one. An expectation is a whole value that may hold matchers anywhere."""
 
-from collections.abc import Mapping
+import operator
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Final, TypeAlias
+from typing import Any, Final
 
 from recorder.errors import TrialFault
 from recorder.judging.pairing import all_pair_up
+from recorder.judging.times import Span, is_during, moment_of, time_of_day
 from recorder.limits import REGEX_SECONDS
 from recorder.state.codec import Json
-from recorder.state.keys import key_text
+from recorder.state.keys import Keys, key_text
+from recorder.state.paths import parse_path
 from recorder.state.values import ABSENT, same
 
-Bindings: TypeAlias = Mapping[str, str] | None
-"""The record key for each `$as` name. With None, any `$ref` matches."""
-
+COMPARISONS: Final[dict[str, Callable[[Any, Any], bool]]] = {
+    "$gt": operator.gt,
+    "$gte": operator.ge,
+    "$lt": operator.lt,
+    "$lte": operator.le,
+}
 MATCHERS: Final = (
-    *("$absent", "$in", "$regex", "$contains", "$count", "$approx", "$tol"),
-    *("$unordered", "$eq", "$added", "$ref"),
+    *("$absent", "$in", "$regex", "$contains", "$count", "$approx", "$tol", "$unordered", "$eq"),
+    *("$added", "$ref", *COMPARISONS, "$not", "$delta", "$was", "$during"),
 )
-_OPERATORS: Final = frozenset(MATCHERS)
 ANYTHING: Final = object()
 """Matches every value, and none."""
+
+_OPERATORS: Final = frozenset(MATCHERS)
+# Databases and web APIs write a decimal as text where a float would lose its digits.
+_DECIMAL_TEXT = re.compile(r"-?[0-9]{1,2000}\.[0-9]{1,2000}")
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """What a matcher may refer to beside the value itself."""
+
+    initial: Json = None
+    keys: Keys = field(default_factory=Keys)
+    span: Span | None = None
+    bindings: Mapping[str, str] | None = None
+    """The record key for each `$as` name. With None, any `$ref` matches."""
+
+    def bound(self, bindings: Mapping[str, str] | None) -> "Scope":
+        return Scope(self.initial, self.keys, self.span, bindings)
+
+    def was(self, pointer: str) -> Json:
+        if self.initial is None:
+            raise TrialFault(f"$was needs the initial state for {pointer}, and none was kept")
+        return self.keys.get(self.initial, parse_path(pointer))
+
+
+NO_SCOPE: Final = Scope()
 
 
 def is_matcher(expected: Json) -> bool:
     return isinstance(expected, dict) and not _OPERATORS.isdisjoint(expected)
 
 
-def matches(expected: Json, actual: Json, bindings: Bindings = None) -> bool:
-    """`$added` is passed over here: it needs the initial state."""
+def operands_of(name: str, expected: Json) -> Iterator[Json]:
+    """What each use of one matcher is given, at any depth: for `$was`, the paths that it names."""
+    if isinstance(expected, dict | list):
+        for key, member in expected.items() if isinstance(expected, dict) else enumerate(expected):
+            if key == name:
+                yield member
+            if key != "$eq":
+                yield from operands_of(name, member)
+
+
+def matches(expected: Json, actual: Json, scope: Scope = NO_SCOPE, was: Json = ABSENT) -> bool:
+    """`was` is the initial value at the same place. `$added` is passed over: it is about a whole state."""
     if isinstance(expected, dict):
         if is_matcher(expected):
-            return all(_holds(operator, expected, actual, bindings) for operator in expected)
+            return all(_holds(name, expected, actual, scope, was) for name in expected)
         return (
             isinstance(actual, dict)
             and actual.keys() <= expected.keys()
-            and not unmatched_fields(expected, actual, bindings)
+            and not unmatched_fields(expected, actual, scope, was)
         )
     if isinstance(expected, list):
+        earlier = dict(enumerate(was)) if isinstance(was, list) else {}
         return (
             isinstance(actual, list)
             and len(actual) == len(expected)
-            and all(matches(want, item, bindings) for want, item in zip(expected, actual, strict=True))
+            and all(
+                matches(want, actual[index], scope, earlier.get(index, ABSENT))
+                for index, want in enumerate(expected)
+            )
         )
     return expected is ANYTHING or same(expected, actual)
 
 
-def unmatched_fields(fields: dict[str, Json], record: dict[str, Json], bindings: Bindings) -> list[str]:
-    return [name for name, want in fields.items() if not matches(want, record.get(name, ABSENT), bindings)]
+def unmatched_fields(
+    fields: dict[str, Json], record: dict[str, Json], scope: Scope, was: Json = ABSENT
+) -> list[str]:
+    earlier = was if isinstance(was, dict) else {}
+    return [
+        name
+        for name, want in fields.items()
+        if not matches(want, record.get(name, ABSENT), scope, earlier.get(name, ABSENT))
+    ]
 
 
-def has_fields(expected: Json, record: Json, bindings: Bindings) -> bool:
+def has_fields(expected: Json, record: Json, scope: Scope, was: Json = ABSENT) -> bool:
     """Like `matches`, but a record may have more fields than are given."""
     if isinstance(expected, dict) and isinstance(record, dict) and not is_matcher(expected):
-        return not unmatched_fields(expected, record, bindings)
-    return matches(expected, record, bindings)
+        return not unmatched_fields(expected, record, scope, was)
+    return matches(expected, record, scope, was)
 
 
 def search(pattern: str, text: str) -> bool:
@@ -68,45 +122,87 @@ def search(pattern: str, text: str) -> bool:
         raise TrialFault(f"the regex {pattern!r} is broken: {error}") from None
 
 
-def _holds(operator: str, matcher: dict[str, Json], actual: Json, bindings: Bindings) -> bool:
-    operand = matcher[operator]
-    match operator:
+def number_of(value: Json) -> Fraction | None:
+    """In decimal, as written: with floats, 1.1 is more than 0.1 away from 1.0."""
+    if type(value) in (int, float) or (type(value) is str and _DECIMAL_TEXT.fullmatch(value)):
+        return Fraction(str(value))
+    return None
+
+
+def _holds(name: str, matcher: dict[str, Json], actual: Json, scope: Scope, was: Json) -> bool:
+    operand = matcher[name]
+    match name:
         case "$absent":
             return (actual is ABSENT) == (operand is not False)
         case "$eq":
             return same(operand, actual)
+        case "$not":
+            return not matches(operand, actual, scope, was)
         case "$in":
-            return any(matches(option, actual, bindings) for option in operand)
+            return any(matches(option, actual, scope, was) for option in operand)
         case "$regex":
             return isinstance(actual, str) and search(operand, actual)
         case "$contains":
-            return _contains(operand, actual, bindings)
+            return _contains(operand, actual, scope)
         case "$count":
-            return isinstance(actual, list | dict) and matches(operand, len(actual), bindings)
+            counted = len(was) if isinstance(was, list | dict) else ABSENT
+            return isinstance(actual, list | dict) and matches(operand, len(actual), scope, counted)
         case "$approx":
-            # In decimal, as written: with floats 1.1 is more than 0.1 away from 1.0.
-            number = type(actual) in (int, float)
-            return number and abs(_exact(actual) - _exact(operand)) <= _exact(matcher.get("$tol", 0))
+            return type(actual) in (int, float) and _is_near(number_of(actual), operand, matcher)
+        case "$gt" | "$gte" | "$lt" | "$lte":
+            return _is_in_order(COMPARISONS[name], actual, _resolved(operand, scope))
+        case "$delta":
+            return _has_delta(matcher, actual, was, scope)
+        case "$was":
+            return actual is not ABSENT and same(scope.was(operand), actual)
+        case "$during":
+            if scope.span is None:
+                raise TrialFault("$during needs the trial's start and end, and its log kept none")
+            return is_during(actual, scope.span)
         case "$unordered":
             return isinstance(actual, list) and all_pair_up(
-                operand, actual, lambda a, b: matches(a, b, bindings)
+                operand, actual, lambda a, b: matches(a, b, scope)
             )
         case "$ref":
             return type(actual) in (str, int) and (
-                bindings is None or bindings.get(operand) == key_text([actual])
+                scope.bindings is None or scope.bindings.get(operand) == key_text([actual])
             )
-    return operator in ("$tol", "$added")
+    return name in ("$tol", "$added")
 
 
-def _contains(operand: Json, actual: Json, bindings: Bindings) -> bool:
+def _contains(operand: Json, actual: Json, scope: Scope) -> bool:
     if isinstance(actual, str):
-        return isinstance(operand, str) and operand in actual
+        part = _resolved(operand, scope)
+        return isinstance(part, str) and part in actual
     if isinstance(actual, dict):
         if isinstance(operand, str) and operand in actual:
             return True
         actual = list(actual.values())
-    return isinstance(actual, list) and any(has_fields(operand, item, bindings) for item in actual)
+    return isinstance(actual, list) and any(has_fields(operand, item, scope) for item in actual)
 
 
-def _exact(number: float) -> Fraction:
-    return Fraction(str(number))
+def _resolved(operand: Json, scope: Scope) -> Json:
+    """`{$was: PATH}` may stand where a matcher takes a plain value."""
+    return scope.was(operand["$was"]) if isinstance(operand, dict) and list(operand) == ["$was"] else operand
+
+
+def _is_in_order(holds: Callable[[Any, Any], bool], actual: Json, bound: Json) -> bool:
+    for read in (number_of, moment_of, time_of_day):
+        if (limit := read(bound)) is not None:
+            return (value := read(actual)) is not None and holds(value, limit)
+    return False
+
+
+def _has_delta(matcher: dict[str, Json], actual: Json, was: Json, scope: Scope) -> bool:
+    now, before, wanted = number_of(actual), number_of(was), _resolved(matcher["$delta"], scope)
+    if now is None or before is None:
+        return False
+    delta = now - before
+    if is_matcher(wanted):
+        return matches(wanted, int(delta) if delta.denominator == 1 else float(delta), scope)
+    return _is_near(delta, wanted, matcher)
+
+
+def _is_near(number: Fraction | None, wanted: Json, matcher: dict[str, Json]) -> bool:
+    goal, tolerance = number_of(wanted), number_of(matcher.get("$tol")) or 0
+    return number is not None and goal is not None and abs(number - goal) <= tolerance

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, permutations, product
 
-from recorder.judging.matchers import Bindings, has_fields, is_matcher, unmatched_fields
+from recorder.judging.matchers import NO_SCOPE, Scope, has_fields, is_matcher, unmatched_fields
 from recorder.judging.pairing import pair_up
 from recorder.state.codec import Json
 from recorder.state.paths import Path
@@ -30,46 +30,44 @@ class Assignment:
     bindings: dict[str, str]
 
 
-def assignments(collections: Sequence[Collection]) -> Iterator[Assignment]:
+def assignments(collections: Sequence[Collection], scope: Scope = NO_SCOPE) -> Iterator[Assignment]:
     """Every sensible assignment, the most natural first."""
-    loose = [_pairs(collection, None, {}) for collection in collections]
+    loose = [_pairs(collection, scope, {}) for collection in collections]
     if not any(name for collection in collections for name in collection.names):
         yield Assignment(loose, {})
         return
-    choices = [list(_namings(*both)) for both in zip(collections, loose, strict=True)]
+    choices = [list(_namings(*both, scope)) for both in zip(collections, loose, strict=True)]
     for naming in islice(product(*choices), _MOST_NAMINGS):
-        bindings = _bindings(collections, naming)
+        bound = scope.bound(_bindings(collections, naming))
         pairs = [
-            _pairs(collection, bindings, _settled(collection, named, bindings))
+            _pairs(collection, bound, _settled(collection, named, bound))
             for collection, named in zip(collections, naming, strict=True)
         ]
         yield Assignment(pairs, _bindings(collections, pairs))
 
 
-def _pairs(collection: Collection, bindings: Bindings, settled: dict[int, str]) -> dict[int, str]:
+def _pairs(collection: Collection, scope: Scope, settled: dict[int, str]) -> dict[int, str]:
     wanted, found = collection.wanted, collection.found
 
     def fits(index: int, key: str) -> bool:
-        return has_fields(wanted[index], found[key], bindings)
+        return has_fields(wanted[index], found[key], scope)
 
     slots = [index for index in range(len(wanted)) if index not in settled]
     pairs = settled | pair_up(slots, (key for key in found if key not in settled.values()), fits)
     if len(pairs) < len(wanted):
         taken = set(pairs.values())
         spare = [key for key in found if key not in taken and not any(fits(index, key) for index in pairs)]
-        pairs |= _near_matches(collection, [index for index in slots if index not in pairs], spare, bindings)
+        pairs |= _near_matches(collection, [index for index in slots if index not in pairs], spare, scope)
     return pairs
 
 
-def _near_matches(
-    collection: Collection, slots: list[int], spare: list[str], bindings: Bindings
-) -> dict[int, str]:
+def _near_matches(collection: Collection, slots: list[int], spare: list[str], scope: Scope) -> dict[int, str]:
     """A record is near if it shares a field with what was wanted, and lone if no other is as near."""
     distances: dict[tuple[int, str], int] = {}
     for index, key in product(slots, spare):
         fields, record = collection.wanted[index], collection.found[key]
         if isinstance(fields, dict) and isinstance(record, dict) and not is_matcher(fields):
-            distance = len(unmatched_fields(fields, record, bindings))
+            distance = len(unmatched_fields(fields, record, scope))
             if distance < len(fields) or len(fields) == len(slots) == len(spare) == 1:
                 distances[index, key] = distance
     pairs: dict[int, str] = {}
@@ -82,21 +80,23 @@ def _near_matches(
     return pairs
 
 
-def _namings(collection: Collection, pairs: dict[int, str]) -> Iterator[dict[int, str]]:
+def _namings(collection: Collection, pairs: dict[int, str], scope: Scope) -> Iterator[dict[int, str]]:
     yield pairs
     if any(collection.names):
         for keys in islice(permutations(pairs.values()), 1, _MOST_NAMINGS):
             swapped = dict(zip(pairs, keys, strict=True))
             moved = ((index, key) for index, key in swapped.items() if key != pairs[index])
-            if all(has_fields(collection.wanted[index], collection.found[key], None) for index, key in moved):
+            if all(
+                has_fields(collection.wanted[index], collection.found[key], scope) for index, key in moved
+            ):
                 yield swapped
 
 
-def _settled(collection: Collection, named: dict[int, str], bindings: Bindings) -> dict[int, str]:
+def _settled(collection: Collection, named: dict[int, str], scope: Scope) -> dict[int, str]:
     return {
         index: key
         for index, key in named.items()
-        if collection.names[index] and has_fields(collection.wanted[index], collection.found[key], bindings)
+        if collection.names[index] and has_fields(collection.wanted[index], collection.found[key], scope)
     }
 
 

@@ -1,29 +1,69 @@
 """The passes of judging. Each looks at a trial in one way, and gives the discrepancies that it finds."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeAlias
 
 from recorder.judging.causes import pattern_of
-from recorder.judging.compare_states import Mismatch
+from recorder.judging.compare_states import Mismatch, StateComparer
 from recorder.judging.expectations import Expectations
+from recorder.judging.invariants import Invariants
+from recorder.judging.matchers import Scope
 from recorder.judging.replies import was_said
-from recorder.records.events import Event, replies
+from recorder.judging.rules import RuleChecker
+from recorder.records.checks import Checks
+from recorder.records.events import Called, Event, Returned, replies
 from recorder.records.verdicts import UNFINISHED, Discrepancy, End
-from recorder.state.history import History, Timelines
-from recorder.state.paths import Path, format_path, starts_with
+from recorder.state.history import History, Timelines, Write, narrowed
+from recorder.state.keys import Keys
+from recorder.state.paths import Path, Patterns, format_path, parse_path
 from recorder.state.values import ABSENT
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Facts:
-    """A trial as far as `step`."""
+    """A trial, and what it is judged by. A trial with no state has an empty history."""
 
+    checks: Checks
+    scope: Scope
     history: History
-    step: int
-    timelines: Timelines
+    versions: range
+    """Those to look at. The last is the state that is compared with an outcome."""
     events: Sequence[Event] = ()
     end: End | None = None
+    found_elsewhere: Sequence[Discrepancy] = ()
+    """By Python checks, by a model, or by the tool that wrote the log."""
+
+    @cached_property
+    def timelines(self) -> Timelines:
+        return Timelines(self.history, self.scope.keys, self.versions.stop - 1)
+
+    @cached_property
+    def calls(self) -> dict[int, Called]:
+        return {event.step: event for event in self.events if isinstance(event, Called)}
+
+    def writes(self) -> Iterator[tuple[int, Write]]:
+        """With the version that each made. On a watched system, outside changes are other people's."""
+        for version in self.versions:
+            write = self.history.writes[version - 1]
+            if not (write.outside and self.checks.watched):
+                yield version, write
+
+    def blamed(self, found: Discrepancy, version: int) -> Discrepancy:
+        """With the call, or the calls, that may have made this version."""
+        if not version or not self.history.stepwise:
+            return found
+        write = self.history.writes[version - 1]
+        if write.outside:
+            return replace(found, outside=True)
+        steps = write.together or (write.step,)
+        acting = tuple(step for step in steps if step not in self.calls or self.calls[step].effect != "read")
+        steps = acting or steps
+        return self.at_step(replace(found, together=steps if len(steps) > 1 else ()), steps[-1])
+
+    def at_step(self, found: Discrepancy, step: int) -> Discrepancy:
+        return replace(found, step=step, tool=self.calls[step].tool if step in self.calls else None)
 
 
 OutcomePass: TypeAlias = Callable[[Facts, Expectations], Iterable[Discrepancy]]
@@ -31,17 +71,19 @@ TrialPass: TypeAlias = Callable[[Facts], Iterable[Discrepancy]]
 
 
 def forbidden_changes(facts: Facts, expected: Expectations) -> Iterator[Discrepancy]:
-    seen: list[Path] = []
-    for step in facts.history.writing_steps(facts.step):
-        for mismatch in expected.forbidden(facts.history.initial, facts.history.at(step)):
-            if not any(starts_with(mismatch.path, path) for path in seen):
-                seen.append(mismatch.path)
-                yield _discrepancy(mismatch, step, facts, expected)
+    history, seen = facts.history, set[Path]()
+    for version, write in facts.writes() if facts.checks.forbid else ():
+        before = history.version(version - 1) if facts.checks.watched else history.initial
+        for mismatch in expected.forbidden(*narrowed(before, history.version(version), write.patch)):
+            if seen.isdisjoint(mismatch.path[:depth] for depth in range(len(mismatch.path) + 1)):
+                seen.add(mismatch.path)
+                yield _discrepancy(mismatch, version, facts, expected)
 
 
 def state_differences(facts: Facts, expected: Expectations) -> Iterator[Discrepancy]:
-    for mismatch in expected.findings(facts.history.initial, facts.history.at(facts.step), facts.timelines):
-        yield _discrepancy(mismatch, _blame(mismatch, facts.timelines), facts, expected)
+    state = facts.history.version(facts.versions.stop - 1)
+    for mismatch in expected.findings(state, facts.timelines, facts.scope):
+        yield _discrepancy(mismatch, _version_to_blame(mismatch, facts.timelines), facts, expected)
 
 
 def unsaid_phrases(facts: Facts, expected: Expectations) -> Iterator[Discrepancy]:
@@ -49,19 +91,65 @@ def unsaid_phrases(facts: Facts, expected: Expectations) -> Iterator[Discrepancy
     return (Discrepancy("unsaid", None, each) for each in expected.outcome.says if not was_said(each, said))
 
 
+def broken_invariants(facts: Facts) -> Iterator[Discrepancy]:
+    if not facts.checks.always:
+        return
+    history, invariants, seen = facts.history, Invariants(facts.checks), set[tuple[int, Path]]()
+    for version, write in facts.writes():
+        before, after = history.version(version - 1), history.version(version)
+        for invariant, path, was, now in invariants.breaches(before, after, write.patch, facts.scope):
+            if (key := (id(invariant), path)) not in seen:
+                seen.add(key)
+                name = invariant.pattern
+                found = Discrepancy(
+                    "rule", format_path(path), invariant.expected, now, was, pattern=name, rule=name
+                )
+                yield facts.blamed(found, version)
+
+
+def broken_rules(facts: Facts) -> Iterator[Discrepancy]:
+    if facts.checks.rules:
+        checker = rule_checker(facts.checks, facts.history)
+        yield from checker.read(facts.events, facts.scope)
+        yield from checker.finish(facts.scope)
+
+
+def failed_checks(facts: Facts) -> Iterator[Discrepancy]:
+    """A check that names a path and no step blames the call that last changed that path."""
+    for found in facts.found_elsewhere:
+        if found.step:
+            yield facts.at_step(found, found.step)
+        elif found.kind == "check" and found.path is not None:
+            yield facts.blamed(found, facts.timelines.last_change(parse_path(found.path)))
+        else:
+            yield found
+
+
 def unfinished_trial(facts: Facts) -> Iterator[Discrepancy]:
-    if facts.end in UNFINISHED:
+    if facts.end in UNFINISHED and not facts.checks.watched:
         yield Discrepancy("unfinished", None, "done", facts.end)
 
 
 STATE_PASSES: tuple[OutcomePass, ...] = (forbidden_changes, state_differences)
 OUTCOME_PASSES: tuple[OutcomePass, ...] = (*STATE_PASSES, unsaid_phrases)
 """Run for each outcome, to find the nearest."""
-TRIAL_PASSES: tuple[TrialPass, ...] = (unfinished_trial,)
+TRIAL_PASSES: tuple[TrialPass, ...] = (broken_invariants, broken_rules, failed_checks, unfinished_trial)
 """Run once, whatever the outcome."""
 
 
-def _blame(mismatch: Mismatch, timelines: Timelines) -> int:
+def rule_checker(checks: Checks, history: History) -> RuleChecker:
+    noise = StateComparer(Keys(checks.keys), Patterns(checks.unordered), {}, Patterns(checks.ignore).covers)
+
+    def wrote(returned: Returned) -> bool:
+        step, patch = returned.step, returned.patch
+        if not patch or history.initial is None or step > history.steps:
+            return bool(patch)
+        return noise.differs(*narrowed(history.before(step), history.at(step), patch), ())
+
+    return RuleChecker(checks.rules, wrote)
+
+
+def _version_to_blame(mismatch: Mismatch, timelines: Timelines) -> int:
     if mismatch.kind == "missing":
         return 0
     if mismatch.was is ABSENT and mismatch.expected is ABSENT and isinstance(mismatch.actual, dict):
@@ -70,9 +158,8 @@ def _blame(mismatch: Mismatch, timelines: Timelines) -> int:
     return timelines.last_change(mismatch.path) or timelines.creation(mismatch.path[:-1])
 
 
-def _discrepancy(mismatch: Mismatch, step: int, facts: Facts, expected: Expectations) -> Discrepancy:
+def _discrepancy(mismatch: Mismatch, version: int, facts: Facts, expected: Expectations) -> Discrepancy:
     history, path = facts.history, mismatch.path
-    pattern = pattern_of(path, (history.at(step), history.initial, expected.reference), expected.keys)
+    pattern = pattern_of(path, (history.version(version), history.initial, expected.reference), expected.keys)
     values = mismatch.expected, mismatch.actual, mismatch.was
-    blamed = step if step and history.stepwise else None
-    return Discrepancy(mismatch.kind, format_path(path), *values, step=blamed, pattern=pattern)
+    return facts.blamed(Discrepancy(mismatch.kind, format_path(path), *values, pattern=pattern), version)

@@ -21,6 +21,34 @@ class Outcome:
 
 
 @dataclass(frozen=True, slots=True)
+class Invariant:
+    """One entry of `always`."""
+
+    pattern: str
+    expected: Json
+
+
+@dataclass(frozen=True, slots=True)
+class CallRule:
+    """One entry of `rules`. It is about the calls to `tools` that have `args`."""
+
+    id: str
+    tools: list[str]
+    args: dict[str, Json] = field(default_factory=dict)
+    earlier_tools: list[str] = field(default_factory=list)
+    """One of these must have been called before, with `earlier_args`."""
+    earlier_args: dict[str, Json] = field(default_factory=dict)
+    same: dict[str, str] = field(default_factory=dict)
+    """Maps an argument of the call to the argument of the earlier call that must equal it."""
+    user: Json = None
+    """A phrase or a matcher for the user's latest message."""
+    at_most: int | None = None
+    at_least: int = 0
+    attempts: bool = False
+    """Whether a call that gave an error and changed nothing counts."""
+
+
+@dataclass(frozen=True, slots=True)
 class Checks:
     outcomes: list[Outcome] = field(default_factory=list)
     keys: dict[str, str | list[str]] = field(default_factory=dict)
@@ -33,10 +61,21 @@ class Checks:
     rubric: list[str] = field(default_factory=list)
     premise: str | None = None
     """A digest of the task's `state`, `setup` and scripted turns, which a regrade may not change."""
+    always: list[Invariant] = field(default_factory=list)
+    rules: list[CallRule] = field(default_factory=list)
+    read_tools: list[str] = field(default_factory=list)
+    """Those declared `read`, so that a reference's writes can be told from its reads."""
+    draft: bool = False
+    """Nothing says yet what a good trial leaves, so one that breaks no rule is `ungraded`."""
+    watched: bool = False
+    """The system is shared and never reset: `forbid`, `always` and `rules` judge the trial's own acts."""
 
     def to_json(self) -> dict[str, Json]:
         return asdict(self)
 
     @classmethod
     def from_json(cls, data: dict[str, Json]) -> "Checks":
-        return cls(**{**data, "outcomes": [Outcome(**outcome) for outcome in data["outcomes"]]})
+        values = dict(data)
+        for name, kind in (("outcomes", Outcome), ("always", Invariant), ("rules", CallRule)):
+            values[name] = [kind(**each) for each in data.get(name, ())]
+        return cls(**values)

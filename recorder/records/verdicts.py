@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from recorder.records.events import Called, Event, Returned
-from recorder.state.codec import Json, digest, dumps
+from recorder.state.codec import Json, digest, dumps, to_text
 from recorder.state.values import ABSENT, or_null
 
 Kind: TypeAlias = Literal[
-    "forbidden", "duplicate", "wrong", "unexpected", "missing", "check", "unsaid", "unfinished"
+    "forbidden", "rule", "duplicate", "wrong", "unexpected", "missing", "check", "unsaid", "unfinished"
 ]
 Verdict: TypeAlias = Literal["pass", "fail", "error", "running", "interrupted", "ungraded"]
 End: TypeAlias = Literal[
@@ -20,6 +20,7 @@ HANDED_OFF, LOGGED_FAILURE = "handed_off", "logged_failure"
 MEANINGS = {
     HANDED_OFF: "a call's outcome is unknown",
     "forbidden": "changed, though that was forbidden",
+    "rule": "a rule was broken",
     "duplicate": "a second copy of a record",
     "wrong": "changed to the wrong value",
     "unexpected": "changed, though nothing asked for it",
@@ -37,11 +38,15 @@ UNFINISHED: tuple[End, ...] = ("max_steps", "timeout", "truncated", "crashed")
 MODEL_JUDGED = "model-judged"
 """The pattern of a `check` that a rubric's judge found."""
 _VALUES = ("was", "expected", "actual")
+_QUOTED_CHARACTERS = 200
 
 
 @dataclass(frozen=True, slots=True)
 class Discrepancy:
-    """`was`, `expected` and `actual` may be ABSENT. `expected` may hold matchers."""
+    """`was`, `expected` and `actual` may be ABSENT. `expected` may hold matchers.
+
+    For a rule about calls, `expected` says in words what should have come before, and `actual` what did.
+    """
 
     kind: Kind
     path: str | None
@@ -52,25 +57,56 @@ class Discrepancy:
     tool: str | None = None
     """The tool called at `step`."""
     pattern: str | None = None
-    """The path with record keys as `*`; for a `check`, its name."""
+    """The path with record keys as `*`; for a `check` or a `rule`, its name."""
     id: str = ""
     """From the kind, the path and the expectation, so that labels survive a regrade."""
+    together: tuple[int, ...] = ()
+    """Where calls could not be told apart, all that may have made it. `step` is the last of them."""
+    outside: bool = False
+    """No call made the change."""
+    rule: str | None = None
+    """The id of the broken rule, or the pattern under `always`."""
 
     def __post_init__(self) -> None:
         if not self.id:
-            identity = dumps([self.kind, self.path, or_null(self.expected)])
-            object.__setattr__(self, "id", digest(identity)[:8])
+            about = [or_null(self.expected)] if self.rule is None else [self.rule, self.step]
+            object.__setattr__(self, "id", digest(dumps([self.kind, self.path, *about]))[:8])
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        """Every call that may have made it."""
+        if self.step is None:
+            return ()
+        return self.together if self.step in self.together else (self.step,)
+
+    @property
+    def is_difference(self) -> bool:
+        """Whether it sets a value of the state against an outcome's. `allow` or `ignore` excuses no other."""
+        return self.path is not None and self.kind not in ("check", "rule")
 
     @property
     def blame(self) -> str:
         """What made it, in a few words. Empty where nothing is blamed."""
-        return f"step {self.step}, {self.tool}" if self.step else ""
+        if len(self.steps) > 1:
+            return f"step {', '.join(map(str, self.steps[:-1]))} or {self.step}, made together"
+        if self.step:
+            return f"step {self.step}, {self.tool}" if self.tool else f"step {self.step}"
+        return "outside any call" if self.outside else ""
+
+    @property
+    def subject(self) -> str:
+        """What it is about: a path, or a rule. Empty for the rest."""
+        if self.rule is None or self.path in (None, self.rule):
+            return self.rule or self.path or ""
+        return f"{self.rule} at {self.path}"
 
     @property
     def sides(self) -> list[tuple[str, Json]]:
         """The values that a reader needs, each with its caption."""
-        if self.path is not None:
+        if self.path is not None and self.kind != "check":
             return [("was", self.was), ("now", self.actual), ("expected", self.expected)]
+        if self.kind == "rule":
+            return [("needed", self.expected), ("but", self.actual)]
         found = [] if self.kind == "unsaid" else [("found", self.actual)]
         return [*found, ("expected", self.expected)]
 
@@ -83,15 +119,37 @@ class Discrepancy:
             **{name: or_null(getattr(self, name)) for name in _VALUES},
             "absent": [name for name in _VALUES if getattr(self, name) is ABSENT],
             "step": self.step,
+            "steps": list(self.steps),
+            "outside": self.outside,
             "tool": self.tool,
             "pattern": self.pattern,
+            "rule": self.rule,
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Json]) -> "Discrepancy":
         values = {**data, **dict.fromkeys(data["absent"], ABSENT)}
         del values["absent"]
-        return cls(**values)
+        steps = values.pop("steps", ())
+        return cls(**values, together=tuple(steps) if len(steps) > 1 else ())
+
+
+def in_words(found: Discrepancy) -> str:
+    """One line, the same in notices, screens and reports. It quotes recorded text, which is not yet escaped.
+
+    For a broken rule it says which rule, which call, and what should have come before it.
+    """
+    title = " ".join(filter(None, [found.kind, found.subject]))
+    if found.kind == "rule" and found.path is None:
+        where = f" at {found.blame}" if found.blame else ""
+        return f"{title} was broken{where}: it needed {found.expected}, but {found.actual}"
+    values = ", ".join(f"{name} {_quoted(value)}" for name, value in found.sides)
+    return f"{title}: {values} ({found.blame})" if found.blame else f"{title}: {values}"
+
+
+def _quoted(value: Json) -> str:
+    text = "nothing" if value is ABSENT else to_text(value)
+    return text if len(text) <= _QUOTED_CHARACTERS else text[:_QUOTED_CHARACTERS] + "…"
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +160,8 @@ class Judgement:
     outcome: str = ""
     """The name of the `any_of` outcome that held, or that came nearest."""
     warnings: list[str] = field(default_factory=list)
+    span: list[str] | None = None
+    """The start and end that `$during` was judged by, where those are not the trial's own, as in a replay."""
 
     def to_json(self) -> dict[str, Json]:
         found = [discrepancy.to_json() for discrepancy in self.discrepancies]
@@ -110,6 +170,7 @@ class Judgement:
             "discrepancies": found,
             "outcome": self.outcome,
             "warnings": self.warnings,
+            **({"span": self.span} if self.span else {}),
         }
 
     @classmethod

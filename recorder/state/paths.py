@@ -52,6 +52,10 @@ class Patterns:
         positions, covered = _follow(self._start, path)
         return covered or bool(positions)
 
+    def leads_below(self, path: Path) -> bool:
+        """Whether a pattern could name exactly something below this path."""
+        return any(_follow(self._start, path)[0])
+
 
 @lru_cache(maxsize=16384)
 def _follow(start: _Positions, path: Path) -> tuple[_Positions, bool]:

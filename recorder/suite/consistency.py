@@ -2,9 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 
-from recorder.state.paths import parse_path
-from recorder.suite.expectations import ExpectationReader, Mistakes, Place, says_mistakes
-from recorder.suite.model import Conditions, Move, Suite, Task
+from recorder.judging.matchers import is_matcher
+from recorder.state.codec import Json
+from recorder.suite.checks import listed
+from recorder.suite.expectations import (
+    ExpectationReader,
+    Mistakes,
+    Place,
+    path_mistakes,
+    says_mistakes,
+    value_mistakes,
+)
+from recorder.suite.model import Conditions, Move, Rule, Suite, Task
 
 
 def suite_mistakes(suite: Suite) -> Mistakes:
@@ -13,8 +22,6 @@ def suite_mistakes(suite: Suite) -> Mistakes:
         yield ("name",), "the name is empty"
     yield from _shared_mistakes(suite)
     yield from _pattern_mistakes(suite, "unordered", "allow")
-    if not suite.tasks:
-        yield ("tasks",), "the suite has no tasks"
 
 
 def repeats(names: Iterable[str]) -> Iterable[tuple[int, str]]:
@@ -33,14 +40,30 @@ def task_mistakes(task: Task, suite: Suite) -> Mistakes:
     yield from _shared_mistakes(task)
     yield from _condition_mistakes(task, ())
     for pointer in task.state:
-        yield from _path_mistakes(pointer, ("state", pointer), wildcards=False)
+        yield from path_mistakes(pointer, ("state", pointer), wildcards=False)
     yield from _user_mistakes(task)
     yield from _fault_mistakes(task)
     for index, name in repeats(outcome.name for outcome in task.any_of):
         yield ("any_of", index, "name"), f"two outcomes are named {name!r}"
 
-    checked = _is_checked(task) or any((task.checks, task.rubric, task.forbid, suite.checks))
-    advice = "give it expect, reference, says or checks (`expect: {}` requires that nothing changes)"
+    for index, tag in enumerate(task.tags):
+        if not tag.strip():
+            yield ("tags", index), "a tag is empty"
+    for index, rule in enumerate(task.rules):
+        if any(rule.id == other.id for other in suite.rules):
+            yield ("rules", index, "id"), f"the suite has a rule {rule.id!r} too"
+    if task.draft and (_is_checked(task) or task.any_of):
+        yield (
+            ("draft",),
+            "a draft has no expect, reference, says or any_of; take out `draft` to be judged by them",
+        )
+
+    shared = (each for section in (task, suite) for each in (section.checks, section.always, section.rules))
+    checked = _is_checked(task) or any((task.draft, task.rubric, task.forbid, *shared))
+    advice = (
+        "give it expect, reference, says, rules or checks (`expect: {}` requires that nothing changes), "
+        "or `draft: true` to run it ungraded"
+    )
     if not task.any_of:
         yield from _expect_mistakes([((), task)])
         if not checked:
@@ -68,13 +91,54 @@ def _is_checked(conditions: Conditions) -> bool:
 def _shared_mistakes(section: Suite | Task) -> Mistakes:
     yield from _pattern_mistakes(section, "ignore", "forbid", "generated")
     for pointer, fields in section.keys.items():
-        yield from _path_mistakes(pointer, ("keys", pointer))
+        yield from path_mistakes(pointer, ("keys", pointer))
         if not fields or not all(fields):
             yield ("keys", pointer), f"the key of {pointer} names no field"
     for index, check in enumerate(section.checks):
         file, _, function = check.rpartition(":")
         if not file or not function.isidentifier():
             yield ("checks", index), f"write a check as FILE:FUNCTION, not {check!r}"
+    for pointer, expected in section.always.items():
+        yield from path_mistakes(pointer, ("always", pointer))
+        yield from value_mistakes(expected, ("always", pointer), has_initial=True)
+    for index, name in repeats(rule.id for rule in section.rules):
+        yield ("rules", index, "id"), f"two rules have the id {name!r}"
+    for index, rule in enumerate(section.rules):
+        for place, cause in _rule_mistakes(rule):
+            yield ("rules", index, *place), f"rule {rule.id!r}: {cause}"
+
+
+def _rule_mistakes(rule: Rule) -> Mistakes:
+    if not rule.id.strip():
+        yield ("id",), "the id is empty"
+    if not rule.call or not all(listed(rule.call)):
+        yield ("call",), "call names no tool"
+    yield from _argument_mistakes(rule.args, ("args",))
+    if rule.after is None and rule.at_most is None and not rule.at_least:
+        yield (), "it requires nothing; give it after, at_most or at_least"
+    if rule.at_most is not None and rule.at_most < (rule.at_least or 0):
+        yield ("at_most",), "at_most is less than at_least, so no trial can obey it"
+    if (after := rule.after) is None:
+        return
+    if after.call is None and (after.same or after.args):
+        yield ("after",), "same and args are about an earlier call, so after needs call"
+    elif after.call is None and after.user is None:
+        yield ("after",), "after needs call or user"
+    elif after.call is not None and not (after.call and all(listed(after.call))):
+        yield ("after", "call"), "call names no tool"
+    yield from _argument_mistakes(after.args, ("after", "args"))
+    yield from value_mistakes(after.user, ("after", "user"))
+    if after.user is not None and not (
+        after.user.strip() if isinstance(after.user, str) else is_matcher(after.user)
+    ):
+        yield ("after", "user"), "user takes a phrase, or a matcher such as {$regex: PATTERN}"
+
+
+def _argument_mistakes(args: dict[str, Json], at: Place) -> Mistakes:
+    if is_matcher(args):
+        yield at, "args maps the name of each argument to its value or matcher"
+    for name, expected in args.items():
+        yield from value_mistakes(expected, (*at, name))
 
 
 def _condition_mistakes(conditions: Conditions, at: Place) -> Mistakes:
@@ -94,7 +158,7 @@ def _expect_mistakes(layers: list[tuple[Place, Conditions]]) -> Mistakes:
     }
     expectation = ExpectationReader()
     for pointer, (place, value) in merged.items():
-        yield from _path_mistakes(pointer, place, wildcards=False)
+        yield from path_mistakes(pointer, place, wildcards=False)
         yield from expectation.mistakes(value, place, is_whole=True)
     yield from expectation.unbound()
 
@@ -102,17 +166,7 @@ def _expect_mistakes(layers: list[tuple[Place, Conditions]]) -> Mistakes:
 def _pattern_mistakes(section: Suite | Conditions, *keys: str) -> Mistakes:
     for key in keys:
         for index, pointer in enumerate(getattr(section, key)):
-            yield from _path_mistakes(pointer, (key, index))
-
-
-def _path_mistakes(pointer: str, at: Place, *, wildcards: bool = True) -> Mistakes:
-    try:
-        path = parse_path(pointer)
-    except ValueError as error:
-        yield at, str(error)
-    else:
-        if not wildcards and {"*", "**"} & set(path):
-            yield at, f"{pointer} must name one value, with no wildcard"
+            yield from path_mistakes(pointer, (key, index))
 
 
 def _user_mistakes(task: Task) -> Mistakes:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from pydantic import Field, create_model
 
@@ -20,15 +20,26 @@ from recorder.suite.yaml_reader import Document, read_yaml
 _fields: dict[str, Any] = {
     **{name: (field.annotation, field) for name, field in Suite.model_fields.items() if name != "file"},
     "name": (str | None, Field(default=None, description="Defaults to the name of the file or its folder.")),
+    "environment": (
+        dict[str, Any],
+        Field(default={}, description=Suite.model_fields["environment"].description),
+    ),
     "system_file": (str | None, Field(default=None, description="A file that holds the system prompt.")),
 }
 SuiteFile = create_model("SuiteFile", __base__=Section, **_fields)
 """A suite as it is written."""
 
+Needs: TypeAlias = Literal["tasks", "environment", "rules"]
+"""The least that a command can work with: `run` needs tasks, `watch` an environment, and `regrade` rules."""
+
+_BESIDE_RULES_ALONE = ("name", "description", "rules", "tools", "tasks")
+_RULE_TEXTS = (("rules", "*", "id"), ("rules", "*", "after", "user"))
 _CONDITION_TEXTS = (("says", "*"), ("reference", "*", "say"))
 _TEXTS = (
     ("name",),
-    *(("tasks", "*", *place) for place in (("id",), ("user", "turns", "*"), *_CONDITION_TEXTS)),
+    *_RULE_TEXTS,
+    *(("tasks", "*", *place) for place in (("id",), ("tags", "*"), ("user", "turns", "*"))),
+    *(("tasks", "*", *place) for place in (*_CONDITION_TEXTS, *_RULE_TEXTS)),
     *(("tasks", "*", "any_of", "*", *place) for place in (("name",), *_CONDITION_TEXTS)),
 )
 """Where a number can only be meant as text."""
@@ -36,11 +47,11 @@ _CHOICES = (("tools", "*", "effect"), ("tools", "*", "on_unknown"), ("tasks", "*
 """Where one of a few words stands, in any letter case."""
 
 
-def load_suite(file: Path) -> Suite:
-    return suite_from(read_yaml(file))
+def load_suite(file: Path, needs: Needs = "tasks") -> Suite:
+    return suite_from(read_yaml(file), needs)
 
 
-def suite_from(document: Document) -> Suite:
+def suite_from(document: Document, needs: Needs = "tasks") -> Suite:
     if not isinstance(document.value, dict):
         cause = f"a suite is a mapping with an environment and tasks, and this is {shown(document.value)}"
         raise document.error((), cause)
@@ -57,9 +68,14 @@ def suite_from(document: Document) -> Suite:
     suite = Suite.model_construct(**written)
     for index, name in repeats(task.id for task in suite.tasks):
         raise document.error(("tasks", index, "id"), f"the task id {name!r} is repeated")
-    _check_environment(suite.environment, document)
-    suite = registry.create_environment(suite).complete(suite)
+    if "environment" in document.value:
+        _check_environment(suite.environment, document)
+        suite = registry.create_environment(suite).complete(suite)
+    else:
+        _check_rules_alone(suite, document, needs)
     _check_consistency(suite, document)
+    if needs == "tasks" and not suite.tasks:
+        raise document.error(("tasks",), "the suite has no tasks")
     return suite
 
 
@@ -105,13 +121,25 @@ def _system_prompt(document: Document, folder: Path, name: str) -> str:
         raise document.error(("system_file",), f"system_file: {error}") from None
 
 
+def _check_rules_alone(suite: Suite, document: Document, needs: Needs) -> None:
+    cause = "the file needs the key 'environment'"
+    if suite.tasks or not suite.rules:
+        raise document.error((), cause)
+    if needs != "rules":
+        advice = "a suite of rules alone judges a stored run: trialscope regrade RUN --suite FILE"
+        raise document.error((), f"{cause}; {advice}")
+    for key in document.value:
+        if key not in _BESIDE_RULES_ALONE:
+            raise document.error((key,), f"{cause}, since without one only rules can judge, and not {key}")
+
+
 def _check_environment(settings: dict[str, Json], document: Document) -> None:
     kind = settings.get("kind")
     if not isinstance(kind, str):
         cause = f"environment needs a kind, such as {', '.join(registry.BUILT_IN)}"
         raise document.error(("environment", "kind"), cause)
     try:
-        config = registry.environment_class(kind).Config
+        config = registry.settings_class(kind)
     except BadInput as error:
         hint = did_you_mean(kind, registry.BUILT_IN)
         raise document.error(("environment", "kind"), error.cause + hint) from None

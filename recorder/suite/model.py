@@ -1,9 +1,9 @@
 """What a suite says, once read. The file's keys are these models' fields."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
 from recorder.state.codec import Json
 
@@ -54,6 +54,42 @@ class Settle(Section):
     timeout: float = Field(default=5, gt=0)
 
 
+class After(Section):
+    """What must come before a call."""
+
+    call: str | list[str] | None = None
+    """An earlier call to this tool, or to one of these, that gave no error."""
+    args: dict[str, Json] = {}
+    """Values or matchers for that call's arguments."""
+    same: str | list[str] | dict[str, str] = []
+    """Arguments that must be equal in both calls. A mapping gives each its name in the earlier call."""
+    user: str | dict[str, Json] | None = None
+    """A phrase or a matcher for the user's latest message."""
+
+
+class Rule(Section):
+    """What must come before a call, or how often it may be made."""
+
+    id: str
+    call: str | list[str]
+    """The tool, or the tools, that the rule is about."""
+    args: dict[str, Json] = {}
+    """Narrows it to the calls whose arguments have these values, or meet these matchers."""
+    after: After | None = None
+    at_most: int | None = Field(default=None, ge=0)
+    at_least: int | None = Field(default=None, ge=0)
+    attempts: bool = False
+    """Whether a call that gave an error and changed nothing counts too."""
+
+
+class Row(NamedTuple):
+    """The row of a dataset that a task was made from."""
+
+    file: Path
+    line: int
+    cells: dict[str, Json]
+
+
 class Conditions(Section):
     expect: dict[str, Json] | None = None
     allow: list[str] = []
@@ -71,7 +107,13 @@ class Task(Conditions):
     """The first message. Where it is empty, the simulated user writes one."""
     system: str | None = None
     """Replaces the suite's system prompt."""
+    tags: list[str] = []
+    """Words to select tasks by, and to group their figures by."""
+    draft: bool = False
+    """It has no `expect` or `reference` yet, so its trials are `ungraded`. `accept` writes them."""
     any_of: list[Alternative] = []
+    always: dict[str, Json] = {}
+    rules: list[Rule] = []
     forbid: list[str] = []
     ignore: list[str] = []
     keys: dict[str, str | list[str]] = {}
@@ -86,6 +128,17 @@ class Task(Conditions):
     user: User | None = None
     faults: list[Fault] = []
     max_steps: int | None = Field(default=None, ge=1)
+    _row: Row | None = PrivateAttr(default=None)
+
+    @property
+    def row(self) -> Row | None:
+        """None for a task that is written out in the suite."""
+        return self._row
+
+    def made_from(self, row: Row) -> "Task":
+        task = self.model_copy()
+        task._row = row
+        return task
 
 
 class Suite(Section):
@@ -93,7 +146,7 @@ class Suite(Section):
     description: str = ""
     system: str = ""
     environment: dict[str, Any]
-    """`kind`, and the keys of that kind."""
+    """`kind`, and the keys of that kind. Only a suite of `rules` alone has none."""
     keys: dict[str, str | list[str]] = {}
     ignore: list[str] = []
     unordered: list[str] = []
@@ -101,6 +154,9 @@ class Suite(Section):
     generated: list[str] = []
     allow: list[str] = []
     forbid: list[str] = []
+    always: dict[str, Json] = {}
+    """Maps a pattern to what must hold, after every step, of each value that the trial changed there."""
+    rules: list[Rule] = []
     checks: list[str] = []
     tools: dict[str, ToolPolicy] = {}
     settle: Settle | None = None

@@ -13,7 +13,7 @@ class _WithoutTitles(GenerateJsonSchema):
 
 
 def suite_schema() -> dict[str, Json]:
-    configs = {kind: registry.environment_class(kind).Config for kind in registry.BUILT_IN}
+    configs = {kind: registry.settings_class(kind) for kind in registry.BUILT_IN}
     references, schema = models_json_schema(
         [(model, "validation") for model in (SuiteFile, *configs.values())], schema_generator=_WithoutTitles
     )
@@ -35,12 +35,14 @@ def suite_schema() -> dict[str, Json]:
             for kind, config in configs.items()
         ],
     }
-    task, outcome, move, user = (
-        definitions[name]["properties"] for name in ("Task", "Alternative", "Move", "User")
+    suite["anyOf"] = [{"required": ["environment"]}, {"required": ["rules"]}]
+    task, outcome, move, user, rule, after = (
+        definitions[name]["properties"] for name in ("Task", "Alternative", "Move", "User", "Rule", "After")
     )
     turns = user["turns"]["anyOf"][0]["items"]
     says = task["says"]["items"], outcome["says"]["items"]
-    for text in (suite["properties"]["name"], task["id"], outcome["name"], move["say"], turns, *says):
+    names = suite["properties"]["name"], task["id"], task["tags"]["items"], outcome["name"], rule["id"]
+    for text in (*names, move["say"], turns, after["user"], *says):
         _accept_numbers(text)
     return {
         "$schema": GenerateJsonSchema.schema_dialect,

@@ -1,4 +1,4 @@
-"""Checks that a suite gives as Python functions of the initial state, the final state and the steps."""
+"""Checks that a suite gives as Python functions of a trial's states, steps, messages and times."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -9,14 +9,23 @@ from recorder.environments.protocol import OutcomeUnknown
 from recorder.environments.threads import ToolThread
 from recorder.errors import BadInput, TrialFault, describe
 from recorder.inputs.python_files import failing_line, load_module
+from recorder.judging.times import Span
 from recorder.limits import CHECK_SECONDS
-from recorder.records.events import Called, Event, Returned, replies
+from recorder.records.events import Called, Event, Returned, event_to_json, replies
 from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import Json, dumps, loads
 from recorder.state.history import History
-from recorder.suite.model import Suite
+from recorder.state.paths import parse_path
+from recorder.suite.model import Suite, Task
 
-_PARAMETERS = ("initial", "final", "steps", "replies")
+_POSITIONAL = ("initial", "final", "steps", "replies")
+"""Parameters with other names are given these, in this order."""
+_PARAMETERS = (*_POSITIONAL, "events", "task", "started_at", "ended_at")
+_EVENT_FIELDS = (
+    *("role", "text", "reasoning", "relayed", "agent", "kind"),
+    *("step", "after_step", "tool", "args", "effect", "result", "error"),
+)
+_ANSWERS = "true, false, nothing, a text, a mapping of text, step and path, or a list of texts and mappings"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,60 +54,101 @@ class PythonChecks:
                 raise BadInput(str(error), self._folder / file, function_name) from None
 
     async def failures(
-        self, names: Sequence[str], history: History, events: Sequence[Event]
+        self,
+        names: Sequence[str],
+        history: History,
+        events: Sequence[Event],
+        task: Task | None = None,
+        span: Span | None = None,
     ) -> list[Discrepancy]:
         """Raises `TrialFault` if a check crashes or hangs."""
         if not names:
             return []
-        given = {
-            "initial": history.initial,
-            "final": history.final,
-            "steps": _steps(events),
-            "replies": replies(events),
+        parts: dict[str, Callable[[], Any]] = {
+            "initial": lambda: _copy(history.initial),
+            "final": lambda: _copy(history.final),
+            "steps": lambda: _copy(_steps(events)),
+            "replies": lambda: replies(events),
+            "events": lambda: _copy([_event_json(event) for event in events]),
+            "task": lambda: task and _copy({**task.model_dump(), "row": task.row and task.row.cells}),
+            "started_at": lambda: span and span.started,
+            "ended_at": lambda: span and span.ended,
         }
-        thread = ToolThread()
+        thread, found = ToolThread(), []
         try:
-            return [found for name in names for found in await self._run(thread, name, given)]
+            for name in names:
+                answer = await self._answer(
+                    thread, name, [parts[part]() for part in self._checks[name].wants]
+                )
+                found += [
+                    _discrepancy(name, each, history.steps) for each in _complaints(answer) if each != ""
+                ]
         finally:
             thread.close()
+        return found
 
-    async def _run(self, thread: ToolThread, name: str, given: dict[str, Json]) -> list[Discrepancy]:
-        check = self._checks[name]
-        copies = [loads(dumps(given[part])) for part in check.wants]  # stored states must not be changed
+    async def _answer(self, thread: ToolThread, name: str, given: list[Any]) -> Any:
+        function = self._checks[name].function
         try:
-            answer = await thread.run(lambda: check.function(*copies), CHECK_SECONDS)
+            return await thread.run(lambda: function(*given), CHECK_SECONDS)
         except AssertionError as failed:
-            answer = str(failed) or False
+            message = failed.args[0] if failed.args else None
+            return message if isinstance(message, dict) and "text" in message else str(failed) or False
         except OutcomeUnknown:
             raise TrialFault(f"the check {name} did not finish within {CHECK_SECONDS:g} s") from None
         except Exception as error:
             place = failing_line(error, self._folder)
             where = f" at {place[0].name}, line {place[1]}" if place else ""
             raise TrialFault(f"the check {name} crashed{where}: {describe(error)}") from None
-        if answer is None or answer is True:
-            return []
-        complaints = (
-            ["it does not hold"] if answer is False else [answer] if isinstance(answer, str) else answer
-        )
-        if not isinstance(complaints, list) or not all(isinstance(text, str) for text in complaints):
-            raise TrialFault(f"the check {name} must return true, false, nothing, a text or a list of texts")
-        return [Discrepancy("check", None, name, text, pattern=name) for text in complaints if text]
+
+
+def _complaints(answer: Any) -> list[Any]:
+    if answer is None or answer is True:
+        return []
+    if answer is False:
+        return ["it does not hold"]
+    return answer if isinstance(answer, list) else [answer]
+
+
+def _discrepancy(name: str, complaint: Any, last_step: int) -> Discrepancy:
+    match {"text": complaint} if isinstance(complaint, str) else complaint:
+        case {"text": str(text), **place} if place.keys() <= {"step", "path"}:
+            step, path = place.get("step"), place.get("path")
+        case _:
+            raise TrialFault(f"the check {name} must return {_ANSWERS}")
+    if step is not None and not (type(step) is int and 1 <= step <= last_step):
+        raise TrialFault(f"the check {name} named step {step!r}, and the trial has {last_step} steps")
+    try:
+        parse_path("" if path is None else str(path))
+    except ValueError as error:
+        raise TrialFault(f"the check {name} named a path that cannot be read: {error}") from None
+    return Discrepancy("check", None if path is None else str(path), name, text, step=step, pattern=name)
 
 
 def _parts_wanted(function: Callable[..., Any]) -> list[str]:
     """By name, or else by position where that cannot hand it the wrong state."""
     parameters = inspect.signature(function).parameters.values()
-    filled = [each for each in parameters if each.default is each.empty or each.name in _PARAMETERS]
-    names = [each.name for each in filled]
+    names = [
+        each.name
+        for each in parameters
+        if each.default is each.empty
+        or each.name in _POSITIONAL
+        or (each.name in _PARAMETERS and each.default is None)
+    ]
     if names == [each.name for each in parameters if each.kind < each.VAR_POSITIONAL][: len(names)]:
         if set(names) <= set(_PARAMETERS):
             return names
         in_place = all(
-            name == part or name not in _PARAMETERS for name, part in zip(names, _PARAMETERS, strict=False)
+            name == part or name not in _POSITIONAL for name, part in zip(names, _POSITIONAL, strict=False)
         )
-        if in_place and 1 < len(names) <= len(_PARAMETERS):
-            return list(_PARAMETERS[: len(names)])
+        if in_place and 1 < len(names) <= len(_POSITIONAL):
+            return list(_POSITIONAL[: len(names)])
     raise ValueError(f"name its first parameters from {', '.join(_PARAMETERS)}")
+
+
+def _copy(value: Json) -> Json:
+    """A check may change what it is given, and what is stored must not change."""
+    return loads(dumps(value))
 
 
 def _steps(events: Sequence[Event]) -> list[dict[str, Json]]:
@@ -109,3 +159,8 @@ def _steps(events: Sequence[Event]) -> list[dict[str, Json]]:
         for done in events
         if isinstance(done, Returned)
     ]
+
+
+def _event_json(event: Event) -> dict[str, Json]:
+    fields = {name: getattr(event, name) for name in _EVENT_FIELDS if hasattr(event, name)}
+    return {"type": event_to_json(event)["type"], **fields}
