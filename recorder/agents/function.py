@@ -11,9 +11,10 @@ from contextvars import copy_context
 from dataclasses import asdict
 from typing import Any, NamedTuple, TypeAlias
 
+from providers.reasoning import split_reasoning
 from recorder.agents.call_queue import CallQueue, TurnOver, messages_so_far, newest_prompt
 from recorder.errors import BadInput, TrialFault, describe
-from recorder.inputs.api_keys import Masks
+from recorder.inputs.secrets import masked_error
 from recorder.records.events import Returned, Said
 from recorder.state.codec import Json, dumps, loads
 from recorder.trial.hooks import TrialEnded
@@ -70,7 +71,7 @@ class FunctionAgent:
     def __init__(self, function: AgentFunction) -> None:
         if not callable(function):
             raise BadInput("the agent must be a function that takes a turn and returns its reply")
-        self._function, self._masks = function, Masks()
+        self._function = function
 
     async def take_turn(self, trial: LiveTrial) -> None:
         await trial.checkpoint()
@@ -86,15 +87,15 @@ class FunctionAgent:
         if isinstance(reply, BadInput):
             raise reply
         if isinstance(reply, TrialFault):
-            raise TrialFault(self._masks.in_output(str(reply)))
+            raise TrialFault(masked_error(str(reply)))
         if isinstance(reply, BaseException):
             trace = "".join(traceback.format_exception(reply, limit=-_KEPT_FRAMES, chain=False))
-            trial.note("info", self._masks.in_output(trace.strip()))
-            raise TrialEnded("crashed", self._masks.in_output(f"the agent raised {describe(reply)}"))
+            trial.note("info", masked_error(trace.strip()))
+            raise TrialEnded("crashed", masked_error(f"the agent raised {describe(reply)}"))
         if not isinstance(reply, str | None):
             raise BadInput(f"the agent must return its reply as text, or None, not a {type(reply).__name__}")
         if reply:
-            trial.say(Said("assistant", self._masks.in_output(reply)))
+            trial.say(Said("assistant", *split_reasoning(reply)))
 
     async def aclose(self) -> None:
         pass

@@ -1,92 +1,87 @@
-"""Keeps keys out of what is stored of the user's own agent: its command line and its output.
+"""Keys in a run's settings, such as its agent's command line.
 
-A key is replaced by `[key:NAME]`, and a stored command gets it back from the variable NAME.
+Each is stored as `[key:NAME]`, and `resume` gets it back from the variable NAME.
 """
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from recorder.errors import BadInput
+from recorder.inputs import secrets
+from recorder.inputs.secrets import KEY_SHAPE, KEY_WORD, map_texts, masked_as_variables
+from recorder.state.codec import Json
 
-_SHORTEST = 8
-"""Hiding a stand-in such as `test` wherever it occurs would falsify replies."""
-_KEY_WORD = r"(?:api_?key|key|token|secret|pass|passwd|password|credentials?)"
-_KEY_VARIABLE = re.compile(rf"(?:^|_){_KEY_WORD}(?:_|$)", re.IGNORECASE)
-_KEY_SHAPED = re.compile(
-    r"\b(?:sk-[\w*-]{16,}|(?:gsk|hf|gh[pousr]|sk_live)_[A-Za-z0-9]{20,}|AIza[\w-]{30,}|AKIA[A-Z0-9]{16})"
-)
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:(?P<key>[^/@\s]+)@")
 _VALUE = r"""["']?(?P<key>(?<=["'])[^"']+|[^\s"';&|)]+)"""
 _OPAQUE = r"""(?P<key>(?=[\w./+=~-]*\d)[\w./+=~-]{8,})"""
 _IN_A_COMMAND = (
-    re.compile(rf"(?<![\w-])-+(?:\w+[-_])*{_KEY_WORD}(?:=|\s+(?!-)){_VALUE}", re.IGNORECASE),
-    re.compile(rf"(?<![\w-])(?:[A-Z0-9]+_)*(?:{_KEY_WORD.upper()}|PGPASSWORD)={_VALUE}"),
+    re.compile(rf"(?<![\w-])-+(?:\w+[-_])*{KEY_WORD}(?:=|\s+(?!-)){_VALUE}", re.IGNORECASE),
+    re.compile(rf"(?<![\w-])(?:[A-Z0-9]+_)*(?:{KEY_WORD.upper()}|PGPASSWORD)={_VALUE}"),
     # Headers, queries and inline code, where only the value tells a key from `sorted(key=len)`.
-    re.compile(rf"""(?:\bBearer |\bBasic |{_KEY_WORD}["']? ?[:=]) ?["']?{_OPAQUE}""", re.IGNORECASE),
-    _URL_PASSWORD,
-    re.compile(rf"(?P<key>{_KEY_SHAPED.pattern})"),
+    re.compile(rf"""(?:\bBearer |\bBasic |{KEY_WORD}["']? ?[:=]) ?["']?{_OPAQUE}""", re.IGNORECASE),
+    re.compile(r"://[^/:@\s]*:(?P<key>[^/@\s]+)@"),
+    re.compile(rf"\b(?P<key>{KEY_SHAPE})"),
 )
 _MASK = re.compile(r"\[key:(\w+)\]")
+_MAY_GIVE_A_KEY = ("agent", "base_url", "user_base_url", "judge_base_url", "options")
 
 
-class Masks:
-    """Knows the keys in this process's environment and in one command."""
-
-    def __init__(self, command: str = "") -> None:
-        self._masks = dict(_in_environment(os.environ))
-        written = (found["key"] for found in _in_command(command))
-        for number, key in enumerate(dict.fromkeys(key for key in written if key not in self._masks), 1):
-            self._masks[key] = f"[key:TRIALSCOPE_KEY_{number}]"
-
-    def learn(self, key: str) -> None:
-        self._masks.setdefault(key, "[key]")
-
-    def in_output(self, text: str) -> str:
-        return _KEY_SHAPED.sub("[key]", self._replace_known(text))
-
-    def in_command(self, command: str) -> str:
-        """A short key is hidden only where the command gives it as one."""
-        command = self._replace_known(command)
-        spans = {found.span("key"): found["key"] for found in _in_command(command)}
-        edge = len(command)
-        for (start, end), key in sorted(spans.items(), reverse=True):
-            if end <= edge and key in self._masks:
-                command, edge = command[:start] + self._masks[key] + command[end:], start
-        return command
-
-    def _replace_known(self, text: str) -> str:
-        keys = [key for key in self._masks if len(key) >= _SHORTEST and key in text]
-        pattern = "|".join(map(re.escape, sorted(keys, key=len, reverse=True)))
-        return re.sub(pattern, lambda found: self._masks[found[0]], text) if keys else text
-
-
-def masked_command(command: str) -> str:
-    return Masks(command).in_command(command)
+def masked_command(command: str, numbered: dict[str, str] | None = None) -> str:
+    """A key that is in no variable gets a number, and is kept in `numbered`. From then on it is a secret."""
+    numbered = {} if numbered is None else numbered
+    in_variables = {value: f"[key:{name}]" for name, value in secrets.key_variables()}
+    command = masked_as_variables(command)
+    spans = sorted({found.span("key"): found["key"] for found in _keys_in(command)}.items())
+    for key in (key for _, key in spans if key not in in_variables):
+        secrets.learn(key, numbered.setdefault(key, f"[key:TRIALSCOPE_KEY_{len(numbered) + 1}]"))
+    edge = len(command)
+    for (start, end), key in reversed(spans):
+        if end <= edge:
+            command, edge = command[:start] + (in_variables | numbered)[key] + command[end:], start
+    return masked_as_variables(command, numbered)
 
 
 def unmasked_command(command: str) -> str:
     def key(found: re.Match[str]) -> str:
         if not (value := os.environ.get(found[1], "").strip()):
-            raise BadInput(f"the key in the agent's command was not stored, so set {found[1]}: {command}")
+            raise BadInput(f"a key of the run was not stored, so set {found[1]}: {command}")
+        secrets.learn(value, found[0])
         return value
 
     return _MASK.sub(key, command)
 
 
-def _in_environment(variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    for name, value in sorted(variables.items()):
-        value = value.strip()
-        if _KEY_VARIABLE.search(name) and len(value) >= _SHORTEST and not os.path.exists(value):
-            yield value, f"[key:{name}]"
-        elif (found := _URL_PASSWORD.search(value)) and len(found["key"]) >= _SHORTEST:
-            yield from ((value, f"[key:{name}]"), (found["key"], "[key]"))
+def masked_settings(settings: dict[str, Json]) -> dict[str, Json]:
+    secrets.read_environment()
+    numbered: dict[str, str] = {}
+    commands = {
+        name: map_texts(settings[name], lambda text: masked_command(text, numbered))
+        for name in _MAY_GIVE_A_KEY
+    }
+    # Other texts are masked only if they hold a secret, which spares reading the environment for each.
+    rest = (
+        settings if secrets.masked_state(settings) is settings else map_texts(settings, masked_as_variables)
+    )
+    return {**rest, **commands}
 
 
-def _in_command(command: str) -> Iterator[re.Match[str]]:
+def unmasked_settings(settings: dict[str, Json]) -> dict[str, Json]:
+    """Raises `BadInput` if a variable is not set."""
+    return dict(map_texts(settings, unmasked_command))
+
+
+def _keys_in(command: str) -> Iterator[re.Match[str]]:
     """`$NAME` only names a key, and so does a mask."""
     hidden = _MASK.sub(lambda found: "$" * len(found[0]), command)
     for pattern in _IN_A_COMMAND:
         for found in pattern.finditer(hidden):
             if not found["key"].startswith(("$", "`")) and "$$" not in found["key"]:
                 yield found
+
+
+class Masks:
+    def __init__(self, command: str = "") -> None:
+        masked_command(command)
+
+    learn = staticmethod(secrets.learn)
+    in_output = staticmethod(secrets.masked_error)

@@ -26,7 +26,7 @@ _CREDENTIAL = re.compile(rf"(?:{KEY_WORD}|pwd|auth|authorization|cookie|bearer)(
 _PASSWORD = re.compile("pass|pwd", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/]+)@|[?&]password=([^&\s]+)")
 _OPAQUE = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16}")
-_WORDS = re.compile(r"[A-Z]?[a-z_ -]{1,16}|\d{1,12}")
+_WORDS = re.compile(r"[A-Z]?[a-z_ -]{1,16}|\d{1,10}")
 _STAND_INS = ("password", "postgres", "secret", "token", "none", "test")
 _SHAPED = re.compile(rf"(?<![A-Za-z0-9_-])(?:{KEY_SHAPE})", re.ASCII)
 # Finds at least what `KEY_SHAPE` does, and several times as fast, since few bytes can begin a match.
@@ -112,13 +112,18 @@ def learn_url(url: str, name: str = "url") -> None:
 
 
 def read_environment() -> None:
-    """Learn the variables whose names say that they hold a key, and the passwords of URLs."""
     if (variables := dict(os.environ)) != _known.environment:
-        for name, value in sorted(variables.items()):
-            if (_KEY_VARIABLE.search(name) or _passwords_in(value)) and not os.path.exists(value):
-                learn(value, f"[key:{name}]")
-                learn_url(value, name)
+        for name, value in key_variables():
+            learn(value, f"[key:{name}]")
+            learn_url(value, name)
         _known.environment = variables
+
+
+def key_variables() -> Iterator[tuple[str, str]]:
+    """Those whose names say that they hold a key, and URLs with a password."""
+    for name, value in sorted(os.environ.items()):
+        if (_KEY_VARIABLE.search(name) or _passwords_in(value)) and not os.path.exists(value):
+            yield name, value.strip()
 
 
 def forget() -> None:
@@ -151,12 +156,19 @@ def expand(value: Json, file: Path, own: Mapping[str, str] | None = None) -> Jso
 def learn_variables(settings: Json, setting: str = "") -> None:
     """A `${NAME}` is a secret if its name, its place or its value says so. A region or a port is none."""
     if isinstance(settings, dict | list | tuple):
-        for key, member in settings.items() if isinstance(settings, dict) else ((setting, m) for m in settings):
+        for key, member in (
+            settings.items() if isinstance(settings, dict) else ((setting, m) for m in settings)
+        ):
             learn_variables(member, key)
     elif isinstance(settings, str):
         for found in _PLACEHOLDER.finditer(settings):
             if (name := found[1]) and (value := os.environ.get(name)) and not os.path.exists(value):
                 _learn_variable(name, value, setting, settings[: found.start()], settings[found.end() :])
+
+
+def holds_secret(serialised: bytes) -> bool:
+    """Whether `masked_state` could change this JSON."""
+    return _secrets().found_in(serialised)
 
 
 def masked_state(value: Json) -> Json:
@@ -166,7 +178,7 @@ def masked_state(value: Json) -> Json:
 
 def masked_json(serialised: bytes) -> bytes:
     """`masked_state` for what `dumps` wrote. It is the same object if it holds no secret."""
-    return dumps(masked_state(loads(serialised))) if _secrets().found_in(serialised) else serialised
+    return dumps(masked_state(loads(serialised))) if holds_secret(serialised) else serialised
 
 
 def masked(value: Json) -> Json:
@@ -176,9 +188,18 @@ def masked(value: Json) -> Json:
     return map_texts(masked_state(value), lambda text: _SHAPED.sub(UNNAMED, text))
 
 
+def masked_as_variables(text: str, more: Mapping[str, str] | None = None) -> str:
+    """With each secret as `[key:NAME]`, which a shell leaves alone. `more` maps other keys to their masks."""
+    masks = {value: f"[key:{name}]" for name, value in key_variables()} | dict(more or {})
+    for key in sorted(masks, key=len, reverse=True):
+        if len(key) >= _SHORTEST and not _is_ordinary(key) and key not in masks[key]:
+            text = text.replace(key, masks[key])
+    return text
+
+
 def may_be_in(serialised: bytes) -> bool:
     """Whether `masked` could change this JSON. It is all that most writes cost."""
-    return bool(_SHAPED_BYTES.search(serialised)) or _secrets().found_in(serialised)
+    return bool(_SHAPED_BYTES.search(serialised)) or holds_secret(serialised)
 
 
 def masked_error(text: str) -> str:
@@ -189,7 +210,7 @@ def masked_error(text: str) -> str:
 
 def masked_so_far(text: str) -> str:
     """For a text that is still arriving, whose end may be the first half of a secret."""
-    text = masked(text)
+    text = str(masked(text))
     for secret in _secrets().table:
         start = text.rfind(secret[:_SHORTEST_NAMED], -len(secret))
         if start >= 0 and secret.startswith(text[start:]):
@@ -295,5 +316,3 @@ def _secrets_in(name: str) -> Iterator[str]:
     for part in (*_passwords_in(value), *re.findall(r"^(?:Bearer|Basic|Token) (\S+)$", value)):
         if len(part) >= _SHORTEST:
             yield from (part, unquote(part))
-
-

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recorder.inputs.api_keys import Masks, masked_command, unmasked_command
+from recorder.inputs.api_keys import masked_command, unmasked_command
+from recorder.inputs.secrets import forget, masked
 
 PLACES = [
     "agent --api-key {}",
@@ -20,19 +21,19 @@ PLACES = [
 
 @given(st.sampled_from(PLACES), st.from_regex(r"7[a-zA-Z0-9]{11,30}", fullmatch=True))
 def test_a_key_is_hidden_wherever_a_command_gives_one(place, key):
+    forget()
     command = place.format(key)
-    masked = masked_command(command)
-    assert key not in masked and masked_command(masked) == masked
-    assert key not in Masks(command).in_output(f"refused: {command}")
+    stored = masked_command(command)
+    assert key not in stored and masked_command(stored) == stored
+    assert key not in masked(f"refused: {command}")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TRIALSCOPE_KEY_1", f"sk-abcdefgh{key}" if "sk-" in place else key)
-        assert unmasked_command(masked) == command
+        assert unmasked_command(stored) == command
 
 
 def test_a_short_password_is_hidden_in_the_command_and_leaves_replies_alone():
-    masks = Masks("a --password open")
-    assert masks.in_command("a --password open") == "a --password [key:TRIALSCOPE_KEY_1]"
-    assert masks.in_output("The ticket is open.") == "The ticket is open."
+    assert masked_command("a --password open") == "a --password [key:TRIALSCOPE_KEY_1]"
+    assert masked("The ticket is open.") == "The ticket is open."
 
 
 @pytest.mark.parametrize(
@@ -52,4 +53,6 @@ def test_only_variables_that_hold_keys_are_hidden(monkeypatch, tmp_path):
     monkeypatch.setenv("SERVICE_CREDENTIALS", str(tmp_path))
     monkeypatch.setenv("KEYBOARD", "ergonomic")
     monkeypatch.setenv("DATABASE_URL", "postgresql://app:long-password@db/shop")
-    assert Masks().in_output(f"{tmp_path} ergonomic long-password") == f"{tmp_path} ergonomic [key]"
+    forget()
+    shown = masked(f"{tmp_path} ergonomic long-password")
+    assert shown == f"{tmp_path} ergonomic [key:DATABASE_URL.password]"

@@ -1,0 +1,82 @@
+"""Stored records with their secrets put back, for code that judges them again or compares them with a system.
+
+Nothing that these return may be shown or sent to a model, unless it says so.
+"""
+
+import re
+from dataclasses import replace
+
+from recorder.inputs.secrets import unmasked
+from recorder.records.checks import Checks
+from recorder.records.events import Called, Event, Returned, Said, event_from_json, event_to_json
+from recorder.records.runs import TaskRecord, TrialRecord
+from recorder.records.verdicts import Judgement
+from recorder.state.codec import Json, dumps
+
+_MASK = re.compile(r"\[key(?::[\w.]+)?\]|\$\{(?!TRIAL_)\w+\}")
+
+
+class Unmasker:
+    """Tasks share one initial state, and so do their unmasked copies."""
+
+    def __init__(self) -> None:
+        self._stored_initial: Json = None
+        self._initial: Json = None
+
+    def task(self, task: TaskRecord) -> TaskRecord:
+        if task.initial is not self._stored_initial:
+            self._stored_initial, self._initial = task.initial, unmasked(task.initial)
+        prompt, system, instructions = unmasked([task.prompt, task.system, task.instructions])
+        checks = task.checks
+        if checks and (filled := unmasked(stored := checks.to_json())) is not stored:
+            checks = Checks.from_json(filled)
+        texts = replace(task, prompt=prompt, system=system, instructions=instructions)
+        return replace(texts, initial=self._initial, checks=checks)
+
+    def trial(self, trial: TrialRecord) -> TrialRecord:
+        """To be judged again."""
+        judgement = Judgement.from_json(unmasked(trial.judgement.to_json()))
+        return replace(
+            self._with_events(trial, list(map(_unmasked_event, trial.events))), judgement=judgement
+        )
+
+    def states_of(self, trial: TrialRecord) -> TrialRecord:
+        """To be restored. What a model would read of it stays masked, but for the arguments of its calls."""
+        events = [
+            replace(event, patch=unmasked(event.patch))
+            if isinstance(event, Returned)
+            else (event if isinstance(event, Said) else _unmasked_event(event))
+            for event in trial.events
+        ]
+        return self._with_events(trial, events)
+
+    def _with_events(self, trial: TrialRecord, events: list[Event]) -> TrialRecord:
+        start, closing = unmasked([trial.start, trial.closing])
+        return replace(trial, task=self.task(trial.task), events=events, start=start, closing=closing)
+
+
+def masks_in(value: Json) -> list[str]:
+    return sorted(set(_MASK.findall(dumps(value).decode())))
+
+
+def masks_that_matter(trial: TrialRecord, new: Judgement) -> list[str]:
+    """The masks left in an unmasked trial that may be why `new` differs from its own judgement."""
+    before, after = ({each.id: each for each in one.discrepancies} for one in (trial.judgement, new))
+    differing = [(before | after)[name] for name in before.keys() ^ after.keys()]
+    judged: list[Json] = [[each.path, each.expected, each.actual] for each in differing]
+    kinds = {each.kind for each in differing}
+    # These kinds do not quote what they were judged on.
+    for event in trial.events if kinds & {"unsaid", "check", "rule"} else ():
+        if isinstance(event, Said):
+            judged.append(event.text)
+        elif kinds != {"unsaid"}:
+            judged.append(event.args if isinstance(event, Called) else getattr(event, "patch", None))
+    return masks_in(judged)
+
+
+def _unmasked_event(event: Event) -> Event:
+    """An error was masked before the agent read it, so it stays as it is."""
+    stored = event_to_json(event)
+    if (filled := unmasked(stored)) is stored:
+        return event
+    return event_from_json(filled | {name: stored[name] for name in ("error",) if name in stored})
