@@ -6,7 +6,8 @@ from collections import OrderedDict
 from sqlalchemy import Connection, select
 
 from recorder.errors import StoreError
-from recorder.state.codec import Json, digest, dumps
+from recorder.inputs.secrets import masked_json
+from recorder.state.codec import Json, digest, dumps, loads
 from recorder.store.packing import compress, unpack
 from recorder.store.tables import blobs
 
@@ -35,7 +36,8 @@ class BlobCache:
             data = None
             key = next((key for key, known in self._values.items() if known is value), None)
             if key is None:
-                key = digest(data := dumps(value))
+                key = digest(data := masked_json(raw := dumps(value)))
+                value = value if data is raw else loads(data)
             self._keep(key, value)
         if connection.scalar(select(blobs.c.digest).where(blobs.c.digest == key)):
             return key, []

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import zstandard
 
 from recorder.errors import StoreError
+from recorder.inputs import secrets
 from recorder.records.events import Event, event_to_json
 from recorder.state.codec import Json, dumps, loads
 from recorder.state.patches import Patch
@@ -35,7 +36,8 @@ def decompress(data: bytes) -> bytes:
 
 
 def pack(value: Json) -> bytes:
-    return compress(dumps(value))
+    """Without its secrets."""
+    return compress(secrets.masked_json(dumps(value)))
 
 
 def unpack(data: bytes) -> Json:
@@ -46,5 +48,10 @@ def unpack(data: bytes) -> Json:
 
 
 def transcript_json(events: Sequence[Event], start: Patch, closing: Patch) -> dict[str, Json]:
-    """The shape of a transcript, and of each chunk of one."""
-    return {"events": [event_to_json(event) for event in events], "start": start, "closing": closing}
+    """The shape of a transcript, and of each chunk of one, without its secrets."""
+    whole: Json = {"events": [event_to_json(event) for event in events], "start": start, "closing": closing}
+    if secrets.may_be_in(dumps(whole)):
+        whole = secrets.masked_state(whole)
+        for event in whole["events"]:
+            event.update(secrets.masked({name: part for name, part in event.items() if name != "patch"}))
+    return dict(whole)

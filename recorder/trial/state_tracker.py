@@ -64,9 +64,9 @@ class StateTracker:
         self._before = self._observed = observed
         self._forbidden: set[Path] = set()
 
-    async def look(self) -> Patch:
+    async def look(self, settle: bool = True) -> Patch:
         """What has changed since the last look."""
-        state, settled = await observe(self._session, self._settle, self._judge.checks)
+        state, settled = await observe(self._session, self._settle if settle else None, self._judge.checks)
         if self._settle and not settled:
             self._note("unsettled", f"the state was still changing after {self._settle.timeout:g} s")
         self._before, self._observed = self._observed, state
