@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from recorder.inputs import secrets
 from tests.command_line import CommandLine
 
 pytest_plugins = ["tests.postgres"]
@@ -13,6 +14,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(autouse=True)
+def no_secrets_of_other_tests():
+    secrets.forget()
 
 
 @pytest.fixture(scope="session")

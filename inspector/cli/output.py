@@ -10,6 +10,7 @@ from typing import TextIO
 from unicodedata import combining, east_asian_width
 
 from inspector.text import one_line, visible
+from recorder.inputs.secrets import holds_secret, masked_state
 from recorder.state.codec import Json
 
 _json_stream: ContextVar[TextIO] = ContextVar("json_stream")
@@ -28,7 +29,10 @@ def print_json(value: Json) -> None:
     """ASCII, and indented only for a person: a large document prints much faster without."""
     stream = _json_stream.get(sys.stdout)
     with while_read(stream):
-        stream.write(json.dumps(value, indent=2 if stream.isatty() else None) + "\n")
+        text = json.dumps(value, indent=(indent := 2 if stream.isatty() else None))
+        if holds_secret(text.encode()):
+            text = json.dumps(masked_state(json.loads(text)), indent=indent)
+        stream.write(text + "\n")
 
 
 @contextmanager
@@ -86,4 +90,4 @@ def _width(text: str) -> int:
 def _write(stream: TextIO, text: str) -> None:
     encoding = stream.encoding or "utf-8"
     with while_read(stream):
-        stream.write(visible(text).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+        stream.write(visible(masked_state(text)).encode(encoding, "backslashreplace").decode(encoding) + "\n")
