@@ -37,6 +37,7 @@ _KEY_NAMES = {
     "question_mark": "?",
     "slash": "/",
     "colon": ":",
+    "at": "@",
     "left_square_bracket": "[",
     "right_square_bracket": "]",
 }
@@ -66,7 +67,13 @@ SECTIONS: dict[str, list[Action]] = {
         Action("c", "calls", "Compare calls with a passing repeat or the reference", "trial", "compare"),
         Action("c", "other_side", "Compare with the next repeat or the reference", "calls", "other side"),
         Action("Q", "queue", "Queue: failures grouped by cause", "run", "queue"),
-        Action("slash", "filter", "Filter trials by text, tool, verdict, label or path", "run", "filter"),
+        Action(
+            "slash",
+            "filter.edit",
+            "Filter trials by text, tool, verdict, label or path",
+            "run queue disputes",
+            "filter",
+        ),
         Action("1", "tab('step')", "State: what this step changed", "trial"),
         Action("2", "tab('expected')", "State: against the expected one, and what is left to do", "trial"),
         Action("3", "tab('initial')", "State: all changes since the start", "trial"),
@@ -114,6 +121,7 @@ SECTIONS: dict[str, list[Action]] = {
         Action("left_square_bracket", "neighbour(-1)", "Previous trial", "trial"),
         Action("y", "copy_value", "Copy the selected value", "trial", "copy"),
         Action("Y", "copy_id", "Copy the trial's id", _LABELS),
+        Action("U", "app.copy_link", "Copy a link or a command that opens this place", _LABELS),
         Action("r", "runs", "List the runs", "run", "runs"),
     ],
     "Fix": [
@@ -152,7 +160,9 @@ SECTIONS: dict[str, list[Action]] = {
         Action("question_mark", "help", "Help", _ALL, "help"),
         Action("colon,ctrl+p", "app.command_palette", "Command palette", _ALL, "commands"),
         Action("T", "app.switch_theme", "Light or dark theme", _ALL),
-        Action("q,ctrl+c", "app.quit", "Quit. A run that is recording goes on", _ALL, "quit"),
+        Action("at", "app.rename", "Change the name that your labels carry", _ALL),
+        Action("q", "app.quit", "Quit. A run that is recording goes on", _ALL, "quit"),
+        Action("ctrl+c", "app.interrupt", "Quit; in a browser, copy what is selected", _ALL),
     ],
 }
 

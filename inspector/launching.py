@@ -1,7 +1,20 @@
-"""Starts trialscope again, as another process."""
+"""How the inspector is opened, and how trialscope is started again as another process."""
 
 import os
 import sys
+from dataclasses import dataclass
+
+TAB_VARIABLE = "TRIALSCOPE_TAB"
+"""What the inspector of a browser's tab should open, as JSON."""
+
+
+@dataclass(frozen=True)
+class ViewOptions:
+    step: int | None = None
+    screen: str | None = None
+    blind: bool = False
+    address: str | None = None
+    """That of the page, in a browser."""
 
 
 def own_command(location: str | None, *arguments: str) -> tuple[list[str], dict[str, str]]:

@@ -2,15 +2,18 @@
 
 import asyncio
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
+from urllib.parse import urlencode
 
 from textual.app import App
 from textual.worker import Worker
 
-from inspector.drawing.lines import Line
+from inspector.drawing.lines import Line, plain
+from inspector.launching import ViewOptions
 from inspector.messages import (
     Alert,
     CompareRun,
@@ -21,31 +24,44 @@ from inspector.messages import (
     OpenRun,
     OpenRuns,
     OpenTrial,
+    Tell,
 )
 from inspector.models.live_run import LiveRun, RunFeed
-from inspector.models.review_session import ReviewSession
-from inspector.models.targets import find_target
-from inspector.screens.dialogs import Menu
+from inspector.models.places import LINKED_SCREENS, Place, find_place
+from inspector.models.review_session import NameNeeded, Reviewer, ReviewSession
+from inspector.screens.base import BaseScreen, RunScreenBase
+from inspector.screens.dialogs import Answers, Field, Form, Menu, Then
 from inspector.screens.run import RunScreen
+from inspector.text import one_line
 from recorder.errors import BadInput, NoStore, StoreFailure, TrialscopeError
 from recorder.records.runs import RunRecord
 from recorder.store.database import Store
 from recorder.store.runs import list_runs
 
+if TYPE_CHECKING:
+    from inspector.screens.trial import TrialScreen
+
 _RETRY_SECONDS = 5
+_REPORT_SECONDS = 0.2
+_LINKED: dict[str, Callable[[RunFeed], Navigate]] = {"queue": OpenQueue, "disputes": OpenDisputes}
 
 
 class Navigator:
     """The screens beyond the first are imported when they are wanted."""
 
-    def __init__(self, app: App[Any], location: str | None, reviewer: str | None) -> None:
-        self._app, self._location, self._reviewer = app, location, reviewer
+    def __init__(
+        self, app: App[Any], location: str | None, reviewer: str | None, options: ViewOptions
+    ) -> None:
+        self._app, self._location, self._options = app, location, options
+        self._reviewer = Reviewer(reviewer, must_be_asked=bool(options.address))
         self._review: ReviewSession | None = None
         self._following: Worker[None] | None = None
+        self._reported = ""
 
     def review(self) -> ReviewSession:
         """Raises `NoStore` for as long as there is none."""
-        self._review = self._review or ReviewSession(Store(self._location), self._reviewer)
+        if self._review is None:
+            self._review = ReviewSession(Store(self._location), self._reviewer, self._options.blind)
         return self._review
 
     def close(self) -> None:
@@ -53,8 +69,12 @@ class Navigator:
             self._review.store.close()
 
     async def start(self, target: str | None) -> None:
-        run, trial = await asyncio.to_thread(self._resolve, target)
-        await self.go(OpenRun(run, trial) if run else OpenRuns())
+        place = await asyncio.to_thread(self._resolve, target)
+        self._show_reviewer()
+        await (self._open_place(place) if place else self.go(OpenRuns()))
+        if self._options.address:
+            self._report_place()
+            self._app.set_interval(_REPORT_SECONDS, self._report_place)
         # DeepDiff is slow to import, and the first trial that is opened will need it.
         warming = threading.Thread(target=import_module, args=["deepdiff"])
         self._app.set_timer(0.2, warming.start)
@@ -62,7 +82,7 @@ class Navigator:
     async def go(self, move: Navigate) -> None:
         match move:
             case OpenRun(run, trial):
-                await self._open_run(run, trial)
+                await self._open_place(Place(run, trial))
             case OpenTrial(feed, trial, cause, among):
                 from inspector.screens.trial import TrialScreen
 
@@ -86,17 +106,77 @@ class Navigator:
             case CompareRun(run):
                 await self._compare(run)
 
-    async def _open_run(self, run: RunRecord, trial: str | None) -> None:
+    def report(self, error: TrialscopeError, retry: Callable[[], object]) -> None:
+        """An action has failed. One that needs the reviewer's name is run again once they give it."""
+        if isinstance(error, NameNeeded):
+            self.ask_for_name(retry)
+        else:
+            self._app.post_message(Alert(str(error)))
+
+    def ask_for_name(self, then: Then = None) -> None:
+        async def submit(given: Answers) -> Then:
+            self._reviewer.rename(given["name"])
+            self._show_reviewer()
+            if self._review:
+                self._review.forget_undo()
+            screens = (screen for screen in self._app.screen_stack if isinstance(screen, RunScreenBase))
+            for feed in {screen.feed for screen in screens}:
+                await feed.read_again()
+            return then
+
+        about = "Your labels, rulings and escalations carry this name."
+        self._app.push_screen(Form("Who is reviewing?", [Field("name", self._reviewer.known)], submit, about))
+
+    def copy_link(self) -> None:
+        if place := self._place():
+            address = self._options.address
+            text = place.link(address) if address else place.command(self.review().store)
+            self._app.copy_to_clipboard(text)
+            self._app.post_message(Tell(f"Copied {text}"))
+
+    def _place(self) -> Place | None:
+        """That of the topmost screen that shows a run."""
+        for screen in reversed(self._app.screen_stack):
+            if isinstance(screen, RunScreenBase) and screen.PLACE == "trial":
+                step = cast("TrialScreen", screen).panes.cursor.step
+                return Place(screen.live_run.run, screen.chosen_trial().id, step)
+            if isinstance(screen, RunScreenBase) and screen.PLACE in ("run", *LINKED_SCREENS):
+                return Place(screen.live_run.run, screen=None if screen.PLACE == "run" else screen.PLACE)
+        return None
+
+    def _report_place(self) -> None:
+        """The page puts the link in the address bar, and keeps the name for a reload."""
+        address, place = self._options.address or "", self._place()
+        screens = [screen for screen in self._app.screen_stack if isinstance(screen, BaseScreen)]
+        where = plain(screens[-1].breadcrumb()).partition("  ")[0] if screens else ""
+        about = urlencode({"title": one_line(f"{where} · trialscope"), "reviewer": self._reviewer.known})
+        if (link := f"{place.link(address) if place else address}#{about}") != self._reported:
+            self._reported = link
+            self._app.open_url(link, new_tab=False)
+
+    def _show_reviewer(self) -> None:
+        """Wherever it could be in doubt whose name a label gets."""
+        in_doubt = self._options.address or self._options.blind or self._reviewer.renamed
+        name = one_line(self._reviewer.known, 16) or "no name: @"
+        self._app.sub_title = (f"{name} · blind" if self._options.blind else name) if in_doubt else ""
+        for screen in self._app.screen_stack:
+            if isinstance(screen, BaseScreen):
+                screen.redraw()
+
+    async def _open_place(self, place: Place) -> None:
         review = self.review()
-        feed = RunFeed(review, await asyncio.to_thread(LiveRun, review.store, run))
+        feed = RunFeed(review, await asyncio.to_thread(LiveRun, review, place.run))
         if self._following:
             self._following.cancel()
         with self._app.batch_update():
             while len(self._app.screen_stack) > 1:
                 await self._app.pop_screen()
-            await self._app.push_screen(RunScreen(feed, trial))
-            if trial:
-                await self.go(OpenTrial(feed, trial))
+            await self._app.push_screen(RunScreen(feed, place.trial))
+            if place.trial:
+                await self.go(OpenTrial(feed, place.trial))
+                cast("TrialScreen", self._app.screen).panes.go_to_step(place.step)
+            elif place.screen:
+                await self.go(_LINKED[place.screen](feed))
         self._following = self._app.run_worker(self._follow(feed))
 
     async def _compare(self, after: RunRecord) -> None:
@@ -128,12 +208,14 @@ class Navigator:
 
         self._app.push_screen(Menu(f"Compare {after.name} with", others, row), chosen)
 
-    def _resolve(self, target: str | None) -> tuple[RunRecord | None, str | None]:
+    def _resolve(self, target: str | None) -> Place | None:
         if target is None:
             with suppress(NoStore):
-                return next(iter(list_runs(self.review().store)), None), None
-            return None, None
-        return find_target(self.review().store, target)
+                return next(map(Place, list_runs(self.review().store)), None)
+            return None
+        return find_place(self.review().store, target, self._options.step)._replace(
+            screen=self._options.screen
+        )
 
     async def _follow(self, feed: RunFeed) -> None:
         while True:

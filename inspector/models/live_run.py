@@ -12,7 +12,6 @@ from recorder.judging.causes import Cause
 from recorder.records.runs import RunRecord, TrialSummary
 from recorder.review.metrics import figures, kind_of
 from recorder.review.queue import Group, queue_of
-from recorder.store.database import Store
 from recorder.store.filtering import TrialFilter
 from recorder.store.tasks import task_ids
 from recorder.store.totals import TrialClass
@@ -45,8 +44,8 @@ class RunUpdate(NamedTuple):
 class LiveRun:
     """`read` waits on the store and belongs in a thread; `apply` and all else belong to the screen's."""
 
-    def __init__(self, store: Store, run: RunRecord) -> None:
-        self.run = run
+    def __init__(self, review: ReviewSession, run: RunRecord) -> None:
+        self.run, store = run, review.store
         self.trials: dict[str, TrialSummary] = {}
         self.tasks: list[str] = []
         """Those that the filter leaves, in the suite's order."""
@@ -204,6 +203,9 @@ class RunFeed:
     async def filter(self, query: str) -> None:
         async with self._one_at_a_time:
             self.live_run.narrow(query, await asyncio.to_thread(self.live_run.find, query))
+
+    async def read_again(self) -> None:
+        await self.catch_up()
 
     async def reviewed(self, trial: str) -> ReviewedTrial:
         return await asyncio.to_thread(load_reviewed_trial, self.review.store, self.live_run.run, trial)

@@ -1,8 +1,10 @@
 """One reviewer at one store: their labels, and the way back from each."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from recorder.errors import BadInput
 from recorder.records.labels import Label, LabelName, Severity, current_labels
 from recorder.records.runs import RunRecord, new_id, now
 from recorder.review.decisions import label_group, reviewer_name
@@ -18,15 +20,41 @@ class Subject(NamedTuple):
     words: str
 
 
+class NameNeeded(BadInput):
+    def __init__(self) -> None:
+        super().__init__("Give your name first: press @.")
+
+
+class Reviewer:
+    """Who is at the keys. In a browser that need not be the one whose login started the server."""
+
+    def __init__(self, given: str | None = None, must_be_asked: bool = False) -> None:
+        self.renamed = False
+        self.known = given or ""
+        """Their name, or nothing."""
+        if not must_be_asked:
+            with suppress(BadInput):
+                self.known = reviewer_name(given)
+
+    def rename(self, name: str) -> None:
+        if not name.split():
+            raise BadInput("A name is needed.")
+        self.known, self.renamed = " ".join(name.split()), True
+
+
 class ReviewSession:
-    def __init__(self, store: Store, reviewer: str | None = None) -> None:
-        self.store = store
-        self._reviewer = reviewer
+    def __init__(self, store: Store, reviewer: Reviewer, blind: bool = False) -> None:
+        self.store, self.blind, self.who = store, blind, reviewer
         self._undoing: list[tuple[str, list[Label]]] = []
 
     @property
     def reviewer(self) -> str:
-        return reviewer_name(self._reviewer)
+        if not self.who.known:
+            raise NameNeeded
+        return self.who.known
+
+    def forget_undo(self) -> None:
+        self._undoing.clear()
 
     def own_label(self, run: RunRecord, subject: Subject) -> Label | None:
         return self._own_labels(run, subject.trial).get((subject.trial, subject.discrepancy, subject.step))

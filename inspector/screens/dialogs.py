@@ -9,14 +9,16 @@ from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.screen import ModalScreen
-from textual.widgets import Input, Label, Static
+from textual.widgets import Label, Static
 
 from inspector.drawing.lines import Line
 from inspector.screens.closing import ClosesOnlyItself
 from inspector.text import one_line, visible
+from inspector.widgets.buttons import Buttons
 from inspector.widgets.choice import Choice
 from inspector.widgets.page import Draw, Page
 from inspector.widgets.rows import Item, Rows
+from inspector.widgets.text_field import TextField
 from recorder.errors import describe
 
 Answers: TypeAlias = dict[str, str]
@@ -40,6 +42,8 @@ class Form(ModalScreen[None], ClosesOnlyItself[None]):
         Binding("escape", "dismiss"),
         Binding("down", "app.focus_next"),
         Binding("up", "app.focus_previous"),
+        Binding("pagedown", "page(1)"),
+        Binding("pageup", "page(-1)"),
     ]
 
     def __init__(
@@ -47,38 +51,50 @@ class Form(ModalScreen[None], ClosesOnlyItself[None]):
         title: str,
         fields: Sequence[Field],
         submit: Callable[[Answers], Awaitable[Then]],
-        about: str = "",
+        about: str | Draw = "",
         verb: str = "save",
     ) -> None:
+        """`about` stands below the fields: a few sentences, or a page that scrolls."""
         super().__init__()
-        self._heading, self._fields, self._submit, self._about, self._verb = (
-            title,
-            fields,
-            submit,
-            about,
-            verb,
-        )
-        self._inputs: dict[str, Input | Choice] = {}
+        self._heading, self._submit, self._verb = title, submit, verb
+        self._inputs = {
+            field.name: Choice(field.choices, field.value)
+            if field.choices
+            else TextField(field.value, field.hint)
+            for field in fields
+        }
+        self._about = Static(Content(visible(about))) if isinstance(about, str) else Page(selectable=False)
+        if isinstance(self._about, Page) and not isinstance(about, str):
+            self._about.can_focus = False
+            self._about.show(about)
         self._problem = Static(id="problem")
         self._problem.display = False
         self._work: asyncio.Task[None] | None = None
 
     def compose(self) -> ComposeResult:
-        with Vertical() as frame:
+        with Vertical(classes="-paged" if isinstance(self._about, Page) else "") as frame:
             frame.border_title = Content(one_line(self._heading))
-            moves = ["←→ choose"] if any(field.choices for field in self._fields) else []
-            if len(self._fields) > 1:
+            moves = ["←→ choose"] if any(isinstance(each, Choice) for each in self._inputs.values()) else []
+            if len(self._inputs) > 1:
                 moves.append("tab next field")
-            frame.border_subtitle = " · ".join([*moves, f"enter {self._verb}", "esc close"])
-            for field in self._fields:
-                self._inputs[field.name] = (
-                    Choice(field.choices, field.value)
-                    if field.choices
-                    else Input(visible(field.value).replace("\n", " "), field.hint, compact=True)
-                )
-                yield Horizontal(Label(field.name), self._inputs[field.name])
-            yield self._problem
-            yield Static(Content(visible(self._about)))
+            if isinstance(self._about, Page):
+                moves.append("page keys scroll")
+            frame.border_subtitle = " · ".join(moves)
+            for name, each in self._inputs.items():
+                yield Horizontal(Label(name), each)
+            yield from (self._problem, self._about, Buttons(self._verb))
+
+    def type_text(self, text: str) -> bool:
+        """Text that is typed while a choice has the focus is meant for the first line of text."""
+        lines = [each for each in self._inputs.values() if isinstance(each, TextField)]
+        if not lines or isinstance(self.focused, TextField):
+            return False
+        lines[0].append(text)
+        return True
+
+    def action_page(self, by: int) -> None:
+        if isinstance(self._about, Page):
+            self._about.action_page(by)
 
     async def action_submit(self) -> None:
         if self._work is None or self._work.done():
@@ -89,7 +105,11 @@ class Form(ModalScreen[None], ClosesOnlyItself[None]):
 
     async def _run_submit(self) -> None:
         try:
-            then = await self._submit({name: each.value.strip() for name, each in self._inputs.items()})
+            given = {
+                name: each.value if isinstance(each, Choice) else each.text.strip()
+                for name, each in self._inputs.items()
+            }
+            then = await self._submit(given)
         except Exception as error:  # a suite's own code runs here, and may raise anything
             self._say(describe(error))
             return
@@ -111,20 +131,22 @@ class Sheet(ModalScreen[object], ClosesOnlyItself[object]):
     def __init__(self, title: str, draw: Draw, verb: str = "") -> None:
         super().__init__()
         self._page, self._heading, self._draw = Page(), title, draw
+        self._buttons = Buttons()
         self.renew(verb)
 
     def compose(self) -> ComposeResult:
-        yield self._page
+        yield Vertical(self._page, self._buttons)
 
     def renew(self, verb: str = "") -> None:
-        self._verb = verb
-        self._page.entitle(
-            self._heading, f"↑↓ move · enter {verb} · esc close" if verb else "↑↓ move · esc close"
-        )
+        self._buttons.verb = verb
+        self._buttons.redraw()
+        self._page.entitle(self._heading, "↑↓ move")
         self._page.show(self._draw, keep_place=True)
 
     def action_open(self) -> None:
-        self.dismiss((True if self._page.item is None else self._page.item) if self._verb else None)
+        self.dismiss((True if self._page.item is None else self._page.item) if self._buttons.verb else None)
+
+    action_submit = action_open
 
 
 class Menu(ModalScreen[Item], ClosesOnlyItself[Item], Generic[Item]):
@@ -133,12 +155,13 @@ class Menu(ModalScreen[Item], ClosesOnlyItself[Item], Generic[Item]):
     def __init__(self, title: str, items: Sequence[Item], draw: Callable[[Item, int], Line]) -> None:
         super().__init__()
         self._rows = Rows(title, draw)
-        self._rows.entitle(title, "enter choose · esc close")
         self._rows.show(items)
         self._rows.styles.height = len(items) + 2
 
     def compose(self) -> ComposeResult:
-        yield self._rows
+        yield Vertical(self._rows, Buttons("choose"))
 
     def action_open(self) -> None:
         self.dismiss(self._rows.item)
+
+    action_submit = action_open

@@ -12,6 +12,7 @@ from inspector.drawing.lines import Line, spread
 from inspector.drawing.marks import trial_row
 from inspector.messages import OpenTrial
 from inspector.models.live_run import RunFeed, RunUpdate
+from inspector.screens.actions.filtering import FilterActions
 from inspector.screens.actions.fixing import FixActions
 from inspector.screens.actions.reviewing import ReviewActions
 from inspector.screens.base import RunScreenBase
@@ -38,6 +39,7 @@ class DisputesScreen(RunScreenBase):
         self.details.can_focus = False
         ReviewActions(self)
         FixActions(self)
+        FilterActions(self)
 
     def body(self) -> ComposeResult:
         yield Horizontal(Vertical(self.trials, self.details), self.preview)

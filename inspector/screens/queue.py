@@ -13,6 +13,7 @@ from inspector.drawing.rows import group_row
 from inspector.messages import OpenTrial
 from inspector.models.live_run import RunFeed, RunUpdate
 from inspector.models.triage_order import triage_order, undecided
+from inspector.screens.actions.filtering import FilterActions
 from inspector.screens.actions.fixing import FixActions
 from inspector.screens.actions.reviewing import ReviewActions
 from inspector.screens.base import RunScreenBase
@@ -49,6 +50,7 @@ class QueueScreen(RunScreenBase):
         self._progress = 0, 0
         ReviewActions(self, self._label_target, self._next_step)
         FixActions(self)
+        FilterActions(self)
 
     def body(self) -> ComposeResult:
         yield Banner(self._summary, "summary")

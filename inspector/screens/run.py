@@ -13,11 +13,11 @@ from inspector.drawing.plot import plot_lines
 from inspector.drawing.rows import group_row, running_row
 from inspector.messages import CompareRun, OpenQueue, OpenRuns, OpenTrial
 from inspector.models.live_run import RunFeed, RunUpdate, has_failed, wants_review
+from inspector.screens.actions.filtering import FilterActions
 from inspector.screens.actions.fixing import FixActions
 from inspector.screens.actions.reviewing import ReviewActions
 from inspector.screens.actions.steering import SteerActions
 from inspector.screens.base import RunScreenBase
-from inspector.screens.dialogs import Answers, Field, Form
 from inspector.widgets.canvas import Banner
 from inspector.widgets.grid import Grid
 from inspector.widgets.page import Page
@@ -29,13 +29,6 @@ from recorder.review.queue import Group
 
 _MOST_NOTICES = 3
 _LEGEND = "✓ pass · ✗ fail · ⊘ forbidden"
-_FILTERS = """\
-word, "some words"  in a message, a call or a result
-verdict:fail        or pass, error, ungraded, running, interrupted
-tool:NAME  task:ID  called this tool; is of this task
-path:/orders/*      has a discrepancy there
-label:escalate      or another label, any, none
-is:silent           or disputed, ruled, steered"""
 
 
 class RunScreen(RunScreenBase):
@@ -70,6 +63,7 @@ class RunScreen(RunScreenBase):
         ReviewActions(self, self._chosen_group)
         SteerActions(self)
         FixActions(self)
+        self._filter = FilterActions(self, self._filtered)
 
     def body(self) -> ComposeResult:
         yield Banner(lambda width, height: headline(self.live_run.figures, width, height), "headline")
@@ -146,20 +140,13 @@ class RunScreen(RunScreenBase):
     def action_unreviewed(self) -> None:
         self._seek(wants_review, 1, "No other failure is left to review.")
 
-    def action_filter(self) -> None:
-        async def submit(given: Answers) -> None:
-            await self._filter(given["filter"])
-
-        fields = [Field("filter", self.live_run.query, hint="such as: refund verdict:fail is:silent")]
-        self.app.push_screen(Form("Filter trials", fields, submit, _FILTERS, "filter"))
-
     def action_back(self) -> None:
-        self.run_worker(self._filter(""))
+        self.app.call_next(self.attempt, self._filter.apply(""))
 
-    async def _filter(self, query: str) -> None:
+    def _filtered(self) -> None:
         here = self.grid.trial
-        await self.feed.filter(query)
         self.grid.go_to(here if here and self.live_run.shows(here) else next(self.live_run.in_order(), None))
+        self.set_focus(self.grid)  # enter then opens what was asked for
         self._show()
         self.redraw()
 

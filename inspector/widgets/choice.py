@@ -5,20 +5,32 @@ from collections.abc import Sequence
 from textual import events
 from textual.binding import Binding
 
+from inspector.drawing.lines import clip
 from inspector.widgets.canvas import Canvas, Painted
 
 
 class Choice(Canvas, can_focus=True):
-    BINDINGS = [Binding("right,l,space", "move(1)"), Binding("left,h", "move(-1)")]
+    """No letter moves it, since someone may be typing for the field below."""
+
+    BINDINGS = [Binding("right", "move(1)"), Binding("left", "move(-1)")]
 
     def __init__(self, words: Sequence[str], value: str) -> None:
         super().__init__()
         self._words = list(words)
+        self._first = 0
         self.value = value if value in words else words[0]
 
     def paint(self) -> list[Painted]:
+        place = self._words.index(self.value)
+        self._first = min(self._first, place)
+        while (
+            self._first < place and len("  ".join(self._words[self._first : place + 1])) + 3 > self.size.width
+        ):
+            self._first += 1
         chosen = "accent badge" if self.has_focus else "accent bold mark"
-        return [Painted([(f" {word} ", chosen if word == self.value else "muted") for word in self._words])]
+        shown = self._words[self._first :]
+        line = [(f"[{word}]", chosen) if word == self.value else (f" {word} ", "muted") for word in shown]
+        return [Painted(clip(line, self.size.width))]
 
     def action_move(self, by: int) -> None:
         self.value = self._words[(self._words.index(self.value) + by) % len(self._words)]
@@ -30,7 +42,7 @@ class Choice(Canvas, can_focus=True):
 
     def on_click(self, event: events.Click) -> None:
         edge = 0
-        for word in self._words:
+        for word in self._words[self._first :]:
             if event.x >= edge:
                 self.value = word
             edge += len(word) + 2

@@ -75,6 +75,7 @@ class Grid(Pane):
         block, within = divmod(max(column, 0), shape.column)
         cell = min(max(within - shape.name - 1, 0) // shape.cell, shape.repeats - 1)
         self._place(min(block, shape.columns - 1) * shape.rows + row, self._first_repeat() + cell)
+        self._revealed = self._chosen, shape  # the cell stays under the mouse
 
     def action_move(self, by: int) -> None:
         self._place(self._chosen + by, self._repeat)

@@ -2,6 +2,7 @@
 
 from textual import events
 from textual.content import Content
+from textual.geometry import Offset
 from textual.message import Message
 
 from inspector.actions import bindings_of
@@ -31,6 +32,7 @@ class Pane(Canvas, can_focus=True):
         super().__init__(id)
         self.top = 0
         self._names = ("", "")
+        self._pressed: tuple[Offset | None, float] = None, 0
         self.entitle(title)
 
     @property
@@ -110,8 +112,11 @@ class Pane(Canvas, can_focus=True):
         self.scroll_by(-_WHEEL_LINES)
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
-        """By the time of the click, a pane that grows with the focus has moved."""
-        self._point_at(event)
+        """By the time of the click, a pane that grows with the focus has moved. So may its rows have, by the
+        second press of a double-click, which must open the row that the first one chose."""
+        (spot, at), self._pressed = self._pressed, (event.screen_offset, event.time)
+        if spot != event.screen_offset or event.time - at > self.app.CLICK_CHAIN_TIME_THRESHOLD:
+            self._point_at(event)
 
     def _point_at(self, event: events.MouseEvent) -> None:
         if (spot := event.get_content_offset(self)) is None:
@@ -122,7 +127,7 @@ class Pane(Canvas, can_focus=True):
             self.pick(self.top + spot.y, spot.x - 1)
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
-        if event.button == 1 and self.has_focus:
+        if event.button == 1 and self.has_focus and event.screen_offset != self._pressed[0]:
             self._point_at(event)
 
     def on_click(self, event: events.Click) -> None:

@@ -58,6 +58,7 @@ class Rows(Pane, Generic[Item]):
 
     def pick(self, row: int, column: int) -> None:
         self.go_to(row)
+        self._revealed = self.index, self.size.height  # the row stays under the mouse
 
     def action_move(self, by: int) -> None:
         self.go_to(self.index + by)

@@ -1,4 +1,4 @@
-"""The first line of every screen: where you are, and how the run stands."""
+"""The first line of every screen: where you are, how the run stands, and who is reviewing."""
 
 from collections.abc import Callable
 
@@ -21,4 +21,6 @@ class TopBar(Canvas):
         if self._told:
             return [Painted(pad([_BRAND, (f" {self._told} ", "good badge")], self.size.width))]
         left, right = [_BRAND, (" ", ""), *self._left()], [*self._right(), (" ", "")]
+        if reviewer := self.app.sub_title:
+            right.append((f" {reviewer} ", "agent badge"))
         return [Painted(spread(left, right, self.size.width))]

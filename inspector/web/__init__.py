@@ -1,0 +1,1 @@
+"""The inspector in a browser: a server on loopback, and the page that it serves."""
