@@ -15,6 +15,8 @@ class ViewOptions:
     blind: bool = False
     address: str | None = None
     """That of the page, in a browser."""
+    reports_place: bool = False
+    """Whether the page wants to be told where the inspector is, for its address bar."""
 
 
 def own_command(location: str | None, *arguments: str) -> tuple[list[str], dict[str, str]]:

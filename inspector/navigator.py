@@ -72,7 +72,7 @@ class Navigator:
         place = await asyncio.to_thread(self._resolve, target)
         self._show_reviewer()
         await (self._open_place(place) if place else self.go(OpenRuns()))
-        if self._options.address:
+        if self._options.reports_place:
             self._report_place()
             self._app.set_interval(_REPORT_SECONDS, self._report_place)
         # DeepDiff is slow to import, and the first trial that is opened will need it.

@@ -93,7 +93,7 @@ class _LocalServer(Server):
             close=websocket.close,  # type: ignore[arg-type]
             download_manager=self.download_manager,
         )
-        options = replace(options, address=f"http://{request.host}/")
+        options = replace(options, address=f"http://{request.host}/", reports_place="places" in request.query)
         tab.launch = {"target": target, "reviewer": reviewer, "options": asdict(options)}
         size = (to_int(request.query.get(name, ""), usual) for name, usual in (("width", 80), ("height", 24)))
         await tab.start(*size)

@@ -58,7 +58,9 @@ async def test_no_sequence_of_keys_breaks_a_screen(awkward, seed, size, monkeypa
         for _ in range(30):
             actions = actions_of(getattr(user.app.screen, "PLACE", ""), "pane")
             keys = [
-                each.keys.split(",")[0] for each in actions if each.method not in ("quit", "interrupt", "fork", "bisect")
+                each.keys.split(",")[0]
+                for each in actions
+                if each.method not in ("quit", "interrupt", "fork", "bisect")
             ]
             await user.press(chance.choice(keys + ["enter", "escape"] * 5))
             assert user.app.is_running
