@@ -4,8 +4,9 @@ import json
 from collections.abc import Callable
 from functools import cached_property, partial
 
+from recorder.diagnosis.diagnose import diagnose
 from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
-from recorder.records.verdicts import Discrepancy
+from recorder.records.verdicts import in_words
 from recorder.review.report import report_of
 from recorder.review.trial_reader import TrialReader
 from recorder.state.codec import Json, dumps, loads
@@ -51,13 +52,16 @@ class Trial:
 
     def _explanation(self) -> str:
         ending = f", ended {self.end}" if self.end not in (None, "done", "error") else ""
-        found = [_discrepancy(each) for each in self._reader.trial.judgement.discrepancies]
+        found = [in_words(each) for each in self._reader.trial.judgement.discrepancies]
         steps = [
             f"step {step['step']}: {_brief(step['tool'])[1:-1]} {_brief(step['args'])} -> "
             + (_brief(step["result"]) if step["error"] is None else f"error {_brief(step['error'])}")
             for step in self.steps
         ]
-        lines = [*filter(None, [self.error]), *_first(found), *_first(steps)]
+        why = diagnose(self._reader.trial)
+        reasons = [f"why: {why.cause.summary}"] if why.cause else []
+        reasons += [f"  {line.place}: {line.text}" for line in why.evidence]
+        lines = [*filter(None, [self.error]), *_first(found), *_first(reasons), *_first(steps)]
         if self.end == "crashed":  # its traceback, or the end of its stderr
             told = [note["text"] for note in self._shown["notes"] if note["kind"] == "info"]
             lines += [line for text in told for line in text.splitlines()]
@@ -112,12 +116,6 @@ def _load(location: str, trial_id: str) -> TrialRecord:
 
 def _held(trial: TrialRecord) -> Callable[[], TrialRecord]:
     return lambda: trial
-
-
-def _discrepancy(found: Discrepancy) -> str:
-    values = ", ".join(f"{name} {_brief(value)}" for name, value in found.sides)
-    subject = found.kind if found.path is None else f"{found.kind} {found.path}"
-    return f"{subject}: {values} ({found.blame})" if found.blame else f"{subject}: {values}"
 
 
 def _first(lines: list[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Answers about one stored trial: its states, its diffs, and what each step did for it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -7,16 +8,22 @@ from typing import Literal, TypeAlias
 from recorder.errors import BadInput
 from recorder.judging.judge import Judge
 from recorder.records.checks import Outcome
-from recorder.records.events import Noted, Said
+from recorder.records.events import ChangedOutside, Noted, Said
 from recorder.records.runs import TrialRecord, summary_json
 from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import Json
 from recorder.state.diff import Change, changes
-from recorder.state.history import History, Timelines
+from recorder.state.history import History, Timelines, narrowed
 from recorder.state.keys import Keys
 from recorder.state.paths import parse_path
+from recorder.state.summary import Summary, summarised_by
+from recorder.state.values import ABSENT
 
 Direction: TypeAlias = Literal["toward", "away", "mixed", "neutral"]
+STATE_KEPT = {
+    "none": "No state was kept for this trial. For a log, `import --suite` can rebuild it.",
+    "final": "Its log kept only the last state, so no step can be blamed.",
+}
 
 
 class _GivenStates(History):
@@ -35,6 +42,7 @@ class TrialReader:
         self.last_step = len(trial.steps)
         self._against_expected: dict[int, list[Discrepancy]] = {}
         self._directions: dict[int, Direction] = {}
+        self._last_changes: tuple[int, list[Change]] = 0, []
 
     @property
     def stepwise(self) -> bool:
@@ -53,13 +61,26 @@ class TrialReader:
         return next(named, outcomes[0] if outcomes else None)
 
     def state(self, step: int | None = None) -> Json:
-        """After a step, by default the last."""
+        """After a step. By default the last state, with any change that no call made after the last step."""
         history, index = self._place(step)
-        return history.at(index)
+        return history.final if step is None else history.at(index)
 
     def against_previous(self, step: int | None = None) -> list[Change]:
+        """What a step itself changed."""
         step = self.last_step if step is None else step
-        return changes(self.state(max(step - 1, 0)), self.state(step), self.keys)
+        if not self.stepwise or not step:
+            return changes(self.state(max(step - 1, 0)), self.state(step), self.keys)
+        history, index = self._place(step)
+        version = history.version_at(index)
+        own = (
+            version and not history.writes[version - 1].outside and history.writes[version - 1].step == index
+        )
+        return self._changes_of(version) if own else []
+
+    def outside(self, event: ChangedOutside) -> list[Change]:
+        """What changed with no call to make it."""
+        version = self._outside_versions.get(id(event.patch))
+        return self._changes_of(version) if version else []
 
     def against_initial(self, step: int | None = None) -> list[Change]:
         return changes(self.state(0), self.state(step), self.keys)
@@ -73,10 +94,12 @@ class TrialReader:
     def state_discrepancies(self, step: int) -> list[Discrepancy]:
         """Against the outcome that the trial was judged by. Steps that wrote nothing share one answer."""
         history, index = self._place(step)
-        written = max(history.writing_steps(index), default=0)
+        written = history.version_at(index)
         if written not in self._against_expected:
             judge, outcome = self.judge, self.outcome
-            found = judge.against(outcome.name, history, written) if judge and outcome else []
+            found = (
+                judge.against(outcome.name, history, index, self.trial.events) if judge and outcome else []
+            )
             self._against_expected[written] = [
                 replace(each, tool=self.trial.steps[each.step - 1].called.tool) if each.step else each
                 for each in found
@@ -88,7 +111,7 @@ class TrialReader:
         if not self.stepwise and step == self.last_step:
             return [each for each in self.trial.judgement.discrepancies if each.path is not None]
         history, index = self._place(step)
-        found = self._against_outcome(history.at(max(index - 1, 0)), history.at(index))
+        found = self._against_outcome(history.before(index), history.at(index))
         tool = self.trial.steps[step - 1].called.tool if step else None
         found = [
             replace(each, step=step, tool=tool)
@@ -106,12 +129,21 @@ class TrialReader:
         if not self.stepwise or not self.outcome or not returned or not returned.patch:
             return None
         if step not in self._directions:
-            self._directions[step] = self._direction(self.state(step - 1), self.state(step))
+            history = self._place(step)[0]
+            self._directions[step] = self._direction(history.before(step), history.at(step))
         return self._directions[step]
 
     def history_of(self, pointer: str) -> list[tuple[int, Json]]:
         """Step 0 and each step that changed a path, with the value (or ABSENT) that it left."""
         return Timelines(self._place(None)[0], self.keys).of(parse_path(pointer))
+
+    @cached_property
+    def blamed_steps(self) -> set[int]:
+        return {step for found in self.trial.judgement.discrepancies for step in found.steps}
+
+    @cached_property
+    def summarised_discrepancies(self) -> list[Discrepancy | Summary[Discrepancy]]:
+        return summarised_discrepancies(self.trial.judgement.discrepancies)
 
     def last_claim(self) -> str | None:
         spoken = (event for event in reversed(self.trial.events) if isinstance(event, Said))
@@ -126,10 +158,19 @@ class TrialReader:
             "messages": [
                 {"role": event.role, "text": event.text, "reasoning": event.reasoning or None}
                 | ({"relayed": True} if event.relayed else {})
+                | ({"agent": event.agent} if event.agent else {})
                 for event in trial.events
                 if isinstance(event, Said) and (event.text or event.reasoning)
             ],
             "steps": [self._step_json(number) for number in range(1, self.last_step + 1)],
+            "outside": [
+                {
+                    "after_step": event.after_step,
+                    "changes": [change.to_json() for change in self.outside(event)],
+                }
+                for event in trial.events
+                if isinstance(event, ChangedOutside)
+            ],
             "discrepancies": [found.to_json() for found in trial.judgement.discrepancies],
             "notes": [
                 {"kind": event.kind, "text": event.text, "step": event.step}
@@ -138,6 +179,22 @@ class TrialReader:
             ],
             "warnings": trial.judgement.warnings,
         }
+
+    @cached_property
+    def _outside_versions(self) -> dict[int, int]:
+        writes = self.trial.history.writes if self.trial.history else []
+        return {id(write.patch): version for version, write in enumerate(writes, 1) if write.outside}
+
+    def _changes_of(self, version: int) -> list[Change]:
+        """The last answer is kept, since several panes ask for the same step."""
+        if (last := self._last_changes)[0] != version:
+            history = self._place(None)[0]
+            states = history.version(version - 1), history.version(version)
+            last = self._last_changes = (
+                version,
+                changes(*narrowed(*states, history.writes[version - 1].patch), self.keys),
+            )
+        return last[1]
 
     def _direction(self, previous: Json, state: Json) -> Direction:
         before, after = self._against_outcome(previous, previous), self._against_outcome(previous, state)
@@ -171,6 +228,8 @@ class TrialReader:
             if self.stepwise
             else [],
             "effect": called.effect,
+            "agent": called.agent or None,
+            "together": list(returned.together) if returned else [],
             "in_flight": returned is None,
             "seconds": returned and returned.seconds,
             "replayed": returned and returned.replayed,
@@ -188,3 +247,27 @@ class TrialReader:
         if history.initial is None or (step and not history.stepwise):
             raise BadInput(f"{name} has no state for step {step}: its log kept only the last")
         return history, step
+
+
+def speaker_of(said: Said) -> str:
+    """A `model` spoke to the agent's own program, and the user never read it."""
+    return said.role if said.role != "assistant" else "model" if said.relayed else "agent"
+
+
+def together_in_words(steps: Sequence[int]) -> str:
+    listed = ", ".join(map(str, steps))
+    return (
+        f"steps {listed} ran together, so any of them may have made these changes; @traced tells calls apart"
+    )
+
+
+def summarised_discrepancies(found: Sequence[Discrepancy]) -> list[Discrepancy | Summary[Discrepancy]]:
+    def as_change(each: Discrepancy) -> tuple[object, Change] | None:
+        if each.path is None:
+            return None
+        after = each.expected if each.kind == "missing" else each.actual
+        op: Literal["add", "remove", "replace"]
+        op = "add" if each.was is ABSENT else "remove" if after is ABSENT else "replace"
+        return (each.kind, each.step, each.rule), Change(each.path, op, each.was, after)
+
+    return summarised_by(found, as_change)

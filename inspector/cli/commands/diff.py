@@ -18,8 +18,11 @@ from recorder.store.trials import find_trial, load_trial
     metavar="expected|initial|previous|TRIAL",
     help="Another trial stands for its last state. Default: expected.",
 )
+@click.option("--full", is_flag=True, help="List every row of a large change.")
 @common_options
-def command(reference: str, step: int | None, against: str, location: str | None, as_json: bool) -> None:
+def command(
+    reference: str, step: int | None, against: str, full: bool, location: str | None, as_json: bool
+) -> None:
     """Compare the state of TRIAL after a step with another."""
     with Store(location) as store:
         reader = TrialReader(load_trial(store, find_trial(store, reference)))
@@ -29,7 +32,9 @@ def command(reference: str, step: int | None, against: str, location: str | None
             if not (found or as_json or reader.judge):
                 say("Its log has no expected state. Try --against initial, or `import --suite`.")
                 return
-            print_json([each.to_json() for each in found]) if as_json else print_discrepancies(found)
+            print_json([each.to_json() for each in found]) if as_json else print_discrepancies(
+                found, full=full
+            )
             return
         if against.lower() == "initial":
             changed = reader.against_initial(step)
@@ -42,6 +47,6 @@ def command(reference: str, step: int | None, against: str, location: str | None
     if as_json:
         print_json([change.to_json() for change in changed])
     elif changed:
-        print_changes(changed)
+        print_changes(changed, full=full)
     else:
         say("The states are the same.")

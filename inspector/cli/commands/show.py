@@ -4,26 +4,24 @@ import click
 
 from inspector.cli.options import common_options, trial_argument
 from inspector.cli.output import print_json, say
-from inspector.cli.text.diff import print_changes, print_discrepancies
+from inspector.cli.text.diff import print_changes, print_discrepancies, print_why
 from inspector.text import brief, one_line
-from recorder.records.events import Called, Noted, Returned, Said
+from recorder.diagnosis.diagnose import diagnose
+from recorder.records.events import Called, ChangedOutside, Noted, Returned, Said
 from recorder.records.labels import current_labels
-from recorder.review.trial_reader import TrialReader
+from recorder.review.trial_reader import STATE_KEPT, TrialReader, speaker_of, together_in_words
+from recorder.review.why import why_of
 from recorder.store.database import Store
 from recorder.store.reviews import label_history, ruling_history
 from recorder.store.runs import get_run
 from recorder.store.trials import find_trial, load_trial
 
 _SHORT, _WHOLE = 300, 10**8
-_STATE_KEPT = {
-    "none": "No state was kept for this trial.",
-    "final": "Its log kept only the last state, so no step can be blamed.",
-}
 
 
 @click.command()
 @trial_argument
-@click.option("--full", is_flag=True, help="Do not shorten messages and results.")
+@click.option("--full", is_flag=True, help="Do not shorten messages, results or large changes.")
 @click.option("--grading", type=click.IntRange(1), help="Show an earlier grading. The first is 1.")
 @common_options
 def command(reference: str, full: bool, grading: int | None, location: str | None, as_json: bool) -> None:
@@ -33,10 +31,11 @@ def command(reference: str, full: bool, grading: int | None, location: str | Non
         summary, run = trial.summary, get_run(store, trial.summary.run_id)
         labels = current_labels(label_history(store, run, summary.id))
         rulings = ruling_history(store, run, summary.id)
+        why = why_of(store, trial) if grading in (None, run.grading) else diagnose(trial)
     reader = TrialReader(trial)
     if as_json:
         ruled = [{"verdict": r.verdict, "reviewer": r.reviewer, "note": r.note, "at": r.at} for r in rulings]
-        about = {"run": run.name, "model": run.model, "parent": run.parent}
+        about = {"run": run.name, "model": run.model, "parent": run.parent, "why": why.to_json()}
         print_json({**reader.to_json(), **about, "labels": [x.to_json() for x in labels], "rulings": ruled})
         return
     marks = [
@@ -48,12 +47,17 @@ def command(reference: str, full: bool, grading: int | None, location: str | Non
     ]
     say(f"{run.name}/{summary.task}/{summary.repeat} · {summary.id} · {run.model}")
     say(" · ".join(filter(None, marks)) + "\n")
-    _print_events(reader, _WHOLE if full else _SHORT)
+    _print_events(reader, full)
     say()
-    for line in filter(None, [summary.error, _STATE_KEPT.get(summary.states), *trial.judgement.warnings]):
+    for line in filter(None, [summary.error, STATE_KEPT.get(summary.states), *trial.judgement.warnings]):
         say(line)
     if trial.judgement.discrepancies or (summary.verdict == "pass" and reader.judge):
-        print_discrepancies(trial.judgement.discrepancies, initial_known=trial.task.initial is not None)
+        print_discrepancies(
+            trial.judgement.discrepancies, initial_known=trial.task.initial is not None, full=full
+        )
+    if why.cause:
+        say()
+        print_why(why)
     for label in labels:
         subject = label.discrepancy or (f"step {label.step}" if label.step is not None else "the trial")
         say(
@@ -66,23 +70,33 @@ def command(reference: str, full: bool, grading: int | None, location: str | Non
         say(one_line(f"{ruling.reviewer} ruled {ruling.verdict}: {ruling.note}"))
 
 
-def _print_events(reader: TrialReader, most: int) -> None:
+def _print_events(reader: TrialReader, full: bool) -> None:
+    most = _WHOLE if full else _SHORT
     for event in reader.trial.events:
         match event:
             case Said():
                 if event.text:
-                    who = "model" if event.relayed else "agent" if event.role == "assistant" else event.role
-                    say(f"{who:>6}  {one_line(event.text, most)}")
+                    say(f"{speaker_of(event):>6}  {_of(event.agent)}{one_line(event.text, most)}")
             case Called():
                 flight = "" if reader.trial.steps[event.step - 1].returned else "  (no result was recorded)"
-                say(f"{event.step:>6}  {one_line(event.tool)} {brief(event.args, most)}{flight}")
+                call = f"{_of(event.agent)}{one_line(event.tool)} {brief(event.args, most)}"
+                say(f"{event.step:>6}  {call}{flight}")
             case Returned():
                 say(f"        {'->' if event.error is None else 'error:'} {one_line(event.text, most)}")
                 if event.replayed is not None:
                     say("        note: the replay gave a different result")
                 if event.patch and reader.stepwise:
-                    print_changes(reader.against_previous(event.step), " " * 8, most // 4)
+                    print_changes(reader.against_previous(event.step), " " * 8, most // 4, full=full)
+                if event.patch and event.together:
+                    say(f"        note: {together_in_words(event.together)}")
+            case ChangedOutside():
+                say("        outside any call:")
+                print_changes(reader.outside(event), " " * 8, most // 4, full=full)
             case Noted():
                 say(f"        note: {one_line(event.text, most)}")
             case _:
                 assert_never(event)
+
+
+def _of(sub_agent: str) -> str:
+    return f"[{one_line(sub_agent, 40)}] " if sub_agent else ""

@@ -1,37 +1,91 @@
-"""Changes and discrepancies as plain lines."""
+"""Changes, discrepancies and diagnoses as plain lines."""
 
 from collections.abc import Sequence
 
 from inspector.cli.output import say
 from inspector.text import brief, counted, one_line
+from recorder.diagnosis.evidence import Diagnosis
 from recorder.records.verdicts import Discrepancy
+from recorder.review.trial_reader import summarised_discrepancies
 from recorder.state.diff import Change, changes_inside
+from recorder.state.summary import RowChanges, Summary, row_changes, rows_against, summarised_changes
 
 _MOST = 160
 _MOST_INSIDE = 8
+_LONGEST_EVIDENCE = 500
 
 
-def print_changes(changes: Sequence[Change], indent: str = "", most: int = _MOST) -> None:
-    for change in changes:
-        before, after = brief(change.before, most), brief(change.after, most)
-        mark, values = {"add": ("+", after), "remove": ("-", before)}.get(
-            change.op, ("~", f"{before} -> {after}")
-        )
-        say(f"{indent}{mark} {one_line(change.path)}  {values}")
+def print_changes(
+    changes: Sequence[Change], indent: str = "", most: int = _MOST, *, full: bool = False
+) -> None:
+    for change in changes if full else summarised_changes(changes):
+        if isinstance(change, Summary):
+            say(f"{indent}* {one_line(change.text)}  (--full lists them)")
+        elif rows := row_changes(change.before, change.after):
+            say(f"{indent}~ {one_line(change.path)}  {rows.in_words('went', 'came')}")
+            _print_rows(rows, f"{indent}    ", ("-", "+"), most * 4, full)
+        else:
+            before, after = brief(change.before, most), brief(change.after, most)
+            marks = {"add": ("+", after), "remove": ("-", before), "replace": ("~", f"{before} -> {after}")}
+            say(f"{indent}{marks[change.op][0]} {one_line(change.path)}  {marks[change.op][1]}")
 
 
-def print_discrepancies(discrepancies: Sequence[Discrepancy], *, initial_known: bool = True) -> None:
+def print_discrepancies(
+    discrepancies: Sequence[Discrepancy], *, initial_known: bool = True, full: bool = False
+) -> None:
     if not discrepancies:
         say("No discrepancy: all is as required.")
         return
     say(counted(len(discrepancies), "discrepancy", "discrepancies") + ":")
-    for found in discrepancies:
-        say("  ".join(one_line(part) for part in (found.id, found.kind, found.path, found.blame) if part))
-        for name, value in found.sides:
-            if initial_known or name != "was":
-                say(f"    {name:<8}  {brief(value, _MOST)}")
-        if isinstance(found.actual, list) and isinstance(found.expected, list):
-            for inside in changes_inside(found.expected, found.actual)[:_MOST_INSIDE]:
-                wanted = "nothing" if inside.op == "add" else brief(inside.before, _MOST // 2)
-                held = "absent" if inside.op == "remove" else brief(inside.after, _MOST // 2)
-                say(f"      {one_line(inside.path)} is {held}, expected {wanted}")
+    for found in discrepancies if full else summarised_discrepancies(discrepancies):
+        if isinstance(found, Summary):
+            first = found.members[0]
+            say(
+                "  ".join(
+                    one_line(part)
+                    for part in (first.kind, found.text, first.blame, "(--full lists them)")
+                    if part
+                )
+            )
+            continue
+        say("  ".join(one_line(part) for part in (found.id, found.kind, found.subject, found.blame) if part))
+        if rows := rows_against(found.expected, found.actual):
+            say(f"    {rows.in_words('lacking', 'surplus')}")
+            _print_rows(rows, "    ", ("lacking ", "surplus "), _MOST, full)
+        else:
+            _print_sides(found, initial_known)
+
+
+def _print_sides(found: Discrepancy, initial_known: bool) -> None:
+    for name, value in found.sides:
+        if found.kind == "rule" and found.path is None:
+            say(f"    {name:<8}  {one_line(value, _LONGEST_EVIDENCE)}")
+        elif initial_known or name != "was":
+            say(f"    {name:<8}  {brief(value, _MOST)}")
+    if isinstance(found.actual, list) and isinstance(found.expected, list):
+        for inside in changes_inside(found.expected, found.actual)[:_MOST_INSIDE]:
+            wanted = "nothing" if inside.op == "add" else brief(inside.before, _MOST // 2)
+            held = "absent" if inside.op == "remove" else brief(inside.after, _MOST // 2)
+            say(f"      {one_line(inside.path)} is {held}, expected {wanted}")
+
+
+def _print_rows(rows: RowChanges, indent: str, marks: tuple[str, str], most: int, full: bool) -> None:
+    for mark, own in zip(marks, (rows.went, rows.came), strict=True):
+        for row in own if full else own[:_MOST_INSIDE]:
+            say(f"{indent}{mark} {brief(row, most)}")
+        if not full and len(own) > _MOST_INSIDE:
+            say(f"{indent}{mark} and {len(own) - _MOST_INSIDE:,} more (--full lists them)")
+
+
+def print_why(diagnosis: Diagnosis, most_lines: int | None = None) -> None:
+    if diagnosis.cause:
+        say(f"Why: {diagnosis.cause.summary} · {diagnosis.cause.kind}")
+    kind = diagnosis.cause and diagnosis.cause.kind
+    for line in diagnosis.evidence[:most_lines]:
+        if line.kind != kind:
+            kind = line.kind
+            say(f"Also: {line.summary}")
+        say(f"  {line.place:<11} {one_line(line.text, _LONGEST_EVIDENCE)}")
+    if opinion := diagnosis.opinion:
+        say(one_line(f"A model's opinion ({diagnosis.opinion_by}): {opinion.summary}"))
+        say(f"  {opinion.place:<11} {one_line(opinion.text, _LONGEST_EVIDENCE * 2)}")

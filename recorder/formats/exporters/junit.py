@@ -18,8 +18,9 @@ def write(store: Store, run: RunRecord) -> Iterator[str]:
     tags = Counter(map(_tag, summaries))
     seconds = sum(summary.seconds or 0 for summary in summaries)
     totals = f'name={quoteattr(cleaned(run.name))} tests="{len(summaries)}" failures="{tags["failure"]}"'
-    totals += f' errors="{tags["error"]}" skipped="{tags["skipped"]}" time="{seconds:.3f}"'
-    yield f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites {totals}>\n<testsuite {totals}>\n'
+    totals += f' errors="{tags["error"]}" time="{seconds:.3f}"'
+    yield f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites {totals}>\n'
+    yield f'<testsuite {totals} skipped="{tags["skipped"]}">\n'  # the common schema allows it only here
     yield f'<properties><property name="model" value={quoteattr(cleaned(run.model))}/></properties>\n'
     for trial in each_trial(store, run, summaries):
         yield tostring(_case(run, trial), encoding="unicode") + "\n"

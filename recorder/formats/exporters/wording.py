@@ -5,9 +5,11 @@ from collections.abc import Iterator
 
 from recorder.records.runs import TrialRecord
 from recorder.records.verdicts import MEANINGS as MEANINGS
-from recorder.records.verdicts import Discrepancy
+from recorder.records.verdicts import Discrepancy, in_words
+from recorder.review.trial_reader import STATE_KEPT
 from recorder.state.codec import Json, to_text
 from recorder.state.diff import changes_inside
+from recorder.state.summary import rows_against
 from recorder.state.values import ABSENT
 
 # XML cannot hold most of these, and the rest act on a terminal or reorder a line unseen.
@@ -28,20 +30,20 @@ def shown(value: Json, most: int = 2000) -> str:
 
 def differences_inside(found: Discrepancy) -> Iterator[tuple[str, Json, Json]]:
     """A list is wrong as a whole. This gives each wrong part: path, value and expected value."""
-    if isinstance(found.actual, list) and isinstance(found.expected, list):
+    if rows := rows_against(found.expected, found.actual):
+        yield from (("a row", row, ABSENT) for row in rows.came[:_MOST_INSIDE])
+        yield from (("a row", ABSENT, row) for row in rows.went[:_MOST_INSIDE])
+    elif isinstance(found.actual, list) and isinstance(found.expected, list):
         for change in changes_inside(found.expected, found.actual)[:_MOST_INSIDE]:
             now = ABSENT if change.op == "remove" else change.after
             yield change.path, now, ABSENT if change.op == "add" else change.before
 
 
 def in_a_line(found: Discrepancy) -> str:
-    values = ", ".join(f"{name} {shown(value, 200)}" for name, value in found.sides)
-    blame = f" ({found.blame})" if found.blame else ""
-    return cleaned(f"{' '.join(filter(None, [found.kind, found.path]))}: {values}{blame}")
+    return cleaned(in_words(found))
 
 
 def remarks(trial: TrialRecord) -> list[str]:
     """What a reader must know besides the discrepancies."""
-    kept = {"none": "No state was kept.", "final": "Only the last state was kept, so no call can be blamed."}
-    lines = [trial.summary.error, kept.get(trial.summary.states), *trial.judgement.warnings]
+    lines = [trial.summary.error, STATE_KEPT.get(trial.summary.states), *trial.judgement.warnings]
     return [cleaned(line) for line in lines if line]

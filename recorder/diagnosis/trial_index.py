@@ -1,0 +1,198 @@
+"""A trial arranged for one question: where had this value been seen, before that moment?"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple, TypeAlias
+
+from recorder.diagnosis.evidence import Place
+from recorder.diagnosis.language import is_distinctive, mentions, text_of, words
+from recorder.records.events import Called, Said
+from recorder.records.runs import TrialRecord
+from recorder.state.codec import Json, loads, to_text
+from recorder.state.keys import Keys
+
+Route: TypeAlias = tuple[str | int, ...]
+_MOST_LEAVES = 50_000
+START = Place(-1, step=0)
+
+
+class Utterance(NamedTuple):
+    place: Place
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class MadeCall:
+    place: Place
+    step: int
+    tool: str
+    args: Json
+    answer: Json
+    error: str | None
+    may_write: bool
+    wrote: bool
+
+    @cached_property
+    def arg_values(self) -> set[str]:
+        return values_in(self.args)
+
+    @cached_property
+    def result(self) -> Json:
+        """Many tools answer with JSON as text."""
+        if isinstance(self.answer, str) and self.answer.lstrip()[:1] in ("{", "["):
+            with suppress(ValueError, RecursionError):
+                return loads(self.answer)
+        return self.answer
+
+    @cached_property
+    def routes(self) -> dict[str, list[Route]]:
+        """Where each value stands in the result. A mapping's keys count, since they are often ids."""
+        found = defaultdict(list)
+        for route, value in islice(leaves(self.result, with_keys=True), _MOST_LEAVES):
+            found[text_of(value)].append(route)
+        return dict(found)
+
+
+class Sighting(NamedTuple):
+    place: Place
+    where: str
+    """In words."""
+    record: dict[str, Json] | None = None
+    """The record in a result that the value belongs to."""
+
+
+class TrialIndex:
+    def __init__(self, trial: TrialRecord) -> None:
+        self.trial = trial
+        self.keys = Keys(trial.task.checks.keys if trial.task.checks else None)
+        self.stepwise = trial.history is not None and trial.history.stepwise
+        self.calls: list[MadeCall] = []
+        self.messages: list[Utterance] = []
+        self.user_turns: list[Utterance] = []
+        self.replies: list[Utterance] = []
+        for position, event in enumerate(trial.events):
+            if isinstance(event, Called):
+                self.calls.append(self._made(event, position))
+            elif isinstance(event, Said) and (event.text or event.reasoning):
+                self.messages.append(said := Utterance(Place(position, None, len(self.messages)), event.text))
+                if event.is_reply:
+                    self.replies.append(said)
+                elif event.role == "user" and not event.relayed:
+                    self.user_turns.append(said)
+        self.end = Place(len(trial.events))
+
+    def place_of(self, step: int | None, message: int | None = None) -> Place | None:
+        """None if the trial has no such step or message."""
+        if step is not None:
+            return START if step == 0 else self.calls[step - 1].place if 0 < step <= len(self.calls) else None
+        return (
+            self.messages[message].place
+            if message is not None and 0 <= message < len(self.messages)
+            else None
+        )
+
+    @property
+    def last_act(self) -> Place:
+        """The agent's last reply or call. With neither, the last message."""
+        acts = [reply.place for reply in self.replies[-1:]] + [call.place for call in self.calls[-1:]]
+        return max(acts, default=self.messages[-1].place if self.messages else START)
+
+    def sighting(self, value: Json, before: Place, field: str = "") -> Sighting | None:
+        """The likeliest source of a value: the latest result, else the user, else the standing texts."""
+        found = next(self.in_results(value, before, field), None)
+        if found or isinstance(value, bool) or value is None:
+            return found
+        for turn in reversed(earlier(self.user_turns, before)):
+            if mentions(turn.text, value) and (is_distinctive(value) or not isinstance(value, str)):
+                return Sighting(turn.place, f"the user's message {turn.place.message}")
+        if isinstance(value, str) and mentions(self._tool_texts, value):
+            return Sighting(START, "the tools' descriptions")
+        if is_distinctive(value) and mentions(self.trial.task.system, value):
+            return Sighting(START, "the system prompt")
+        return None
+
+    def in_results(self, value: Json, before: Place, field: str = "") -> Iterator[Sighting]:
+        """The latest first. A value such as 1 counts only under a name like that of `field`."""
+        text, names = text_of(value), set(words(field).split())
+        for call in reversed(self.calls):
+            if call.place >= before:
+                continue
+            for route in call.routes.get(text, ()):
+                name = str(route[-1]) if route else ""
+                if is_distinctive(value) or name == text or _is_named_like(name, names):
+                    where = f"step {call.step}'s result {_written(route)}".strip()
+                    yield Sighting(call.place, where, _record_at(call.result, route, text))
+            told = call.error if call.error is not None else call.result
+            if isinstance(told, str) and told != text and is_distinctive(value) and mentions(told, value):
+                yield Sighting(
+                    call.place, f"step {call.step}'s {'result' if call.error is None else 'error'}"
+                )
+
+    def record_of(self, value: Json, before: Place) -> dict[str, Json] | None:
+        """The record that an id stands for, as a result showed it."""
+        return next((seen.record for seen in self.in_results(value, before, "id") if seen.record), None)
+
+    @cached_property
+    def _tool_texts(self) -> str:
+        return " ".join(f"{tool.description} {to_text(tool.parameters)}" for tool in self.trial.task.tools)
+
+    def _made(self, called: Called, position: int) -> MadeCall:
+        returned = self.trial.steps[called.step - 1].returned
+        error = returned.error if returned else "no result was recorded"
+        may_write = called.effect != "read"
+        wrote = bool(returned and returned.patch) if self.stepwise else may_write and error is None
+        place = Place(position, called.step)
+        return MadeCall(
+            place,
+            called.step,
+            called.tool,
+            called.args,
+            returned and returned.result,
+            error,
+            may_write,
+            wrote,
+        )
+
+
+def earlier(said: list[Utterance], than: Place) -> list[Utterance]:
+    return [each for each in said if each.place < than]
+
+
+def later(said: list[Utterance], than: Place) -> list[Utterance]:
+    return [each for each in said if each.place > than]
+
+
+def leaves(value: Json, route: Route = (), *, with_keys: bool = False) -> Iterator[tuple[Route, Json]]:
+    if isinstance(value, dict | list):
+        for name, member in value.items() if isinstance(value, dict) else enumerate(value):
+            if with_keys and isinstance(name, str) and isinstance(member, dict):
+                yield (*route, name), name
+            yield from leaves(member, (*route, name), with_keys=with_keys)
+    else:
+        yield route, value
+
+
+def values_in(value: Json) -> set[str]:
+    return {text_of(leaf) for _, leaf in islice(leaves(value), _MOST_LEAVES)}
+
+
+def _is_named_like(name: str, names: set[str]) -> bool:
+    own = set(words(name).split())
+    return bool(own and names) and (own <= names or names <= own or own == {"id"})
+
+
+def _record_at(result: Json, route: Route, text: str) -> dict[str, Json] | None:
+    holder = None
+    for part in route:
+        holder, result = result, result[part]
+    if isinstance(result, dict) and route[-1] == text:
+        return result
+    return holder if isinstance(holder, dict) else None
+
+
+def _written(route: Route) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in route).removeprefix(".")
