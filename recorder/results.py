@@ -14,7 +14,7 @@ from recorder.state.values import ABSENT
 from recorder.store.database import Store
 from recorder.store.trials import each_trial, list_trials, load_trial
 
-_MOST_TRIALS, _MOST_LINES, _MOST_CHARACTERS = 5, 20, 160
+_MOST_TRIALS, _MOST_LINES, _MOST_EVIDENCE, _MOST_CHARACTERS = 5, 20, 4, 160
 
 
 class Trial:
@@ -60,8 +60,8 @@ class Trial:
         ]
         why = diagnose(self._reader.trial)
         reasons = [f"why: {why.cause.summary}"] if why.cause else []
-        reasons += [f"  {line.place}: {line.text}" for line in why.evidence]
-        lines = [*filter(None, [self.error]), *_first(found), *_first(reasons), *_first(steps)]
+        reasons += [f"  {line.place}: {line.text}" for line in why.evidence[:_MOST_EVIDENCE]]
+        lines = [*filter(None, [self.error]), *_first(found), *reasons, *_first(steps)]
         if self.end == "crashed":  # its traceback, or the end of its stderr
             told = [note["text"] for note in self._shown["notes"] if note["kind"] == "info"]
             lines += [line for text in told for line in text.splitlines()]
