@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
+from providers.reasoning import split_reasoning
 from recorder.judging.causes import pattern_of
 from recorder.judging.compare_states import Mismatch, StateComparer
 from recorder.judging.expectations import Expectations
@@ -87,7 +88,8 @@ def state_differences(facts: Facts, expected: Expectations) -> Iterator[Discrepa
 
 
 def unsaid_phrases(facts: Facts, expected: Expectations) -> Iterator[Discrepancy]:
-    said = replies(facts.events)
+    # A run or a log of an earlier release may have reasoning in the text of a reply.
+    said = [split_reasoning(reply)[0] for reply in replies(facts.events)] if expected.outcome.says else []
     return (Discrepancy("unsaid", None, each) for each in expected.outcome.says if not was_said(each, said))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from pydantic import Field, create_model
 
@@ -14,7 +14,8 @@ from recorder.state.codec import Json
 from recorder.suite.consistency import repeats, suite_mistakes, task_mistakes
 from recorder.suite.errors import did_you_mean, read_section, shown
 from recorder.suite.expectations import Place
-from recorder.suite.model import Section, Suite
+from recorder.suite.model import Section, Suite, Task
+from recorder.suite.templates import tasks_from_rows
 from recorder.suite.yaml_reader import Document, read_yaml
 
 _fields: dict[str, Any] = {
@@ -43,8 +44,19 @@ _TEXTS = (
     *(("tasks", "*", "any_of", "*", *place) for place in (("name",), *_CONDITION_TEXTS)),
 )
 """Where a number can only be meant as text."""
-_CHOICES = (("tools", "*", "effect"), ("tools", "*", "on_unknown"), ("tasks", "*", "faults", "*", "kind"))
+_CHOICES = (
+    ("tools", "*", "effect"),
+    ("tools", "*", "on_unknown"),
+    ("tasks", "*", "faults", "*", "kind"),
+    ("tasks", "*", "types", "*"),
+)
 """Where one of a few words stands, in any letter case."""
+
+
+class _Written(NamedTuple):
+    task: Task
+    document: Document
+    at: Place
 
 
 def load_suite(file: Path, needs: Needs = "tasks") -> Suite:
@@ -58,7 +70,11 @@ def suite_from(document: Document, needs: Needs = "tasks") -> Suite:
     for pattern in _TEXTS:
         numbers_as_typed(document, pattern)
     _lower_choices(document)
-    written = {**vars(read_section(SuiteFile, document.value, document))}
+    entries = document.value.get("tasks")
+    outline = {**document.value, "tasks": []} if isinstance(entries, list) else document.value
+    written = {**vars(read_section(SuiteFile, outline, document))}
+    tasks = _read_tasks(document)
+    written["tasks"] = [each.task for each in tasks.values()]
     file = document.file.resolve()
     written["file"] = file
     if written["name"] is None:
@@ -66,22 +82,23 @@ def suite_from(document: Document, needs: Needs = "tasks") -> Suite:
     if (system_file := written.pop("system_file")) is not None:
         written["system"] = _system_prompt(document, file.parent, system_file)
     suite = Suite.model_construct(**written)
-    for index, name in repeats(task.id for task in suite.tasks):
-        raise document.error(("tasks", index, "id"), f"the task id {name!r} is repeated")
     if "environment" in document.value:
         _check_environment(suite.environment, document)
         suite = registry.create_environment(suite).complete(suite)
     else:
         _check_rules_alone(suite, document, needs)
-    _check_consistency(suite, document)
+    _check_consistency(suite, document, tasks)
     if needs == "tasks" and not suite.tasks:
         raise document.error(("tasks",), "the suite has no tasks")
     return suite
 
 
-def task_places(document: Document) -> dict[str, Place]:
+def task_places(document: Document, suite: Suite) -> dict[str, Place]:
     """Where each task of a loaded suite is written. One that the environment supplied has no place."""
-    return {task["id"]: ("tasks", index) for index, task in enumerate(document.value.get("tasks", ()))}
+    entries = enumerate(document.value.get("tasks", ()))
+    indexes = {entry["id"]: index for index, entry in entries if "from" not in entry}
+    indexes |= {task.id: task.row.template for task in suite.tasks if task.row}
+    return {task: ("tasks", index) for task, index in indexes.items()}
 
 
 def numbers_as_typed(document: Document, pattern: tuple[str, ...]) -> None:
@@ -89,6 +106,25 @@ def numbers_as_typed(document: Document, pattern: tuple[str, ...]) -> None:
     for parent, place in _holders(document.value, pattern, ()):
         if type(parent[place[-1]]) in (int, float):
             parent[place[-1]] = document.source(place)
+
+
+def _read_tasks(document: Document) -> dict[str, _Written]:
+    tasks: dict[str, _Written] = {}
+    for index, entry in enumerate(document.value.get("tasks", ())):
+        at = ("tasks", index)
+        is_template = isinstance(entry, dict) and ("from" in entry or "types" in entry)
+        made = (
+            tasks_from_rows(document, index)
+            if is_template
+            else [(read_section(Task, entry, document, at), document)]
+        )
+        for task, source in made:
+            if first := tasks.get(task.id):
+                row = first.task.row
+                where = f"line {row.line} of {row.file.name}" if row else f"line {document.line(first.at)}"
+                raise source.error((*at, "id"), f"the task id {task.id!r} is repeated; {where} has it too")
+            tasks[task.id] = _Written(task, source, at)
+    return tasks
 
 
 def _lower_choices(document: Document) -> None:
@@ -147,13 +183,13 @@ def _check_environment(settings: dict[str, Json], document: Document) -> None:
     read_section(config, keys, document, ("environment",), strict=False)
 
 
-def _check_consistency(suite: Suite, document: Document) -> None:
+def _check_consistency(suite: Suite, document: Document, written: dict[str, _Written]) -> None:
     for place, cause in suite_mistakes(suite):
         raise document.error(place, cause)
-    places = task_places(document)
     for index, name in repeats(task.id for task in suite.tasks):
         raise document.error(("environment",), f"the id {name!r} of task {index + 1} is repeated")
     for task in suite.tasks:
         for place, cause in task_mistakes(task, suite):
-            route = (*places[task.id], *place) if task.id in places else ("environment",)
-            raise document.error(route, f"task {task.id!r}: {cause}")
+            if own := written.get(task.id):
+                raise own.document.error((*own.at, *place), f"task {task.id!r}: {cause}")
+            raise document.error(("environment",), f"task {task.id!r}: {cause}")

@@ -88,6 +88,8 @@ class Row(NamedTuple):
     file: Path
     line: int
     cells: dict[str, Json]
+    template: int = 0
+    """Which entry of the suite's `tasks` it filled in."""
 
 
 class Conditions(Section):

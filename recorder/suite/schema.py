@@ -5,6 +5,8 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from recorder.environments import registry
 from recorder.state.codec import Json
 from recorder.suite.loading import SuiteFile
+from recorder.suite.model import Section
+from recorder.suite.templates import DatasetSource
 
 
 class _WithoutTitles(GenerateJsonSchema):
@@ -14,8 +16,10 @@ class _WithoutTitles(GenerateJsonSchema):
 
 def suite_schema() -> dict[str, Json]:
     configs = {kind: registry.settings_class(kind) for kind in registry.BUILT_IN}
+    models: list[type[Section]] = [SuiteFile, DatasetSource, *configs.values()]
     references, schema = models_json_schema(
-        [(model, "validation") for model in (SuiteFile, *configs.values())], schema_generator=_WithoutTitles
+        [(model, "validation") for model in models],
+        schema_generator=_WithoutTitles,
     )
     definitions = schema["$defs"]
 
@@ -44,6 +48,18 @@ def suite_schema() -> dict[str, Json]:
     names = suite["properties"]["name"], task["id"], task["tags"]["items"], outcome["name"], rule["id"]
     for text in (*names, move["say"], turns, after["user"], *says):
         _accept_numbers(text)
+    # A placeholder may stand for a value of any type, so only a template's keys are checked.
+    template = definition(DatasetSource)
+    template["properties"] |= {
+        name: {"description": each.get("description", "")} for name, each in task.items()
+    }
+    template["required"].append("id")
+    tasks = suite["properties"]["tasks"]
+    tasks["items"] = {
+        "if": {"required": ["from"]},
+        "then": references[DatasetSource, "validation"],
+        "else": tasks["items"],
+    }
     return {
         "$schema": GenerateJsonSchema.schema_dialect,
         **suite,

@@ -51,7 +51,7 @@ class _Node:
 
 class Document:
     def __init__(self, file: Path, root: _Node, value: Json) -> None:
-        self.file, self._root = file, root
+        self.file, self.root = file, root
         self.value = value
         """Shares nothing between the uses of an alias. Keys are text, as typed: `007:` is "007"."""
 
@@ -68,7 +68,7 @@ class Document:
         return BadInput(cause, self.file, self.line(route))
 
     def _find(self, route: Route) -> tuple[int, _Node | None]:
-        line, node = self._root.line, self._root
+        line, node = self.root.line, self.root
         for part in route:
             if not node.children or part not in node.children:
                 return line, None

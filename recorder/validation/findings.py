@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 from recorder.state.codec import Json
 from recorder.suite.expectations import Place
 from recorder.suite.loading import task_places
+from recorder.suite.model import Suite
 from recorder.suite.yaml_reader import Document
 
 ProblemKind: TypeAlias = Literal[
@@ -58,8 +59,8 @@ class Validation:
 class SuiteProblems:
     """Collects findings, each once, with the line that it is about."""
 
-    def __init__(self, document: Document) -> None:
-        self._document, self._places = document, task_places(document)
+    def __init__(self, document: Document, suite: Suite) -> None:
+        self._document, self._places = document, task_places(document, suite)
         self._found: dict[SuiteProblem, None] = {}
 
     def add(self, kind: ProblemKind, task: str | None, at: Place, text: str, level: Level = "error") -> None:

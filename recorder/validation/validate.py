@@ -23,7 +23,7 @@ async def validate(
     document = read_yaml(file)
     suite = suite_from(document)
     tasks = chosen_tasks(suite, task_ids)
-    findings, results = SuiteProblems(document), []
+    findings, results = SuiteProblems(document, suite), []
     suite_typos = Typos(findings, None)
     async with TrialRunner(suite) as runner:
         for task in tasks:
