@@ -9,55 +9,31 @@ from dataclasses import dataclass, field, replace
 from recorder.environments.protocol import Environment, Session
 from recorder.errors import TrialFault
 from recorder.judging.judge import Judge
-from recorder.records.checks import Checks, Outcome
+from recorder.records.checks import Checks
 from recorder.records.events import Noted, Said
 from recorder.records.runs import TaskRecord
-from recorder.state.codec import Json, digest, dumps
+from recorder.state.codec import Json, dumps
 from recorder.state.patches import Patch, apply_patch, make_patch
-from recorder.suite.model import Alternative, Move, Suite, Task
+from recorder.suite.checks import checks_of as checks_of
+from recorder.suite.checks import move_json as move_json
+from recorder.suite.model import Suite, Task
 from recorder.trial.hooks import Control, NoLog, TrialEnded
 from recorder.trial.live import LiveTrial, TrialContext
 from recorder.trial.state_tracker import changed_paths, named, observe
-
-
-def checks_of(suite: Suite, task: Task) -> Checks:
-    """All but the states that the references leave. An outcome adds to its task's own conditions."""
-    outcomes = []
-    for each in task.any_of or [Alternative(name="")]:
-        reference = task.reference if each.reference is None else each.reference
-        stated = task.expect is not None or each.expect is not None
-        outcomes.append(
-            Outcome(
-                each.name,
-                {**(task.expect or {}), **(each.expect or {})} if stated else None,
-                [*suite.allow, *task.allow, *each.allow],
-                [*task.says, *each.says],
-                None if reference is None else [move_json(move) for move in reference],
-            )
-        )
-    return Checks(
-        outcomes,
-        suite.keys | task.keys,
-        [*suite.ignore, *task.ignore],
-        [*suite.forbid, *task.forbid],
-        list(suite.unordered),
-        [*suite.generated, *task.generated],
-        [*suite.checks, *task.checks],
-        list(task.rubric),
-        digest(dumps([task.state, task.setup, task.user and task.user.turns]))[:12],
-    )
-
-
-def move_json(move: Move) -> dict[str, Json]:
-    call = {} if move.tool is None else {"tool": move.tool, "args": move.args}
-    return call if move.say is None else {**call, "say": move.say}
 
 
 def outline_of(suite: Suite, task: Task) -> TaskRecord:
     """What is known of a task before the environment has been opened."""
     instructions = (task.user and task.user.instructions) or ""
     return TaskRecord(
-        task.id, task.prompt, suite.system_for(task), (), None, checks_of(suite, task), instructions
+        task.id,
+        task.prompt,
+        suite.system_for(task),
+        (),
+        None,
+        checks_of(suite, task),
+        instructions,
+        task.tags,
     )
 
 
