@@ -5,12 +5,18 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate, compress, repeat
 from operator import add, attrgetter, ne, or_
 
+from recorder.inputs.bounds import excess_in
+from recorder.limits import TEXT_CHARACTERS
 from recorder.state.codec import Json, check, dumps, dumps_each, loads
 from recorder.state.paths import Path
 
 _MANY = 24
 _SPLIT_BYTES = 2048
 """A changed part smaller than this is copied whole; a larger one is searched for what changed."""
+
+
+class OverLimit(ValueError):
+    pass
 
 
 class Snapshot:
@@ -47,6 +53,8 @@ def _refresh(snapshot: Snapshot, live: Json, data: bytes, path: Path) -> Snapsho
     # orjson writes NaN as null, so equal bytes settle it only where there is no null.
     if snapshot.data == data and (not snapshot.has_null or snapshot.value == live):
         return snapshot
+    if len(data) - len(snapshot.data) > TEXT_CHARACTERS and (excess := excess_in(live, path)):
+        raise OverLimit(excess)  # before it is serialised again, and read
     if len(data) > _SPLIT_BYTES and type(live) is type(snapshot.value) and type(live) in (dict, list):
         return _refresh_parts(snapshot, live, data, path)
     value = loads(data)

@@ -9,7 +9,7 @@ from typing import Any
 from providers.protocol import ToolSpec
 from recorder.environments.protocol import Environment, Session, ToolResult
 from recorder.environments.python.live_state import LiveState
-from recorder.environments.python.snapshots import Snapshot
+from recorder.environments.python.snapshots import OverLimit, Snapshot
 from recorder.environments.threads import Caller, ThreadPool
 from recorder.errors import TrialFault
 from recorder.limits import MIB, STATE_BYTES
@@ -89,6 +89,9 @@ class _InMemorySession(Session):
             state = self._live_state.snapshot()
         except NotJson as error:
             raise TrialFault(f"after {self._last_tool} the state is not JSON: {error}") from None
+        except OverLimit as error:
+            error.__traceback__ = None  # which holds the serialised state
+            raise TrialFault(f"after {self._last_tool}, in the state, {error}") from None
         except RuntimeError:
             if not self._thread.stuck:
                 raise
