@@ -29,6 +29,12 @@ gate_options = together(
         metavar="TRIALS",
         help="Exit 1 if more trials than this made a forbidden change.",
     ),
+    click.option(
+        "--max-regressed",
+        type=click.IntRange(0),
+        metavar="N",
+        help="Exit 1 if the run shows more escalations than this that were fixed before it began.",
+    ),
 )
 
 
@@ -37,6 +43,7 @@ class Gates:
     fail_under: float | None = None
     always_under: float | None = None
     max_forbidden: float | None = None
+    max_regressed: float | None = None
 
     @classmethod
     def taken_from(cls, options: dict[str, Any]) -> "Gates":
@@ -52,7 +59,8 @@ class Gates:
             )
         if self.fail_under is not None and (figures.pass_at_1_floor or 0) < self.fail_under:
             floor = percent(figures.pass_at_1_floor)
-            unmet.append(f"pass@1 with errors as failures is {floor}, under {percent(self.fail_under)}")
+            under = f"pass@1 with errors as failures is {floor}, under {percent(self.fail_under)}"
+            unmet.append(under if figures.passed + figures.failed else "no trial was scored")
         if (
             self.always_under is not None
             and figures.solved_always / max(figures.tasks, 1) < self.always_under
@@ -61,6 +69,9 @@ class Gates:
             unmet.append(f"{solved} passed every repeat, under {percent(self.always_under)}")
         if self.max_forbidden is not None and figures.forbidden > self.max_forbidden:
             unmet.append(f"{counted(figures.forbidden, 'trial')} made a forbidden change")
+        if self.max_regressed is not None and len(report.regressed) > self.max_regressed:
+            numbers = ", ".join(map(str, report.regressed))
+            unmet.append(f"{counted(len(report.regressed), 'escalation')} regressed ({numbers})")
         for reason in unmet:
             warn(f"Gate not met: {reason}.")
         return not unmet

@@ -16,6 +16,8 @@ store_option = click.option(
     help="A file or a postgresql:// URL. Default: TRIALSCOPE_STORE, else ./trialscope.db.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+markdown_option = click.option("--markdown", is_flag=True, help="Print a summary for a pull request.")
+filter_option = click.option("--filter", "query", default="", help="As typed after / in the inspector.")
 reviewer_option = click.option(
     "--reviewer", help="Who decides. Default: TRIALSCOPE_REVIEWER, else your login."
 )
@@ -36,6 +38,11 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 common_options = together(store_option, json_option)
+
+
+def refuse_both(as_json: bool, markdown: bool) -> None:
+    if as_json and markdown:
+        raise click.UsageError("Give either --json or --markdown.")
 
 
 def choice(*names: str) -> click.Choice[str]:

@@ -1,9 +1,12 @@
 """What reviewers said about a trial, and whether that amounts to a dispute. Both lists are append-only."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import combinations
 from typing import Literal, TypeAlias, get_args
 
+from recorder.errors import BadInput
 from recorder.records.runs import Ruled, fingerprint, new_id, now
 from recorder.records.verdicts import Judgement, Verdict
 
@@ -13,6 +16,8 @@ Severity: TypeAlias = Literal["low", "medium", "high"]
 LABELS: tuple[LabelName, ...] = get_args(LabelName)
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 EXCUSING: tuple[LabelName, ...] = ("check_wrong", "acceptable")
+_ACTIONABLE = ("agent_error", "environment_fault")
+_LONGEST_DETAIL = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +32,13 @@ class Label:
     note: str | None = None
     at: str = field(default_factory=now)
     id: str = field(default_factory=new_id)
+    detail: str | None = None
+    """The team's own word, as in `agent_error/never_looked_up`."""
+
+    @property
+    def name(self) -> str:
+        """As it is typed."""
+        return f"{self.label}/{self.detail}" if self.detail else self.label or ""
 
     @property
     def subject(self) -> tuple[str, str | None, int | None]:
@@ -47,6 +59,21 @@ class Ruling:
     """Of the discrepancies that were ruled on."""
     at: str = field(default_factory=now)
     id: str = field(default_factory=new_id)
+    label: LabelName | None = None
+    """The label that stands, where reviewers differed."""
+    undoes: str | None = None
+    """The id of an earlier ruling. This entry then only takes that one back."""
+
+
+def parse_label(text: str) -> tuple[LabelName, str | None]:
+    """A label and its detail. The label may be in any letter case, and the detail stays as typed."""
+    name, slash, detail = (part.strip() for part in text.partition("/"))
+    label = next((known for known in LABELS if known == name.lower()), None)
+    if label is None:
+        raise BadInput(f"{name[:50]!r} is not a label; use one of {', '.join(LABELS)}")
+    if slash and not (0 < len(detail) <= _LONGEST_DETAIL and detail.isprintable()):
+        raise BadInput(f"your own word after {label}/ must be 1 to {_LONGEST_DETAIL} printable characters")
+    return label, detail or None
 
 
 def current_labels(history: Iterable[Label]) -> list[Label]:
@@ -56,33 +83,79 @@ def current_labels(history: Iterable[Label]) -> list[Label]:
     return [label for label in ordered if label.label and last[label.subject, label.reviewer] is label]
 
 
-def last_ruling(rulings: Iterable[Ruling]) -> Ruling | None:
-    return max(rulings, key=lambda ruling: (ruling.at, ruling.id), default=None)
+def visible_to(reviewer: str, history: Sequence[Label]) -> list[Label]:
+    """For a blind review: what others said about a trial shows once this reviewer has labelled it."""
+    done = {label.trial for label in current_labels(history) if label.reviewer == reviewer}
+    return [label for label in history if label.reviewer == reviewer or label.trial in done]
+
+
+def rulings_in_force(history: Iterable[Ruling]) -> list[Ruling]:
+    """Oldest first, without those that were undone."""
+    ordered = sorted(history, key=lambda ruling: (ruling.at, ruling.id))
+    undone = {ruling.undoes for ruling in ordered}
+    return [ruling for ruling in ordered if not ruling.undoes and ruling.id not in undone]
+
+
+def last_ruling(history: Iterable[Ruling]) -> Ruling | None:
+    return next(reversed(rulings_in_force(history)), None)
+
+
+def agree(one: LabelName | None, other: LabelName | None) -> bool:
+    """`escalate` says that someone must act, which fits either party being at fault."""
+    return one == other or any({one, other} == {"escalate", fault} for fault in _ACTIONABLE)
+
+
+def pairs_on_one_thing(labels: Sequence[Label]) -> Iterator[tuple[Label, Label]]:
+    """Of two reviewers' current labels, the earlier first.
+
+    A label on a trial is about each of its discrepancies, except those that its reviewer labelled apart.
+    """
+    given = {(label.subject, label.reviewer) for label in labels}
+
+    def covers(whole: Label, part: Label) -> bool:
+        on_trial = whole.discrepancy is None and whole.step is None
+        return on_trial and part.discrepancy is not None and (part.subject, whole.reviewer) not in given
+
+    by_trial = defaultdict(list)
+    for label in labels:
+        by_trial[label.trial].append(label)
+    for own in by_trial.values():
+        for one, other in combinations(own, 2):
+            same = one.subject == other.subject or covers(one, other) or covers(other, one)
+            if same and one.reviewer != other.reviewer:
+                yield one, other
 
 
 def dispute_reasons(
     judgement: Judgement, source_verdict: Verdict | None, history: Sequence[Label], rulings: Sequence[Ruling]
 ) -> list[str]:
     """Why a trial is disputed, in a person's words. Empty if it is not."""
-    ruling = last_ruling(rulings)
-    standing = {None, *(found.id for found in judgement.discrepancies)}
-    labels = [label for label in current_labels(history) if label.discrepancy in standing]
+    ruling = last_ruling(rulings) if rulings else None
     verdict = ruling.verdict if ruling else judgement.verdict
     reasons = []
     if ruling and ruling.fingerprint != fingerprint(judgement):
         reasons.append("a regrade changed the discrepancies after the ruling")
     if not ruling and source_verdict != verdict and {source_verdict, verdict} <= {"pass", "fail"}:
         reasons.append(f"the log says {source_verdict} and the checks say {verdict}")
-    for index, label in enumerate(labels):
-        if ruling and label.at <= ruling.at:
-            continue
-        reasons += [
-            f"{other.reviewer} says {other.label} and {label.reviewer} says {label.label}"
-            for other in labels[:index]
-            if other.subject == label.subject and other.label != label.label
-        ]
-        if verdict == "fail" and label.label in EXCUSING:
-            reasons.append(f"{label.reviewer} labelled a failure {label.label}")
-        elif ruling and verdict == "pass" and label.label == "agent_error":
-            reasons.append(f"{label.reviewer} labelled it agent_error after it was ruled a pass")
+    if history:
+        standing = {None, *(found.id for found in judgement.discrepancies)}
+        labels = [label for label in current_labels(history) if label.discrepancy in standing]
+        reasons += _conflicts(labels, verdict, ruling)
     return list(dict.fromkeys(reasons))
+
+
+def _conflicts(labels: Sequence[Label], verdict: Verdict, ruling: Ruling | None) -> Iterator[str]:
+    """A ruling settles all that was said before it. One that names a label also replaces those labels."""
+    since, upheld = (ruling.at, ruling.label) if ruling else ("", None)
+    later = [label for label in labels if label.at > since]
+    for one, other in pairs_on_one_thing(later if upheld else labels):
+        if other.at > since and not agree(one.label, other.label):
+            yield f"{one.reviewer} says {one.name} and {other.reviewer} says {other.name}"
+    for label in later:
+        if upheld:
+            if not agree(upheld, label.label):
+                yield f"{label.reviewer} says {label.name} after it was ruled {upheld}"
+        elif verdict == "fail" and label.label in EXCUSING:
+            yield f"{label.reviewer} labelled a failure {label.name}"
+        elif ruling and verdict == "pass" and label.label == "agent_error":
+            yield f"{label.reviewer} labelled it {label.name} after it was ruled a pass"

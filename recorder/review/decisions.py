@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from recorder.errors import BadInput
 from recorder.judging.causes import cause_of
-from recorder.records.labels import Label, Ruling
-from recorder.records.runs import Ruled, RunRecord, TrialRecord, fingerprint, new_id
+from recorder.records.labels import Label, LabelName, Ruling, last_ruling
+from recorder.records.runs import Ruled, RunRecord, TrialRecord, fingerprint, new_id, now
 from recorder.review.queue import Group
 from recorder.store.database import Store
-from recorder.store.reviews import add_reviews
+from recorder.store.reviews import add_reviews, ruling_history
 from recorder.store.transcripts import judgements_of
 
 
@@ -23,11 +23,16 @@ def reviewer_name(given: str | None = None) -> str:
         raise BadInput("your name is not known; give --reviewer or set TRIALSCOPE_REVIEWER") from None
 
 
-def give_label(store: Store, trial: TrialRecord, label: Label) -> None:
+def check_discrepancy(trial: TrialRecord, discrepancy: str | None) -> None:
     known = [found.id for found in trial.judgement.discrepancies]
-    if label.label and label.discrepancy is not None and label.discrepancy not in known:
+    if discrepancy is not None and discrepancy not in known:
         has = f"it has {', '.join(known)}" if known else "it has none"
-        raise BadInput(f"trial {trial.summary.id} has no discrepancy {label.discrepancy!r}; {has}")
+        raise BadInput(f"trial {trial.summary.id} has no discrepancy {discrepancy!r}; {has}")
+
+
+def give_label(store: Store, trial: TrialRecord, label: Label) -> None:
+    if label.label:
+        check_discrepancy(trial, label.discrepancy)
     if label.step is not None and not 0 <= label.step <= len(trial.steps):
         raise BadInput(f"trial {trial.summary.id} has no step {label.step}; it has {len(trial.steps)} steps")
     add_reviews(store, trial.summary.run_id, [label])
@@ -46,11 +51,27 @@ def label_group(store: Store, run: RunRecord, group: Group, pattern: Label) -> l
     return labels
 
 
-def give_ruling(store: Store, trial: TrialRecord, verdict: Ruled, note: str, reviewer: str) -> Ruling:
+def give_ruling(
+    store: Store, trial: TrialRecord, verdict: Ruled, note: str, reviewer: str, label: LabelName | None = None
+) -> Ruling:
+    """`label` is the one that stands."""
     if trial.summary.verdict == "running":
         raise BadInput(f"trial {trial.summary.id} is still running")
     if not note.strip():
         raise BadInput("a ruling needs a note that says why")
-    ruling = Ruling(trial.summary.id, verdict, reviewer, note, fingerprint(trial.judgement))
+    ruling = Ruling(trial.summary.id, verdict, reviewer, note, fingerprint(trial.judgement), label=label)
     add_reviews(store, trial.summary.run_id, [ruling])
     return ruling
+
+
+def undo_ruling(store: Store, run: RunRecord, trial_id: str, reviewer: str, note: str = "") -> Ruling:
+    """Takes back the last ruling, and returns it. The one before it, if any, stands again."""
+    undone = last_ruling(ruling_history(store, run, trial_id))
+    if undone is None:
+        raise BadInput(f"trial {trial_id} has no ruling to undo")
+    add_reviews(
+        store,
+        run.id,
+        [replace(undone, undoes=undone.id, reviewer=reviewer, note=note, id=new_id(), at=now())],
+    )
+    return undone

@@ -1,17 +1,31 @@
 """A run's report: the machine's figures, the ruled ones, and how far the review has got."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from itertools import combinations
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from itertools import product
 
-from recorder.records.labels import Label, current_labels
+from recorder.diagnosis.suspects import SuspectTask, suspect_tasks
+from recorder.records.labels import Label, agree, current_labels, pairs_on_one_thing
 from recorder.records.runs import RunRecord
+from recorder.review.escalations import regressed_in
 from recorder.review.metrics import Figures, figures
+from recorder.review.statistics import Latency, latency_of
 from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.reviews import label_history
-from recorder.store.totals import Spending, TrialClass, totals_of
+from recorder.store.tasks import task_tags
+from recorder.store.totals import (
+    Spending,
+    TrialClass,
+    classes_of,
+    ever_passed,
+    failed_trials,
+    scored_trials,
+    spending_by_task,
+)
+from recorder.store.trials import list_trials
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,9 +52,17 @@ class Report:
     ruled: Figures
     review: Review
     spending: Spending
+    seconds: Latency
+    suspect_tasks: Sequence[SuspectTask]
+    broken_rules: dict[str, int]
+    """How many trials broke each rule, most first."""
+    regressed: Sequence[int]
+    """The escalations that were fixed before the run began, and that it shows again."""
+    by_tag: dict[str, "Report"] | None = None
 
     def to_json(self) -> dict[str, Json]:
         run = self.run
+        tags = {} if self.by_tag is None else {"by_tag": {t: r.to_json() for t, r in self.by_tag.items()}}
         return {
             "run": run.name,
             "model": run.model,
@@ -51,27 +73,91 @@ class Report:
             **self.machine.to_json(),
             "ruled": self.ruled.to_json(),
             "review": asdict(self.review),
-            **asdict(self.spending),
+            **self.spending._asdict(),
+            "seconds": self.seconds._asdict(),
+            "suspect_tasks": [each._asdict() for each in self.suspect_tasks],
+            "broken_rules": self.broken_rules,
+            "regressed": list(self.regressed),
+            **tags,
         }
 
 
-def report_of(store: Store, run: RunRecord) -> Report:
-    kinds, spending = totals_of(store, run)
-    machine = figures(run, kinds)
-    ruled = figures(run, kinds, ruled=True) if any(kind.ruling for kind in kinds) else machine
-    return Report(run, machine, ruled, _review(kinds, current_labels(label_history(store, run))), spending)
+class RunTotals:
+    """Reads a run once, and then reports on all its tasks or on some."""
+
+    def __init__(self, store: Store, run: RunRecord, classes: Counter[TrialClass] | None = None) -> None:
+        """`classes` replaces the stored ones, for an earlier grading."""
+        self._store, self._run = store, run
+        self._classes = classes_of(store, run) if classes is None else classes
+        self._spending = spending_by_task(store, run)
+        self._scored = scored_trials(store, run)
+        self._labels = current_labels(label_history(store, run))
+        latest = classes is None  # what follows is kept for the latest grading only
+        self._failed = failed_trials(store, run) if latest else []
+        self._regressed = regressed_in(store, run) if latest else {}
+        self._suspects = self._suspect_tasks() if latest and not run.watching else []
+
+    def report(self, tasks: Collection[str] | None = None) -> Report:
+        def chosen(task: str) -> bool:
+            return tasks is None or task in tasks
+
+        run = self._run if tasks is None else replace(self._run, tasks=len(tasks))
+        classes = Counter({alike: count for alike, count in self._classes.items() if chosen(alike.task)})
+        machine = figures(run, classes)
+        failed = [trial for trial in self._failed if chosen(trial.task)]
+        labels = [each for each in self._labels if tasks is None or self._task_of[each.trial] in tasks]
+        rules = Counter(
+            rule for trial in failed for rule in {c.pattern or "" for c in trial.causes if c.kind == "rule"}
+        )
+        return Report(
+            run,
+            machine,
+            figures(run, classes, ruled=True) if any(alike.ruling for alike in classes) else machine,
+            _review(classes, labels),
+            Spending.total([spent for task, spent in self._spending.items() if chosen(task)]),
+            latency_of(seconds for trial, seconds in self._scored if chosen(trial.task)),
+            [each for each in self._suspects if chosen(each.task)],
+            dict(sorted(rules.items(), key=lambda pair: (-pair[1], pair[0]))),
+            [
+                n
+                for n, ids in self._regressed.items()
+                if tasks is None or any(self._task_of[t] in tasks for t in ids)
+            ],
+        )
+
+    @cached_property
+    def _task_of(self) -> dict[str, str]:
+        return {trial.id: trial.task for trial in list_trials(self._store, self._run, all_attempts=True)}
+
+    def _suspect_tasks(self) -> list[SuspectTask]:
+        trials = [trial for trial, _ in self._scored]
+        never = {trial.task for trial in trials} - {trial.task for trial in trials if trial.passed}
+        return suspect_tasks(trials, ever_passed(self._store, self._run, never) if never else ())
+
+
+def report_of(store: Store, run: RunRecord, *, by_tag: bool = False) -> Report:
+    totals = RunTotals(store, run)
+    if not by_tag:
+        return totals.report()
+    tagged = sorted(task_tags(store, run).items())
+    return replace(totals.report(), by_tag={tag: totals.report(set(tasks)) for tag, tasks in tagged})
+
+
+def figures_of(store: Store, run: RunRecord) -> Figures:
+    """The machine's figures alone, which is quicker for a list of runs."""
+    return figures(run, classes_of(store, run))
 
 
 def _review(kinds: Counter[TrialClass], labels: Sequence[Label]) -> Review:
     newest = [(kind, count) for kind, count in kinds.items() if kind.newest]
     wanting = [(kind, count) for kind, count in newest if kind.verdict in ("fail", "ungraded")]
-    opinions = defaultdict(list)
-    for label in labels:
-        opinions[label.subject].append(label.label)
-    pairs = [pair for given in opinions.values() for pair in combinations(given, 2)]
-    agreement = sum(one == other for one, other in pairs) / len(pairs) if pairs else None
+    pairs = [(one.label, other.label) for one, other in pairs_on_one_thing(labels)]
+    agreement = sum(agree(*pair) for pair in pairs) / len(pairs) if pairs else None
     shares = Counter(name for pair in pairs for name in pair)
-    chance = sum((count / shares.total()) ** 2 for count in shares.values())
+    by_chance = sum(
+        shares[one] * shares[other] for one, other in product(shares, shares) if agree(one, other)
+    )
+    chance = by_chance / shares.total() ** 2 if pairs else 0
     return Review(
         to_review=sum(count for _, count in wanting),
         reviewed=sum(count for kind, count in wanting if kind.labelled or kind.ruling),

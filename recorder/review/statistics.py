@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
+from statistics import quantiles
 from typing import NamedTuple
 
 
@@ -12,6 +13,22 @@ class Score(NamedTuple):
 
     passed: int
     scored: int
+
+
+class Latency(NamedTuple):
+    """Percentiles of a trial's seconds. None where no trial says."""
+
+    p50: float | None = None
+    p95: float | None = None
+
+
+def latency_of(seconds: Iterable[float | None]) -> Latency:
+    """By linear interpolation between the two nearest trials."""
+    known = [each for each in seconds if each is not None]
+    if len(known) < 2:
+        return Latency(*known, *known)
+    cuts = quantiles(known, n=20, method="inclusive")
+    return Latency(round(cuts[9], 6), round(cuts[18], 6))
 
 
 def pass_curves(

@@ -1,6 +1,7 @@
 """Opens a store and hands out its transactions."""
 
 import copy
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from sqlalchemy import Connection, Table
 from sqlalchemy.exc import DBAPIError
 
 from recorder.errors import NoStore, StoreError, StoreFailure
+from recorder.inputs import secrets
 from recorder.store import engines, schema
 from recorder.store.blobs import BlobCache
 from recorder.store.location import SQLITE_MARK, store_location
@@ -21,12 +23,15 @@ class Store:
 
     def __init__(self, location: str | Path | None = None, *, create: bool = False) -> None:
         url = engines.url_of(store_location(location))
+        secrets.read_environment()
+        secrets.learn_url(url.render_as_string(hide_password=False), "store")
         self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
         self.location = str(self.file or url.render_as_string(hide_password=False))
         """Opens the same store from any folder. It may hold a password, so show `name` instead."""
         self.name = _shown(self.file) if self.file else url.set(query={}).render_as_string()
         self.blobs = BlobCache()
         self._guard: Callable[[Connection], None] | None = None
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._engine = (
             engines.sqlite_engine(self.file, self.name, create) if self.file else engines.postgres_engine(url)
         )
@@ -44,6 +49,8 @@ class Store:
 
     def close(self) -> None:
         self._engine.dispose()
+        if self._scratch:
+            self._scratch.cleanup()
 
     @property
     def is_guarded(self) -> bool:
@@ -103,9 +110,26 @@ class Store:
             raise NoStore(self.name)
         if found is None and self.file:
             self._start_logging()
-        if found != schema.VERSION:
+        if found == schema.VERSION:
+            return
+        if self.file and engines.is_read_only(self.file):
+            self._read_upgraded_copy()
+        else:
             with self.writing() as connection:
                 schema.bring_up_to_date(connection, self.name)
+
+    def _read_upgraded_copy(self) -> None:
+        """The copy refuses writes as the store itself does, or a label would vanish with it."""
+        self._scratch = tempfile.TemporaryDirectory(prefix="trialscope-")
+        upgraded = Path(self._scratch.name, "store.db")
+        with self.connected("read") as connection:
+            connection.exec_driver_sql("VACUUM INTO ?", (str(upgraded),))
+        self._engine.dispose()
+        self._engine = engines.sqlite_engine(upgraded, self.name, create=False)
+        with self.writing() as connection:
+            schema.bring_up_to_date(connection, self.name)
+        self._engine.dispose()
+        self._engine = engines.sqlite_engine(upgraded, self.name, create=False, read_only=True)
 
     def _start_logging(self) -> None:
         # SQLite does not wait for its lock here, and two first runs may start together.

@@ -54,7 +54,12 @@ def postgres_engine(url: URL) -> Engine:
     return engine
 
 
-def sqlite_engine(file: Path, name: str, create: bool) -> Engine:
+def is_read_only(file: Path) -> bool:
+    real = file.resolve()
+    return real.exists() and not (os.access(real, os.W_OK) and os.access(real.parent, os.W_OK))
+
+
+def sqlite_engine(file: Path, name: str, create: bool, *, read_only: bool = False) -> Engine:
     try:
         if create:
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -69,7 +74,7 @@ def sqlite_engine(file: Path, name: str, create: bool) -> Engine:
         raise StoreError(f"{name}: the store cannot be opened: {error.strerror}") from None
     real = file.resolve()
     log = real.with_name(real.name + "-wal")
-    read_only = real.exists() and not (os.access(real, os.W_OK) and os.access(real.parent, os.W_OK))
+    read_only = read_only or is_read_only(real)
     if log.exists():
         _look_without_touching(real, name)
 

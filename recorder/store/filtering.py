@@ -1,6 +1,6 @@
 """One filter language for the inspector's `/` and the flags of `trials`.
 
-docs/commands.md lists its parts.
+docs/review.md lists its parts.
 """
 
 import json
@@ -11,8 +11,9 @@ from typing import Self, get_args
 
 from sqlalchemy import ColumnElement, or_, select
 
+from recorder.diagnosis.evidence import KIND_IN_WORDS
 from recorder.errors import BadInput
-from recorder.records.labels import LABELS, current_labels
+from recorder.records.labels import current_labels, parse_label
 from recorder.records.runs import RunRecord
 from recorder.records.verdicts import Verdict
 from recorder.state.paths import Patterns, parse_path
@@ -20,6 +21,7 @@ from recorder.store.database import Store
 from recorder.store.reviews import label_history
 from recorder.store.search import trials_holding
 from recorder.store.tables import trials
+from recorder.store.tasks import task_tags
 
 _FLAGS: dict[str, ColumnElement[bool]] = {
     "silent": trials.c.silent,
@@ -27,9 +29,14 @@ _FLAGS: dict[str, ColumnElement[bool]] = {
     "steered": trials.c.steered,
     "ruled": trials.c.ruling.is_not(None),
 }
-_CHOICES = {"verdict": get_args(Verdict), "label": (*LABELS, "any", "none"), "is": tuple(_FLAGS)}
+_CHOICES = {"verdict": get_args(Verdict), "why": tuple(KIND_IN_WORDS), "is": tuple(_FLAGS)}
+DERIVED_KEYS = ("why", "escalation", "unreviewed")
+"""No column answers these, so `review.selection` applies them."""
 _MOST_BOUND_IDS = 5000
-_PART = re.compile(r'(?:(verdict|task|tool|path|label|is):)?(?:"([^"]*)"?|(\S+))', re.IGNORECASE)
+_PART = re.compile(
+    r'(?:(verdict|task|tag|tool|path|label|is|why|escalation|unreviewed):)?(?:"([^"]*)"?|(\S+))',
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +48,10 @@ class TrialFilter:
         for key, value in self.parts:
             if key in _CHOICES and value not in _CHOICES[key]:
                 raise BadInput(f"{key}:{value} is unknown; use one of {', '.join(_CHOICES[key])}")
+            if key == "label" and value.lower() not in ("any", "none"):
+                parse_label(value)
+            if key == "escalation" and not re.fullmatch("[0-9]{1,9}", value):
+                raise BadInput(f"escalation:{value} is not an id; `trialscope escalations` lists them")
             if key == "path":
                 try:
                     parse_path(value)
@@ -68,6 +79,7 @@ def narrowing(
     store: Store, run: RunRecord, wanted: TrialFilter
 ) -> tuple[list[ColumnElement[bool]], set[str] | None]:
     """The conditions on a trial's row, and the ids that it must be among (None for any)."""
+    assert not any(key in DERIVED_KEYS for key, _ in wanted.parts), "use review.selection.select_trials"
     conditions = [_FLAGS[flag] for flag in wanted.values("is")]
     if verdicts := wanted.values("verdict"):
         # A dead run's trials are still stored as running.
@@ -76,6 +88,9 @@ def narrowing(
         conditions.append(trials.c.verdict.in_(stored))
     if tasks := wanted.values("task"):
         conditions.append(trials.c.task.in_(tasks))
+    if tags := wanted.values("tag"):
+        tagged = task_tags(store, run)
+        conditions.append(trials.c.task.in_({task for tag in tags for task in tagged.get(tag, ())}))
     if tools := wanted.values("tool"):
         conditions.append(
             or_(*(trials.c.tools.contains(json.dumps(tool), autoescape=True) for tool in tools))
@@ -94,7 +109,8 @@ def narrowing(
 
 
 def _with_label(store: Store, run: RunRecord, names: list[str]) -> set[str]:
-    given = {label.trial for label in current_labels(label_history(store, run)) if label.label in names}
+    labels, names = current_labels(label_history(store, run)), [name.lower() for name in names]
+    given = {label.trial for label in labels if label.label in names or label.name.lower() in names}
     with store.reading() as connection:
         rows = connection.execute(select(trials.c.id, trials.c.labelled).where(trials.c.run_id == run.id))
         return given | {trial for trial, labelled in rows if ("any" if labelled else "none") in names}

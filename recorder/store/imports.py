@@ -11,13 +11,15 @@ from sqlalchemy import Connection, func, select
 from sqlalchemy.exc import IntegrityError
 
 from recorder.errors import BadInput
-from recorder.records.labels import Label, Ruling
+from recorder.records.labels import Label, Ruling, current_labels
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary
 from recorder.records.verdicts import Judgement
 from recorder.store import tables
 from recorder.store.database import Store
+from recorder.store.diagnoses import StoredDiagnosis, insert_diagnoses
+from recorder.store.escalations import EscalationWriter, StoredEscalation
 from recorder.store.gradings import Grading, read_gradings
-from recorder.store.reviews import merge_reviews, refresh_standing
+from recorder.store.reviews import merge_reviews, read_labels, refresh_standing
 from recorder.store.runs import insert_run, next_revision, read_run
 from recorder.store.tables import gradings, judgements, runs, tasks, trials
 from recorder.store.tasks import put_tasks, read_task
@@ -116,6 +118,23 @@ class ImportWriter:
         new = {entry.id: entry for entry in entries if entry.trial in here and entry.id not in known}
         merge_reviews(self._store, connection, run.id, next_revision(connection, run.id), [*new.values()])
         return len(new)
+
+    def add_diagnoses(self, run: RunRecord, found: Sequence[StoredDiagnosis]) -> None:
+        here = self.trial_ids(run)
+        insert_diagnoses(self._store, self._connection, run, [each for each in found if each.trial in here])
+
+    def add_escalations(self, copies: Sequence[StoredEscalation]) -> int:
+        """Returns how many events were new."""
+        writer = EscalationWriter(self._connection)
+        return sum(writer.merge(copy) for copy in copies)
+
+    def adopt_labels(self, run: RunRecord, labels: Sequence[Label]) -> int:
+        """Makes escalations of the `escalate` labels in an export that is older than escalations."""
+        theirs = {label.id for label in labels}
+        current = [
+            each for each in current_labels(read_labels(self._connection, run.id)) if each.id in theirs
+        ]
+        return EscalationWriter(self._connection).adopt(run.id, current)
 
     def _remove(self, run: RunRecord, trial_ids: Collection[str], from_grading: int) -> None:
         connection = self._connection

@@ -8,7 +8,14 @@ from typing import TypeVar
 from sqlalchemy import ColumnElement, Connection, Table, bindparam, select
 
 from recorder.errors import BadInput
-from recorder.records.labels import Label, Ruling, current_labels, dispute_reasons, last_ruling
+from recorder.records.labels import (
+    Label,
+    Ruling,
+    current_labels,
+    dispute_reasons,
+    last_ruling,
+    rulings_in_force,
+)
 from recorder.records.runs import RunRecord
 from recorder.records.verdicts import Judgement
 from recorder.store.database import Store
@@ -30,10 +37,25 @@ def label_history(store: Store, run: RunRecord, trial: str | None = None) -> lis
         )
 
 
-def ruling_history(store: Store, run: RunRecord, trial: str | None = None) -> list[Ruling]:
+def read_labels(connection: Connection, run_id: str) -> list[Label]:
+    return _read(connection, Label, labels, labels.c.run_id == run_id)
+
+
+def labelled_by(store: Store, run: RunRecord, reviewer: str) -> set[str]:
+    """The trials on which this reviewer has a current label."""
+    with store.reading() as connection:
+        own = _read(connection, Label, labels, (labels.c.run_id == run.id) & (labels.c.reviewer == reviewer))
+    return {label.trial for label in current_labels(own)}
+
+
+def ruling_history(
+    store: Store, run: RunRecord, trial: str | None = None, *, with_undone: bool = False
+) -> list[Ruling]:
+    """Oldest first. `with_undone` adds the rulings that were taken back, and the entries that did so."""
     with store.reading() as connection:
         scope = rulings.c.trial == trial if trial else rulings.c.run_id == run.id
-        return _read(connection, Ruling, rulings, scope)
+        history = _read(connection, Ruling, rulings, scope)
+    return history if with_undone else rulings_in_force(history)
 
 
 def add_reviews(store: Store, run_id: str, entries: Sequence[Label | Ruling]) -> None:
@@ -46,7 +68,7 @@ def add_reviews(store: Store, run_id: str, entries: Sequence[Label | Ruling]) ->
             if entry.trial not in last:
                 earlier = _entries_on(connection, entry.trial)
                 last[entry.trial] = max((each.at for kind in earlier for each in kind), default="")
-            last[entry.trial] = entry.at if entry.at > last[entry.trial] else _just_after(last[entry.trial])
+            last[entry.trial] = later_than(last[entry.trial], entry.at)
             dated.append(replace(entry, at=last[entry.trial]))
         merge_reviews(store, connection, run_id, revision, dated)
 
@@ -98,5 +120,8 @@ def _read(connection: Connection, kind: type[Entry], table: Table, scope: Column
     return [kind(*row) for row in connection.execute(query)]
 
 
-def _just_after(moment: str) -> str:
-    return (datetime.fromisoformat(moment) + timedelta(microseconds=1)).isoformat(timespec="microseconds")
+def later_than(last: str, moment: str) -> str:
+    """`moment`, unless a slow clock puts it before the last entry."""
+    if moment > last:
+        return moment
+    return (datetime.fromisoformat(last) + timedelta(microseconds=1)).isoformat(timespec="microseconds")

@@ -11,11 +11,11 @@ from itertools import islice
 from sqlalchemy import Connection, select
 
 from recorder.limits import MIB
-from recorder.records.events import event_to_json
 from recorder.records.runs import RunRecord, TrialRecord, new_id
 from recorder.state.codec import Json, dumps, to_text
 from recorder.store.database import Store
-from recorder.store.packing import compress, decompress, unpack
+from recorder.store.free_text import storable
+from recorder.store.packing import compress, decompress, transcript_json, unpack
 from recorder.store.tables import search_pages, transcripts, trials
 from recorder.store.transcripts import read_transcript
 
@@ -50,11 +50,11 @@ def trials_holding(store: Store, run: RunRecord, texts: Sequence[str]) -> set[st
 
 
 def index_trials(connection: Connection, run_id: str, finished: Sequence[TrialRecord]) -> None:
-    entries = (
-        (t.summary.id, _entry(t.summary.task, t.summary.error, map(event_to_json, t.events)))
-        for t in finished
-    )
-    _add_pages(connection, run_id, entries)
+    def entry(trial: TrialRecord) -> bytes:
+        task, error = storable(trial.summary.task), storable(trial.summary.error or "")
+        return _entry(task, error, transcript_json(trial.events, [], [])["events"])
+
+    _add_pages(connection, run_id, ((trial.summary.id, entry(trial)) for trial in finished))
 
 
 def index_run(store: Store, run: RunRecord) -> None:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from sqlalchemy import Connection, Update, select
@@ -29,6 +29,8 @@ class Orders:
     """By trial and step: whether the call may be sent, and who said so."""
     owner: str | None
     """The process that records the run, while it lives."""
+    reasons: dict[tuple[str, int], str] = field(default_factory=dict)
+    """Why, for each decision that came with a reason."""
 
 
 def request(store: Store, run: RunRecord, wanted: Request) -> None:
@@ -45,11 +47,11 @@ def set_breakpoints(store: Store, run: RunRecord, tools: Sequence[str]) -> None:
         connection.execute(runs.update().where(runs.c.id == run.id), {"breakpoints": list(tools)})
 
 
-def decide(store: Store, trial: str, step: int, approved: bool, reviewer: str) -> bool:
+def decide(store: Store, trial: str, step: int, approved: bool, reviewer: str, reason: str = "") -> bool:
     """Answer a held call. False if someone else already has."""
     held = (approvals.c.trial == trial, approvals.c.step == step, approvals.c.approved.is_(None))
     with store.writing() as connection:
-        answer = {"approved": approved, "reviewer": reviewer}
+        answer = {"approved": approved, "reviewer": reviewer, "reason": reason}
         return bool(connection.execute(approvals.update().where(*held), answer).rowcount)
 
 
@@ -69,7 +71,8 @@ def read_orders(store: Store, run_id: str, with_decisions: bool) -> Orders:
         return Orders("cancel", (), {}, None)
     decisions = {(each.trial, each.step): (each.approved, each.reviewer) for each in rows}
     owner = row.owner if is_alive(row.owner, row.heartbeat) else None
-    return Orders(row.request, row.breakpoints, decisions, owner)
+    reasons = {(each.trial, each.step): each.reason for each in rows if each.reason}
+    return Orders(row.request, row.breakpoints, decisions, owner, reasons)
 
 
 def beat(store: Store, run_id: str) -> None:

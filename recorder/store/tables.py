@@ -14,9 +14,9 @@ from sqlalchemy import (
     Text,
 )
 
-from recorder.store.free_text import FreeText
+from recorder.store.free_text import FreeJson, FreeText
 
-VERSION = "0001"
+VERSION = "0002"
 VERSION_TABLE = "trialscope_version"
 
 metadata = MetaData()
@@ -39,7 +39,7 @@ runs = Table(
     Column("tasks", Integer, nullable=False),
     Column("status", Text, nullable=False),
     Column("created", Text, nullable=False),
-    Column("settings", JSON, nullable=False),
+    Column("settings", FreeJson, nullable=False),
     Column("source", Text),
     Column("parent", Text),
     Column("grading", Integer, nullable=False),
@@ -61,7 +61,7 @@ gradings = Table(
     Column("suite", FreeText, nullable=False),
 )
 
-# The last four columns are digests of blobs.
+# `system`, `tools`, `initial` and `details` are digests of blobs. `tags` is a JSON list.
 tasks = Table(
     "tasks",
     metadata,
@@ -73,6 +73,7 @@ tasks = Table(
     Column("tools", Text, nullable=False),
     Column("initial", Text),
     Column("details", Text, nullable=False),
+    Column("tags", Text),
 )
 
 trials = Table(
@@ -108,6 +109,9 @@ trials = Table(
     Column("tools", Text),
     Column("paths", Text),
     Column("live_text", FreeText),
+    # For finding tasks that may be at fault.
+    Column("write_rejected", Boolean),
+    Column("end_state", Text),
     Index("trials_by_place", "run_id", "task", "repeat", "attempt", unique=True),
     Index("trials_by_revision", "run_id", "revision"),
 )
@@ -163,6 +167,7 @@ labels = Table(
     Column("severity", Text),
     Column("note", FreeText),
     Column("at", Text, nullable=False),
+    Column("detail", FreeText),
 )
 
 rulings = Table(
@@ -176,7 +181,40 @@ rulings = Table(
     Column("note", FreeText, nullable=False),
     Column("fingerprint", Text, nullable=False),
     Column("at", Text, nullable=False),
+    Column("label", Text),
+    Column("undoes", Text),
 )
+
+# What `why` found with an environment or a model, which cannot be worked out again from the store.
+diagnoses = Table(
+    "diagnoses",
+    metadata,
+    Column("trial", Text, primary_key=True),
+    Column("grading", Integer, primary_key=True, autoincrement=False),
+    Column("source", FreeText, primary_key=True),
+    Column("run_id", Text, nullable=False, index=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# These three tables have no `run_id`, so their rows outlive every run. `cause` is a JSON list.
+escalations = Table(
+    "escalations",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("suite", FreeText, nullable=False),
+    Column("cause", Text, nullable=False),
+)
+
+escalation_events = Table(
+    "escalation_events",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("escalation", Integer, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# The events that the webhook is still owed.
+undelivered = Table("undelivered", metadata, Column("event", Text, primary_key=True))
 
 approvals = Table(
     "approvals",
@@ -188,6 +226,7 @@ approvals = Table(
     Column("args", LargeBinary, nullable=False),
     Column("approved", Boolean),
     Column("reviewer", FreeText),
+    Column("reason", FreeText),
 )
 
 # The last three tables hold rows only while a cluster records the run.

@@ -1,5 +1,6 @@
 """The tasks of a run under each grading: all that is needed to read and judge it without its suite."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import asdict
 
@@ -18,6 +19,17 @@ def task_ids(store: Store, run: RunRecord) -> list[str]:
     query = select(tasks.c.id).where(_of(run.id, run.grading)).order_by(tasks.c.position)
     with store.reading() as connection:
         return list(connection.scalars(query))
+
+
+def task_tags(store: Store, run: RunRecord) -> dict[str, list[str]]:
+    """The ids of the tasks that have each tag, in the suite's order."""
+    query = select(tasks.c.id, tasks.c.tags).where(_of(run.id, run.grading), tasks.c.tags.is_not(None))
+    tagged: dict[str, list[str]] = {}
+    with store.reading() as connection:
+        for task, listed in connection.execute(query.order_by(tasks.c.position)):
+            for tag in dict.fromkeys(json.loads(listed)):
+                tagged.setdefault(tag, []).append(task)
+    return tagged
 
 
 def get_task(store: Store, run: RunRecord, task: str, grading: int | None = None) -> TaskRecord:
@@ -46,6 +58,7 @@ def read_task(store: Store, connection: Connection, run_id: str, grading: int, t
         store.blobs.get(connection, row.initial) if row.initial else None,
         Checks.from_json(details["checks"]) if details["checks"] else None,
         details["instructions"],
+        tags=json.loads(row.tags) if row.tags else (),
     )
 
 
@@ -82,6 +95,7 @@ def _stored_parts(store: Store, connection: Connection, record: TaskRecord) -> d
     checks = record.checks.to_json() if record.checks else None
     return {
         "initial": None if record.initial is None else stored(record.initial),
+        "tags": json.dumps(list(record.tags)) if record.tags else None,
         "system": stored(record.system),
         "tools": stored([asdict(tool) for tool in record.tools]),
         "details": stored({"prompt": record.prompt, "instructions": record.instructions, "checks": checks}),

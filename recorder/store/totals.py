@@ -2,16 +2,20 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from sqlalchemy import func, select
 
+from recorder.diagnosis.suspects import ScoredTrial
 from recorder.judging.causes import Cause
 from recorder.records.runs import RunRecord
 from recorder.store.database import Store
-from recorder.store.tables import trials
+from recorder.store.tables import runs, trials
+
+_PASSED = func.coalesce(trials.c.ruling, trials.c.verdict) == "pass"
+_MOST_BOUND_TASKS = 5000
 
 
 class TrialClass(NamedTuple):
@@ -29,46 +33,105 @@ class TrialClass(NamedTuple):
     labelled: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Spending:
+class Spending(NamedTuple):
     """Over all attempts. None where no trial says."""
 
-    input_tokens: int | None
-    output_tokens: int | None
-    cost: float | None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+
+    @classmethod
+    def total(cls, parts: Collection["Spending"]) -> "Spending":
+        known = ([value for value in values if value is not None] for values in zip(*parts, strict=True))
+        return cls(*(sum(values) if values else None for values in known))
 
 
-class QueuedTrial(NamedTuple):
+class FailedTrial(NamedTuple):
+    """A newest attempt that has a cause: a failure, or a trial that waits for a person."""
+
     id: str
-    causes: list[Cause]
-    reviewed: bool
+    task: str
+    causes: Sequence[Cause]
+    verdict: str
+    ruling: str | None
+    labelled: bool
     error: str | None
 
 
-def totals_of(store: Store, run: RunRecord) -> tuple[Counter[TrialClass], Spending]:
+def classes_of(store: Store, run: RunRecord) -> Counter[TrialClass]:
     first = (trials.c.attempt == 1).label("first")
     columns = [first if name == "first" else trials.c[name] for name in TrialClass._fields]
-    used = trials.c.input_tokens, trials.c.output_tokens, trials.c.cost
-    own = trials.c.run_id == run.id
+    query = select(*columns, func.count()).where(trials.c.run_id == run.id).group_by(*columns)
     classes: Counter[TrialClass] = Counter()
     with store.reading() as connection:
-        for row in connection.execute(select(*columns, func.count()).where(own).group_by(*columns)):
+        for row in connection.execute(query):
             alike = TrialClass._make(row[:-1])
             dead = alike.verdict == "running" and not run.live
             classes[alike._replace(verdict="interrupted") if dead else alike] += row[-1]
-        sums = connection.execute(select(*map(func.sum, used)).where(own)).one()
-    return classes, Spending(sums[0] and int(sums[0]), sums[1] and int(sums[1]), sums[2])
+    return classes
 
 
-def queued_trials(store: Store, run: RunRecord) -> list[QueuedTrial]:
-    """The newest attempts that have a cause. A hand-off is left out once it is ruled on."""
-    settled = (trials.c.verdict == "ungraded") & trials.c.ruling.is_not(None)
-    query = (
-        select(trials.c.id, trials.c.causes, trials.c.labelled | trials.c.ruling.is_not(None), trials.c.error)
-        .where(trials.c.run_id == run.id, trials.c.newest, trials.c.causes.is_not(None), ~settled)
-        .order_by(trials.c.task, trials.c.repeat)
-    )
-    parsed = cache(lambda listed: [Cause(*cause) for cause in json.loads(listed)])
+def spending_by_task(store: Store, run: RunRecord) -> dict[str, Spending]:
+    sums = map(func.sum, (trials.c.input_tokens, trials.c.output_tokens, trials.c.cost))
+    query = select(trials.c.task, *sums).where(trials.c.run_id == run.id).group_by(trials.c.task)
     with store.reading() as connection:
         rows = connection.execute(query).all()
-    return [QueuedTrial(trial, parsed(listed), reviewed, error) for trial, listed, reviewed, error in rows]
+    return {
+        task: Spending(read and int(read), wrote and int(wrote), cost) for task, read, wrote, cost in rows
+    }
+
+
+def failed_trials(store: Store, run: RunRecord) -> list[FailedTrial]:
+    query = (
+        select(*(trials.c[name] for name in FailedTrial._fields))
+        .where(trials.c.run_id == run.id, trials.c.newest, trials.c.causes.is_not(None))
+        .order_by(trials.c.task, trials.c.repeat)
+    )
+    with store.reading() as connection:
+        rows = connection.execute(query).all()
+    return [FailedTrial(trial, task, parse_causes(listed), *rest) for trial, task, listed, *rest in rows]
+
+
+def scored_trials(store: Store, run: RunRecord) -> list[tuple[ScoredTrial, float | None]]:
+    """Each with its seconds. A ruling stands in for the machine's verdict."""
+    query = select(
+        trials.c.task, _PASSED, trials.c.write_rejected, trials.c.end_state, trials.c.seconds
+    ).where(
+        trials.c.run_id == run.id, trials.c.newest, ~trials.c.steered, trials.c.verdict.in_(("pass", "fail"))
+    )
+    with store.reading() as connection:
+        rows = connection.execute(query).all()
+    return [
+        (ScoredTrial(task, passed, rejected, state), seconds)
+        for task, passed, rejected, state, seconds in rows
+    ]
+
+
+def ever_passed(store: Store, run: RunRecord, tasks: Collection[str]) -> set[str]:
+    """Those of the tasks that pass in any run of this run's suite."""
+    others = select(runs.c.id).where(runs.c.suite == run.suite if run.suite else runs.c.id == run.id)
+    query = select(trials.c.task).where(trials.c.run_id.in_(others), _PASSED, ~trials.c.steered)
+    if len(tasks) <= _MOST_BOUND_TASKS:
+        query = query.where(trials.c.task.in_(tasks))
+    with store.reading() as connection:
+        return set(connection.scalars(query.distinct())).intersection(tasks)
+
+
+def scored_counts(store: Store) -> dict[str, int]:
+    """By run id, the trials that a cause could have shown in."""
+    judged = trials.c.verdict.in_(("pass", "fail")) | trials.c.causes.is_not(None)
+    query = select(trials.c.run_id, func.count()).where(trials.c.newest, judged).group_by(trials.c.run_id)
+    with store.reading() as connection:
+        return dict(connection.execute(query).all())
+
+
+def runs_of_trials(store: Store, trial_ids: Collection[str]) -> dict[str, str]:
+    """Each trial's run id. One that is gone or was ruled a pass is left out."""
+    wanted = trials.c.id.in_(trial_ids), trials.c.ruling.is_distinct_from("pass")
+    with store.reading() as connection:
+        return dict(connection.execute(select(trials.c.id, trials.c.run_id).where(*wanted)).all())
+
+
+@lru_cache(maxsize=1024)
+def parse_causes(listed: str) -> tuple[Cause, ...]:
+    return tuple(Cause(*cause) for cause in json.loads(listed))

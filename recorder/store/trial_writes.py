@@ -6,6 +6,8 @@ from functools import lru_cache
 
 from sqlalchemy import Connection, bindparam
 
+from recorder.diagnosis.suspects import had_write_rejected, wrong_end_state
+from recorder.inputs.secrets import masked_state
 from recorder.judging.causes import causes_of
 from recorder.records.events import Called
 from recorder.records.labels import dispute_reasons
@@ -65,7 +67,8 @@ def finish_trials(
     connection.execute(_DELETE_CHUNKS, [{"trial_id": trial.summary.id} for trial in finished])
     if held := [{"trial_id": t.summary.id} for t in finished if t.summary.steered or t.summary.end != "done"]:
         connection.execute(_DELETE_APPROVALS, held)
-    grade_trials(connection, run.grading, revision, finished)
+    rejected = [{"write_rejected": had_write_rejected(trial)} for trial in finished]
+    grade_trials(connection, run.grading, revision, finished, rejected)
 
 
 def add_trials(
@@ -77,8 +80,17 @@ def add_trials(
     index_trials(connection, run.id, finished)
 
 
-def grade_trials(connection: Connection, grading: int, revision: int, judged: Sequence[TrialRecord]) -> None:
-    """Keep a judgement and show it in lists. For trials with labels, follow with `refresh_standing`."""
+def grade_trials(
+    connection: Connection,
+    grading: int,
+    revision: int,
+    judged: Sequence[TrialRecord],
+    more: Sequence[dict[str, Json]] = (),
+) -> None:
+    """Keep a judgement and show it in lists. For trials with labels, follow with `refresh_standing`.
+
+    `more` holds further columns for each trial.
+    """
     if not judged:
         return
     rows = [
@@ -87,7 +99,10 @@ def grade_trials(connection: Connection, grading: int, revision: int, judged: Se
         for trial in judged
     ]
     connection.execute(_INSERT_JUDGEMENT, rows)
-    connection.execute(_UPDATE_TRIAL, [_summary_row(trial, revision) for trial in judged])
+    summaries = [_summary_row(trial, revision) for trial in judged]
+    for row, columns in zip(summaries, more, strict=False):
+        row.update(columns)
+    connection.execute(_UPDATE_TRIAL, summaries)
 
 
 def show_live_texts(connection: Connection, texts: dict[str, str]) -> None:
@@ -117,10 +132,11 @@ def _summary_row(trial: TrialRecord, revision: int) -> dict[str, Json]:
         "paths": _listed(
             tuple(found.path for found in trial.judgement.discrepancies if found.path is not None)
         ),
+        "end_state": wrong_end_state(trial),
         "live_text": None,
     }
 
 
 @lru_cache(maxsize=256)
 def _listed(values: tuple[Json, ...]) -> str | None:
-    return json.dumps(values, separators=(",", ":")) if values else None
+    return json.dumps(masked_state(json.loads(json.dumps(values))), separators=(",", ":")) if values else None

@@ -9,8 +9,10 @@ from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.packing import unpack
 from recorder.store.runs import read_run
-from recorder.store.tables import approvals, chunks, trials
+from recorder.store.tables import approvals, chunks, escalation_events, trials
 from recorder.store.trials import read_summaries
+
+_ESCALATION_EVENTS = select(func.count()).select_from(escalation_events)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,8 @@ class Update:
     """All attempts, in no order. An attempt that has been replaced comes again, with `newest` false."""
     activity: dict[str, Activity] = field(default_factory=dict)
     held: list[HeldCall] = field(default_factory=list)
+    escalation_events: int = 0
+    """How many the store holds, so it grows whenever any escalation changes."""
 
 
 class Watcher:
@@ -54,6 +58,7 @@ class Watcher:
         """The first poll gives every trial."""
         with self._store.reading() as connection:
             run = read_run(connection, self._run_id)
+            events = connection.scalar(_ESCALATION_EVENTS) or 0
             changed = []
             if run.revision != self._revision:
                 changed = read_summaries(connection, run, trials.c.revision > self._revision)
@@ -63,14 +68,14 @@ class Watcher:
                 if self._running:  # the run died, and so nothing wrote that these were interrupted
                     changed += read_summaries(connection, run, trials.c.id.in_(self._running))
                     self._running = set()
-                return Update(run, changed)
+                return Update(run, changed, escalation_events=events)
             self._running |= {trial.id for trial in changed if trial.verdict == "running"}
             waiting = select(approvals).where(approvals.c.run_id == run.id, approvals.c.approved.is_(None))
             held = [
                 HeldCall(row.trial, row.step, row.tool, unpack(row.args))
                 for row in connection.execute(waiting)
             ]
-            return Update(run, changed, self._activity(connection), held)
+            return Update(run, changed, self._activity(connection), held, events)
 
     def _activity(self, connection: Connection) -> dict[str, Activity]:
         if not self._running:

@@ -17,11 +17,22 @@ def records_of(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
-def test_format_1_is_read_and_written_back_equal(cli, store_location):
+def holds(new, old):
+    """Equal, but for the fields that a later format added."""
+    if isinstance(old, dict):
+        return all(name in new and holds(new[name], value) for name, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+def test_format_1_is_read_and_written_back_whole(cli, store_location):
     """It has two attempts at one repeat, two gradings, a label that was replaced, and a ruling."""
     store = "--store", store_location
     cli("import", LOGS / "export-1.jsonl", *store)
-    assert records_of(exported(cli, *store)) == records_of((LOGS / "export-1.jsonl").read_text())
+    written = [each for each in records_of(exported(cli, *store)) if each["type"] != "escalation"]
+    first, *rest = records_of((LOGS / "export-1.jsonl").read_text())
+    assert holds(written, [first | {"trialscope": 2}, *rest])
     report = cli.json("report", *store)
     assert (report["trials"], report["retried"], report["passed"], report["ruled"]["passed"]) == (2, 1, 2, 1)
     assert cli.json("show", "desk/0/1", "--grading", 1, *store)["verdict"] == "fail"
@@ -53,7 +64,7 @@ def test_a_colleagues_copy_merges_labels(cli, shared_as):
     cli("import", write("log.json", [tau_trial(BAD)]))
     cli("import", write("run.jsonl", exported(cli)) if shared_as == "an export" else "log.json", *OTHER)
     cli("label", "log/0/1", "--as", "agent_error", "--reviewer", "one")
-    cli("label", "log/0/1", "--as", "escalate", "--reviewer", "two", *OTHER)
+    cli("label", "log/0/1", "--as", "environment_fault", "--reviewer", "two", *OTHER)
     (merged,) = cli.json("import", write("theirs.jsonl", exported(cli, *OTHER)))
     assert (merged["run"], merged["added"], merged["reviews"]) == ("log", 0, 1)
     assert [label["reviewer"] for label in cli.json("labels")] == ["one", "two"]
@@ -82,7 +93,7 @@ def test_a_cut_off_export_says_so_and_can_be_completed(cli):
 
 
 def test_a_newer_version_is_refused(cli):
-    newer = lines([{"type": "run", "trialscope": 2}])
+    newer = lines([{"type": "run", "trialscope": 3}])
     assert "upgrade" in cli("import", write("run.jsonl", newer), code=2).err
     assert not Path("trialscope.db").exists()
 

@@ -26,7 +26,7 @@ def size_of(location):
 def test_deleting_a_run_leaves_the_others_whole(cli, recorded, store):
     before, shown = rows_in(store), cli.json("show", "ledger/flaky/2")
     cli(*recorded.run, "--name", "other")
-    cli("label", "other/flaky/1", "--as", "escalate")
+    cli("label", "other/flaky/1", "--as", "agent_error")
     cli("rule", "other/flaky/1", "--verdict", "fail", "--note", "why")
     assert "--yes" in cli("delete", "other", code=2).err
     cli("delete", "other", "missing", "--yes", code=2)

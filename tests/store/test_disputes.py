@@ -42,12 +42,13 @@ def test_labels_are_kept_with_who_and_when(cli, recorded):
 
 def test_reviewers_who_differ_on_the_same_thing(cli, recorded):
     assert not disputed_after(cli, FAILED, "one", "agent_error")
-    assert not disputed_after(cli, FAILED, "one", "escalate")
+    assert not disputed_after(cli, FAILED, "one", "environment_fault")
     assert not disputed_after(cli, FAILED, "two", "agent_error", "--step", 1)
     assert disputed_after(cli, FAILED, "two", "agent_error")
     assert cli.json("report")["review"]["agreement"] == 0
     assert not disputed_after(cli, FAILED, "two", "escalate")
-    assert disputed_after(cli, FAILED, "three", "environment_fault")
+    assert cli.json("report")["review"]["agreement"] == 1
+    assert disputed_after(cli, FAILED, "three", "agent_error")
     assert not disputed_after(cli, FAILED, "three", None)
 
 

@@ -1,49 +1,97 @@
 import click
 
-from inspector.cli.options import common_options
+from inspector.cli.options import choice, common_options, markdown_option, refuse_both
 from inspector.cli.output import print_json, print_table, say, warn
-from inspector.text import counted, one_line, percent
+from inspector.text import counted, one_line
 from recorder.errors import BadInput
-from recorder.review.comparison import CHANGES, ComparedRun, Comparison, compare_runs, find_grading
+from recorder.formats.exporters.summary import comparison_summary, figure_rows, score_text
+from recorder.review.comparison import CHANGES, Comparison
+from recorder.review.graded_run import find_grading
+from recorder.review.side_by_side import SideBySide, side_by_side
 from recorder.store.database import Store
 
 
 @click.command()
-@click.argument("before", metavar="RUN")
-@click.argument("after", metavar="RUN")
+@click.argument("names", metavar="RUN RUN...", nargs=-1, required=True)
+@click.option(
+    "--by",
+    type=choice("task", "tag"),
+    help="Print a table of these by runs. With three runs or more, the default is task.",
+)
+@click.option("--tag", "tags", multiple=True, metavar="T", help="Only the tasks with this tag. Repeatable.")
 @click.option("--ruled", is_flag=True, help="Count a ruling in place of the machine's verdict.")
-@click.option("--fail-if-worse", is_flag=True, help="Exit 1 if the second run is worse, beyond noise.")
+@click.option("--fail-if-worse", is_flag=True, help="Exit 1 if the last run is worse, beyond noise.")
+@click.option(
+    "--max-broken",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Exit 1 if more tasks than this passed every time in the first run, and not in the last.",
+)
+@markdown_option
 @common_options
 def command(
-    before: str, after: str, ruled: bool, fail_if_worse: bool, location: str | None, as_json: bool
+    names: tuple[str, ...],
+    by: str | None,
+    tags: tuple[str, ...],
+    ruled: bool,
+    fail_if_worse: bool,
+    max_broken: int | None,
+    markdown: bool,
+    location: str | None,
+    as_json: bool,
 ) -> int:
-    """Compare the second RUN with the first, task by task. RUN@1 is a run under its first grading."""
+    """Set runs side by side, and compare the last with the first. RUN@1 is a run under its first grading."""
+    refuse_both(as_json, markdown)
+    if len(names) < 2:
+        raise click.UsageError("Give two runs or more.")
     with Store(location) as store:
-        comparison = compare_runs(store, find_grading(store, before), find_grading(store, after), ruled=ruled)
-    if not comparison.tasks:
-        raise BadInput(one_line(" ".join([comparison.finding, *comparison.notes]), 600))
-    if as_json:
-        print_json(comparison.to_json())
-    else:
-        _print(comparison)
-    if fail_if_worse and comparison.conclusion in ("worse", "unknown"):
-        warn(f"Gate not met: {comparison.finding}")
-        return 1
-    return 0
+        compared = side_by_side(store, [find_grading(store, name) for name in names], ruled=ruled, tags=tags)
+        comparison = compared.comparison
+        if not comparison.tasks:
+            raise BadInput(one_line(" ".join([comparison.finding, *comparison.notes]), 600))
+        if as_json:
+            print_json(compared.to_json())
+        elif markdown:
+            say(comparison_summary(compared).rstrip())
+        else:
+            _print_tables(compared, by or ("task" if len(names) > 2 else None))
+            _print_changes(comparison)
+    unmet = [comparison.finding] if fail_if_worse and comparison.conclusion in ("worse", "unknown") else []
+    if max_broken is not None and len(broken := comparison.tasks_that_are("broken")) > max_broken:
+        listed = one_line(", ".join(each.task for each in broken))
+        unmet.append(f"{counted(len(broken), 'task')} broken, where at most {max_broken} may be: {listed}")
+    for reason in unmet:
+        warn(f"Gate not met: {reason}")
+    return 1 if unmet else 0
 
 
-def _print(comparison: Comparison) -> None:
-    columns = [_column(comparison.before), _column(comparison.after)]
-    rows = [(name, *(column[name] or "-" for column in columns)) for name in columns[0]]
-    print_table(None, [row for row in rows if row[1:] != ("-", "-")])
+def _print_tables(compared: SideBySide, by: str | None) -> None:
+    names = [column.name for column in compared.columns]
+    models = ["model", *(column.model for column in compared.columns)]
+    print_table(["run", *names], [models, *figure_rows(compared.columns)])
+    if len(names) > 2 and compared.shared < len(compared.by_task):
+        say(f"These figures cover the {counted(compared.shared, 'task')} that every run has scored.")
+    if by:
+        say()
+        if rows := compared.by_task if by == "task" else compared.by_tag:
+            print_table([by, *names], [[name, *map(score_text, scores)] for name, scores in rows.items()])
+        else:
+            say("No task has a tag.")
+    if len(names) > 2:
+        say(f"\n{one_line(names[-1])} against {one_line(names[0])}:")
+
+
+def _print_changes(comparison: Comparison) -> None:
     say(f"\n{comparison.finding}\n")
-    groups = {change: [each for each in comparison.tasks if each.change == change] for change in CHANGES}
+    groups = {change: comparison.tasks_that_are(change) for change in CHANGES}
     counts = ", ".join(f"{len(tasks):,} {change}" for change, tasks in groups.items())
     say(f"{counted(len(comparison.tasks), 'task')}: {counts}")
     moved = [each for change in CHANGES[:3] for each in groups[change] if each.before != each.after]
     if moved:
         print_table(
-            None, [(t.change, t.task, "{}/{} -> {}/{}".format(*t.before, *t.after)) for t in moved], "  "
+            None,
+            [(t.change, t.task, f"{score_text(t.before)} -> {score_text(t.after)}") for t in moved],
+            "  ",
         )
     if causes := [each for each in comparison.causes if each.change != "both"]:
         say("\nCauses:")
@@ -51,15 +99,3 @@ def _print(comparison: Comparison) -> None:
         print_table(None, [(c.change, *c.cause, counted(c.before or c.after, "trial")) for c in causes], "  ")
     if comparison.notes:
         say("\n" + "\n".join(one_line(note, 600) for note in comparison.notes))
-
-
-def _column(side: ComparedRun) -> dict[str, str | None]:
-    cost, tokens = side.cost_per_success, side.tokens_per_success
-    return {
-        "run": side.name,
-        "model": side.model,
-        "passed": f"{side.passed:,} of {side.scored:,}",
-        "pass@1": percent(side.pass_at_1),
-        "cost per success": None if cost is None else f"{cost:,.4f}",
-        "tokens per success": None if tokens is None else f"{tokens:,.0f}",
-    }

@@ -4,7 +4,9 @@ from inspector.cli.options import common_options
 from inspector.cli.output import print_json, print_table, say
 from inspector.text import percent
 from recorder.errors import NoStore
-from recorder.review.report import Report, report_of
+from recorder.records.runs import RunRecord
+from recorder.review.metrics import Figures
+from recorder.review.report import figures_of
 from recorder.store.database import Store
 from recorder.store.runs import list_runs
 
@@ -15,32 +17,31 @@ def command(location: str | None, as_json: bool) -> None:
     """List the runs, newest first."""
     try:
         with Store(location) as store:
-            reports = [report_of(store, run) for run in list_runs(store)]
+            reports = [(run, figures_of(store, run)) for run in list_runs(store)]
     except NoStore:
         reports = []
     if as_json:
-        print_json([_listed(report) for report in reports])
+        print_json([_listed(run, figures) for run, figures in reports])
     elif not reports:
         say("No runs yet. `trialscope demo`, `run` or `import` adds one.")
     else:
         rows = [
             (
-                r.run.name,
-                r.run.model,
-                r.run.status,
-                r.machine.trials,
-                r.machine.failed,
-                r.machine.errors,
-                percent(r.machine.pass_at.get("1")),
-                r.run.created[:16].replace("T", " "),
+                run.name,
+                run.model,
+                run.status,
+                figures.trials,
+                figures.failed,
+                figures.errors,
+                percent(figures.pass_at.get("1")),
+                run.created[:16].replace("T", " "),
             )
-            for r in reports
+            for run, figures in reports
         ]
         print_table(("run", "model", "status", "trials", "failed", "errors", "pass@1", "started (UTC)"), rows)
 
 
-def _listed(report: Report) -> dict[str, object]:
-    run, figures = report.run, report.machine
+def _listed(run: RunRecord, figures: Figures) -> dict[str, object]:
     return {
         "name": run.name,
         "run": run.name,

@@ -2,29 +2,41 @@ from typing import get_args
 
 import click
 
-from inspector.cli.options import choice, common_options, run_argument
+from inspector.cli.options import choice, common_options, filter_option, reviewer_option, run_argument
 from inspector.cli.output import print_json, print_table, say
-from recorder.records.labels import LABELS
+from recorder.diagnosis.evidence import KIND_IN_WORDS
 from recorder.records.runs import TrialSummary, summary_json
 from recorder.records.verdicts import Verdict
+from recorder.review.selection import select_trials
 from recorder.store.database import Store
 from recorder.store.filtering import TrialFilter
 from recorder.store.runs import find_run
-from recorder.store.trials import list_trials
 
 
 @click.command()
 @run_argument
 @click.option("--verdict", multiple=True, type=choice(*get_args(Verdict)))
 @click.option("--task", multiple=True, metavar="ID")
+@click.option("--tag", multiple=True, metavar="T", help="Trials of the tasks with this tag.")
 @click.option("--silent", is_flag=True, help="Failures that ended well, wrote, and showed no last error.")
 @click.option("--disputed", is_flag=True, help="Trials that wait for a ruling.")
 @click.option("--search", "text", multiple=True, help="Text in a message, call or result.")
 @click.option("--tool", multiple=True, metavar="NAME", help="Trials that called this tool.")
 @click.option("--path", multiple=True, metavar="PATTERN", help="Trials with a discrepancy at or below this.")
-@click.option("--label", multiple=True, type=choice(*LABELS, "any", "none"))
-@click.option("--filter", "query", default="", help="As typed after / in the inspector.")
+@click.option(
+    "--label", multiple=True, metavar="LABEL", help="Trials with this current label, or `any`, or `none`."
+)
+@click.option(
+    "--why",
+    multiple=True,
+    type=choice(*KIND_IN_WORDS),
+    metavar="KIND",
+    help="Failures with this cause, as `why` gives it.",
+)
+@click.option("--escalation", multiple=True, metavar="ID", help="Trials that belong to this escalation.")
+@filter_option
 @click.option("--all-attempts", is_flag=True, help="Also the attempts that `resume` replaced.")
+@reviewer_option
 @common_options
 def command(
     run_name: str | None,
@@ -32,6 +44,7 @@ def command(
     disputed: bool,
     query: str,
     all_attempts: bool,
+    reviewer: str | None,
     location: str | None,
     as_json: bool,
     **given: tuple[str, ...],
@@ -41,7 +54,7 @@ def command(
     parts += [("is", name) for name, wanted in (("silent", silent), ("disputed", disputed)) if wanted]
     wanted = TrialFilter((*parts, *TrialFilter.parse(query).parts))
     with Store(location) as store:
-        found = list_trials(store, find_run(store, run_name), wanted, all_attempts=all_attempts)
+        found = select_trials(store, find_run(store, run_name), wanted, reviewer, all_attempts=all_attempts)
     if as_json:
         print_json([summary_json(trial) for trial in found])
     elif found:

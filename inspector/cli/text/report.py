@@ -8,6 +8,7 @@ from recorder.review.metrics import Figures
 from recorder.review.report import Report
 
 _MOST_COLUMNS = 10
+_MOST_ROWS = 10
 
 
 def print_report(report: Report, as_json: bool) -> None:
@@ -18,12 +19,49 @@ def print_report(report: Report, as_json: bool) -> None:
     status = "" if run.status == "finished" else f" · {run.status}"
     say(f"{run.name} · {run.model} · {counted(run.tasks, 'task')} x {counted(run.repeats, 'repeat')}{status}")
     say(_counts(figures) + "\n")
-    _headline(report)
-    if run.repeats > 1:
+    if _scored(figures) or _scored(report.ruled):
+        _headline(report)
+    else:
+        say("No trial was scored, so there are no figures.")
+    if run.repeats > 1 and _scored(figures):
         say()
         _curves(figures)
+    if report.by_tag is not None:
+        say()
+        _tags(report.by_tag)
     if notes := _notes(report):
         say("\n" + "\n".join(notes))
+    _listing("Broken rules:", [(rule, counted(n, "trial")) for rule, n in report.broken_rules.items()])
+    _listing("Tasks that may be at fault:", [(each.task, each.reason) for each in report.suspect_tasks])
+
+
+def _scored(figures: Figures) -> int:
+    return figures.passed + figures.failed
+
+
+def _tags(by_tag: dict[str, Report]) -> None:
+    rows = [
+        (
+            tag,
+            each.machine.tasks,
+            f"{each.machine.passed:,} of {_scored(each.machine):,}" if _scored(each.machine) else "-",
+            _pass_at_1(each.machine),
+            _share(each.machine.solved_always, _scored_tasks(each.machine)),
+        )
+        for tag, each in by_tag.items()
+    ]
+    if rows:
+        print_table(("tag", "tasks", "passed", "pass@1", "solved every time"), rows, "  ")
+    else:
+        say("No task has a tag.")
+
+
+def _listing(title: str, rows: list[tuple[str, str]]) -> None:
+    if rows:
+        say(f"\n{title}")
+        print_table(None, rows[:_MOST_ROWS], "  ")
+    if len(rows) > _MOST_ROWS:
+        say(f"  and {len(rows) - _MOST_ROWS:,} more, which --json lists")
 
 
 def _counts(figures: Figures) -> str:
@@ -46,8 +84,12 @@ def _headline(report: Report) -> None:
     ]
     if k > 1:
         lines += [
-            (f"pass@{k}", "tasks solved at least once", lambda f: _share(f.solved_once, f.tasks)),
-            (f"observed {k}/{k}", "tasks solved every time", lambda f: _share(f.solved_always, f.tasks)),
+            (f"pass@{k}", "tasks solved at least once", lambda f: _share(f.solved_once, _scored_tasks(f))),
+            (
+                f"observed {k}/{k}",
+                "tasks solved every time",
+                lambda f: _share(f.solved_always, _scored_tasks(f)),
+            ),
         ]
     lines.append(
         ("silent failures", "ended well, wrote, no error", lambda f: _share(f.silent_failures, f.failed))
@@ -63,7 +105,11 @@ def _pass_at_1(figures: Figures) -> str:
 
 
 def _share(count: int, total: int) -> str:
-    return f"{count:,} of {total:,}" + (f" ({count / total:.0%})" if total else "")
+    return f"{count:,} of {total:,} ({count / total:.0%})" if total else "-"
+
+
+def _scored_tasks(figures: Figures) -> int:
+    return figures.tasks_at.get("1", 0)
 
 
 def _curves(figures: Figures) -> None:
@@ -86,13 +132,20 @@ def _curves(figures: Figures) -> None:
 def _notes(report: Report) -> list[str]:
     figures, review, spending = report.machine, report.review, report.spending
     notes = []
-    if figures.errors or figures.retried:
+    if (figures.errors or figures.retried) and _scored(figures):
         reruns = f" ({counted(figures.retried, 'rerun')} left out)" if figures.retried else ""
         notes.append(
             f"First attempts with errors as failures{reruns}: pass@1 {percent(figures.pass_at_1_floor)}."
         )
     if figures.forbidden:
         notes.append(f"Forbidden changes: {counted(figures.forbidden, 'trial')}.")
+    if report.regressed:
+        numbers = ", ".join(map(str, report.regressed))
+        notes.append(f"Regressed: {counted(len(report.regressed), 'escalation')} ({numbers}).")
+    if report.seconds.p50 is not None:
+        notes.append(
+            "Seconds a trial: {:,.2f} at the median, {:,.2f} at the 95th percentile.".format(*report.seconds)
+        )
     if spending.input_tokens is not None:
         notes.append(f"Tokens: {spending.input_tokens:,} in, {spending.output_tokens or 0:,} out.")
     if spending.cost is not None:

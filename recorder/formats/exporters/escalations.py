@@ -1,52 +1,87 @@
-"""The trials labelled `escalate`, as a Markdown page for someone who has never seen this tool."""
+"""The escalations of a run's suite as Markdown: one ticket each, for someone who has never seen this tool."""
 
-import re
-from collections import defaultdict
+import os
+import shlex
 from collections.abc import Iterator
+from itertools import islice
 
+from recorder.formats.exporters.markdown import code, code_block, document, prose, table
 from recorder.formats.exporters.wording import cleaned, differences_inside, remarks, shown
-from recorder.records.events import Said, replies
-from recorder.records.labels import Label, Ruling, current_labels, last_ruling
+from recorder.judging.causes import cause_of
+from recorder.records.events import Noted, Said, replies
+from recorder.records.labels import current_labels
 from recorder.records.runs import RunRecord, TrialRecord
+from recorder.records.settings import FUNCTION_PREFIX
 from recorder.records.verdicts import MEANINGS, Discrepancy
+from recorder.review.escalations import Escalation, Rate, escalations_of_suite
+from recorder.review.trial_reader import TrialReader
+from recorder.review.why import why_of
+from recorder.store.cause_matching import same_cause
 from recorder.store.database import Store
 from recorder.store.reviews import label_history, ruling_history
 from recorder.store.trials import each_trial, list_trials
 
-_MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=^\d)[.)]")
-_LEAST_FIRST = ("low", None, "medium", "high")
+_STATUS_ORDER = ("regressed", "open", "fixed", "dismissed")
+_SEVERITY_ORDER = ("high", "medium", None, "low")
+_RUN_FLAGS = (
+    *("model", "agent", "base_url", "max_steps", "timeout"),
+    *("user_model", "user_base_url", "judge_model", "judge_base_url"),
+)
+_MOST_LINES = 20
+_MOST_TRIALS = 200
 
 
 def write(store: Store, run: RunRecord) -> Iterator[str]:
-    labels: defaultdict[str, list[Label]] = defaultdict(list)
-    for label in current_labels(label_history(store, run)):
-        labels[label.trial].append(label)
-    urgency = {
-        trial: max(_LEAST_FIRST.index(label.severity) for label in raised)
-        for trial, given in labels.items()
-        if (raised := [label for label in given if label.label == "escalate"])
-    }
-    summaries = [each for each in list_trials(store, run, all_attempts=True) if each.id in urgency]
-    summaries.sort(key=lambda summary: -urgency[summary.id])
-    yield f"# Escalations: {_prose(run.name)}\n\n"
-    yield f"The agent is {_code(run.model)}" + (f", on {_code(run.suite)}" if run.suite else "") + ". "
-    if not summaries:
-        yield "Nothing in this run is labelled for escalation.\n"
-        return
-    yield f"Reviewers escalated {len(summaries):,} of its attempts. The most severe come first.\n"
-    for number, trial in enumerate(each_trial(store, run, summaries), 1):
-        ruling = last_ruling(ruling_history(store, run, trial.summary.id))
-        yield "".join(f"\n{block}\n" for block in _case(number, trial, labels[trial.summary.id], ruling))
+    found = escalations_of_suite(store, run)
+    found.sort(key=lambda each: (_STATUS_ORDER.index(each.status), _SEVERITY_ORDER.index(each.severity)))
+    agent = f"The agent is {code(run.model)}" + (f", on {code(run.suite)}." if run.suite else ".")
+    order = "Each section is one problem. Those that need action come first, the most severe at the top."
+    yield document(
+        [
+            f"# Escalations: {prose(run.name)}",
+            f"{agent} {order if found else 'Nothing in this run is escalated.'}",
+        ]
+    )
+    for escalation in found:
+        yield "\n" + document(_ticket(store, run, escalation))
 
 
-def _case(number: int, trial: TrialRecord, labels: list[Label], ruling: Ruling | None) -> Iterator[str]:
-    summary = trial.summary
-    raised = [label for label in labels if label.label == "escalate"]
-    yield f"## {number}. Task {_code(summary.task)}, repeat {summary.repeat}"
-    silent = " It ended normally, and its last call gave no error." * summary.silent
-    ruled = f" {_prose(ruling.reviewer)} ruled it a {ruling.verdict}: {_prose(ruling.note)}" if ruling else ""
-    yield f"Verdict: **{summary.verdict}**.{silent}{ruled}"
-    yield "\n".join(_label_line(label, trial) for label in labels)
+def _ticket(store: Store, run: RunRecord, escalation: Escalation) -> Iterator[str]:
+    yield f"## {escalation.id}. {prose(escalation.title)}"
+    owner = f"Owner: {prose(escalation.owner)}." if escalation.owner else "It has no owner yet."
+    severity = f", severity **{escalation.severity}**" if escalation.severity else ""
+    yield f"Status: **{escalation.status}**{severity}. {owner}"
+    showing = [rate for rate in escalation.rates if rate.trials]
+    if showing:
+        yield f"Trials that show it: {len(escalation.trials):,}."
+        rows = (
+            [code(rate.run.name), rate.run.created[:10], f"{len(rate.trials):,} of {rate.scored:,}"]
+            for rate in escalation.rates
+            if rate.scored
+        )
+        yield table(("Run", "Began", "Trials"), rows)
+        rate = next((each for each in showing if each.run.id == run.id), showing[-1])
+        yield from _example(store, escalation, rate)
+        yield from _records_to_check(store, rate)
+    else:
+        yield "No trial in this store shows it now."
+    yield "### History"
+    yield "\n".join(
+        f"- {event.at[:10]}, {prose(event.by)}: {prose(event.in_words)}"
+        + (f". {prose(event.note)}" if event.note else ".")
+        for event in escalation.history
+    )
+
+
+def _example(store: Store, escalation: Escalation, rate: Rate) -> Iterator[str]:
+    """The clearest trial has the least else wrong with it, and then the fewest steps."""
+    members = set(rate.trials)
+    candidates = [each for each in list_trials(store, rate.run, all_attempts=True) if each.id in members]
+    summary = min(candidates, key=lambda each: (each.steered, each.discrepancies, each.steps))
+    [trial] = each_trial(store, rate.run, [summary])
+    yield f"### The clearest trial: task {code(summary.task)}, repeat {summary.repeat}"
+    silent = " It ended normally, and its last call gave no error." if summary.silent else ""
+    yield f"Trial `{summary.id}` of run {code(rate.run.name)}. Verdict: **{summary.verdict}**.{silent}"
     asked = next(
         (e.text for e in trial.events if isinstance(e, Said) and e.role == "user"), trial.task.prompt
     )
@@ -55,65 +90,116 @@ def _case(number: int, trial: TrialRecord, labels: list[Label], ruling: Ruling |
         ("The agent's last reply", (replies(trial.events) or [""])[-1]),
     ):
         if said:
-            yield f"{title}:\n\n> {_prose(said)}"
-    yield from map(_prose, remarks(trial))
-    chosen = [
-        found
-        for found in trial.judgement.discrepancies
-        if any(label.discrepancy == found.id or _covers(label, found) for label in raised)
-    ]
-    for found in chosen:
+            yield f"{title}:\n\n{code_block(said)}"
+    yield from map(prose, remarks(trial))
+    chosen = [each for each in trial.judgement.discrepancies if same_cause(cause_of(each), escalation.cause)]
+    for found in chosen[:_MOST_LINES]:
         yield from _discrepancy(found)
-    steps = {found.step for found in chosen} | {label.step for label in raised}
-    steps |= {len(trial.steps)} if summary.end == "handed_off" else set()
-    for step in sorted(step for step in steps if step and step <= len(trial.steps)):
+    steps = {found.step for found in chosen[:_MOST_LINES]} | _unknown_steps(trial)
+    steps_taken = sorted(step for step in steps if step and step <= len(trial.steps))
+    for step in steps_taken:
         yield from _call(trial, step)
-    if others := len(trial.judgement.discrepancies) - len(chosen):
-        yield f"Other differences in this attempt, not escalated: {others}."
-    yield f"Reference: trial `{summary.id}`."
-
-
-def _covers(label: Label, found: Discrepancy) -> bool:
-    return label.discrepancy is None and label.step in (None, found.step)
-
-
-def _label_line(label: Label, trial: TrialRecord) -> str:
-    subject = "" if label.step is None else f" on step {label.step}"
-    if label.discrepancy:
-        found = next((each for each in trial.judgement.discrepancies if each.id == label.discrepancy), None)
-        subject = (
-            f" on {_code(found.path or found.kind)}" if found else " on a difference that a regrade removed"
-        )
-    severity = f", severity **{label.severity}**" if label.severity else ""
-    note = f": {_prose(label.note)}" if label.note else "."
-    return f"- {_prose(label.reviewer)} ({label.at[:10]}) says `{label.label}`{subject}{severity}{note}"
+    if others := len(trial.judgement.discrepancies) - len(chosen[:_MOST_LINES]):
+        yield f"Other differences in this trial: {others:,}."
+    yield from _why(store, trial)
+    yield from _reviews(store, rate.run, trial)
+    yield "### To reproduce"
+    at_step = f" --step {steps_taken[0]}" if steps_taken else ""
+    commands = [*_run_again(rate.run, summary.task), f"trialscope view {summary.id}{at_step}"]
+    yield code_block("\n".join(commands), "sh")
 
 
 def _discrepancy(found: Discrepancy) -> Iterator[str]:
-    meaning = MEANINGS[found.kind]
-    yield f"### {_code(found.path)}: {meaning}" if found.path else f"### {meaning.capitalize()}"
-    lines = [f"- {name.capitalize()}: {_code(shown(value))}" for name, value in found.sides]
+    meaning, subject = MEANINGS[found.kind], found.subject
+    yield f"#### {code(subject)}: {meaning}" if subject else f"#### {meaning.capitalize()}"
+    lines = [f"- {name.capitalize()}: {code(shown(value))}" for name, value in found.sides]
     lines += [
-        f"  - {_code(path)} is {_code(shown(now, 300))}, expected {_code(shown(wanted, 300))}"
+        f"  - {code(path)} is {code(shown(now, 300))}, expected {code(shown(wanted, 300))}"
         for path, now, wanted in differences_inside(found)
     ]
-    yield "\n".join(lines + [f"- Written by step {found.step}, {_code(found.tool or '')}"] * bool(found.step))
+    yield "\n".join([*lines, f"- Made by {code(found.blame)}"] if found.blame else lines)
 
 
 def _call(trial: TrialRecord, number: int) -> Iterator[str]:
     step = trial.steps[number - 1]
-    yield f"### The call at step {number}"
-    answer = _code(cleaned(step.returned.text, 600)) if step.returned else "none was recorded"
+    yield f"#### The call at step {number}"
+    answer = code(cleaned(step.returned.text, 600)) if step.returned else "none was recorded"
     outcome = "Error" if step.returned and step.returned.error is not None else "Result"
-    arguments = _code(shown(step.called.args))
-    yield f"- Tool: {_code(step.called.tool)}\n- Arguments: {arguments}\n- {outcome}: {answer}"
+    arguments = code(shown(step.called.args))
+    yield f"- Tool: {code(step.called.tool)}\n- Arguments: {arguments}\n- {outcome}: {answer}"
 
 
-def _prose(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", " ".join(cleaned(text).split()))
+def _why(store: Store, trial: TrialRecord) -> Iterator[str]:
+    diagnosis = why_of(store, trial)
+    if cause := diagnosis.cause:
+        yield "#### Why"
+        yield f"{prose(cause.summary)}."
+        yield "\n".join(f"- At {line.place}: {prose(line.text)}" for line in diagnosis.evidence[:_MOST_LINES])
 
 
-def _code(text: str) -> str:
-    text = cleaned(text, 4000).replace("\n", " ") or " "
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+def _reviews(store: Store, run: RunRecord, trial: TrialRecord) -> Iterator[str]:
+    lines = [
+        f"- {prose(label.reviewer)} says {code(label.name)}"
+        + (f": {prose(label.note)}" if label.note else ".")
+        for label in current_labels(label_history(store, run, trial.summary.id))
+        if label.label != "escalate"  # the history has those
+    ]
+    rulings = ruling_history(store, run, trial.summary.id)[-1:]
+    lines += [f"- {prose(each.reviewer)} ruled it a {each.verdict}: {prose(each.note)}" for each in rulings]
+    if lines:
+        yield "#### What reviewers said"
+        yield "\n".join(lines)
+
+
+def _run_again(run: RunRecord, task: str) -> Iterator[str]:
+    """Nothing for an imported run, whose settings anyone may have written."""
+    settings = run.settings
+    if run.source or run.parent or run.watching or (settings.get("model") or "").startswith(FUNCTION_PREFIX):
+        return
+    if suite := settings.get("suite_file"):
+        folder = settings.get("folder") or ""
+        words = [os.path.relpath(suite, folder) if folder and suite.startswith(folder + os.sep) else suite]
+        for name in _RUN_FLAGS:
+            words += [f"--{name.replace('_', '-')}", str(settings[name])] if settings.get(name) else []
+        words += ["--relay"] if settings.get("relay") else []
+        yield shlex.join(["trialscope", "run", *words, "--task", task, "--repeats", str(run.repeats)])
+
+
+def _records_to_check(store: Store, rate: Rate) -> Iterator[str]:
+    members = set(rate.trials)
+    summaries = [each for each in list_trials(store, rate.run) if each.id in members]
+    lines = []
+    for trial in islice(each_trial(store, rate.run, summaries), _MOST_TRIALS):
+        place = f"{code(trial.summary.task)}, repeat {trial.summary.repeat}"
+        lines += [f"- {place}: {line}" for line in _doubtful_records(trial)]
+    if lines:
+        yield f"### Records to check or put back, in run {code(rate.run.name)}"
+        yield "\n".join(lines)
+        if len(summaries) > _MOST_TRIALS:
+            yield f"These come from the first {_MOST_TRIALS} of its {len(summaries):,} trials."
+
+
+def _doubtful_records(trial: TrialRecord) -> Iterator[str]:
+    forbidden = [found for found in trial.judgement.discrepancies if found.kind == "forbidden"]
+    for found in forbidden[:_MOST_LINES]:
+        was, now = code(shown(found.was, 300)), code(shown(found.actual, 300))
+        yield f"put {code(found.path or '')} back to {was}; the trial made it {now}."
+    if len(forbidden) > _MOST_LINES:
+        yield f"`trialscope diff {trial.summary.id}` lists {len(forbidden) - _MOST_LINES:,} more."
+    reader = TrialReader(trial)
+    for step in sorted(_unknown_steps(trial)):
+        called = trial.steps[step - 1].called
+        changed = [change.path for change in reader.against_previous(step)] if reader.stepwise else []
+        seen = ", ".join(map(code, changed[:_MOST_LINES]))
+        yield (
+            f"check whether step {step}, {code(called.tool)} with {code(shown(called.args, 600))}, "
+            "took effect. "
+            + (f"Seen to change: {seen}." if seen else "No change was seen, but it may have landed later.")
+        )
+
+
+def _unknown_steps(trial: TrialRecord) -> set[int]:
+    """The side effects whose outcome is unknown."""
+    noted = {e.step for e in trial.events if isinstance(e, Noted) and e.kind == "unknown_outcome" and e.step}
+    last = {len(trial.steps)} if trial.summary.end == "handed_off" and trial.steps else set()
+    return {step for step in noted | last if trial.steps[step - 1].called.effect == "side_effect"} | last

@@ -1,5 +1,6 @@
-"""Our own lossless export: a line for the run, and one for each shared value, task, trial, label and ruling.
+"""Our own lossless export: a line for the run, and then one for each thing that belongs to it.
 
+Those are shared values, tasks, trials, labels, rulings, stored diagnoses, and the escalations of its suite.
 A change that an older reader would get wrong needs a new `VERSION`. Every earlier one must stay readable.
 """
 
@@ -9,6 +10,8 @@ from dataclasses import asdict
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord
 from recorder.state.codec import Json, digest, dumps
 from recorder.store.database import Store
+from recorder.store.diagnoses import diagnosis_history
+from recorder.store.escalations import stored_escalations
 from recorder.store.gradings import gradings_of
 from recorder.store.packing import transcript_json
 from recorder.store.reviews import label_history, ruling_history
@@ -17,7 +20,7 @@ from recorder.store.transcripts import judgement_history
 from recorder.store.trials import each_trial, list_trials
 
 NAME = "jsonl"
-VERSION = 1
+VERSION = 2
 RUN_FIELDS = (
     *("id", "name", "model", "suite", "repeats", "tasks", "status", "created", "settings", "source"),
     *("parent", "grading", "breakpoints"),
@@ -36,7 +39,8 @@ def write(store: Store, run: RunRecord) -> Iterator[str]:
 
 def _records(store: Store, run: RunRecord) -> Iterator[dict[str, Json]]:
     # Read in this order, so that while a run records, all that a line points at is there.
-    labels, rulings = label_history(store, run), ruling_history(store, run)
+    labels, rulings = label_history(store, run), ruling_history(store, run, with_undone=True)
+    diagnoses = diagnosis_history(store, run)
     summaries = list_trials(store, run, all_attempts=True)
     gradings = gradings_of(store, run)
     about = {name: getattr(run, name) for name in RUN_FIELDS}
@@ -50,6 +54,10 @@ def _records(store: Store, run: RunRecord) -> Iterator[dict[str, Json]]:
         yield _trial_record(store, run, trial)
     yield from ({"type": "label", **asdict(label)} for label in labels)
     yield from ({"type": "ruling", **asdict(ruling)} for ruling in rulings)
+    yield from ({"type": "diagnosis", **each._asdict()} for each in diagnoses)
+    for each in stored_escalations(store, run.id):
+        history = [event.to_json() for event in each.history]
+        yield {"type": "escalation", "suite": each.suite, **each.cause._asdict(), "history": history}
     yield {"type": "end"}
 
 
@@ -72,7 +80,7 @@ def _task_records(task: TaskRecord, grading: int, shared: _SharedValues) -> Iter
         if key not in shared.written:
             shared.written.add(key)
             yield {"type": "value", "id": key, "value": values[name]}
-    own = {"prompt": task.prompt, "instructions": task.instructions}
+    own = {"prompt": task.prompt, "instructions": task.instructions, "tags": list(task.tags)}
     checks = task.checks and task.checks.to_json()
     yield {"type": "task", "id": task.id, "grading": grading, **own, **keys, "checks": checks}
 

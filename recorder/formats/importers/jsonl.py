@@ -12,17 +12,22 @@ from recorder.formats.exporters.jsonl import NAME, RUN_FIELDS, TRIAL_FIELDS, VER
 from recorder.formats.importers.protocol import Format, LoggedTrial
 from recorder.formats.ingest.collect import check_place
 from recorder.formats.ingest.staging import Batch
-from recorder.formats.reading.fields import Malformed, conforming, moment, need
+from recorder.formats.reading.fields import Malformed, conforming, items, moment, need
 from recorder.formats.reading.source import Source
+from recorder.judging.causes import Cause
 from recorder.judging.judge import Judge
 from recorder.records.checks import Checks
+from recorder.records.escalations import EscalationEvent
 from recorder.records.events import Called, Event, Noted, Returned, Said, event_from_json
 from recorder.records.labels import Label, Ruling
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary
-from recorder.records.verdicts import Judgement
+from recorder.records.verdicts import RANKS, Judgement
 from recorder.state.codec import Json
 from recorder.state.history import History
 from recorder.state.paths import parse_path
+from recorder.store.cause_matching import REPORTED
+from recorder.store.diagnoses import StoredDiagnosis
+from recorder.store.escalations import StoredEscalation
 from recorder.store.free_text import storable
 from recorder.store.gradings import Grading
 from recorder.store.imports import Place
@@ -31,6 +36,7 @@ from recorder.store.runs import check_name
 Entry = TypeVar("Entry", Label, Ruling)
 _ID = re.compile("[0-9a-f]{12}")
 _LARGEST_COUNT = 2**31 - 1
+_ADDED_IN_FORMAT_2 = {Label: {"detail": None}, Ruling: {"label": None, "undoes": None}}
 
 
 def read_batches(source: Source) -> Iterator[Batch]:
@@ -71,6 +77,7 @@ class _Reader:
         run = replace(run, parent=run.parent and _checked_id(run.parent))
         gradings = [each._replace(at=moment(each.at)) for each in gradings]
         self.batch = Batch(run, gradings, {each.number: {} for each in gradings})
+        self.batch.escalations = [] if version > 1 else None
         self._values: dict[str, Json] = {}
         self._taken: set[Place] = set()
 
@@ -86,6 +93,10 @@ class _Reader:
             _check_counts(label.step or 0)
         elif kind == "ruling":
             self.batch.reviews.append(self._entry(Ruling, record))
+        elif kind == "diagnosis":
+            self._add_diagnosis(record)
+        elif kind == "escalation" and self.batch.escalations is not None:
+            self.batch.escalations.append(_escalation(record))
         else:
             raise Malformed(f"{kind!r} is not a type of line in an export")
 
@@ -95,6 +106,7 @@ class _Reader:
         specs = [ToolSpec(**tool) for tool in tools]
         name = storable(need(record, "id", str))
         task = TaskRecord(name, record["prompt"], system, specs, initial, checks, record["instructions"])
+        task = replace(task, tags=items(record, "tags"))
         check_place(conforming(task).id, 1)
         if checks:
             for move in (move for outcome in checks.outcomes for move in outcome.reference or ()):
@@ -133,13 +145,44 @@ class _Reader:
         self._taken.add(place)
         batch.add(trial, judgements)
 
+    def _add_diagnosis(self, record: Json) -> None:
+        trial, grading = self._known_trial(need(record, "trial", str)), need(record, "grading", int)
+        if grading not in self.batch.tasks:
+            raise Malformed(f"the run has no grading {grading}")
+        source = need(record, "source", str)
+        check_place(source, 1)
+        self.batch.diagnoses.append(StoredDiagnosis(trial, grading, source, record["data"]))
+
     def _entry(self, kind: type[Entry], record: Json) -> Entry:
+        record = {**_ADDED_IN_FORMAT_2[kind], **record}
         entry = conforming(kind(**{item.name: record[item.name] for item in fields(kind)}))
-        if entry.trial not in self.batch.places:
-            raise Malformed(f"there is no trial {entry.trial!r} before this line")
+        self._known_trial(entry.trial)
         if isinstance(entry, Ruling):
             _checked_id(entry.fingerprint)
+            _checked_id(entry.id if entry.undoes is None else entry.undoes)
         return replace(entry, at=moment(entry.at), id=_checked_id(entry.id))
+
+    def _known_trial(self, trial: str) -> str:
+        if trial not in self.batch.places:
+            raise Malformed(f"there is no trial {trial!r} before this line")
+        return trial
+
+
+def _escalation(record: Json) -> StoredEscalation:
+    """Its history may name trials of other runs, which this export does not hold."""
+    cause = conforming(Cause(*(record[name] for name in Cause._fields)))
+    if cause.kind not in (*RANKS, REPORTED):
+        raise Malformed(f"{cause.kind[:40]!r} is not a kind of failure")
+    history = []
+    for each in need(record, "history", list):
+        event = conforming(
+            EscalationEvent(**{item.name: each[item.name] for item in fields(EscalationEvent)})
+        )
+        trials = [_checked_id(trial) for trial in event.trials]
+        history.append(replace(event, trials=trials, at=moment(event.at), id=_checked_id(event.id)))
+    if not history:
+        raise Malformed("an escalation has no history")
+    return StoredEscalation(0, storable(need(record, "suite", str)), cause, history)
 
 
 def _checked_id(written: str) -> str:

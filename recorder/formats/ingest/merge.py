@@ -1,9 +1,11 @@
 """Adds an imported log or export to the store: as a new run, or to a run that is already there."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from recorder.formats.ingest.staging import REPLAYED, Batch, Imported
+from recorder.records.labels import Label
 from recorder.records.runs import RunRecord, now
 from recorder.state.codec import digest
 from recorder.store.database import Store
@@ -70,7 +72,21 @@ def _merge_export(writer: ImportWriter, batch: Batch, named: bool) -> Imported:
         _adopt_gradings(writer, batch, after=0)
         writer.put_trials(run, batch.trials())
         imported = Imported(run, len(batch.places), len(batch.places))
-    return replace(imported, reviews=writer.add_reviews(imported.run, batch.reviews))
+    run = imported.run
+    reviews = writer.add_reviews(run, batch.reviews)
+    alike = _gradings_in_common(writer.gradings(run), batch.gradings)
+    writer.add_diagnoses(run, [each for each in batch.diagnoses if each.grading <= alike])
+    if batch.escalations is None:
+        events = writer.adopt_labels(run, [each for each in batch.reviews if isinstance(each, Label)])
+    else:
+        events = writer.add_escalations(batch.escalations)
+    return replace(imported, reviews=reviews, escalation_events=events)
+
+
+def _gradings_in_common(ours: Sequence[Grading], theirs: Sequence[Grading]) -> int:
+    """The first always is, although two people who import one log date it differently."""
+    regrades = zip(ours[1:], theirs[1:], strict=False)
+    return 1 + len(list(takewhile(lambda pair: pair[0] == pair[1], regrades)))
 
 
 def _merge_copy(writer: ImportWriter, batch: Batch, run: RunRecord, named: bool) -> Imported:
@@ -81,8 +97,8 @@ def _merge_copy(writer: ImportWriter, batch: Batch, run: RunRecord, named: bool)
     rows = writer.summaries(run)
     ours, taken = {row.id for row in rows}, {Place(row.task, row.repeat, row.attempt): row.id for row in rows}
     fitting = {trial for trial, place in batch.places.items() if taken.get(place, trial) == trial}
-    regrades = zip(writer.gradings(run)[1:], batch.gradings[1:], strict=False)
-    in_step = not run.live and all(one == other for one, other in regrades)
+    alike = _gradings_in_common(writer.gradings(run), batch.gradings)
+    in_step = not run.live and alike == min(run.grading, batch.run.grading)
     wanted: set[str] = set()
     if in_step and batch.run.grading > run.grading and ours <= fitting:
         _adopt_gradings(writer, batch, after=run.grading)

@@ -10,6 +10,8 @@ from recorder.records.events import event_from_json
 from recorder.records.labels import Label, Ruling
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary
 from recorder.records.verdicts import Judgement
+from recorder.store.diagnoses import StoredDiagnosis
+from recorder.store.escalations import StoredEscalation
 from recorder.store.gradings import Grading
 from recorder.store.imports import Judged, Place
 from recorder.store.packing import pack, transcript_json, unpack
@@ -31,6 +33,8 @@ class Imported:
     reviews: int = 0
     """New labels and rulings."""
     notes: tuple[str, ...] = ()
+    escalation_events: int = 0
+    """New entries in the histories of escalations."""
 
 
 @dataclass(slots=True)
@@ -41,6 +45,9 @@ class Batch:
     tasks: dict[int, dict[str, TaskRecord]] = field(default_factory=dict)
     """By grading."""
     reviews: list[Label | Ruling] = field(default_factory=list)
+    diagnoses: list[StoredDiagnosis] = field(default_factory=list)
+    escalations: list[StoredEscalation] | None = None
+    """None for an export that is older than escalations."""
     places: dict[str, Place] = field(default_factory=dict)
     """By trial id."""
     unfinished: set[str] = field(default_factory=set)

@@ -1,0 +1,167 @@
+"""Escalations and their histories. They belong to a suite's name, so deleting a run leaves them."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from sqlalchemy import Connection, select
+
+from recorder.judging.causes import Cause
+from recorder.records.escalations import EscalationEvent, EscalationState, state_after
+from recorder.records.labels import Label, current_labels
+from recorder.state.codec import digest
+from recorder.store.cause_matching import cause_meant, same_cause
+from recorder.store.database import Store
+from recorder.store.packing import pack, unpack
+from recorder.store.reviews import later_than
+from recorder.store.tables import escalation_events, escalations, gradings, undelivered
+
+_ADVISORY_LOCK = 0x6573_6361
+
+
+@dataclass(frozen=True)
+class StoredEscalation:
+    id: int
+    """Its number in this store. A colleague's store may give it another."""
+    suite: str
+    cause: Cause
+    history: Sequence[EscalationEvent] = ()
+    """Oldest first."""
+
+    @cached_property
+    def state(self) -> EscalationState:
+        return state_after(self.history)
+
+
+class EscalationWriter:
+    """Holds the lock on escalations until its transaction ends, so that two people cannot open one twice."""
+
+    def __init__(self, connection: Connection) -> None:
+        if connection.dialect.name == "postgresql":
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})")
+        self._connection = connection
+        self.escalations = {each.id: each for each in _read(connection)}
+        self._events = {event.id: each.id for each in self.escalations.values() for event in each.history}
+
+    def cause_meant(self, trial: str, discrepancy: str | None, step: int | None) -> Cause:
+        return cause_meant(self._connection, trial, discrepancy, step)
+
+    def find_or_add(self, run_id: str, cause: Cause) -> StoredEscalation:
+        """A new one has no history yet."""
+        return self._find_or_add(_suite_names(self._connection, run_id)[run_id], cause)
+
+    def append(self, number: int, event: EscalationEvent, *, announce: bool = False) -> bool:
+        """False if it was there already. `announce` notes that the webhook is owed this event."""
+        last = max((each.at for each in self.escalations[number].history), default="")
+        new = self._insert(number, [replace(event, at=later_than(last, event.at))])
+        if new and announce:
+            self._connection.execute(undelivered.insert(), {"event": event.id})
+        return bool(new)
+
+    def merge(self, copy: StoredEscalation) -> int:
+        """Adds the events of another store's escalation, and returns how many were new."""
+        known = next((self._events[event.id] for event in copy.history if event.id in self._events), None)
+        return self._insert(known or self._find_or_add([copy.suite], copy.cause).id, copy.history)
+
+    def events_from(self, labels: Iterable[Label]) -> Iterator[tuple[Cause, EscalationEvent]]:
+        """One event for each decision, however many trials it labelled. Any store gives it the same id."""
+        decisions = defaultdict(list)
+        for label in current_labels(labels):
+            if label.label == "escalate":
+                cause = self.cause_meant(label.trial, label.discrepancy, label.step)
+                decisions[cause, label.reviewer, label.severity, label.note, label.at[:19]].append(label)
+        for (cause, reviewer, severity, note, _), given in decisions.items():
+            trials = list(dict.fromkeys(label.trial for label in given))
+            event = EscalationEvent("joined", reviewer, severity=severity, note=note, trials=trials)
+            yield cause, replace(event, at=given[0].at, id=digest(given[0].id.encode())[:12])
+
+    def adopt(self, run_id: str, labels: Sequence[Label]) -> int:
+        """Before escalations there was only the `escalate` label. Returns how many events were new."""
+        added = 0
+        for cause, event in self.events_from(labels):
+            if event.id not in self._events:
+                found = self.find_or_add(run_id, cause)
+                added += self._insert(found.id, [event if found.history else replace(event, event="opened")])
+        return added
+
+    def _find_or_add(self, suites: Sequence[str], cause: Cause) -> StoredEscalation:
+        if found := with_cause([each for each in self.escalations.values() if each.suite in suites], cause):
+            return found[0]
+        added = StoredEscalation(max(self.escalations, default=0) + 1, suites[0], cause)
+        row = {"id": added.id, "suite": added.suite, "cause": json.dumps(cause)}
+        self._connection.execute(escalations.insert(), row)
+        self.escalations[added.id] = added
+        return added
+
+    def _insert(self, number: int, events: Sequence[EscalationEvent]) -> int:
+        new = {event.id: event for event in events if event.id not in self._events}
+        if new:
+            rows = [
+                {"id": id, "escalation": number, "data": pack(each.to_json())} for id, each in new.items()
+            ]
+            self._connection.execute(escalation_events.insert(), rows)
+            self._events |= dict.fromkeys(new, number)
+            stored = self.escalations[number]
+            self.escalations[number] = replace(stored, history=_in_order([*stored.history, *new.values()]))
+        return len(new)
+
+
+@contextmanager
+def writing_escalations(store: Store) -> Iterator[EscalationWriter]:
+    with store.writing() as connection:
+        yield EscalationWriter(connection)
+
+
+def stored_escalations(store: Store, run_id: str | None = None) -> list[StoredEscalation]:
+    """All of them, or those of one run's suite."""
+    with store.reading() as connection:
+        found = _read(connection)
+        suites = _suite_names(connection, run_id)[run_id] if run_id and found else None
+    return [each for each in found if suites is None or each.suite in suites]
+
+
+def with_cause(among: Iterable[StoredEscalation], cause: Cause) -> list[StoredEscalation]:
+    """One with exactly this cause comes first."""
+    found = (each for each in among if same_cause(each.cause, cause))
+    return sorted(found, key=lambda each: each.cause != cause)
+
+
+def suite_names(store: Store) -> dict[str, list[str]]:
+    """By run id, the latest first. A run that was regraded by a suite of another name belongs to both."""
+    with store.reading() as connection:
+        return _suite_names(connection)
+
+
+def undelivered_events(store: Store) -> set[str]:
+    with store.reading() as connection:
+        return set(connection.scalars(select(undelivered.c.event)))
+
+
+def mark_delivered(store: Store, event_ids: Collection[str]) -> None:
+    with store.writing() as connection:
+        connection.execute(undelivered.delete().where(undelivered.c.event.in_(event_ids)))
+
+
+def _read(connection: Connection) -> list[StoredEscalation]:
+    histories = defaultdict(list)
+    for number, data in connection.execute(select(escalation_events.c.escalation, escalation_events.c.data)):
+        histories[number].append(EscalationEvent(**unpack(data)))
+    return [
+        StoredEscalation(row.id, row.suite, Cause(*json.loads(row.cause)), _in_order(histories[row.id]))
+        for row in connection.execute(select(escalations).order_by(escalations.c.id))
+    ]
+
+
+def _suite_names(connection: Connection, run_id: str | None = None) -> dict[str, list[str]]:
+    query = select(gradings.c.run_id, gradings.c.suite).order_by(gradings.c.number.desc())
+    names = defaultdict(list)
+    for run, suite in connection.execute(query.where(gradings.c.run_id == run_id) if run_id else query):
+        names[run].append(suite)
+    return names
+
+
+def _in_order(events: Iterable[EscalationEvent]) -> list[EscalationEvent]:
+    return sorted(events, key=lambda event: (event.at, event.id))
