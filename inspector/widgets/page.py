@@ -1,10 +1,12 @@
 """Text to read, in which blocks may be selected. Lines are made only as far as it has been scrolled."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
 
 from textual.geometry import Size
 
-from inspector.drawing.lines import Block, Line, prose
+from inspector.drawing.lines import Block, Line, plain, prose
+from inspector.models.matching import Spot, spots
 from inspector.widgets.canvas import Painted
 from inspector.widgets.pane import Pane
 from recorder.errors import TrialscopeError
@@ -12,6 +14,8 @@ from recorder.errors import TrialscopeError
 Draw = Callable[[int], Iterable[Line | Block]]
 _MOST_LINES = 1000
 """The most lines that one key makes, so that the end of a huge text never stalls the screen."""
+_MOST_SEARCHED, _MOST_OVERLAP = 100_000, 20
+"""Lines that a search makes, and that one match may span."""
 
 
 class Page(Pane):
@@ -26,6 +30,9 @@ class Page(Pane):
         self._chosen = 0
         self._made_for: Size | None = None
         self._wanted: object = None
+        self._marked = ""
+        self._match: Spot | None = None
+        self._seeking = False
 
     @property
     def item(self) -> object:
@@ -43,6 +50,28 @@ class Page(Pane):
             self._wanted = item
             self.redraw()
 
+    def mark(self, text: str) -> None:
+        """Marks it wherever it stands, and scrolls to its first match from the selected block on."""
+        if text or self._marked:
+            self._marked, self._match, self._seeking = text, None, bool(text)
+            self.redraw()
+
+    def next_mark(self, by: int) -> bool:
+        """To the next match in the selected block, or on a page with no blocks. False if there is none."""
+        if self._match is None:
+            return False
+        rows = self.selected_rows() or range(_MOST_SEARCHED)
+        if by > 0:
+            starts = self._matches_from(self._match.row, rows.stop)
+            match = next((start for start in starts if start > self._match), None)
+        else:
+            starts = self._matches_from(rows.start, self._match.row + 1)
+            match = max((start for start in starts if start < self._match), default=None)
+        if match:
+            self._show_match(match)
+            self.redraw()
+        return match is not None
+
     def count(self) -> int:
         return len(self._lines)
 
@@ -59,7 +88,12 @@ class Page(Pane):
         if self._wanted is not None:
             self._find(self._wanted)
         self._make(self.top + 2 * self.size.height)
-        return super().paint()
+        if self._seeking:
+            self._seeking = False
+            if match := next(self._matches_from(self.selected_rows().start, _MOST_SEARCHED), None):
+                self._show_match(match)
+        painted = super().paint()
+        return self._with_marks(painted) if self._marked else painted
 
     def pick(self, row: int, column: int) -> None:
         for place, (_, rows) in enumerate(self._blocks):
@@ -79,6 +113,31 @@ class Page(Pane):
     def action_edge(self, by: int) -> None:
         self._make(self.count() + (_MOST_LINES if by > 0 else 0))
         self.scroll_by(by * self.count())
+
+    def _matches_from(self, start: int, stop: int) -> Iterator[Spot]:
+        """Makes lines only as far as the caller reads."""
+        for first in range(start, stop, _MOST_LINES):
+            self._make(first + _MOST_LINES + _MOST_OVERLAP)
+            texts = [plain(line) for line in self._lines[first : first + _MOST_LINES + _MOST_OVERLAP]]
+            if not texts:
+                return
+            yield from (match[0] for match in spots(texts, self._marked, first) if match[0].row < stop)
+
+    def _show_match(self, match: Spot) -> None:
+        self._match = match
+        self.reveal(range(match.row, match.row + 1), margin=3)
+        self._make(self.top + 2 * self.size.height)
+
+    def _with_marks(self, painted: list[Painted]) -> list[Painted]:
+        first = max(self.top - _MOST_OVERLAP, 0)
+        texts = [plain(line) for line in self._lines[first : self.top + len(painted) + _MOST_OVERLAP]]
+        for match in spots(texts, self._marked, first):
+            for row, own in groupby(match, lambda spot: spot.row):
+                if 0 <= (at := row - self.top) < len(painted):
+                    columns = [spot.column + 1 for spot in own]  # after the cursor's column
+                    line = _toned(painted[at].line, range(columns[0], columns[-1] + 1), "warn badge")
+                    painted[at] = painted[at]._replace(line=line)
+        return painted
 
     def _choose(self, place: int) -> None:
         self._chosen = place
@@ -119,3 +178,13 @@ class Page(Pane):
             yield from self._draw(width)
         except TrialscopeError as error:  # such as a state that the log did not keep
             yield from prose(str(error), width, "warn")
+
+
+def _toned(line: Line, columns: range, tone: str) -> Line:
+    spans: Line = []
+    at = 0
+    for text, own in line:
+        start, stop = (max(0, min(edge - at, len(text))) for edge in (columns.start, columns.stop))
+        spans += [(text[:start], own), (text[start:stop], tone), (text[stop:], own)]
+        at += len(text)
+    return [span for span in spans if span[0]]

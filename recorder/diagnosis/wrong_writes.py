@@ -1,6 +1,7 @@
 """Follows a wrong value back: from the field to the argument, and on to where it was first seen."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from recorder.diagnosis.deviations import Deviations, Difference, WrongWrite, differences_in
 from recorder.diagnosis.evidence import Finding
@@ -30,6 +31,10 @@ def wrong_writes(index: TrialIndex, deviations: Deviations) -> Iterator[Finding]
 
 
 def effect_of(found: Discrepancy) -> str:
+    is_deep = type(found.actual) is type(found.expected) and isinstance(found.actual, dict | list)
+    if is_deep and found.kind in ("missing", "wrong"):
+        for name, held, wanted in islice(differences_in(found.actual, found.expected, "value"), 1):
+            return f"{found.path} holds {name} {shown(held)}; expected {shown(wanted)}"
     if found.kind == "missing":
         still = "is absent" if found.actual is ABSENT else f"stayed {shown(found.actual)}"
         return f"{found.path} {still}; expected {shown(found.expected)}"
