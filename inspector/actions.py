@@ -41,7 +41,7 @@ _KEY_NAMES = {
     "left_square_bracket": "[",
     "right_square_bracket": "]",
 }
-_ALL = "runs run trial calls queue disputes comparison"
+_ALL = "runs run trial conversation calls queue disputes comparison"
 _LABELS = "run trial queue disputes"
 
 SECTIONS: dict[str, list[Action]] = {
@@ -59,6 +59,13 @@ SECTIONS: dict[str, list[Action]] = {
         Action("N", "next(-1)", "Previous failed trial", "run"),
         Action("right", "step(1)", "Next step", "trial", "step"),
         Action("left", "step(-1)", "Previous step", "trial"),
+        Action("x", "why", "Why it failed: go to the evidence, or back", "trial"),
+        Action("m", "conversation", "Read the conversation, with the policy beside it", "trial", "messages"),
+        Action("s", "policy", "Switch between the conversation and the policy", "conversation", "policy"),
+        Action("slash", "search", "Search messages, results and the policy", "conversation", "search"),
+        Action("n", "next(1)", "Next match", "conversation", "next match"),
+        Action("N", "next(-1)", "Previous match", "conversation"),
+        Action("enter", "open", "Read the selected event in full", "conversation", "read all"),
         Action("n", "next(1)", "Next discrepancy, or next match of a search", "trial", "next"),
         Action("N", "next(-1)", "Previous discrepancy or match", "trial"),
         Action("n", "next(1)", "Next call that differs", "calls", "next difference"),
@@ -119,6 +126,7 @@ SECTIONS: dict[str, list[Action]] = {
         Action("H", "history", "History of the selected path", "trial", "history"),
         Action("right_square_bracket", "neighbour(1)", "Next trial", "trial"),
         Action("left_square_bracket", "neighbour(-1)", "Previous trial", "trial"),
+        Action("O", "values", "Open the selected field's values whole, to read or copy", "trial"),
         Action("y", "copy_value", "Copy the selected value", "trial", "copy"),
         Action("Y", "copy_id", "Copy the trial's id", _LABELS),
         Action("U", "app.copy_link", "Copy a link or a command that opens this place", _LABELS),

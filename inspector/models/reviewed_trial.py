@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from recorder.diagnosis.evidence import Diagnosis
 from recorder.records.labels import Label, Ruling, current_labels, dispute_reasons
 from recorder.records.runs import RunRecord, TrialRecord
 from recorder.records.verdicts import Discrepancy
 from recorder.review.trial_reader import TrialReader
+from recorder.review.why import why_of
 from recorder.store.database import Store
 from recorder.store.reviews import label_history, ruling_history
 from recorder.store.trials import load_trial
@@ -17,6 +19,7 @@ class ReviewedTrial:
         self, trial: TrialRecord, history: Sequence[Label] = (), rulings: Sequence[Ruling] = ()
     ) -> None:
         self.trial, self.reader = trial, TrialReader(trial)
+        self.why = Diagnosis()
         self.labels, self.rulings = current_labels(history), rulings
         self.disputes = dispute_reasons(trial.judgement, trial.summary.source_verdict, history, rulings)
         self.blamed: defaultdict[int, list[Discrepancy]] = defaultdict(list)
@@ -32,6 +35,8 @@ class ReviewedTrial:
 
 
 def load_reviewed_trial(store: Store, run: RunRecord, trial: str) -> ReviewedTrial:
-    return ReviewedTrial(
+    reviewed = ReviewedTrial(
         load_trial(store, trial), label_history(store, run, trial), ruling_history(store, run, trial)
     )
+    reviewed.why = why_of(store, reviewed.trial)
+    return reviewed

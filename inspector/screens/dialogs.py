@@ -128,11 +128,12 @@ class Sheet(ModalScreen[object], ClosesOnlyItself[object]):
 
     BINDINGS = [Binding("enter", "open"), Binding("escape,q,question_mark", "dismiss")]
 
-    def __init__(self, title: str, draw: Draw, verb: str = "") -> None:
+    def __init__(self, title: str, draw: Draw, verb: str = "", marked: str = "") -> None:
         super().__init__()
         self._page, self._heading, self._draw = Page(), title, draw
         self._buttons = Buttons()
         self.renew(verb)
+        self._page.mark(marked)
 
     def compose(self) -> ComposeResult:
         yield Vertical(self._page, self._buttons)
