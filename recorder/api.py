@@ -3,6 +3,7 @@
 import asyncio
 import math
 import tempfile
+import warnings
 from collections.abc import Sequence
 from os import PathLike, fspath
 from pathlib import Path
@@ -13,6 +14,7 @@ from recorder.agents.function import AgentFunction, FunctionAgent, Turn
 from recorder.errors import BadInput, TrialFault, TrialscopeError
 from recorder.records.settings import FUNCTION_PREFIX, RunSettings
 from recorder.results import Run, Trial
+from recorder.review.escalating import note_regressions
 from recorder.runs.recording import record_run
 from recorder.store.database import Store
 from recorder.store.runs import find_run
@@ -25,6 +27,8 @@ _COUNTS = ("repeats", "concurrency", "max_steps")
 
 class _Options(TypedDict, total=False):
     task: str | Sequence[str] | None
+    tag: str | Sequence[str] | None
+    model: str | None
     store: _Place | None
     name: str | None
     repeats: int
@@ -59,6 +63,8 @@ async def record_async(suite: _Place, agent: AgentFunction, **options: Unpack[_O
         except ProviderSetupError as error:
             raise BadInput(str(error)) from None
         with Store(location) as opened:
+            for problem in note_regressions(opened):
+                warnings.warn(problem, stacklevel=2)
             return Run(opened, recorded.run, lasting=bool(store))
 
 
@@ -77,12 +83,16 @@ def _settings(suite: Path, agent: AgentFunction, options: _Options) -> RunSettin
             raise BadInput(f"{name} must be a whole number, 1 or more")
     if not 0 < given.get("timeout", 1) < math.inf:
         raise BadInput("timeout must be a number of seconds above 0")
-    task = given.get("task", ())
+    task, tag, model = given.pop("task", ()), given.pop("tag", ()), given.pop("model", None)
+    if model is not None and not (isinstance(model, str) and model.strip() and model.isprintable()):
+        raise BadInput("model must be a name, such as 'gpt-5-mini'")
     return RunSettings(
         str((suite / "suite.yaml" if suite.is_dir() else suite).absolute()),
         model=f"{FUNCTION_PREFIX}{getattr(agent, '__name__', type(agent).__name__)}",
         tasks=[task] if isinstance(task, str) else list(task),
+        tags=[tag] if isinstance(tag, str) else list(tag),
+        model_name=model,
         folder=str(Path.cwd()),
         # One at a time by default, since the user's code may not expect to run beside itself.
-        **{"concurrency": 1, **{k: v for k, v in given.items() if k not in ("task", "store", "name")}},
+        **{"concurrency": 1, **{k: v for k, v in given.items() if k not in ("store", "name")}},
     )

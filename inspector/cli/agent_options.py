@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from inspector.cli.options import Number, together
+from recorder.limits import REPEATS
 from recorder.state.codec import Json, parse
 
 _PRICES = ("input", "output", "cached", "cache_write")
@@ -67,7 +68,7 @@ agent_options = together(
     click.option("--user-base-url", metavar="URL"),
     click.option("--judge-model", metavar="MODEL", help="Judges each task's `rubric`."),
     click.option("--judge-base-url", metavar="URL"),
-    click.option("--repeats", type=click.IntRange(1, 100_000), help="Trials of each task. Default: 1."),
+    click.option("--repeats", type=click.IntRange(1, REPEATS), help="Trials of each task. Default: 1."),
     click.option("--max-steps", type=click.IntRange(1), help="Calls in a trial. Default: 100."),
     click.option("--timeout", type=_POSITIVE, metavar="SECONDS", help="For a whole trial. --agent: 600."),
     limit_options,

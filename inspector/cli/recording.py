@@ -14,15 +14,20 @@ from collections.abc import Awaitable, Callable
 from typing import TypeAlias, TypeVar
 
 import click
+from sqlalchemy import make_url
 
 from inspector.cli.gates import Gates
 from inspector.cli.options import together
 from inspector.cli.output import warn
 from inspector.cli.progress import ProgressBar
+from inspector.cli.text.escalations import warn_of
 from inspector.cli.text.report import print_report
 from inspector.launching import own_command
+from inspector.text import one_line
 from recorder.errors import StoreFailure
+from recorder.inputs import secrets
 from recorder.records.runs import RunRecord, TrialSummary
+from recorder.review.escalating import note_regressions
 from recorder.review.report import report_of
 from recorder.runs.recording import Executor, Progress, Recorded
 from recorder.runs.worker import record_locally
@@ -30,6 +35,8 @@ from recorder.store.database import Store
 
 T = TypeVar("T")
 Record: TypeAlias = Callable[[Progress], Awaitable[Recorded]]
+
+_MOST_ALERTS = 5
 
 watch_option = click.option("--watch", is_flag=True, help="Show the run live in the inspector.")
 cluster_options = together(
@@ -49,7 +56,7 @@ def executor_for(scheduler: str | None, workers: int | None) -> Executor:
 def record_and_report(
     record: Record, location: str | None, as_json: bool, gates: Gates, watch: bool = False
 ) -> int:
-    bar = ProgressBar()
+    bar = AlertingBar()
     try:
         if watch:
             recorded = record_while_watching(record, location, bar)
@@ -65,8 +72,11 @@ def record_and_report(
     finally:
         bar.clear()
     with Store(location) as store:
+        warn_of(note_regressions(store))
         report = report_of(store, recorded.run)
     print_report(report, as_json)
+    for warning in recorded.warnings:
+        warn(f"Warning: {warning}")
     if recorded.stopped:
         warn(f"The run stopped early: {recorded.stopped}. Go on with: {_resume(recorded.run.name, location)}")
     elif report.machine.errors:
@@ -88,8 +98,37 @@ def record_until_stopped(record: Callable[[Progress], Awaitable[T]], progress: P
 
 
 def _resume(name: str, location: str | None) -> str:
-    store = f" --store {shlex.quote(location)}" if location and "://" not in location else ""
-    return f"trialscope resume {shlex.quote(name)}{store}"
+    """A command that can be pasted, and that shows no password."""
+    command = f"trialscope resume {shlex.quote(name)}"
+    if not location or location == os.environ.get("TRIALSCOPE_STORE"):
+        return command
+    if (public := _without_password(location)) == location:
+        return f"{command} --store {shlex.quote(location)}"
+    if variable := next(
+        (key for key, value in os.environ.items() if value == location and key.isidentifier()), None
+    ):
+        return f'{command} --store "${variable}"'
+    return f"{command} --store {shlex.quote(public)}  # with its password in PGPASSWORD"
+
+
+def _without_password(location: str) -> str:
+    if "://" not in location:
+        return location
+    url = make_url(location)
+    public = url._replace(password=None).difference_update_query(["password"])
+    return location if public == url else public.render_as_string()
+
+
+class AlertingBar(ProgressBar):
+    """Says at once what a person should hear of. After the first few it leaves the rest to the report."""
+
+    alerts_left: float = _MOST_ALERTS
+
+    def alert(self, task: str, repeat: int, text: str) -> None:
+        self.alerts_left -= 1
+        if self.alerts_left >= 0:
+            self.clear()
+            warn(one_line(f"{task}/{repeat}: {secrets.masked(text)}", 600))
 
 
 class Viewer(Progress):
@@ -126,6 +165,9 @@ class Viewer(Progress):
 
     def finished(self, trial: TrialSummary) -> None:
         self._progress.finished(trial)
+
+    def alert(self, task: str, repeat: int, text: str) -> None:
+        self._progress.alert(task, repeat, text)
 
     def record(self, record: Record) -> Recorded:
         """Returns once the run is over and the viewer has been closed."""

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import math
 import threading
 import traceback
 from collections.abc import Awaitable, Callable
@@ -11,14 +12,17 @@ from contextvars import copy_context
 from dataclasses import asdict
 from typing import Any, NamedTuple, TypeAlias
 
+from providers.protocol import Usage
 from providers.reasoning import split_reasoning
 from recorder.agents.call_queue import CallQueue, TurnOver, messages_so_far, newest_prompt
+from recorder.agents.own_tools.reported import Report, ReportedCalls
 from recorder.errors import BadInput, TrialFault, describe
 from recorder.inputs.secrets import masked_error
 from recorder.records.events import Returned, Said
 from recorder.state.codec import Json, dumps, loads
 from recorder.trial.hooks import TrialEnded
 from recorder.trial.live import LiveTrial
+from trialscope import tracing
 
 AgentFunction: TypeAlias = Callable[["Turn"], Awaitable[str | None] | str | None]
 _CANCEL_GRACE_SECONDS = 1.0
@@ -45,6 +49,7 @@ class Turn:
         self.messages: list[dict[str, Json]] = _copy(messages_so_far(trial.events))
         self.prompt = newest_prompt(self.messages)
         self.tools: list[dict[str, Json]] = [asdict(tool) for tool in trial.tools]
+        self.variables = trial.agent_variables()
         self._trial, self._queue, self._loop_thread = trial, queue, threading.current_thread()
 
     def call(self, tool: str, args: dict[str, Json] | str | None = None) -> CallResult:
@@ -62,6 +67,26 @@ class Turn:
         except TurnOver:
             raise asyncio.CancelledError from None
 
+    def report_usage(
+        self,
+        input_tokens: int = 0,
+        output_tokens: int = 0,
+        *,
+        cached_tokens: int = 0,
+        cost: float | None = None,
+    ) -> None:
+        """What a request to the agent's own model took. A trial's reports add up."""
+        counts = (input_tokens, output_tokens, cached_tokens)
+        if not all(type(count) is int and count >= 0 for count in counts):
+            raise BadInput("report_usage takes whole numbers of tokens, 0 or more")
+        if cost is not None and not (isinstance(cost, int | float) and 0 <= cost < math.inf):
+            raise BadInput("report_usage takes a cost that is a number, 0 or more")
+
+        async def record() -> None:
+            self._trial.say(Said("assistant", usage=Usage(*counts, cost=cost), relayed=True))
+
+        self._queue.submit(record)
+
     def _submit(self, tool: str, args: dict[str, Json] | str | None) -> Future[Returned]:
         arguments = args if isinstance(args, str) else json.dumps({} if args is None else args)
         return self._queue.submit(lambda: self._trial.call(str(tool), arguments))
@@ -76,7 +101,9 @@ class FunctionAgent:
     async def take_turn(self, trial: LiveTrial) -> None:
         await trial.checkpoint()
         queue = CallQueue()
-        acting = asyncio.create_task(self._act(Turn(trial, queue)))
+        context = copy_context()
+        context.run(tracing.in_process.set, _reporter(ReportedCalls(trial, queue.ask)))
+        acting = asyncio.create_task(self._act(Turn(trial, queue)), context=context)
         try:
             await queue.serve(until=acting)
         finally:
@@ -110,6 +137,25 @@ class FunctionAgent:
             raise
         except BaseException as error:
             return error
+
+
+def _reporter(calls: ReportedCalls) -> tracing.Report:
+    """Takes the reports of `@traced` functions, from any thread."""
+    loop, loop_thread = asyncio.get_running_loop(), threading.current_thread()
+
+    async def deliver(call_id: str, body: dict[str, Json]) -> dict[str, Json]:
+        try:
+            return await calls.on_report(call_id, Report.read(call_id, body))
+        except TurnOver:
+            return {"error": "The trial is over."}
+
+    def report(call_id: str, body: dict[str, Json]) -> Future[dict[str, Json]]:
+        if threading.current_thread() is loop_thread and body.get("wait") is False:
+            # It would block the loop on which the state is read.
+            raise BadInput(f"an async agent must run the sync tool {body['tool']} with `asyncio.to_thread`")
+        return asyncio.run_coroutine_threadsafe(deliver(call_id, body), loop)
+
+    return report
 
 
 async def _on_a_thread(call: Callable[[], object]) -> object:

@@ -14,11 +14,12 @@ from recorder.cluster.connect import WORKER_WAIT_SECONDS, Cluster, Connect
 from recorder.cluster.suite_files import pack_files
 from recorder.cluster.worker import Job, run_job
 from recorder.errors import TrialFault, TrialscopeError, describe
-from recorder.records.runs import RunRecord, new_id
+from recorder.records.runs import RunRecord, TrialSummary, new_id
 from recorder.records.settings import RunSettings
+from recorder.runs.progress import Progress
 from recorder.runs.recovery import close_abandoned_trials, take_lease
 from recorder.runs.setup import RunSetup
-from recorder.runs.worker import OnTrial, PendingTrial, trials_at_once
+from recorder.runs.worker import PendingTrial, trials_at_once
 from recorder.store import claims, steering
 from recorder.store.claims import MOST_LOSSES
 from recorder.store.database import Store
@@ -109,7 +110,7 @@ async def record_on_cluster(
     run: RunRecord,
     setup: RunSetup,
     planned: Sequence[PendingTrial],
-    on_trial: OnTrial,
+    progress: Progress,
 ) -> str | None:
     if not planned:
         return None
@@ -118,7 +119,7 @@ async def record_on_cluster(
         pool = await _worker_pool(cluster, store, run, setup.settings, width)
         try:
             claims.offer(store, run.id, planned)
-            stopped = await _follow(pool, store, run, planned, on_trial)
+            stopped = await _follow(pool, store, run, planned, progress)
         except BaseException:
             with suppress(TrialscopeError):  # the first error says more
                 await _end(pool, store, run)
@@ -143,11 +144,13 @@ async def _worker_pool(
 
 
 async def _follow(
-    pool: WorkerPool, store: Store, run: RunRecord, planned: Sequence[PendingTrial], on_trial: OnTrial
+    pool: WorkerPool, store: Store, run: RunRecord, planned: Sequence[PendingTrial], progress: Progress
 ) -> str | None:
     """Returns why the run stopped early, if it did."""
     unfinished = {(pending.task, pending.repeat): pending.attempt for pending in planned}
     watcher = Watcher(store, run.id)
+    running: dict[str, TrialSummary] = {}
+    alerted: Counter[str] = Counter()
     while True:
         try:
             going = await pool.maintain()
@@ -155,12 +158,18 @@ async def _follow(
             raise
         except Exception as error:
             raise TrialFault(f"the cluster failed: {describe(error)}") from error
-        for trial in (await asyncio.to_thread(watcher.poll)).changed:
+        update = await asyncio.to_thread(watcher.poll)
+        running |= {trial.id: trial for trial in update.changed if trial.verdict == "running"}
+        for key, activity in update.activity.items():
+            for alert in activity.alerts[alerted[key] :]:
+                alerted[key] += 1
+                progress.alert(running[key].task, running[key].repeat, alert)
+        for trial in update.changed:
             first = unfinished.get((trial.task, trial.repeat))
             if first and trial.attempt >= first and trial.verdict not in ("running", "interrupted"):
                 del unfinished[trial.task, trial.repeat]
                 pool.note_progress()
-                on_trial(trial)
+                progress.finished(trial)
         if not unfinished:
             return None
         if not going:

@@ -28,6 +28,8 @@ NoteKind: TypeAlias = Literal[
 another conversation may have made."""
 ALERT_KINDS: tuple[NoteKind, ...] = ("forbidden", "rule", "overlap")
 """A person is told of these at once."""
+NO_REQUEST = "the relay saw no request; does the agent set a base URL of its own?"
+"""The text of an `info` note."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from providers.protocol import ToolSpec
 from recorder.records.checks import Checks
-from recorder.records.events import Called, Event, Noted, Returned, Said
+from recorder.records.events import Called, ChangedOutside, Event, Noted, Returned, Said
 from recorder.records.verdicts import End, Judgement, Verdict, is_silent
 from recorder.state.codec import Json, digest, dumps
 from recorder.state.history import History
@@ -134,11 +134,24 @@ class TrialRecord:
         """None where no state was kept. Its initial state is None if a log kept nothing but the last."""
         if self.summary.states == "none" or (self.task.initial is None and not self.closing):
             return None
-        patches = [step.returned.patch if step.returned else [] for step in self.steps]
-        stepwise = self.summary.states == "steps" and (bool(patches) or not self.closing)
-        if self.closing:
-            patches[-1:] = [(patches[-1] if patches else []) + self.closing]
-        return History(apply_patch(self.task.initial, self.start), patches, stepwise=stepwise)
+        stepwise = self.summary.states == "steps" and (bool(self.steps) or not self.closing)
+        history = History(apply_patch(self.task.initial, self.start), stepwise=stepwise)
+        outside: dict[int, list[Patch]] = {}
+        for event in self.events:
+            if isinstance(event, ChangedOutside):
+                outside.setdefault(event.after_step, []).append(event.patch)
+        # `closing` has always been counted to the last step, and stored verdicts rest on that.
+        results = [step.returned for step in self.steps] or ([None] if self.closing else [])
+        for patch in outside.get(0, ()):
+            history.append_outside(patch)
+        for step, returned in enumerate(results, 1):
+            closing = self.closing if step == len(results) else []
+            history.append(
+                (returned.patch if returned else []) + closing, returned.together if returned else ()
+            )
+            for patch in outside.get(step, ()):
+                history.append_outside(patch)
+        return history
 
 
 def summarised(summary: TrialSummary, events: Sequence[Event], judgement: Judgement) -> TrialSummary:

@@ -5,7 +5,8 @@ from urllib.parse import urlsplit
 
 from providers.protocol import ModelSettings, Prices
 from recorder.errors import BadInput
-from recorder.inputs.api_keys import masked_command
+from recorder.inputs.api_keys import masked_command, masked_settings
+from recorder.limits import REPEATS
 from recorder.state.codec import Json
 
 DEFAULT_CONCURRENCY = 16
@@ -25,6 +26,8 @@ class RunSettings:
     repeats: int = 1
     tasks: list[str] = field(default_factory=list)
     """Empty for all."""
+    tags: list[str] = field(default_factory=list)
+    """Only the tasks that have one of these."""
     concurrency: int = DEFAULT_CONCURRENCY
     max_steps: int | None = None
     timeout: float | None = None
@@ -49,12 +52,18 @@ class RunSettings:
     fork_say: str | None = None
     fork_prompt: str | None = None
     fork_system: str | None = None
+    model_name: str | None = None
+    """What the Python API was told to call its function's model."""
+    watch: bool = False
+    """The run follows a long-lived agent, which it need not have started."""
 
     def __post_init__(self) -> None:
         for url in filter(None, (self.base_url, self.user_base_url, self.judge_base_url)):
             if "@" in urlsplit(url).netloc:
                 raise BadInput("a base URL is stored with the run, so it may not hold a user or password")
-        if self.relay and not self.agent:
+        if self.repeats > REPEATS:
+            raise BadInput(f"a run may have at most {REPEATS:,} repeats")
+        if self.relay and not (self.agent or self.watch):
             raise BadInput("--relay is for --agent; the messages of a --model are always recorded")
         if self.max_cost is not None and self.prices is None and not self.scripted:
             raise BadInput("--max-cost needs --price, since providers do not say what a reply cost")
@@ -65,7 +74,7 @@ class RunSettings:
 
     @property
     def agent_name(self) -> str:
-        return self.model or f"agent/{masked_command(self.agent or '')}"
+        return self.model_name or self.model or f"agent/{masked_command(self.agent or 'watched')}"
 
     @property
     def trial_timeout(self) -> float | None:
@@ -77,7 +86,7 @@ class RunSettings:
         return ModelSettings(self.base_url, self.options, self.stream, retries=self.retries, prices=prices)
 
     def to_json(self) -> dict[str, Json]:
-        return asdict(self) | {"agent": self.agent and masked_command(self.agent)}
+        return masked_settings(asdict(self))
 
     @classmethod
     def from_json(cls, data: dict[str, Json]) -> "RunSettings":

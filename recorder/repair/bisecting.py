@@ -7,11 +7,10 @@ from recorder.records.runs import TrialRecord
 from recorder.records.settings import RunSettings
 from recorder.review.report import report_of
 from recorder.review.statistics import Score, fisher_p
-from recorder.runs.recording import Progress, fork_trial
+from recorder.runs.recording import Progress, check_fork, fork_trial
 from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.trials import load_trial
-from recorder.trial.restore import first_steps
 
 DEFAULT_REPEATS = 5
 _CHANCE = 0.05
@@ -61,7 +60,7 @@ async def bisect_trial(
     if trial.summary.verdict != "fail":
         raise BadInput(f"only a failed trial can be bisected, and {trial_id} is {trial.summary.verdict}")
     last = sum(step.returned is not None for step in trial.steps)
-    first_steps(trial, last)  # refuses a trial that cannot be restored
+    check_fork(trial, last, settings)
     search = _Search(store, trial_id, settings, progress)
     try:
         if every_step:

@@ -28,6 +28,10 @@ def suite_file_of(run: RunRecord, given: Path | None = None) -> Path:
 def fork_settings(run: RunRecord, suite: Path | None = None, **given: Any) -> RunSettings:
     """`given` holds fields of `RunSettings`. With neither `model` nor `agent`, the run's own goes on."""
     file = suite_file_of(run, suite)
+    if run.watching:
+        raise BadInput(
+            f"the run {run.name!r} was watched, so it cannot be forked; `promote` makes a task of a trial"
+        )
     own = run.settings if run.source is None else {}
     if given.get("model") and given.get("agent"):
         raise BadInput("give either --model or --agent, not both")

@@ -8,12 +8,16 @@ from typing import TypeAlias
 
 from providers.protocol import ProviderSetupError
 from recorder.agents.model import Agent
+from recorder.environments.registry import create_environment
 from recorder.errors import BadInput
-from recorder.records.runs import RunRecord, TrialSummary
+from recorder.inputs.secrets import unmasked
+from recorder.records.runs import RunRecord, TrialRecord
 from recorder.records.settings import RunSettings
+from recorder.runs.blind_spots import blind_spots
+from recorder.runs.progress import Progress
 from recorder.runs.recovery import close_abandoned_trials, owning, trials_left
 from recorder.runs.setup import RunSetup, check_breakpoints, set_up_run
-from recorder.runs.worker import OnTrial, PendingTrial, record_locally
+from recorder.runs.worker import PendingTrial, record_locally
 from recorder.store import claims, steering
 from recorder.store.database import Store
 from recorder.store.filtering import TrialFilter
@@ -21,23 +25,25 @@ from recorder.store.runs import check_name, delete_run, get_run, insert_run
 from recorder.store.search import index_run
 from recorder.store.tasks import get_task, task_ids
 from recorder.store.trials import list_trials, load_trial
+from recorder.suite.loading import load_suite
 from recorder.trial.preparation import outline_of
 from recorder.trial.restore import first_steps
 
+__all__ = [
+    "Executor",
+    "Progress",
+    "Recorded",
+    "check_fork",
+    "fork_trial",
+    "own_settings",
+    "record_run",
+    "resume_run",
+]
+
 Executor: TypeAlias = Callable[
-    [Store, RunRecord, RunSetup, Sequence[PendingTrial], OnTrial], Awaitable[str | None]
+    [Store, RunRecord, RunSetup, Sequence[PendingTrial], Progress], Awaitable[str | None]
 ]
 """Records the pending trials, here or on a cluster, and returns why it stopped early, if it did."""
-
-
-class Progress:
-    """Told of each trial once it is in the store."""
-
-    def started(self, run: RunRecord, trials: int) -> None:
-        pass
-
-    def finished(self, trial: TrialSummary) -> None:
-        pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +51,7 @@ class Recorded:
     run: RunRecord
     stopped: str | None = None
     """Why it stopped before its last trial."""
+    warnings: Sequence[str] = ()
 
 
 async def record_run(
@@ -101,12 +108,12 @@ async def resume_run(
 ) -> Recorded:
     """`changed` replaces those of the run's settings until this call returns."""
     settings = RunSettings.from_json(
-        {**own_settings(run).to_json(), **changed, "tasks": task_ids(store, run)}
+        {**own_settings(run).to_json(), **changed, "tasks": task_ids(store, run), "tags": []}
     )
     async with set_up_run(settings) as setup:
         for task in setup.tasks:
             stored, current = get_task(store, run, task.id), outline_of(setup.suite, task)
-            if (stored.prompt, stored.system) != (current.prompt, current.system):
+            if unmasked([stored.prompt, stored.system]) != unmasked([current.prompt, current.system]):
                 cause = "its prompt has changed since the run began, so start a new run"
                 raise BadInput(cause, settings.suite_file, f"task {task.id}")
         run = steering.take_over(store, run.id)
@@ -126,17 +133,29 @@ async def fork_trial(
     progress: Progress | None = None,
 ) -> Recorded:
     trial = load_trial(store, trial_id)
-    first_steps(trial, step)  # refuses a step that cannot be restored
+    check_fork(trial, step, settings)
     parent = get_run(store, trial.summary.run_id)
-    settings = replace(settings, tasks=[trial.summary.task], fork_step=step)
+    settings = replace(settings, tasks=[trial.summary.task], tags=[], fork_step=step)
     default = f"{parent.name[:150]}-fork-{trial_id[:6]}-{step}"
     return await record_run(store.location, settings, name, progress, parent=trial_id, default_name=default)
+
+
+def check_fork(trial: TrialRecord, step: int, settings: RunSettings) -> None:
+    """Refuses a step that cannot be restored."""
+    kept = first_steps(trial, step).steps
+    if kept and create_environment(load_suite(Path(settings.suite_file))).agent_has_tools:
+        raise BadInput(
+            f"cannot fork after step {step}: step 1 ({kept[0].called.tool}) is a call to one of the agent's "
+            "own tools, which only the agent can make again; `fork --step 0` starts the trial anew"
+        )
 
 
 def own_settings(run: RunRecord) -> RunSettings:
     """Refused for an imported run: nothing that a log names may be run."""
     if run.source is not None:
         raise BadInput(f"the run {run.name!r} was imported, so it has no suite or agent of its own here")
+    if run.watching:
+        raise BadInput(f"the run {run.name!r} was watched, so it has no trials to make; use `watch` again")
     return RunSettings.from_json(run.settings)
 
 
@@ -150,7 +169,8 @@ async def _record(
 ) -> Recorded:
     with owning(store, run):
         progress.started(run, len(planned))
-        stopped = await executor(store, run, setup, planned, progress.finished)
+        stopped = await executor(store, run, setup, planned, progress)
         await asyncio.to_thread(index_run, store, run)
         await asyncio.to_thread(steering.let_go, store, run.id, "stopped" if stopped else "finished")
-    return Recorded(get_run(store, run.id), stopped)
+    run, settings = get_run(store, run.id), setup.settings
+    return Recorded(run, stopped, blind_spots(store, run, relayed=settings.relay) if settings.agent else ())

@@ -2,13 +2,17 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 from providers.protocol import Throttle
 from recorder.agents.model import Agent
 from recorder.agents.participants import Participants, build_participants
+from recorder.environments.protocol import Environment
+from recorder.environments.registry import create_environment
 from recorder.errors import BadInput, TrialFault
+from recorder.inputs.api_keys import unmasked_settings
 from recorder.records.settings import RunSettings
 from recorder.suite.errors import did_you_mean, no_such_tool
 from recorder.suite.loading import load_suite
@@ -26,33 +30,65 @@ class RunSetup:
     participants: Participants
 
 
+@runtime_checkable
+class _NeedsStarting(Protocol):
+    async def start(self, environment: Environment) -> None: ...
+
+
 @asynccontextmanager
 async def set_up_run(
     settings: RunSettings, agent: Agent | None = None, throttle: Throttle | None = None
 ) -> AsyncIterator[RunSetup]:
+    settings = RunSettings.from_json(unmasked_settings(asdict(settings)))
     suite = load_suite(Path(settings.suite_file))
     edits = {"prompt": settings.fork_prompt, "system": settings.fork_system}
     edits = {name: text for name, text in edits.items() if text is not None}
-    tasks = [task.model_copy(update=edits) for task in chosen_tasks(suite, settings.tasks)]
+    tasks = [task.model_copy(update=edits) for task in chosen_tasks(suite, settings.tasks, settings.tags)]
+    if create_environment(suite).agent_has_tools:
+        _check_for_own_tools(settings, suite, tasks, agent)
+        settings = replace(settings, relay=bool(settings.agent))
     participants = build_participants(settings, suite, tasks, agent, throttle)
     try:
         async with TrialRunner(suite, participants.judge) as runner:
+            if isinstance(participants.agent, _NeedsStarting):
+                await participants.agent.start(runner.environment)
             yield RunSetup(settings, suite, tasks, runner, participants)
     finally:
         await participants.aclose()
 
 
-def chosen_tasks(suite: Suite, ids: Sequence[str]) -> list[Task]:
-    """In the suite's order. With no ids, all."""
+def chosen_tasks(suite: Suite, ids: Sequence[str], tags: Sequence[str] = ()) -> list[Task]:
+    """Those with one of the ids and one of the tags, in the suite's order. An empty list rules none out."""
     known = [task.id for task in suite.tasks]
     for name in ids:
         if name not in known:
             raise BadInput(f"has no task {name!r}{did_you_mean(name, known)}", suite.file)
-    return [task for task in suite.tasks if not ids or task.id in ids]
+    known = sorted({tag for task in suite.tasks for tag in task.tags})
+    for tag in tags:
+        if tag not in known:
+            raise BadInput(f"has no task with the tag {tag!r}{did_you_mean(tag, known)}", suite.file)
+    named = [task for task in suite.tasks if not ids or task.id in ids]
+    if not (chosen := [task for task in named if not tags or set(tags) & set(task.tags)]) and tags:
+        raise BadInput("no task is chosen by both --task and --tag", suite.file)
+    return chosen
+
+
+def _check_for_own_tools(
+    settings: RunSettings, suite: Suite, tasks: Sequence[Task], agent: Agent | None
+) -> None:
+    if not (agent or settings.agent or settings.model == "scripted/noop"):
+        cause = "has no tools for a --model to call; give --agent, a program that brings its own"
+        raise BadInput(cause, suite.file, "environment")
+    for task in tasks:
+        if task.faults:
+            cause = "faults cannot be injected, since the agent runs its own tools and we send no call"
+            raise BadInput(cause, suite.file, f"task {task.id}, faults")
 
 
 async def check_breakpoints(setup: RunSetup, breakpoints: Sequence[str]) -> None:
     """Tasks may differ in their tools, so it opens them until it has seen every name."""
+    if setup.runner.environment.agent_has_tools:
+        return  # only the agent knows its tools
     offered: set[str] = set()
     for task in setup.tasks:
         if offered.issuperset(breakpoints):

@@ -8,6 +8,7 @@ from recorder.errors import StoreFailure
 from recorder.records.events import Called
 from recorder.records.runs import RunRecord
 from recorder.records.settings import RunSettings
+from recorder.runs.progress import Progress
 from recorder.store import steering
 from recorder.store.database import Store
 from recorder.store.liveness import this_process
@@ -17,7 +18,14 @@ _POLL_SECONDS = 0.1
 
 
 class Supervisor(Control):
-    def __init__(self, store: Store, run: RunRecord, settings: RunSettings, owner: str | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        run: RunRecord,
+        settings: RunSettings,
+        owner: str | None = None,
+        progress: Progress | None = None,
+    ) -> None:
         """`owner` is the process that the run belongs to, if not this one."""
         self.stopped: str | None = None
         """Why the run may not go on."""
@@ -26,6 +34,7 @@ class Supervisor(Control):
         self._orders = steering.Orders("pause" if run.status == "paused" else None, run.breakpoints, {}, None)
         self._cost, self._tokens = 0.0, 0
         self._held = 0
+        self._progress = progress or Progress()
 
     async def poll_orders(self, on_cancel: Callable[[], object]) -> None:
         """Runs until it is cancelled."""
@@ -54,7 +63,7 @@ class Supervisor(Control):
     def holds(self, tool: str) -> bool:
         return tool in self._orders.breakpoints
 
-    async def ask(self, trial: str, call: Called) -> tuple[bool, str]:
+    async def ask(self, trial: str, call: Called) -> tuple[bool, str, str]:
         await asyncio.to_thread(
             steering.hold_call, self._store, self._run.id, trial, call.step, call.tool, call.args
         )
@@ -62,9 +71,13 @@ class Supervisor(Control):
         try:
             while (trial, call.step) not in self._orders.decisions:
                 await asyncio.sleep(_POLL_SECONDS)
-            return self._orders.decisions[trial, call.step]
+            approved, reviewer = self._orders.decisions[trial, call.step]
+            return approved, reviewer, self._orders.reasons.get((trial, call.step), "")
         finally:
             self._held -= 1
+
+    def alert(self, task: str, repeat: int, text: str) -> None:
+        self._progress.alert(task, repeat, text)
 
     def spend(self, usage: Usage) -> None:
         self._cost += usage.cost or 0.0

@@ -12,6 +12,8 @@ from recorder.agents.conversation import ADDED, converse
 from recorder.records.events import Said
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary, new_id, now
 from recorder.records.settings import DEFAULT_MAX_STEPS, RunSettings
+from recorder.records.unmasking import Unmasker
+from recorder.runs.progress import Progress
 from recorder.runs.setup import RunSetup, check_faults
 from recorder.runs.supervisor import Supervisor
 from recorder.store.database import Store
@@ -102,9 +104,9 @@ class Worker:
 
 @asynccontextmanager
 async def open_worker(
-    store: Store, run: RunRecord, setup: RunSetup, supervisor: Supervisor | None = None
+    store: Store, run: RunRecord, setup: RunSetup, supervisor: Supervisor
 ) -> AsyncIterator[Worker]:
-    worker = Worker(store, run, setup, supervisor or Supervisor(store, run, setup.settings))
+    worker = Worker(store, run, setup, supervisor)
     try:
         yield worker
     finally:
@@ -114,7 +116,7 @@ async def open_worker(
 def _kept_part(store: Store, run: RunRecord, settings: RunSettings) -> TrialRecord | None:
     if run.parent is None or settings.fork_step is None:
         return None
-    kept = first_steps(load_trial(store, run.parent), settings.fork_step)
+    kept = first_steps(Unmasker().states_of(load_trial(store, run.parent)), settings.fork_step)
     events = list(kept.events)
     prompts = [at for at, event in enumerate(events) if isinstance(event, Said) and event.role == "user"]
     if settings.fork_prompt is not None and prompts:
@@ -124,18 +126,19 @@ def _kept_part(store: Store, run: RunRecord, settings: RunSettings) -> TrialReco
 
 class _StoredTasks(TaskStorage):
     def __init__(self, store: Store, run: RunRecord) -> None:
-        self._store, self._run = store, run
+        self._store, self._run, self._unmasker = store, run, Unmasker()
 
     async def stored(self, task: str) -> TaskRecord | None:
         record = await asyncio.to_thread(get_task, self._store, self._run, task)
-        return None if record.initial is None else record
+        return None if record.initial is None else self._unmasker.task(record)
 
     async def keep(self, record: TaskRecord) -> TaskRecord:
-        return await asyncio.to_thread(complete_task, self._store, self._run, record)
+        kept = await asyncio.to_thread(complete_task, self._store, self._run, record)
+        return kept if kept is record else self._unmasker.task(kept)
 
 
 async def record_locally(
-    store: Store, run: RunRecord, setup: RunSetup, planned: Sequence[PendingTrial], on_trial: OnTrial
+    store: Store, run: RunRecord, setup: RunSetup, planned: Sequence[PendingTrial], progress: Progress
 ) -> str | None:
     """Returns why the run stopped early, if it did."""
     waiting, unfinished = iter(planned), len(planned)
@@ -146,11 +149,13 @@ async def record_locally(
     def count(trial: TrialSummary) -> None:
         nonlocal unfinished
         unfinished -= trial.end is not None
-        on_trial(trial)
+        progress.finished(trial)
 
-    async with open_worker(as_owner(store, run.id), run, setup) as worker:
+    store = as_owner(store, run.id)
+    supervisor = Supervisor(store, run, setup.settings, progress=progress)
+    async with open_worker(store, run, setup, supervisor) as worker:
         await work_through(worker, min(trials_at_once(setup), len(planned)), next_trial, count)
-        return worker.supervisor.stopped if unfinished else None
+        return supervisor.stopped if unfinished else None
 
 
 def trials_at_once(setup: RunSetup) -> int:

@@ -59,9 +59,12 @@ class Control:
         """Whether a call to this tool must wait for a person."""
         return False
 
-    async def ask(self, trial: str, call: Called) -> tuple[bool, str]:
-        """Whether the call may be sent, and who said so."""
+    async def ask(self, trial: str, call: Called) -> tuple[bool, str, str]:
+        """Whether the call may be sent, who said so, and why."""
         raise NotImplementedError
+
+    def alert(self, task: str, repeat: int, text: str) -> None:
+        """Something that a person should hear of at once, such as a forbidden change."""
 
     def spend(self, usage: Usage) -> None:
         pass

@@ -2,28 +2,33 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from textwrap import shorten
 from typing import TypeVar
 
+from providers.outages import Outages
 from providers.protocol import ToolSpec
 from recorder.environments.protocol import OutcomeUnknown, Session, ToolResult
 from recorder.errors import TrialFault
+from recorder.inputs import secrets
+from recorder.inputs.bounds import TrialBounds
 from recorder.judging.judge import Judge
-from recorder.limits import MIB, TOOL_RESULT_BYTES
 from recorder.records.events import Called, Event, Returned, Said
-from recorder.state.codec import Json, dumps, parse, to_text
+from recorder.state.codec import Json, to_text
 from recorder.state.patches import Patch
 from recorder.suite.model import Fault, Suite, Task, ToolPolicy
 from recorder.trial.hooks import Control, Log, TrialEnded
-from recorder.trial.steps import StepRecorder
-from recorder.trial.tool_calls import ToolCaller, decide
+from recorder.trial.own_calls import OwnCall, OwnCalls
+from recorder.trial.state_tracker import StateTracker
+from recorder.trial.steps import EventLog, StepRecorder
+from recorder.trial.tool_calls import ToolCaller, decide, read_arguments
 
 T = TypeVar("T")
 _QUOTED_ARGUMENTS = 300
-_CUT_OFF = ToolResult(error="The trial ended before this call returned.")
+CUT_OFF = "The trial ended before this call returned."
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,25 +44,34 @@ class TrialContext:
     control: Control
     max_steps: int | None = None
     with_faults: bool = True
+    started: str | None = None
+    agent_variables: Callable[[Session], dict[str, str]] = lambda _: {}
 
 
 class LiveTrial:
     def __init__(self, context: TrialContext, session: Session, observed: Json, initial: Json) -> None:
         """`initial` equals `observed`, and shares its parts with the task's initial state."""
-        self.context = context
         self.id, self.task, self.repeat = context.id, context.task, context.repeat
-        self.system = context.suite.system_for(context.task)
         self._log, self._control, self._suite = context.log, context.control, context.suite
-        self.stream, self.spend = self._log.stream, self._control.spend
-        self._steps = StepRecorder(self._log, context.judge, self._suite.settle, session, observed, initial)
-        self.events, self.note, self.history = self._steps.events, self._steps.note, self._steps.history
+        self.system = "\n\n".join(filter(None, (self._suite.system_for(self.task), session.instructions)))
+        self.stream, self.spend, self.masked = self._log.stream, self._control.spend, session.masked
+        self._events = EventLog(self._log, partial(self._control.alert, self.task.id, self.repeat))
+        self.events, self.note = self._events.events, self._events.note
+        self._steps = StepRecorder(self._events, context.judge, initial, context.started)
+        self.history, self.own_calls = self._steps.history, OwnCalls(self._steps)
+        self._state = StateTracker(
+            session, observed, self.history, context.judge, self._suite.settle, self.note
+        )
+        self.outages, self._bounds = Outages(), TrialBounds()
         self.inherited = 0
         """How many of the first events were taken over from the trial that this one was forked from."""
         self.deadline: asyncio.Timeout | None = None
+        self.agent_variables = partial(context.agent_variables, session)
         self._session, self._max_steps = session, context.max_steps
         self._caller = ToolCaller(session, self.task.faults if context.with_faults else (), self.note)
         self._one_at_a_time = asyncio.Lock()
         self._over: Exception | None = None
+        self._last_held = 0
 
     @property
     def tools(self) -> Sequence[ToolSpec]:
@@ -67,7 +81,10 @@ class LiveTrial:
     def say(self, message: Said) -> None:
         if message.usage:
             self.spend(message.usage)
-        self._steps.add(message)
+        self._bounds.count(
+            len(message.text) + len(message.reasoning) + sum(len(c.arguments) for c in message.calls)
+        )
+        self._events.add(message)
 
     def inherit(self, events: Sequence[Event]) -> None:
         """Take over another trial's first steps. The session must already be in the state that they left."""
@@ -102,23 +119,76 @@ class LiveTrial:
             if self._over:
                 raise self._over
             try:
-                args, malformed = _read_arguments(arguments)
+                args, malformed = read_arguments(arguments)
                 called = await self._begin(tool, args, call_id, agent, within)
                 return await self._step(called, mistake or self._no_such_tool(tool) or malformed, logged)
             except Exception as error:
                 self._over = error
                 raise
 
-    async def closing_changes(self) -> Patch:
-        """What changed after the last call returned. A call that was cut off gets its result here."""
+    def own_call(self, tool: str, args: Json) -> OwnCall:
+        """A call that the agent runs by itself."""
+        return OwnCall(tool, self.masked(args), self._suite.policy(tool).effect)
+
+    async def admit(self, calls: Sequence[OwnCall], *, reported: bool = False) -> str | None:
+        """Before the agent runs calls by itself. Returns why it may not, if a person refused one."""
+        first = self.own_calls.count + 1
+        if self._max_steps is not None and first + len(calls) - 1 > self._max_steps:
+            raise TrialEnded("max_steps")
+        for step, call in enumerate(calls, first):
+            if self._control.holds(call.tool):
+                refusal, decided = await self._ask(Called(step, call.tool, call.args, call.id, call.effect))
+                call.notes.append(("steered", decided))
+                if refusal:
+                    self.own_calls.refuse(call, refusal)
+                    return refusal
+        await self.look(at_a_report=reported)
+        for call in calls:
+            call.started = time.perf_counter()
+        self.own_calls.open += calls
+        return None
+
+    def finish_own_call(self, call: OwnCall, value: Json, error: str | None) -> None:
+        self._bounds.result(call.tool, value, error)
+        self.own_calls.finish(call, ToolResult(self.masked(value), self.masked(error)))
+
+    async def committed(self) -> None:
+        await self._log.committed()
+
+    async def look(self, *, at_a_report: bool = False) -> None:
+        """Read the state, and give what changed to the agent's own calls, or else to no step."""
+        if self._session.self_contained:
+            return
+        suspects = self.own_calls.suspects(at_a_report)
+        patch = await self._changes(settle=bool(suspects))
+        only_reads = bool(suspects) and all(call.effect == "read" for call in suspects)
+        if patch and only_reads and (paths := self._state.changed()):
+            suspects[-1].notes.append(("read_wrote", _read_wrote(suspects[-1].tool, paths)))
+        self.own_calls.attribute(patch, suspects)
+
+    async def close(self) -> None:
+        """Record what changed after the last call returned. A call that was cut off gets its result here."""
         if self._steps.in_flight:
-            self._steps.finish(_CUT_OFF, await self._steps.look())
-        return [] if self._session.self_contained else await self._steps.look()
+            self._steps.finish(ToolResult(error=CUT_OFF), await self._changes())
+        if not self._session.self_contained:
+            self.own_calls.attribute(await self._changes(), self.own_calls.suspects())
+        self.own_calls.close(CUT_OFF)
+
+    async def closing_changes(self) -> Patch:
+        await self.close()
+        return []
+
+    async def _changes(self, settle: bool = True) -> Patch:
+        if patch := await self._state.look(settle):
+            self._bounds.patch(patch)
+        return patch
 
     async def _begin(self, tool: str, args: Json, call_id: str, agent: str, within: int | None) -> Called:
         if self._max_steps is not None and self.history.steps >= self._max_steps:
             raise TrialEnded("max_steps")
         await self.checkpoint()
+        await self.look()
+        self.own_calls.make_way(tool)
         effect = "read" if self._no_such_tool(tool) else self._suite.policy(tool).effect
         return self._steps.begin(tool, args, call_id, effect, agent, within)
 
@@ -131,7 +201,8 @@ class LiveTrial:
         tool, policy = called.tool, self._suite.policy(called.tool)
         fault = self._caller.next_fault(tool)
         if mistake is None and self._control.holds(tool):
-            mistake = await self._ask(called)
+            mistake, decided = await self._ask(called)
+            self.note("steered", decided)
         if mistake is not None:
             return self._steps.finish(ToolResult(error=mistake), [], logged=logged)
         if policy.effect != "read":
@@ -149,33 +220,41 @@ class LiveTrial:
         except TrialFault as error:
             patch: Patch = []
             with suppress(TrialFault):  # what the call did before it failed may be forbidden
-                patch = await self._steps.look()
+                patch = await self._changes()
             self._steps.finish(_no_result(error), patch)
             raise
         seconds = round(time.perf_counter() - started, 4)
         patch = await self._look_or_fail()
-        if len(dumps(result.value)) + len(result.error or "") > TOOL_RESULT_BYTES:
-            cause = f"the result of {tool} is over the limit of {TOOL_RESULT_BYTES // MIB} MiB"
-            self._steps.finish(ToolResult(error=cause), patch)
-            raise TrialFault(cause)
-        returned = self._steps.finish(result, patch, seconds, logged)
-        if patch and policy.effect == "read" and (paths := self._steps.changed()):
-            self.note("read_wrote", f"{tool} is declared read, but it changed {paths}")
+        try:
+            self._bounds.result(tool, result.value, result.error)
+        except TrialFault as excess:
+            self._steps.finish(ToolResult(error=str(excess)), patch)
+            raise
+        returned = self._steps.finish(_for_agent(result), patch, seconds, logged)
+        if patch and policy.effect == "read" and (paths := self._state.changed()):
+            self.note("read_wrote", _read_wrote(tool, paths))
         if result.ends_conversation and logged is None:
             raise TrialEnded("done")
         return returned
 
-    async def _ask(self, called: Called) -> str | None:
+    async def _ask(self, called: Called) -> tuple[str | None, str]:
+        """What the agent is told if the call is refused, and what is noted either way."""
         await self._log.committed()
-        approved, reviewer = await self._off_the_clock(self._control.ask(self.id, called))
-        self.note("steered", f"{reviewer} {'approved' if approved else 'refused'} this call at a breakpoint")
-        return None if approved else "A person refused this call. It was not carried out."
+        self._last_held = max(called.step, self._last_held + 1)  # an own call has no number yet
+        held = replace(called, step=self._last_held)
+        approved, reviewer, reason = await self._off_the_clock(self._control.ask(self.id, held))
+        why = f": {reason}" if reason else ""
+        decided = f"{reviewer} {'approved' if approved else 'refused'} this call at a breakpoint{why}"
+        return (
+            None if approved else f"A person refused this call{why.rstrip('.')}. It was not carried out.",
+            decided,
+        )
 
     async def _after_unknown(
         self, called: Called, policy: ToolPolicy, unknown: OutcomeUnknown, logged: Returned | None
     ) -> Returned:
         patch = await self._look_or_fail(f"{called.tool}: {unknown}; then ")
-        decision = decide(policy, unknown, self._steps.changed())
+        decision = decide(policy, unknown, self._state.changed())
         self.note("unknown_outcome", decision.known)
         returned = self._steps.finish(decision.told, patch, logged=logged)
         if decision.hands_off:
@@ -185,7 +264,7 @@ class LiveTrial:
 
     async def _look_or_fail(self, context: str = "") -> Patch:
         try:
-            return await self._steps.look()
+            return await self._changes()
         except TrialFault as cause:
             error = TrialFault(f"{context}{cause}")
             self._steps.finish(_no_result(error), [])
@@ -203,14 +282,18 @@ class LiveTrial:
         return result
 
 
+def _for_agent(result: ToolResult) -> ToolResult:
+    """Without the credentials that we sent for the suite, which a server may echo."""
+    if result.error is not None:
+        return replace(result, error=secrets.masked_error(result.error))
+    return (
+        result if (value := secrets.for_agent(result.value)) is result.value else replace(result, value=value)
+    )
+
+
+def _read_wrote(tool: str, paths: str) -> str:
+    return f"{tool} is declared read, but it changed {paths}"
+
+
 def _no_result(error: TrialFault) -> ToolResult:
     return ToolResult(error=f"No result was recorded: {error}")
-
-
-def _read_arguments(arguments: dict[str, Json] | str) -> tuple[Json, str | None]:
-    """What to record, and the agent's mistake if it made one."""
-    try:
-        args = (parse(arguments) if arguments.strip() else {}) if isinstance(arguments, str) else arguments
-    except ValueError as error:
-        return arguments, f"The arguments are not valid JSON: {error}"
-    return (args, None) if isinstance(args, dict) else (arguments, "The arguments must be a JSON object.")

@@ -5,13 +5,16 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import partial
 from typing import Self, TypeAlias
 
 from providers.protocol import Provider, ProviderError, ProviderSetupError
 from recorder.environments.registry import create_environment
 from recorder.errors import BadInput, StoreError, TrialFault, describe
+from recorder.inputs import secrets
 from recorder.judging.judge import Judge
+from recorder.judging.times import Span, moment_of, span_of
 from recorder.records.events import Event, Noted
 from recorder.records.runs import TaskRecord, TrialRecord, TrialSummary, new_id, now, summarised
 from recorder.records.verdicts import Discrepancy, End, Judgement
@@ -19,7 +22,7 @@ from recorder.state.history import History
 from recorder.state.patches import Patch
 from recorder.suite.model import Move, Suite, Task
 from recorder.trial.hooks import Control, Log, NoLog, RunStopped, TrialEnded
-from recorder.trial.live import LiveTrial, TrialContext
+from recorder.trial.live import CUT_OFF, LiveTrial, TrialContext
 from recorder.trial.preparation import TaskPreparer, move_json, outline_of, play_moves
 from recorder.trial.python_checks import PythonChecks
 from recorder.trial.restore import restore
@@ -29,6 +32,7 @@ from recorder.trial.state_tracker import observe
 Act: TypeAlias = Callable[[LiveTrial], Awaitable[None]]
 FATAL = (BadInput, StoreError, ProviderSetupError)
 """No other trial could succeed either, so these stop the run."""
+_LONGEST_CAUSE = 4000
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,11 +55,12 @@ class TrialSpec:
 class _Attempt:
     """How far a trial got."""
 
+    started: str
+    span: Span | None = None
     record: TaskRecord | None = None
     judge: Judge | None = None
     live: LiveTrial | None = None
     start: Patch = field(default_factory=list)
-    closing: Patch = field(default_factory=list)
     end: End | None = None
     cause: str | None = None
     stop: BaseException | None = None
@@ -84,8 +89,7 @@ class TrialRunner:
 
     async def run(self, spec: TrialSpec) -> TrialRecord:
         """Only cancellation and the `FATAL` errors are raised. Any other failure is the trial's `error`."""
-        started, clock = now(), time.perf_counter()
-        attempt = _Attempt()
+        attempt, clock = _Attempt(now()), time.perf_counter()
         try:
             async with AsyncExitStack() as stack:
                 await self._attempt(spec, attempt, stack)
@@ -95,17 +99,25 @@ class TrialRunner:
             ours = not isinstance(error, TrialFault | ProviderError)
             cause = f"internal error: {describe(error)}" if ours else str(error)
             attempt.end, attempt.cause = "error", cause
+        if attempt.live:
+            attempt.live.own_calls.close(CUT_OFF)  # where the state could not be read any more
         events = attempt.live.events if attempt.live else []
         summary = spec.summary._replace(end=attempt.end, states="steps" if attempt.live else "none")
         record = attempt.record or outline_of(self.suite, spec.task)
-        trial = TrialRecord(summary, record, events, Judgement("error"), attempt.start, attempt.closing)
-        history = attempt.live.history if attempt.live and not attempt.closing else trial.history
-        judgement = await self._judge(attempt, history, events)
+        trial = TrialRecord(summary, record, events, Judgement("error"), attempt.start)
+        history = attempt.live.history if attempt.live else None
+        seconds = round(time.perf_counter() - clock, 3)
+        attempt.span = span_of(attempt.started, seconds)
+        if attempt.span and spec.kept:  # the times that a fork inherits are older than its start
+            attempt.span = attempt.span._replace(started=_first_start(spec.kept) or attempt.span.started)
+        judgement = await self._judge(spec.task, attempt, history, events)
+        if attempt.span and spec.kept:
+            judgement = replace(judgement, span=[moment.isoformat() for moment in attempt.span])
         summary = summary._replace(
             end=attempt.end,
-            error=attempt.cause,
-            started=started,
-            seconds=round(time.perf_counter() - clock, 3),
+            error=attempt.cause and secrets.masked_error(attempt.cause)[:_LONGEST_CAUSE],
+            started=attempt.started,
+            seconds=seconds,
         )
         trial = replace(trial, summary=summarised(summary, events, judgement), judgement=judgement)
         if spec.on_finish:
@@ -127,6 +139,8 @@ class TrialRunner:
             spec.control,
             spec.max_steps,
             spec.with_faults,
+            attempt.started,
+            self.environment.agent_variables,
         )
         if spec.kept:
             await stack.aclose()
@@ -138,48 +152,67 @@ class TrialRunner:
             live = LiveTrial(context, session, observed, initial)
         spec.log.start(attempt.start)
         attempt.live = live
-        end: End = "done"
         try:
-            async with asyncio.timeout(spec.timeout) as live.deadline:
-                await spec.act(live)
-        except TrialEnded as ended:
-            end, attempt.cause = ended.end, ended.cause
-        except TimeoutError:
-            if not (live.deadline and live.deadline.expired()):
-                raise
-            end = "timeout"
-        except ProviderError:
+            end, attempt.cause = await _act(spec, live)
+        except (ProviderError, RunStopped):
             with suppress(TrialFault):  # a forbidden change that landed late still fails the trial
-                attempt.closing = await live.closing_changes()
+                await live.close()
             raise
-        attempt.closing = await live.closing_changes()
+        await live.close()
         attempt.end = end
 
-    async def _judge(self, attempt: _Attempt, history: History | None, events: list[Event]) -> Judgement:
+    async def _judge(
+        self, task: Task, attempt: _Attempt, history: History | None, events: list[Event]
+    ) -> Judgement:
         if attempt.judge is None or history is None:
             return Judgement("error" if attempt.end else "interrupted")
         try:
             scored = attempt.end not in (None, "error", "handed_off") and not attempt.stop
-            failed = await self._failed_checks(attempt.judge, history, events) if scored else []
-            return attempt.judge.judge(history, events, None if attempt.stop else attempt.end, failed)
+            failed = await self._failed_checks(task, attempt, history, events) if scored else []
+            return attempt.judge.judge(
+                history, events, None if attempt.stop else attempt.end, failed, attempt.span
+            )
         except (asyncio.CancelledError, *FATAL) as stop:
             attempt.stop, attempt.end = stop, None
         except Exception as error:
             attempt.end, attempt.cause = "error", describe(error)
         try:
-            return attempt.judge.judge(history, events, attempt.end)  # a forbidden change still fails it
+            return attempt.judge.judge(
+                history, events, attempt.end, span=attempt.span
+            )  # a forbidden change still fails it
         except Exception:
             return Judgement("error" if attempt.end else "interrupted")
 
     async def _failed_checks(
-        self, judge: Judge, history: History, events: list[Event]
+        self, task: Task, attempt: _Attempt, history: History, events: list[Event]
     ) -> Sequence[Discrepancy]:
-        failed = await self.python_checks.failures(judge.checks.functions, history, events)
-        if judge.checks.rubric and self._judge_model:
-            failed += await rubric_failures(self._judge_model, judge.checks.rubric, events)
-        elif judge.checks.rubric:
+        assert attempt.judge is not None
+        checks = attempt.judge.checks
+        failed = await self.python_checks.failures(checks.functions, history, events, task, attempt.span)
+        if checks.rubric and self._judge_model:
+            failed += await rubric_failures(self._judge_model, checks.rubric, events)
+        elif checks.rubric:
             events.append(Noted("info", "the rubric was not judged, since the run has no judge model"))
         return failed
+
+
+async def _act(spec: TrialSpec, live: LiveTrial) -> tuple[End, str | None]:
+    try:
+        async with asyncio.timeout(spec.timeout) as live.deadline:
+            await spec.act(live)
+    except TrialEnded as ended:
+        return ended.end, ended.cause
+    except TimeoutError:
+        if not (live.deadline and live.deadline.expired()):
+            raise
+        live.outages.check_timeout(spec.timeout)
+        return "timeout", None
+    return "done", None
+
+
+def _first_start(kept: TrialRecord) -> datetime | None:
+    """Of the trial that a fork goes on from, or of the one that that was forked from."""
+    return moment_of(kept.judgement.span[0] if kept.judgement.span else kept.summary.started)
 
 
 async def dry_run(runner: TrialRunner, task: Task, moves: Sequence[Move]) -> TrialRecord:

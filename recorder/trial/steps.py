@@ -1,27 +1,38 @@
 """Records a trial's steps, whoever sends the calls: the call, what it changed, and its result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import assert_never
 
-from recorder.environments.protocol import Session, ToolResult
-from recorder.judging.judge import Judge
-from recorder.records.events import Called, Effect, Event, Noted, NoteKind, Returned, Said
+from recorder.environments.protocol import ToolResult
+from recorder.judging.judge import Judge, Monitor
+from recorder.records.events import (
+    ALERT_KINDS,
+    Called,
+    ChangedOutside,
+    Effect,
+    Event,
+    Noted,
+    NoteKind,
+    Returned,
+    Said,
+)
+from recorder.records.verdicts import in_words
 from recorder.state.codec import Json
 from recorder.state.history import History
 from recorder.state.patches import Patch
-from recorder.suite.model import Settle
 from recorder.trial.hooks import Log
-from recorder.trial.state_tracker import StateTracker
+from recorder.trial.state_tracker import named
 
 
 class EventLog:
     """Apart from the recorder, since a reference cycle would keep a finished trial in memory."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, alert: Callable[[str], None]) -> None:
         self.events: list[Event] = []
         self.step = 0
         """The newest step, which a note belongs to."""
-        self._log = log
+        self._log, self._alert = log, alert
 
     def add(self, event: Event) -> None:
         self.events.append(event)
@@ -29,46 +40,71 @@ class EventLog:
 
     def note(self, kind: NoteKind, text: str) -> None:
         self.add(Noted(kind, text, self.step or None))
+        if kind in ALERT_KINDS:
+            self._alert(text)
 
 
 class StepRecorder:
-    def __init__(
-        self, log: Log, judge: Judge, settle: Settle | None, session: Session, observed: Json, initial: Json
-    ) -> None:
+    def __init__(self, log: EventLog, judge: Judge, initial: Json, started: str | None) -> None:
         self.history = History(initial)
         self.in_flight: Called | None = None
-        self._log = EventLog(log)
-        self.events, self.add, self.note = self._log.events, self._log.add, self._log.note
-        self._state = StateTracker(session, observed, self.history, judge, settle, self.note)
-        self.look, self.changed = self._state.look, self._state.changed
+        self.note = log.note
+        self._log, self._monitor, self._started = log, Monitor(judge, self.history), started
 
     def begin(
         self, tool: str, args: Json, call_id: str, effect: Effect, agent: str = "", within: int | None = None
     ) -> Called:
         self._log.step += 1
         self.in_flight = Called(self._log.step, tool, args, call_id, effect, agent, within)
-        self.add(self.in_flight)
+        self._log.add(self.in_flight)
         return self.in_flight
 
     def finish(
-        self, result: ToolResult, patch: Patch, seconds: float | None = None, logged: Returned | None = None
+        self,
+        result: ToolResult,
+        patch: Patch,
+        seconds: float | None = None,
+        logged: Returned | None = None,
+        together: tuple[int, ...] = (),
     ) -> Returned:
         """With `logged`, the call was a replay, and that result is kept."""
-        self.history.append(patch)
-        returned = Returned(self._log.step, result.value, result.error, patch, seconds)
+        self.history.append(patch, together)
+        returned = Returned(self._log.step, result.value, result.error, patch, seconds, together=together)
         if logged:
             replayed = None if returned.text == logged.text else returned.text
-            returned = replace(logged, step=returned.step, patch=patch, replayed=replayed)
-        self.add(returned)
+            returned = replace(logged, step=returned.step, patch=patch, replayed=replayed, together=())
+        self._log.add(returned)
         self.in_flight = None
-        if patch and (paths := self._state.newly_forbidden()):
-            self.note("forbidden", f"forbidden change at {paths}")
+        if not together or returned.step == together[-1]:
+            self._note_breaks()
         return returned
+
+    def outside(self, patch: Patch) -> None:
+        """A change that no call made."""
+        if patch:
+            self.history.append_outside(patch)
+            self._log.add(ChangedOutside(self._log.step, patch))
+            self._note_breaks()
 
     def inherit(self, events: Sequence[Event]) -> None:
         for event in events:
-            self.add(replace(event, usage=None) if isinstance(event, Said) else event)
-            if isinstance(event, Returned):
-                self.history.append(event.patch)
+            self._log.add(replace(event, usage=None) if isinstance(event, Said) else event)
+            match event:
+                case Returned():
+                    self.history.append(event.patch, event.together)
+                case ChangedOutside():
+                    self.history.append_outside(event.patch)
+                case Said() | Called() | Noted():
+                    pass
+                case _:
+                    assert_never(event)
         self._log.step = self.history.steps
-        self._state.newly_forbidden()  # the inherited events hold the notes
+        self._monitor.new_breaks(self._log.events, self._started)  # the inherited events hold the notes
+
+    def _note_breaks(self) -> None:
+        found = self._monitor.new_breaks(self._log.events, self._started)
+        if paths := sorted(str(each.path) for each in found if each.kind == "forbidden"):
+            self.note("forbidden", f"forbidden change at {named(paths)}")
+        broken = [each for each in found if each.kind == "rule"]
+        for rule in dict.fromkeys(each.rule for each in broken):  # one change may break it in many rows
+            self.note("rule", f"broken rule: {in_words(next(each for each in broken if each.rule == rule))}")

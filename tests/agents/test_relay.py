@@ -3,7 +3,6 @@ import sys
 
 import pytest
 
-from recorder.agents.program import outages
 from tests.model_server import Answer, ByTurn, Call, Fault, ModelServer
 from tests.trial.shop import kinds, notes, said
 
@@ -117,7 +116,7 @@ def test_a_server_that_is_down_is_an_error_even_if_the_program_apologises(shop):
 
 
 def test_a_timeout_while_the_model_stalls_is_an_error(shop, monkeypatch, timeout_when):
-    monkeypatch.setattr(outages, "_STALL_SECONDS", 0)
+    monkeypatch.setattr("providers.outages._ENOUGH_SECONDS", 0)
     trial = relayed(
         shop, [Answer(delay=100)], "        ask()", *timeout_when(lambda: shop.server.requests), code=1
     )

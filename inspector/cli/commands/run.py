@@ -16,6 +16,7 @@ from recorder.runs.recording import record_run
 @click.argument("suite", type=click.Path(path_type=Path))
 @click.option("--name", help="Default: the suite's name, with a number if that is taken.")
 @click.option("--task", "tasks", multiple=True, metavar="ID", help="Only this task. Repeatable.")
+@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only tasks with this tag. Repeatable.")
 @agent_options
 @click.option("--break-on", multiple=True, metavar="TOOL", help="Hold calls to this tool for approval.")
 @watch_option
@@ -26,6 +27,7 @@ def command(
     suite: Path,
     name: str | None,
     tasks: tuple[str, ...],
+    tags: tuple[str, ...],
     break_on: tuple[str, ...],
     watch: bool,
     scheduler: str | None,
@@ -38,7 +40,9 @@ def command(
     gates = Gates.taken_from(options)
     require_one_agent(options)
     file = suite / "suite.yaml" if suite.is_dir() else suite
-    settings = RunSettings(str(file.absolute()), tasks=list(tasks), folder=str(Path.cwd()), **given(options))
+    settings = RunSettings(
+        str(file.absolute()), tasks=list(tasks), tags=list(tags), folder=str(Path.cwd()), **given(options)
+    )
     executor = executor_for(scheduler, workers)
     record = partial(record_run, location, settings, name, breakpoints=break_on, executor=executor)
     return record_and_report(record, location, as_json, gates, watch)

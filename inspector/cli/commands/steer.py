@@ -25,6 +25,7 @@ _REQUESTS: dict[str, steering.Request] = {"pause": "pause", "continue": None, "c
 @click.option("--clear-breakpoints", is_flag=True, help="Hold no more calls.")
 @click.option("--approve", multiple=True, metavar="TRIAL", help="Send this trial's held call.")
 @click.option("--refuse", multiple=True, metavar="TRIAL", help="Answer its held call with an error.")
+@click.option("--reason", default="", metavar="TEXT", help="Why it is refused. The agent is told.")
 @reviewer_option
 @common_options
 def command(
@@ -34,6 +35,7 @@ def command(
     clear_breakpoints: bool,
     approve: tuple[str, ...],
     refuse: tuple[str, ...],
+    reason: str,
     reviewer: str | None,
     location: str | None,
     as_json: bool,
@@ -54,7 +56,10 @@ def command(
         for reference in (*approve, *refuse):
             if (trial := find_trial(store, reference)) not in held:
                 raise BadInput(f"trial {trial} has no held call")
-            steering.decide(store, trial, held[trial], reference in approve, reviewer_name(reviewer))
+            approved = reference in approve
+            steering.decide(
+                store, trial, held[trial], approved, reviewer_name(reviewer), "" if approved else reason
+            )
         update = watcher.poll()
     if as_json:
         calls = [{"trial": c.trial, "step": c.step, "tool": c.tool, "args": c.args} for c in update.held]

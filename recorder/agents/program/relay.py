@@ -1,150 +1,134 @@
-"""`--relay`: passes a program's model requests on unchanged and only once, and records the replies."""
+"""The relay: passes a program's model requests on, unchanged and only once, and reads what goes by.
+
+While it holds a request, or a reply that asks for calls, the program waits. That is when the state is read.
+"""
 
 import asyncio
 import contextlib
 import time
-from dataclasses import dataclass
-from typing import Protocol, cast
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import httpx2
 from starlette.requests import Request
 from starlette.types import Send
 
-from providers.access import NO_KEY, Access
-from providers.api_provider import ApiProvider
 from providers.failures import Failure
 from providers.json_text import well_formed
-from providers.protocol import ModelSettings, Reply, Throttle, ToolCall
-from providers.registry import create_provider
-from providers.reply_parser import ReplyParser
+from providers.outages import Exchange, Outages
+from providers.protocol import Message, Reply, Throttle, ToolCall
+from providers.relayed import Api, RelayedRequest, ReplyParser, api_of, read_request
 from providers.usage import priced
-from recorder.agents.program.outages import Outages, RelayedRequest
 from recorder.agents.program.server import Refusal, body_of
-from recorder.inputs.api_keys import Masks
+from recorder.agents.program.variables import upstream_addresses
+from recorder.inputs import secrets
 from recorder.records.events import Said
 from recorder.records.settings import RunSettings
 from recorder.state.codec import parse
 
+SESSION_HEADER = "x-trialscope-session"
 _OF_ONE_HOP = {b"connection", b"keep-alive", b"transfer-encoding", b"content-length", b"upgrade", b"te"}
-_NOT_SENT_ON = _OF_ONE_HOP | {b"host", b"accept-encoding", b"expect"}
+_NOT_SENT_ON = _OF_ONE_HOP | {b"host", b"accept-encoding", b"expect", SESSION_HEADER.encode()}
 _NOT_SENT_BACK = _OF_ONE_HOP | {b"content-encoding"}
 _CONNECT_SECONDS = 10.0
 _SHOW_SECONDS = 0.1
+_MOST_IN_THE_BACKGROUND = 1000
 
 
-@dataclass(frozen=True, slots=True)
-class Upstream:
-    hosted: str
-    url_variables: tuple[str, ...]
-    """The SDK's own, and then the one that LiteLLM and LangChain read."""
-    key_variables: tuple[str, ...]
-    apis: dict[str, str]
-    """The paths whose replies are recorded, each with the prefix of the provider that reads them."""
-    version: str = ""
-    """What the SDK adds to its base URL itself."""
-
-    def access(self, base_url: str | None) -> Access:
-        return Access.find(base_url, self.url_variables[0], *self.key_variables)
-
-    def address(self, base_url: str | None) -> str:
-        return (self.access(base_url).base_url or self.hosted).rstrip("/").removesuffix(self.version)
-
-    def variables(self, address: str, base_url: str | None) -> dict[str, str]:
-        """What points an SDK at `address`."""
-        access = self.access(base_url)
-        stand_in = {access.key_variable: NO_KEY} if base_url and not access.key else {}
-        return dict.fromkeys(self.url_variables, address) | stand_in
+class RelayedReply(NamedTuple):
+    message: Said
+    id: str | None
+    served: Sequence[tuple[ToolCall, Message]]
+    """The calls that the provider ran itself."""
 
 
-UPSTREAMS = {
-    "openai": Upstream(
-        "https://api.openai.com/v1",
-        ("OPENAI_BASE_URL", "OPENAI_API_BASE"),
-        ("OPENAI_API_KEY",),
-        {"chat/completions": "openai", "responses": "responses"},
-    ),
-    "anthropic": Upstream(
-        "https://api.anthropic.com",
-        ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"),
-        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-        {"v1/messages": "anthropic"},
-        version="/v1",
-    ),
-}
+class ReplySink(Protocol):
+    """Hears the reply to one request."""
 
-
-class RelaySink(Protocol):
     def stream(self, text: str) -> None: ...
 
-    async def before_request(self) -> None: ...
+    async def on_reply(self, reply: RelayedReply) -> None:
+        """The program gets no call of the reply before this returns. It may raise `Refusal`."""
 
-    def on_reply(self, message: Said) -> None: ...
+    def on_lost(self) -> None:
+        """The program hung up during `on_reply`."""
+
+
+class RelayListener(Protocol):
+    outages: Outages
+
+    async def on_request(
+        self, request: RelayedRequest | None, headers: Mapping[str, str]
+    ) -> ReplySink | None:
+        """The request waits for this. It is None if it could not be read."""
 
 
 class Relay:
     """What all trials of a run share."""
 
-    def __init__(self, settings: RunSettings, masks: Masks, throttle: Throttle | None) -> None:
-        self.addresses = {name: upstream.address(settings.base_url) for name, upstream in UPSTREAMS.items()}
-        self.masks, self.throttle = masks, throttle
+    def __init__(self, settings: RunSettings, throttle: Throttle | None = None) -> None:
+        self.addresses, self.throttle = upstream_addresses(settings.base_url), throttle
         self.client = httpx2.AsyncClient(
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),  # the program has its own timeout
             limits=httpx2.Limits(max_connections=None),
         )
         self._prices = settings.model_settings().prices
-        self._readers: dict[str, ApiProvider] = {}
-        self._loading = asyncio.Lock()
 
-    async def parser(self, api: str) -> ReplyParser:
-        async with self._loading:
-            if api not in self._readers:
-                # It sends nothing, but needs an address. Importing its SDK would stall every trial.
-                unused = ModelSettings("http://127.0.0.1")
-                reader = await asyncio.to_thread(create_provider, f"{api}/relayed", unused)
-                self._readers[api] = cast(ApiProvider, reader)
-        return self._readers[api].reply_parser()
+    def onward(self, name: str, path: str, request: Request, body: bytes) -> httpx2.Request:
+        url = httpx2.URL(self.addresses[name])
+        theirs = request.scope["query_string"]
+        given = httpx2.QueryParams(theirs)
+        ours = str(httpx2.QueryParams([pair for pair in url.params.multi_items() if pair[0] not in given]))
+        query = b"&".join(filter(None, (ours.encode(), theirs)))
+        url = url.copy_with(path=f"{url.path.rstrip('/')}/{path}", query=query or None)
+        headers = [(key, value) for key, value in request.headers.raw if key not in _NOT_SENT_ON]
+        return self.client.build_request(request.method, url, headers=headers, content=body)
 
     def said(self, reply: Reply, seconds: float) -> Said:
         message, usage = reply.message, priced(reply.usage, self._prices)
-        text, reasoning = self.clean(message.text), self.clean(message.reasoning)
-        calls = tuple(ToolCall(*map(self.clean, (c.id, c.name, c.arguments))) for c in message.calls)
+        text, reasoning = well_formed(message.text), well_formed(message.reasoning)
+        calls = tuple(ToolCall(*map(well_formed, (c.id, c.name, c.arguments))) for c in message.calls)
         return Said("assistant", text, reasoning, calls, None, usage, round(seconds, 3), relayed=True)
-
-    def clean(self, text: str) -> str:
-        return self.masks.in_output(well_formed(text))
 
     async def aclose(self) -> None:
         await self.client.aclose()
-        for reader in self._readers.values():
-            await reader.aclose()
+
+
+class _Awaited(NamedTuple):
+    api: Api
+    sink: ReplySink
+    since: float
 
 
 class Traffic:
-    """The requests of one turn."""
+    """The requests of one program."""
 
-    def __init__(self, relay: Relay, sink: RelaySink) -> None:
-        self.outages = Outages(relay.masks)
+    def __init__(self, relay: Relay, listener: RelayListener) -> None:
         self.requests = 0
-        self._relay, self._sink = relay, sink
+        self._relay, self._listener = relay, listener
         self._open: set[asyncio.Task[None]] = set()
+        self._in_background: OrderedDict[str, _Awaited] = OrderedDict()
         self._shown_at = 0.0
 
     async def forward(self, name: str, path: str, request: Request, send: Send) -> None:
-        if name not in UPSTREAMS or ".." in path.split("/"):
+        if name not in self._relay.addresses or ".." in path.split("/"):
             raise Refusal(404, "There is nothing at this address.")
         for header in ("authorization", "x-api-key", "api-key"):
-            self._relay.masks.learn(request.headers.get(header, "").removeprefix("Bearer "))
+            secrets.learn(request.headers.get(header, "").removeprefix("Bearer "))
         body = await body_of(request)
-        api = UPSTREAMS[name].apis.get(path) if request.method == "POST" else None
         self.requests += 1
-        if api:
-            await self._sink.before_request()
-        url = httpx2.URL(self._relay.addresses[name])
-        query = b"&".join(filter(None, (url.query, request.scope["query_string"])))
-        url = url.copy_with(path=f"{url.path.rstrip('/')}/{path}", query=query or None)
-        headers = [(key, value) for key, value in request.headers.raw if key not in _NOT_SENT_ON]
-        sent = self._relay.client.build_request(request.method, url, headers=headers, content=body)
-        exchange = asyncio.create_task(self._exchange(sent, api, send))
+        awaited: _Awaited | None = None
+        if (api := api_of(request.method, path)) and request.method == "POST":
+            sink = await self._listener.on_request(_read(api, body), request.headers)
+            if self._relay.throttle:
+                with self._listener.outages.held_back():
+                    await self._relay.throttle()
+            awaited = _Awaited(api, sink, time.monotonic()) if sink else None
+        elif api:
+            awaited = self._in_background.get(_last_segment(path))
+        sent = self._relay.onward(name, path, request, body)
+        exchange = asyncio.create_task(self._exchange(sent, awaited, send))
         hung_up = asyncio.ensure_future(request.receive())
         self._open.add(exchange)
         try:
@@ -160,55 +144,121 @@ class Traffic:
         for exchange in self._open:
             exchange.cancel()
 
-    async def _exchange(self, sent: httpx2.Request, api: str | None, send: Send) -> None:
-        parser = await self._relay.parser(api) if api else None
-        if api and self._relay.throttle:
-            await self._relay.throttle()
-        with self.outages.watching(sent.url.netloc.decode(), of_a_model=bool(api)) as watch:
+    async def _exchange(self, sent: httpx2.Request, awaited: _Awaited | None, send: Send) -> None:
+        with self._listener.outages.watching(sent.url.netloc.decode(), of_a_model=bool(awaited)) as exchange:
             try:
                 response = await self._relay.client.send(sent, stream=True)
                 if response.is_error:  # read first: a program may exit as soon as it has the status
-                    watch.failed(Failure(_explanation(await response.aread()), response.status_code))
+                    exchange.failed(Failure(_explanation(await response.aread()), response.status_code))
             except httpx2.RequestError as error:
-                watch.failed(failure := _broken(error))
-                raise Refusal(502, f"The relay got no answer: {self._relay.clean(failure.message)}") from None
+                exchange.failed(failure := _broken(error))
+                raise Refusal(
+                    502, f"The relay got no answer: {secrets.masked_error(failure.message)}"
+                ) from None
             async with contextlib.aclosing(response):
-                await self._pass_back(response, parser if response.is_success else None, watch, send)
+                await self._pass_back(response, awaited if response.is_success else None, exchange, send)
 
     async def _pass_back(
-        self, response: httpx2.Response, parser: ReplyParser | None, watch: RelayedRequest, send: Send
+        self, response: httpx2.Response, awaited: _Awaited | None, exchange: Exchange, send: Send
     ) -> None:
-        headers = [pair for pair in response.headers.raw if pair[0].lower() not in _NOT_SENT_BACK]
-        await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
+        reply = _HeldReply(response, send)
+        parser = ReplyParser(awaited.api) if awaited else None
+        streamed = "event-stream" in response.headers.get("content-type", "").lower()
         try:
             async for chunk in response.aiter_bytes():
-                if parser and not watch.settled:  # first, so that a message is recorded before its calls
-                    self._parse(parser, watch, chunk)
-                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                reply.hold(chunk)
+                if parser and awaited and not exchange.settled:
+                    await self._read_reply(parser, awaited, exchange, chunk, response.request)
+                if exchange.settled or not parser or not (parser.calling if streamed else parser.progress):
+                    await reply.release()
+            if parser and awaited and not exchange.settled:
+                await self._read_reply(parser, awaited, exchange, None, response.request)
+            elif not exchange.settled:
+                exchange.answered()
+            await reply.release(last=True)
         except httpx2.RequestError as error:
-            if not watch.settled:
-                watch.failed(_broken(error))
-            return  # with the body unfinished, the program's connection is cut as ours was
-        if parser and not watch.settled:
-            self._parse(parser, watch, b"", last=True)
-        elif not watch.settled:
-            watch.answered()
-        await send({"type": "http.response.body"})
+            if not exchange.settled:
+                exchange.failed(_broken(error))
+            await reply.release()  # with the body unfinished, the program's connection is cut as ours was
+        except Refusal:
+            if not reply.begun:
+                raise
 
-    def _parse(self, parser: ReplyParser, watch: RelayedRequest, chunk: bytes, *, last: bool = False) -> None:
+    async def _read_reply(
+        self,
+        parser: ReplyParser,
+        awaited: _Awaited,
+        exchange: Exchange,
+        chunk: bytes | None,
+        sent: httpx2.Request,
+    ) -> None:
+        """With no chunk, the body has ended."""
+        progress = parser.progress
         try:
-            parser.feed(chunk)
-            reply = parser.reply() if last or parser.complete else None
+            parser.feed(chunk or b"")
+            reply = parser.reply() if (whole := chunk is None or parser.complete) else None
         except Failure as failure:
-            watch.failed(failure)
+            exchange.failed(failure)
             return
         now = time.monotonic()
-        if reply:
-            watch.answered()
-            self._sink.on_reply(self._relay.said(reply, now - watch.started))
-        elif parser.text and now - self._shown_at > _SHOW_SECONDS:
-            self._shown_at = now
-            self._sink.stream(self._relay.clean(parser.text.rpartition(" ")[0]))  # never half a key
+        if parser.progress > progress:
+            exchange.heard()
+        if not whole:
+            if now - self._shown_at > _SHOW_SECONDS and (text := parser.text):
+                self._shown_at = now
+                awaited.sink.stream(well_formed(secrets.masked_so_far(text)))
+            return
+        exchange.answered()
+        if reply is None:
+            self._in_background[parser.id or ""] = awaited
+            if len(self._in_background) > _MOST_IN_THE_BACKGROUND:
+                self._in_background.popitem(last=False)
+            return
+        first = self._in_background.pop(_last_segment(sent.url.path), None)  # a poll may come again
+        if first or sent.method == "POST":
+            said = self._relay.said(reply, now - awaited.since)
+            try:
+                await awaited.sink.on_reply(RelayedReply(said, parser.id, parser.served))
+            except asyncio.CancelledError:
+                awaited.sink.on_lost()
+                raise
+
+
+class _HeldReply:
+    """Even its status waits, so that a refusal can take the reply's place."""
+
+    def __init__(self, response: httpx2.Response, send: Send) -> None:
+        self.begun = False
+        self._response, self._send, self._held = response, send, bytearray()
+
+    def hold(self, chunk: bytes) -> None:
+        self._held += chunk
+
+    async def release(self, last: bool = False) -> None:
+        if not self.begun:
+            self.begun = True
+            headers = [pair for pair in self._response.headers.raw if pair[0].lower() not in _NOT_SENT_BACK]
+            await self._send(
+                {"type": "http.response.start", "status": self._response.status_code, "headers": headers}
+            )
+        body, self._held = bytes(self._held), bytearray()
+        await self._send({"type": "http.response.body", "body": body, "more_body": not last})
+
+
+def is_retry(headers: Mapping[str, str]) -> bool:
+    """OpenAI's and Anthropic's SDKs count their retries in a header."""
+    return headers.get("x-stainless-retry-count", "0") != "0"
+
+
+def _read(api: Api, body: bytes) -> RelayedRequest | None:
+    try:
+        return read_request(api, body)
+    except Failure:
+        return None
+
+
+def _last_segment(path: str) -> str:
+    return path.rstrip("/").rpartition("/")[2]
 
 
 def _explanation(body: bytes) -> object:

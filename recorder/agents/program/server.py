@@ -1,4 +1,4 @@
-"""Serves each trial's tools on loopback, over HTTP and MCP. A path starts with the trial's secret."""
+"""The loopback server that agent programs talk to. A path starts with the secret of its trial."""
 
 import asyncio
 import contextlib
@@ -6,69 +6,23 @@ import hmac
 import json
 import secrets
 import socket
-from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Iterator
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
 
-import mcp_types as types
 import uvicorn
-from mcp.server import Server as McpServer
-from mcp.server import ServerRequestContext
-from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from providers.json_text import storable, well_formed
-from providers.protocol import ToolSpec
-from recorder.agents.call_queue import TurnOver
+from recorder.agents.own_tools.reported import BadReport, Report
 from recorder.errors import TrialFault
 from recorder.limits import MIB, TOOL_RESULT_BYTES
-from recorder.records.events import Returned
+from recorder.state.codec import Json, parse
 
 SCOPE_KEY = "trialscope.tools"
-
-
-class Tools(Protocol):
-    tools: Sequence[ToolSpec]
-
-    async def call(self, tool: str, arguments: str) -> Returned: ...
-
-
-def mcp_manager() -> StreamableHTTPSessionManager:
-    """Stateless, so that a client has no stream to resume and no call is sent twice."""
-    server: McpServer[Any] = McpServer("trialscope", on_list_tools=_list_tools, on_call_tool=_call_tool)
-    return StreamableHTTPSessionManager(
-        server, json_response=True, stateless=True, max_request_body_size=TOOL_RESULT_BYTES
-    )
-
-
-async def _list_tools(context: ServerRequestContext[Any], _params: object) -> types.ListToolsResult:
-    listed = [
-        types.Tool(
-            name=tool.name,
-            description=well_formed(tool.description),
-            input_schema=storable({"type": "object", "properties": {}, **tool.parameters}),
-        )
-        for tool in _tools_of(context).tools
-    ]
-    return types.ListToolsResult(tools=listed)
-
-
-async def _call_tool(
-    context: ServerRequestContext[Any], params: types.CallToolRequestParams
-) -> types.CallToolResult:
-    try:
-        returned = await _tools_of(context).call(params.name, json.dumps(params.arguments or {}))
-        text, failed = returned.text, returned.error is not None
-    except TurnOver:
-        text, failed = "The trial is over.", True
-    return types.CallToolResult(content=[types.TextContent(text=well_formed(text))], is_error=failed)
-
-
-def _tools_of(context: ServerRequestContext[Any]) -> Tools:
-    assert context.request is not None
-    tools: Tools = context.request.scope[SCOPE_KEY]
-    return tools
+"""Under this key a request to the MCP server carries its trial's tools."""
 
 
 class Refusal(Exception):
@@ -76,21 +30,29 @@ class Refusal(Exception):
         self.response: Response = JSONResponse({"error": text}, status)
 
 
+class McpHandler(Protocol):
+    def run(self) -> AbstractAsyncContextManager[None]: ...
+
+    async def handle_request(self, scope: Scope, receive: Receive, send: Send) -> None: ...
+
+
 class AgentServer:
     def __init__(self) -> None:
-        self.mcp = mcp_manager()
-        self._turns: dict[str, ASGIApp] = {}
+        self.mcp: McpHandler | None = None
+        self._apps: dict[str, ASGIApp] = {}
         self._salt = secrets.token_bytes(32)
         self._serving: asyncio.Task[None] | None = None
         self._ready, self._closing = asyncio.Event(), asyncio.Event()
         self._port: int | None = None
 
-    async def url_for(self, trial: str) -> str:
-        """Starts the server if need be."""
-        self._serving = self._serving or asyncio.create_task(self._serve())
+    async def start(self, mcp: McpHandler | None = None) -> None:
+        self.mcp = mcp
+        self._serving = asyncio.create_task(self._serve())
         await self._ready.wait()
         if self._port is None:
-            raise TrialFault(f"the agent's tools cannot be served: {self._serving.exception()}")
+            raise TrialFault(f"the agent's server cannot be started: {self._serving.exception()}")
+
+    def url_for(self, trial: str) -> str:
         return f"http://127.0.0.1:{self._port}/{self.secret_of(trial)}"
 
     def secret_of(self, trial: str) -> str:
@@ -98,11 +60,11 @@ class AgentServer:
 
     @contextlib.contextmanager
     def answering(self, trial: str, app: ASGIApp) -> Iterator[None]:
-        self._turns[self.secret_of(trial)] = app
+        self._apps[self.secret_of(trial)] = app
         try:
             yield
         finally:
-            del self._turns[self.secret_of(trial)]
+            del self._apps[self.secret_of(trial)]
 
     async def aclose(self) -> None:
         self._closing.set()
@@ -127,7 +89,7 @@ class AgentServer:
             # Not `serve`, which would take over Ctrl-C.
             config.load()
             server.lifespan = config.lifespan_class(config)
-            async with self.mcp.run():
+            async with self.mcp.run() if self.mcp else contextlib.nullcontext():
                 listener = socket.socket(proto=socket.IPPROTO_TCP)  # or asyncio leaves Nagle's delay on
                 listener.bind(("127.0.0.1", 0))
                 await server.startup([listener])
@@ -142,11 +104,32 @@ class AgentServer:
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            if (app := self._turns.get(scope["path"][1:].partition("/")[0])) is None:
+            self._check_origin(Headers(scope=scope))
+            if (app := self._apps.get(scope["path"][1:].partition("/")[0])) is None:
                 raise Refusal(404, "No running trial has this address.")
             await app(scope, receive, send)
+        except BadReport as error:
+            await Refusal(400, str(error)).response(scope, receive, send)
         except Refusal as refusal:
             await refusal.response(scope, receive, send)
+
+    def _check_origin(self, headers: Headers) -> None:
+        """A web page must not reach a trial, even one that has learnt its secret."""
+        ours = [f"{name}:{self._port}" for name in ("127.0.0.1", "localhost")]
+        if headers.get("host", ours[0]).lower() not in ours:
+            raise Refusal(403, f"The Host must be {ours[0]}.")
+        if headers.get("origin", f"http://{ours[0]}").lower() not in [f"http://{host}" for host in ours]:
+            raise Refusal(403, "A request from a web page is refused.")
+
+
+def route_of(scope: Scope) -> tuple[str, str]:
+    """The segment that follows the secret, and the rest of the path."""
+    route, _, rest = scope["path"][1:].partition("/")[2].partition("/")
+    return route, rest
+
+
+def json_response(answer: Json) -> Response:
+    return Response(json.dumps(answer), media_type="application/json")
 
 
 async def body_of(request: Request) -> bytes:
@@ -156,3 +139,12 @@ async def body_of(request: Request) -> bytes:
         if len(body) > TOOL_RESULT_BYTES:
             raise Refusal(413, f"A request may hold at most {TOOL_RESULT_BYTES // MIB} MiB.")
     return bytes(body)
+
+
+async def report_of(request: Request, call_id: str) -> Report:
+    if request.method != "POST":
+        raise Refusal(405, "POST the start of a call to this address, and its end to /ID.")
+    try:
+        return Report.read(call_id, parse((await body_of(request)).decode("utf-8-sig", "replace")))
+    except ValueError as error:
+        raise BadReport(f"The body is not valid JSON: {error}") from None
