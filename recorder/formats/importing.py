@@ -1,18 +1,28 @@
 """Imports logs and exports. All is read, checked and replayed first, and then stored in one transaction."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from recorder.errors import BadInput, NoStore, describe
-from recorder.formats.importers import chat, inspect, jsonl, otel, tau2_bench, tau_bench, thinkingbox
+from recorder.errors import BadInput, NoStore
+from recorder.formats.importers import (
+    atif,
+    chat,
+    claude_code,
+    codex,
+    inspect,
+    jsonl,
+    spans,
+    tau2_bench,
+    tau_bench,
+    thinkingbox,
+)
 from recorder.formats.importers.protocol import Format
 from recorder.formats.ingest.collect import Collector
 from recorder.formats.ingest.merge import merge_batches
 from recorder.formats.ingest.replay import Replayer
 from recorder.formats.ingest.staging import Batch, Imported
-from recorder.formats.reading.fields import Malformed
 from recorder.formats.reading.source import Source
 from recorder.store.database import Store
 from recorder.store.runs import check_name
@@ -27,7 +37,10 @@ FORMATS = [
     thinkingbox.FORMAT,
     tau2_bench.FORMAT,
     inspect.FORMAT,
-    otel.FORMAT,
+    spans.FORMAT,
+    atif.FORMAT,
+    claude_code.FORMAT,
+    codex.FORMAT,
     chat.FORMAT,
 ]
 
@@ -68,30 +81,49 @@ def _read(
 ) -> list[tuple[Batch, list[str]]]:
     exports: list[tuple[Batch, list[str]]] = []
     logs: dict[object, tuple[Collector, list[str]]] = {}
-    for file in files:
-        source, found = Source(file), 0
-        with _blamed_on(source):
-            known = format_of(source)
+    empty: list[tuple[object, Source]] = []
+    for source, known in _logs_in(files):
+        with source.blamed():
             if known is jsonl.FORMAT and not replayer:
                 for batch in jsonl.read_batches(source):
                     stack.callback(batch.close)
                     batch.run = replace(batch.run, name=name or batch.run.name)
                     exports.append((batch, source.warnings))
                 continue
-            group = name or (known.name if known.pooled else file)
+            group, found = name or (known.name if known.pooled else source.file), False
             if group not in logs:
                 logs[group] = Collector(name or _name_from(source), replayer), []
-                stack.callback(logs[group][0].batch.close)
+                stack.callback(logs[group][0].close)
             for logged in known.read(source):
-                logs[group][0].add(logged, known.name)
-                found += 1
+                logs[group][0].add(logged, known)
+                found = True
                 on_trial()
-            if not found:
-                raise BadInput("holds no trial", file)
+            if not found and known.pooled:  # a folder of sessions has some in which nothing was said
+                source.warn("holds no trial, and was left out")
+                empty.append((group, source))
+            elif not found:
+                raise BadInput("holds no trial", source.file)
             logs[group][1].extend(source.warnings)
+        source.forget_head()
     if name and len({batch.run.id for batch, _ in exports}) + len(logs) > 1:
         raise BadInput("an export is a run of its own, so --name cannot join it with another")
-    return [(collector.finish(), warnings) for collector, warnings in logs.values()] + exports
+    batches = {group: (collector.finish(), warnings) for group, (collector, warnings) in logs.items()}
+    if source_of_nothing := next((source for group, source in empty if not batches[group][0].places), None):
+        raise BadInput("holds no trial", source_of_nothing.file)
+    return [*batches.values(), *exports]
+
+
+def _logs_in(files: Iterable[Path]) -> list[tuple[Source, Format]]:
+    """The files that start a log, in the order given. The other files of a log are read with it."""
+    formats: dict[Source, Format] = {}
+    for source in map(Source, files):
+        with source.blamed():
+            formats[source] = format_of(source)
+        source.forget_head()
+    starts: set[Source] = set()
+    for known in dict.fromkeys(formats.values()):
+        starts.update(known.join([source for source in formats if formats[source] is known]))
+    return [(source, known) for source, known in formats.items() if source in starts]
 
 
 def format_of(source: Source) -> Format:
@@ -106,21 +138,6 @@ def format_of(source: Source) -> Format:
         raise BadInput("starts with a comment or a Markdown fence, which JSON cannot hold", source.file, 1)
     names = ", ".join(known.name for known in FORMATS)
     raise BadInput(f"is in no format that can be imported; the known ones are: {names}", source.file)
-
-
-@contextmanager
-def _blamed_on(source: Source) -> Iterator[None]:
-    """A log is anyone's JSON. Whatever shape trips its reader, the user is told the file and the line."""
-    try:
-        yield
-    except Malformed as error:
-        raise source.error(str(error)) from None
-    except BadInput as error:
-        raise error if error.file else source.error(error.cause) from None
-    except KeyError as error:
-        raise source.error(f"{str(error)[:80]} is missing") from None
-    except (TypeError, ValueError, AttributeError, IndexError, ArithmeticError, RecursionError) as error:
-        raise source.error(f"a record is not as its format says ({describe(error)[:200]})") from None
 
 
 def _name_from(source: Source) -> str:

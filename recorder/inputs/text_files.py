@@ -8,10 +8,6 @@ from recorder.limits import MIB
 from recorder.state.codec import Json, NotJson, parse
 
 
-def encoding_of(head: bytes) -> str:
-    return json.detect_encoding(head)
-
-
 def read_text(file: Path, most_bytes: int) -> str:
     try:
         with file.open("rb") as stream:

@@ -6,8 +6,11 @@ import click
 
 from inspector.cli.options import common_options
 from inspector.cli.output import print_json, say, warn
+from inspector.cli.text.escalations import warn_of
 from inspector.text import counted, one_line
 from recorder.formats.importing import Imported, import_files
+from recorder.review.escalating import note_regressions
+from recorder.store.database import Store
 
 _REDRAW_SECONDS = 0.2
 
@@ -26,14 +29,17 @@ def command(
 ) -> None:
     """Read logs into the store. The format is detected, and gzip is unpacked.
 
-    Reads tau-bench, tau2-bench, ThinkingBox and Inspect logs, OpenAI and Anthropic message lists,
-    OpenTelemetry GenAI spans, and `export --format jsonl`, whose labels are merged with those here.
+    Reads the logs of tau-bench, tau2-bench, ThinkingBox, Inspect and Harbor (ATIF), sessions of Claude Code
+    and Codex, lists of messages, OpenTelemetry and OpenInference spans, and `export --format jsonl`, whose
+    labels are merged with those here.
     """
     counter = _Counter()
     try:
         results = import_files(location, files, name, suite, counter.count)
     finally:
         counter.clear()
+    with Store(location) as store:
+        warn_of(note_regressions(store))
     for result in results:
         (warn if as_json else say)(_outcome(result))
         for note in result.notes:
@@ -63,11 +69,14 @@ def _outcome(result: Imported) -> str:
         result.added and f"added {counted(result.added, 'trial')}",
         result.updated and f"updated {counted(result.updated, 'trial')}",
         result.reviews and f"added {counted(result.reviews, 'label or ruling', 'labels and rulings')}",
+        result.escalation_events and f"added {counted(result.escalation_events, 'escalation event')}",
     ]
     done = ", ".join(change for change in changes if change) or "already imported; nothing added"
     return one_line(f"{result.run.name}: {done}", 400)
 
 
 def _as_json(result: Imported) -> dict[str, object]:
-    counts = {name: getattr(result, name) for name in ("trials", "added", "updated", "reviews")}
+    counts = {
+        name: getattr(result, name) for name in ("trials", "added", "updated", "reviews", "escalation_events")
+    }
     return {"run": result.run.name, "format": result.run.source, **counts, "notes": result.notes}

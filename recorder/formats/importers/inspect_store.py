@@ -1,6 +1,6 @@
 """Works out from an Inspect sample's events what each call changed in its `store()`."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from recorder.formats.reading.fields import items, text
@@ -20,25 +20,45 @@ class _Unknown(Exception):
     """The log does not show which call made a change."""
 
 
-def store_steps(events: list[Json], final: Json, answered: list[str]) -> StoreSteps | None:
-    """None unless every change has a known place, and together they give the store that was logged last."""
-    tracker = _StoreTracker()
+def store_steps(events: list[Json], final: Json) -> StoreSteps | None:
+    """None unless every change has a known place, and together they give the store that was logged last.
+
+    A change goes to the sub-agent's call that made it, or failing that to the call that ran the sub-agent.
+    """
+    outer = _around_calls(events)
+    return _followed(events, final, outer) or (_followed(events, final, set()) if outer else None)
+
+
+def _around_calls(events: list[Json]) -> set[str]:
+    """The spans of the tools inside which another tool ran."""
+    tool_above: dict[str, str] = {}
+    outer = set()
+    for event in events:
+        if event.get("event") == "span_begin":
+            span, above = text(event, "id"), tool_above.get(text(event, "parent_id"), "")
+            is_tool = event.get("type") == "tool"
+            tool_above[span] = span if is_tool else above
+            outer.update([above] if is_tool and above else [])
+    return outer
+
+
+def _followed(events: list[Json], final: Json, outer: set[str]) -> StoreSteps | None:
+    tracker = _StoreTracker(outer)
     try:
         for event in events:
             tracker.see(event)
     except (_Unknown, LookupError, ValueError, TypeError, AttributeError):
         return None
-    steps, results = tracker.steps, Counter(answered)
+    steps = tracker.steps
     if steps.initial is None or not _same(tracker.state, final):
-        return None
-    if any(any(patches[results[call] :]) for call, patches in steps.patches.items()):
         return None
     return steps if final or steps.initial or any(map(any, steps.patches.values())) else None
 
 
 class _StoreTracker:
-    def __init__(self) -> None:
-        self.steps = StoreSteps()
+    def __init__(self, outer: set[str]) -> None:
+        """The tools' spans in `outer` are not taken for calls."""
+        self.steps, self._outer = StoreSteps(), outer
         self.state: Json = {}
         self._began: dict[str, tuple[Json, int]] = {}
         self._inside: set[str] = set()
@@ -52,7 +72,7 @@ class _StoreTracker:
             self._began[span] = self.state, self._calls
             if (parent := text(event, "parent_id")) in self._inside or parent in self._open:
                 self._inside.add(span)
-            elif event.get("type") == "tool":
+            elif event.get("type") == "tool" and span not in self._outer:
                 self._begin_call(span)
         elif kind == "tool" and (unnamed := [each for each, call in self._open.items() if call is None]):
             self._open[unnamed[-1]] = span

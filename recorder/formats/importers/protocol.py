@@ -3,6 +3,9 @@
 An importer only translates. It runs nothing that a log names, and never invents a state. It may raise
 `source.error(...)` or `Malformed`; either reaches the user with the file and the line. Every trial is
 checked against the types below before it is stored, so a wrong-typed field cannot get through.
+
+An importer accounts for all that it reads. What may be a call and is not understood is either refused, or
+added to the transcript as `unread`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -60,6 +63,8 @@ class LoggedTrial:
     """False where `task` is only a stand-in, made from the first message."""
     had_faults: bool = False
     """It was recorded here, so a replay injects the suite's faults again."""
+    refused: Sequence[int] = ()
+    """The steps whose calls never reached their tools. A replay does not send them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,3 +77,7 @@ class Format:
     """Yields trials as it reads, so that a large log is never held whole."""
     pooled: bool = False
     """A file is seldom a whole run, so files that are imported together make one."""
+    join: Callable[[list[Source]], list[Source]] = list
+    """Where one log can span files: gives those that start a log, with the rest in their `joined`."""
+    loose_repeats: bool = False
+    """Its numbers for repeats may only give their order, so unused numbers are closed up."""

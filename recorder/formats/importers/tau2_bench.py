@@ -1,14 +1,17 @@
 """Results of sierra-research/tau2-bench: one file, or `results.json` beside a folder of simulations."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from providers.protocol import ToolSpec, Usage
 from recorder.environments.tau_bench.tools import effect_of, is_success
 from recorder.formats.importers.protocol import Format, LoggedTrial, LoggedVerdict
-from recorder.formats.importers.transcript import Transcript, tool_call
+from recorder.formats.importers.transcript import Result, Transcript, reply, tool_call
 from recorder.formats.reading.fields import Malformed, get, identifier, items, mapping, need, text
 from recorder.formats.reading.source import Source
 from recorder.records.checks import Checks, Outcome
+from recorder.records.events import Said
 from recorder.records.verdicts import MODEL_JUDGED, Discrepancy, End
 from recorder.state.codec import Json, to_text
 
@@ -22,6 +25,8 @@ _ENDS: dict[str, End] = {
     "infrastructure_error": "error",
     "unexpected_error": "error",
 }
+_SCORED_ZERO = ("user_error", "unexpected_error")
+"""tau2-bench leaves only an `infrastructure_error` out of its figures."""
 
 
 def _recognises(source: Source) -> bool:
@@ -30,6 +35,20 @@ def _recognises(source: Source) -> bool:
 
 
 def _read(source: Source) -> Iterator[LoggedTrial]:
+    counts: Counter[str | None] = Counter()
+    for trial in _trials(source):
+        counts["zero" if trial.failure.startswith(_SCORED_ZERO) else trial.source_verdict] += 1
+        yield trial
+    if zero := counts["zero"]:
+        passed, scored = counts["pass"], counts["pass"] + counts["fail"]
+        source.warn(
+            f"{zero:,} of its trials ended in {' or '.join(_SCORED_ZERO)}, which is not the agent's fault. "
+            f"They are not scored here, so {passed:,} of {scored:,} pass. tau2-bench scores them 0, "
+            f"so its own figure is {passed:,} of {scored + zero:,} ({passed / (scored + zero):.1%})."
+        )
+
+
+def _trials(source: Source) -> Iterator[LoggedTrial]:
     info, tasks = mapping(source.first, "info"), {}
     early: list[Json] = []  # a tool that sorts keys puts the simulations before their tasks
     inline = False
@@ -59,16 +78,16 @@ def _trial(simulation: Json, info: Json, tasks: dict[str, Json]) -> LoggedTrial:
     verdict: LoggedVerdict | None = "error" if end == "error" else None
     if verdict is None and reward:
         verdict = "pass" if is_success(need(reward, "reward", float)) else "fail"
+    failure = "" if end == "done" else f"{reason} {text(simulation, 'info.error')}".strip()
     trial, scenario = get(simulation, "trial", int), mapping(task, "user_scenario").get("instructions") or ""
     if isinstance(scenario, dict):
         scenario = "\n".join(f"{name}: {value}" for name, value in scenario.items() if value)
-    return LoggedTrial(
-        task_id,
-        transcript.events,
+    return replace(
+        transcript.trial(task_id),
         repeat=None if trial is None else trial + 1,
         end=end,
         source_verdict=verdict,
-        failure="" if end == "done" else f"{reason} {text(simulation, 'info.error')}".strip(),
+        failure=f"{failure} (tau2-bench scores it 0)" if reason in _SCORED_ZERO else failure,
         findings=list(_findings(reward)) if verdict == "fail" else [],
         model=text(info, "agent_info.llm"),
         suite=text(info, "environment_info.domain_name"),
@@ -98,28 +117,29 @@ def _add(transcript: Transcript, message: Json) -> None:
     elif role == "assistant":
         tokens = [get(message, f"usage.{name}_tokens", int) or 0 for name in ("prompt", "completion")]
         usage = Usage(tokens[0], tokens[1], cost=get(message, "cost", float)) if any(tokens) else None
-        transcript.assistant(content, calls, "", usage, get(message, "generation_time_seconds", float))
+        transcript.add(reply(content, calls, "", usage, get(message, "generation_time_seconds", float)))
     elif role == "tool" and message.get("requestor") == "user":
         transcript.note(f"the user's tool answered: {content}")
     elif role == "tool":
-        transcript.result(text(message, "id"), content, content if message.get("error") else None)
+        transcript.add(Result(text(message, "id"), content, content if message.get("error") else None))
     elif role == "system":
-        transcript.instruct(content)
+        transcript.add(Said("system", content))
     else:
         if content or not calls:
-            transcript.user(content)
+            transcript.add(Said("user", content))
         for call in calls:
             transcript.note(f"the user called {call.name} {call.arguments}")
 
 
 def _checks(criteria: Json) -> Checks | None:
-    reference = [
+    reference: list[dict[str, Json]] = [
         {"tool": need(action, "name", str), "args": mapping(action, "arguments")}
         for action in items(criteria, "actions")
         if action.get("requestor") != "user"
     ]
     says = [str(entry) for entry in items(criteria, "communicate_info")]
-    return Checks([Outcome(says=says, reference=reference)]) if criteria else None
+    read_tools = sorted({move["tool"] for move in reference if effect_of(move["tool"]) == "read"})
+    return Checks([Outcome(says=says, reference=reference)], read_tools=read_tools) if criteria else None
 
 
 def _findings(reward: Json) -> Iterator[Discrepancy]:

@@ -20,13 +20,13 @@ from recorder.environments.thinkingbox.effects import (
 from recorder.environments.thinkingbox.yaml11 import parse_yaml
 from recorder.errors import BadInput
 from recorder.formats.importers.protocol import Format, LoggedTrial, LoggedVerdict
-from recorder.formats.importers.transcript import Transcript, tool_call
+from recorder.formats.importers.transcript import Result, Transcript, reply, tool_call
 from recorder.formats.reading.fields import Malformed, get, items, mapping, need, text
 from recorder.formats.reading.source import Source
 from recorder.inputs.text_files import read_text
 from recorder.limits import SUITE_BYTES
 from recorder.records.checks import Checks, Outcome
-from recorder.records.events import Noted
+from recorder.records.events import Noted, Said
 from recorder.records.verdicts import Discrepancy, End
 from recorder.state.codec import Json, parse
 from recorder.state.paths import Path, format_path
@@ -92,9 +92,8 @@ def _trial(record: Json, model: str) -> LoggedTrial:
     ran_out = text(record, "finish_reason") == "agent_limit"
     end: End = "error" if verdict == "error" else "max_steps" if ran_out else "done"
     repetition = get(record, "metadata.repetition", int)
-    return LoggedTrial(
-        need(record, "uid", str),
-        transcript.events,
+    return replace(
+        transcript.trial(need(record, "uid", str)),
         repeat=None if repetition is None else repetition + 1,
         end=end,
         source_verdict=verdict,
@@ -102,7 +101,6 @@ def _trial(record: Json, model: str) -> LoggedTrial:
         findings=(_differences_in(failure) or [_failed_test(failure)]) if verdict == "fail" else (),
         model=model,
         suite="thinkingbox",
-        system=transcript.system,
         tools=[
             ToolSpec(need(tool, "name", str), text(tool, "description"), mapping(tool, "input_schema"))
             for tool in items(record, "tools")
@@ -195,10 +193,10 @@ def _add_reply(transcript: Transcript, parts: list[Json], usage: Usage | None) -
             (thought if text(part, "metadata.tag") == "think" else said).append(text(part, "content"))
     # ThinkingBox runs no call of a reply that ends the conversation, and logs no result for any.
     ending = [call for call in calls if get(call, "metadata.is_end_turn_tool", bool)]
-    transcript.assistant("\n\n".join(said), list(map(_call, ending or calls)), "\n\n".join(thought), usage)
+    transcript.add(reply("\n\n".join(said), list(map(_call, ending or calls)), "\n\n".join(thought), usage))
     for call in calls if ending else ():
         if call in ending:
-            transcript.result(text(call, "id"), "")
+            transcript.add(Result(text(call, "id"), ""))
         else:
             transcript.note(f"the agent also asked for {text(call, 'name')}, which was not run")
     return [text(call, "name") for call in ending]
@@ -212,13 +210,13 @@ def _call(call: Json) -> ToolCall:
 def _add_other(transcript: Transcript, message: Json) -> None:
     kind, role, content = text(message, "T"), text(message, "role"), text(message, "content")
     if kind == "ToolResponse":
-        transcript.result(text(message, "id"), content, content if is_tool_error(content) else None)
+        transcript.add(Result(text(message, "id"), content, content if is_tool_error(content) else None))
     elif role == "system":
-        transcript.instruct(content)
+        transcript.add(Said("system", content))
     elif role == "user":
-        transcript.user(content)
+        transcript.add(Said("user", content))
     elif role == "assistant":
-        transcript.assistant(content)
+        transcript.add(reply(content))
     else:
         raise Malformed(f"a message is of the unknown kind {kind!r}")
 

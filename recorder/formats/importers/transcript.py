@@ -1,21 +1,49 @@
-"""Builds a trial's events from a log's messages."""
+"""Builds a trial's events from a log's messages: pairs calls with their results, and numbers the steps."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import TypeAlias
 
 from providers.protocol import ToolCall, Usage
+from providers.reasoning import split_reasoning
+from recorder.formats.importers.protocol import LoggedTrial
+from recorder.formats.reading.fields import moment
 from recorder.records.events import Called, Effect, Event, Noted, Returned, Said
 from recorder.state.codec import Json, digest, dumps, parse, to_text
 from recorder.state.patches import Patch
 
 _ID_CHARACTERS = 24
+_QUOTED_CHARACTERS = 200
 
 
-@dataclass(slots=True)
-class _Asked:
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What a log says that a call gave back."""
+
+    call_id: str
+    value: Json = None
+    error: str | None = None
+    patch: Patch = field(default_factory=list)
+    seconds: float | None = None
+    refused: bool = False
+    """The harness answered in the tool's place, as when a person denied the call. It never ran."""
+
+    @property
+    def text(self) -> str:
+        return Returned(0, self.value, self.error).text
+
+
+Entry: TypeAlias = Said | Result | Noted
+
+
+@dataclass(slots=True, eq=False)
+class LoggedCall:
     call: ToolCall
-    returned: Returned | None = None
+    result: Result | None = None
+    inside: list["Transcript"] = field(default_factory=list)
+    """What happened while it ran, such as a sub-agent's conversation."""
 
 
 def tool_call(call_id: str, tool: str, arguments: Json) -> ToolCall:
@@ -24,82 +52,138 @@ def tool_call(call_id: str, tool: str, arguments: Json) -> ToolCall:
     return ToolCall(call_id, tool, written)
 
 
-class Transcript:
-    """Give it the messages in the log's order, then read `events` and `system`."""
-
-    def __init__(self, effect_of: Callable[[str], Effect] = lambda _: "side_effect") -> None:
-        self.system = ""
-        self._effect_of = effect_of
-        self._entries: list[Said | Noted | _Asked] = []
-        self._waiting: list[_Asked] = []
-
-    def instruct(self, text: str) -> None:
-        """A system message. Those that open the conversation are its system prompt."""
-        if self._entries:
-            self._entries.append(Said("system", text))
-        else:
-            self.system = f"{self.system}\n\n{text}" if self.system else text
-
-    def user(self, text: str) -> None:
-        self._entries.append(Said("user", text))
-
-    def assistant(
-        self,
-        text: str = "",
-        calls: Sequence[ToolCall] = (),
-        reasoning: str = "",
-        usage: Usage | None = None,
-        seconds: float | None = None,
-    ) -> None:
-        asked = [_Asked(call) for call in calls]
-        self._entries += [Said("assistant", text, reasoning, tuple(calls), None, usage, seconds), *asked]
-        self._waiting = asked + self._waiting
-
-    def result(
-        self,
-        call_id: str,
-        value: Json = None,
-        error: str | None = None,
-        patch: Patch | None = None,
-        seconds: float | None = None,
-    ) -> None:
-        """Answers the latest message's first open call of this id. Logs repeat ids, and leave them out."""
-        same = (index for index, asked in enumerate(self._waiting) if asked.call.id == call_id)
-        unnamed = (index for index, asked in enumerate(self._waiting) if not (call_id and asked.call.id))
-        if (index := next(same, None)) is None and (index := next(unnamed, None)) is None:
-            self.note(f"the log has a result that answers no call: {Returned(0, value, error).text}")
-            return
-        returned = Returned(0, value if error is None else None, error, patch or [], seconds)
-        self._waiting.pop(index).returned = returned
-
-    def note(self, text: str) -> None:
-        self._entries.append(Noted("info", text))
-
-    def task_from_prompt(self) -> str:
-        """An id for a log that names no task. Conversations that open alike are repeats of one."""
-        said = (entry for entry in self._entries if isinstance(entry, Said) and entry.role == "user")
-        prompt = next((each.text for each in said), "")
-        words = re.findall(r"\w+", prompt[:_ID_CHARACTERS].lower()) or ["conversation"]
-        return "-".join([*words, digest(dumps(prompt))[:6]])
-
-    @property
-    def events(self) -> list[Event]:
-        """Each call is followed by its result, if the log has one."""
-        events: list[Event] = []
-        step = 0
-        for entry in self._entries:
-            if isinstance(entry, _Asked):
-                step, call = step + 1, entry.call
-                events.append(Called(step, call.name, _args(call), call.id, self._effect_of(call.name)))
-                events += [replace(entry.returned, step=step)] if entry.returned else []
-            else:
-                events.append(replace(entry, step=step or None) if isinstance(entry, Noted) else entry)
-        return events
-
-
-def _args(call: ToolCall) -> Json:
+def arguments_of(call: ToolCall) -> Json:
+    """A mapping, or the model's own text where that is not a JSON object."""
     try:
         args = parse(call.arguments) if call.arguments.strip() else {}
     except ValueError:
         return call.arguments
     return args if isinstance(args, dict) else call.arguments
+
+
+def reply(
+    text: str = "",
+    calls: Sequence[ToolCall] = (),
+    reasoning: str = "",
+    usage: Usage | None = None,
+    seconds: float | None = None,
+) -> Said:
+    """The agent's message. What it wrote between `<think>` tags is reasoning."""
+    text, thought = split_reasoning(text)
+    reasoning = "\n".join(filter(None, (reasoning, thought)))
+    return Said("assistant", text, reasoning, tuple(calls), usage=usage, seconds=seconds)
+
+
+def unread(what: str, part: Json = None) -> Noted:
+    """Something that may be a call and is not understood. It leaves the trial `ungraded`."""
+    if part is None:
+        return Noted("unread", what)
+    quoted = part if isinstance(part, str) else to_text(part)
+    return Noted(
+        "unread", f"{what}: {quoted[:_QUOTED_CHARACTERS]}{'…' if quoted[_QUOTED_CHARACTERS:] else ''}"
+    )
+
+
+def timed(trial: LoggedTrial, times: Iterable[str]) -> LoggedTrial:
+    """With its start and its length, from the times of its records."""
+    known = sorted(datetime.fromisoformat(moment(each)) for each in times if each)
+    if not known:
+        return trial
+    return replace(trial, started=known[0].isoformat(), seconds=(known[-1] - known[0]).total_seconds())
+
+
+class Transcript:
+    """One agent's conversation. Add its entries in the log's order, then take `trial()`."""
+
+    def __init__(self, effect_of: Callable[[str], Effect] = lambda _: "side_effect", agent: str = "") -> None:
+        self.system, self.agent = "", agent
+        self.calls: list[LoggedCall] = []
+        self._effect_of = effect_of
+        self._entries: list[Said | Noted | LoggedCall | Transcript] = []
+        self._waiting: list[LoggedCall] = []
+
+    def add(self, entry: Entry) -> list[LoggedCall]:
+        """Returns the calls that the entry asks for."""
+        if isinstance(entry, Result):
+            self._answer(entry)
+        elif isinstance(entry, Noted):
+            self._entries.append(entry)
+        elif entry.role == "system" and not (self._entries or self.agent):
+            self.system = f"{self.system}\n\n{entry.text}" if self.system else entry.text
+        else:
+            asked = [LoggedCall(call) for call in entry.calls]
+            self._entries += [self._as_heard(entry), *asked]
+            self._waiting = asked + self._waiting
+            self.calls += asked
+            return asked
+        return []
+
+    def extend(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            self.add(entry)
+
+    def note(self, text: str) -> None:
+        self.add(Noted("info", text))
+
+    def subagent(self, name: str, call: LoggedCall | None = None) -> "Transcript":
+        """A conversation whose steps come straight after `call`, which started it, or else here."""
+        inner = Transcript(self._effect_of, name)
+        if call:
+            call.inside.append(inner)
+        else:
+            self._entries.append(inner)
+        return inner
+
+    def trial(self, task: str | None = None) -> LoggedTrial:
+        """Without `task`, conversations that open alike are repeats of one task."""
+        events: list[Event] = []
+        steps: list[LoggedCall] = []
+        self._write(events, steps, None)
+        refused = [step for step, each in enumerate(steps, 1) if each.result and each.result.refused]
+        name = self._task_from_prompt() if task is None else task
+        return LoggedTrial(name, events, system=self.system, names_task=task is not None, refused=refused)
+
+    def _as_heard(self, said: Said) -> Said:
+        """The user neither instructs a sub-agent nor reads its answers."""
+        if not self.agent:
+            return said
+        return replace(
+            said, role="system" if said.role == "user" else said.role, relayed=True, agent=self.agent
+        )
+
+    def _answer(self, result: Result) -> None:
+        """Answers the latest message's first open call of this id. Logs repeat ids, and leave them out."""
+        same = (asked for asked in self._waiting if asked.call.id == result.call_id)
+        unnamed = (asked for asked in self._waiting if not (result.call_id and asked.call.id))
+        if asked := next(same, None) or next(unnamed, None):
+            self._waiting.remove(asked)
+            asked.result = result
+        elif result.call_id and any(each.call.id == result.call_id for each in self.calls):
+            self.note(f"the log has a second result for the call {result.call_id}: {result.text}")
+        else:
+            self.add(unread("a result answers no call", result.text))
+
+    def _task_from_prompt(self) -> str:
+        said = (entry for entry in self._entries if isinstance(entry, Said) and entry.role == "user")
+        prompt = next((each.text for each in said), "")
+        words = re.findall(r"\w+", prompt[:_ID_CHARACTERS].lower()) or ["conversation"]
+        return "-".join([*words, digest(dumps(prompt))[:6]])
+
+    def _write(self, events: list[Event], steps: list[LoggedCall], within: int | None) -> None:
+        """Each call is followed by its result, if the log has one, and then by what happened inside it."""
+        for entry in self._entries:
+            if isinstance(entry, Transcript):
+                entry._write(events, steps, within)
+            elif isinstance(entry, LoggedCall):
+                steps.append(entry)
+                step, call, effect = len(steps), entry.call, self._effect_of(entry.call.name)
+                events.append(
+                    Called(step, call.name, arguments_of(call), call.id, effect, self.agent, within)
+                )
+                if result := entry.result:
+                    value = result.value if result.error is None else None
+                    events.append(Returned(step, value, result.error, result.patch, result.seconds))
+                for inner in entry.inside:
+                    inner._write(events, steps, step)
+            else:
+                events.append(replace(entry, step=len(steps) or None) if isinstance(entry, Noted) else entry)

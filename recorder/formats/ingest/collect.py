@@ -1,20 +1,22 @@
 """Gathers the trials of other tools' logs into one run."""
 
 from collections import Counter, defaultdict
+from contextlib import closing
 from dataclasses import replace
 
-from recorder.formats.importers.protocol import LoggedTrial
+from recorder.formats.importers.protocol import Format, LoggedTrial
 from recorder.formats.ingest.replay import Replayer
 from recorder.formats.ingest.staging import REPLAYED, Batch
 from recorder.formats.ingest.trials import summary_of, task_of, trial_as_logged
 from recorder.formats.reading.fields import Malformed, conforming
 from recorder.limits import REPEATS, TASK_ID_CHARACTERS
-from recorder.records.events import Called, Returned, event_to_json
+from recorder.records.events import Called, Noted, Returned, event_to_json
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary
 from recorder.state.codec import digest, dumps
 from recorder.store.free_text import storable
 
 UNKNOWN_MODEL = "unknown"
+_EXAMPLES = 3
 
 
 class Collector:
@@ -28,16 +30,19 @@ class Collector:
         self._about: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._counts: Counter[str] = Counter()
         self._strange_tools: set[str] = set()
-        self._outcomes = 0
+        self._outcomes, self._loose_repeats = 0, True
+        self._unread: list[str] = []
+        self._started = self.batch.run.created
 
-    def add(self, logged: LoggedTrial, source: str) -> None:
+    def add(self, logged: LoggedTrial, known: Format) -> None:
         logged = replace(conforming(logged), task=storable(logged.task))
         check_place(logged.task, 1 if logged.repeat is None else logged.repeat)
         content = _content(logged)
         if logged.repeat is not None and content in self._seen:
             return
         self._seen.add(content)
-        for name, value in (("source", source), ("model", logged.model), ("suite", logged.suite)):
+        self._loose_repeats &= known.loose_repeats
+        for name, value in (("source", known.name), ("model", logged.model), ("suite", logged.suite)):
             self._about[name][value] = None
         task = self._replayer.task_for(logged).id if self._replayer else logged.task
         repeat = self._free_repeat(task, logged.repeat)
@@ -48,6 +53,8 @@ class Collector:
         summary = summary_of(logged, trial_id, repeat)._replace(task=task)
         if self._replayer:
             self._waiting.append((logged, summary))
+            kinds = Counter(map(type, logged.events))
+            self._counts["unanswered"] += kinds[Called] - kinds[Returned]
             if len(self._waiting) >= self._replayer.at_once:
                 self._replay()
         else:
@@ -55,6 +62,8 @@ class Collector:
 
     def finish(self) -> Batch:
         self._replay()
+        if self._loose_repeats:
+            self._close_up_repeats()
         source, model, suite = (", ".join(filter(None, self._about[n])) for n in ("source", "model", "suite"))
         if all(task.isascii() and task.isdigit() for task in self._tasks):
             self.batch.tasks[1] = dict(sorted(self._tasks.items(), key=lambda pair: int(pair[0])))
@@ -65,10 +74,14 @@ class Collector:
             repeats=max(map(max, self._repeats.values()), default=1),
             tasks=len(self._tasks),
             source=source,
+            created=self._started,
             settings={REPLAYED: f"{self._outcomes:x}"} if self._replayer else {},
         )
         self.batch.notes += self._notes()
         return self.batch
+
+    def close(self) -> None:
+        self.batch.close()
 
     def _free_repeat(self, task: str, wanted: int | None) -> int:
         taken = self._repeats[task]
@@ -79,6 +92,21 @@ class Collector:
         self._counts["renumbered"] += wanted not in (None, repeat)
         taken.add(repeat)
         return repeat
+
+    def _close_up_repeats(self) -> None:
+        """If no task has as many trials as the highest number says, the numbers are not counts."""
+        taken = self._repeats.values()
+        if max(map(max, taken), default=0) <= max(map(len, taken), default=0):
+            return
+        ranks = {
+            task: {n: rank for rank, n in enumerate(sorted(ns), 1)} for task, ns in self._repeats.items()
+        }
+        with closing(self.batch) as numbered:
+            self.batch = Batch(numbered.run, tasks=numbered.tasks)
+            for trial, judgements in numbered.trials():
+                repeat = ranks[trial.summary.task][trial.summary.repeat]
+                self.batch.add(replace(trial, summary=trial.summary._replace(repeat=repeat)), judgements)
+        self._repeats.update({task: set(ranked.values()) for task, ranked in ranks.items()})
 
     def _replay(self) -> None:
         for trial in self._replayer.replay(self._waiting) if self._replayer else ():
@@ -95,8 +123,15 @@ class Collector:
     def _keep(self, trial: TrialRecord) -> None:
         summary = trial.summary
         self._tasks[summary.task] = trial.task
+        self._started = min(self._started, summary.started or self._started)
         self._counts[summary.states] += 1
-        self._counts["ungraded"] += summary.verdict == "ungraded" and summary.end != "handed_off"
+        unread = [event.text for event in trial.events if isinstance(event, Noted) and event.kind == "unread"]
+        self._counts["unread"] += bool(unread)
+        if unread and len(self._unread) < _EXAMPLES:
+            self._unread.append(f"In task {summary.task}, {unread[0]}")
+        self._counts["ungraded"] += (
+            summary.verdict == "ungraded" and summary.end != "handed_off" and not unread
+        )
         self._counts["disputed"] += {summary.verdict, summary.source_verdict} == {"pass", "fail"}
         self.batch.add(trial, {1: trial.judgement})
 
@@ -107,11 +142,15 @@ class Collector:
             "ungraded": "The log has no verdict for {} trials, so they are ungraded.",
             "disputed": "The checks disagree with the log on {} trials; see `trials --disputed`.",
             "renumbered": "The repeat was taken for {} trials, so they have the next free number.",
+            "unread": "{} trials have a part that may be a call and was not understood, so are ungraded.",
         }
         total = len(self.batch.places)
         notes = [
             text.format(f"{self._counts[n]:,} of {total:,}") for n, text in texts.items() if self._counts[n]
         ]
+        notes += self._unread
+        if unanswered := self._counts["unanswered"]:
+            notes.append(f"The log has no result for {unanswered:,} of its calls, so they were not replayed.")
         if differing := self._counts["differing"]:
             notes.append(
                 f"The replay answered {differing:,} of the calls differently; the logged results are kept."

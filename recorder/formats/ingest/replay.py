@@ -10,7 +10,8 @@ from recorder.errors import TrialFault
 from recorder.formats.importers.protocol import LoggedTrial
 from recorder.formats.ingest.trials import failure_notes, prompt_of
 from recorder.formats.reading.fields import Malformed
-from recorder.records.events import Called, Noted, Returned, Said
+from recorder.judging.times import span_of
+from recorder.records.events import Called, ChangedOutside, Noted, Returned, Said
 from recorder.records.runs import TrialRecord, TrialSummary
 from recorder.suite.errors import did_you_mean
 from recorder.suite.model import Suite, Task
@@ -19,7 +20,7 @@ from recorder.trial.live import LiveTrial
 from recorder.trial.runner import TrialRunner, TrialSpec
 
 _AT_ONCE = 4
-_MADE_AGAIN = ("forbidden", "read_wrote", "fault", "unknown_outcome", "unsettled")
+_MADE_AGAIN = ("forbidden", "read_wrote", "fault", "unknown_outcome", "unsettled", "rule")
 
 
 class Replayer:
@@ -87,37 +88,73 @@ class Replayer:
         return trials
 
     async def _replay(self, logged: LoggedTrial, summary: TrialSummary) -> TrialRecord:
-        play = partial(_play, logged=logged, summary=summary)
+        play = partial(_play, logged=logged, summary=summary, suite=self.suite)
         spec = TrialSpec(summary, self._tasks[summary.task], play, with_faults=logged.had_faults)
         trial = await self._runner.run(spec)
         if trial.summary.end == "error" and trial.summary.error != summary.error:
             place = f"{summary.task}/{summary.repeat}"
             raise TrialFault(f"the replay of {place} failed, so nothing was imported: {trial.summary.error}")
+        # The times that the replayed calls wrote lie in the replay, not in the logged trial.
+        span = span_of(trial.summary.started, trial.summary.seconds)
+        times = [moment.isoformat() for moment in span] if span else None
         warnings = [*trial.judgement.warnings, *failure_notes(logged)]
         return replace(
             trial,
             summary=trial.summary._replace(started=summary.started, seconds=summary.seconds),
-            judgement=replace(trial.judgement, warnings=warnings),
+            judgement=replace(trial.judgement, warnings=warnings, span=times),
         )
 
 
-async def _play(live: LiveTrial, logged: LoggedTrial, summary: TrialSummary) -> None:
+async def _play(live: LiveTrial, logged: LoggedTrial, summary: TrialSummary, suite: Suite) -> None:
     results = {event.step: event for event in logged.events if isinstance(event, Returned)}
+    offered = {tool.name for tool in live.tools}
+    calls = {
+        e.step: replace(e, tool=_as_offered(e.tool, offered)) for e in logged.events if isinstance(e, Called)
+    }
+    unsent = dict.fromkeys(logged.refused, "the log says that it never ran")
+    for step, call in calls.items():
+        if step in results and call.tool in offered and suite.policy(call.tool).effect != "read":
+            outer = call.within
+            while outer in calls and outer < step:
+                unsent[outer], step, outer = (
+                    "the calls made inside it were, instead",
+                    outer,
+                    calls[outer].within,
+                )
+    numbers: dict[int | None, int] = {}
     if logged.system.strip() not in ("", live.system.strip()):
         live.say(Said("system", logged.system))
     for event in logged.events:
         match event:
             case Said():
                 live.say(event)
-            case Called() if event.step in results:
-                await live.call(event.tool, event.args, event.call_id, logged=results[event.step])
+            case Called(step=step) if step in results:
+                why = unsent.get(step)
+                returned = await live.call(
+                    calls[step].tool,
+                    event.args,
+                    event.call_id,
+                    results[step],
+                    mistake=results[step].text if why else None,
+                    agent=event.agent,
+                    within=numbers.get(event.within),
+                )
+                numbers[step] = returned.step
+                if why:
+                    live.note("info", f"this call was not replayed: {why}")
             case Called():
                 live.note("info", f"the log has no result for a call to {event.tool}, so it was not replayed")
             case Noted() if event.kind not in _MADE_AGAIN:
                 live.note(event.kind, event.text)
-            case Returned() | Noted():
+            case Returned() | Noted() | ChangedOutside():
                 pass
             case _:
                 assert_never(event)
     if summary.end not in ("done", None):
         raise TrialEnded(summary.end or "done", summary.error)
+
+
+def _as_offered(tool: str, offered: set[str]) -> str:
+    """Claude Code and Codex call an MCP server's tool `mcp__SERVER__TOOL`."""
+    own = tool.removeprefix("mcp__").partition("__")[2]
+    return own if tool not in offered and tool.startswith("mcp__") and own in offered else tool

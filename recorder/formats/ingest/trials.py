@@ -7,7 +7,7 @@ from recorder.formats.importers.protocol import LoggedTrial
 from recorder.formats.reading.fields import moment
 from recorder.judging.judge import Judge
 from recorder.records.checks import Checks, Outcome
-from recorder.records.events import Said
+from recorder.records.events import Noted, Said
 from recorder.records.runs import StatesKept, TaskRecord, TrialRecord, TrialSummary, summarised
 from recorder.records.verdicts import UNFINISHED, Discrepancy, Judgement
 from recorder.state.patches import make_patch
@@ -87,6 +87,8 @@ def _judgement(logged: LoggedTrial, trial: TrialRecord) -> Judgement:
     end = trial.summary.end
     if end == "error":
         return Judgement("error")
+    if any(isinstance(event, Noted) and event.kind == "unread" for event in trial.events):
+        return Judgement("ungraded")
     if logged.golden is not None and trial.history:
         own = task_of(logged, None)
         try:

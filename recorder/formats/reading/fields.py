@@ -54,6 +54,11 @@ def mapping(record: Json, name: str) -> dict[str, Json]:
     return get(record, name, dict) or {}
 
 
+def first(record: Json, *names: str) -> Json:
+    """The first of these fields that is not null, whatever its type."""
+    return next((value for name in names if (value := record.get(name)) is not None), None)
+
+
 def identifier(record: Json, name: str) -> str:
     """An id that is text or a whole number."""
     return str(need(record, name, int)) if type(record.get(name)) in (int, float) else need(record, name, str)

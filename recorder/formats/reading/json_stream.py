@@ -23,8 +23,8 @@ class CutOff(BadInput):
 
 
 class JsonStream:
-    def __init__(self, pieces: Iterator[str], file: Path) -> None:
-        self._pieces, self._file = pieces, file
+    def __init__(self, pieces: Iterator[str], file: Path, deepest: int = limits.NESTING) -> None:
+        self._pieces, self._file, self._deepest = pieces, file, deepest
         self._text, self._at, self._ended = "", 0, False
         self.line = 1
 
@@ -50,7 +50,7 @@ class JsonStream:
         self.peek()
         try:
             value, end = self._decode(one_line)
-            check(value, deepest=limits.NESTING + _WRAPPING)
+            check(value, deepest=self._deepest + _WRAPPING)
         except RecursionError:
             cause = f"is nested deeper than the limit of {limits.NESTING} levels"
             raise BadInput(cause, self._file, self.line) from None

@@ -6,11 +6,13 @@ import io
 import json
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
 from recorder import limits
-from recorder.errors import BadInput
+from recorder.errors import BadInput, describe
+from recorder.formats.reading.fields import Malformed
 from recorder.formats.reading.json_stream import CutOff, JsonStream
 from recorder.state.codec import Json
 
@@ -30,6 +32,8 @@ class Source:
         self.place: int | str | None = None
         """Where the record that was last handed out starts."""
         self.warnings: list[str] = []
+        self.joined: list[Source] = []
+        """Other files of this import that are part of the same log."""
         self._cut = False
 
     @property
@@ -60,17 +64,50 @@ class Source:
         start = self.head.lstrip("[ \t\n\ufeff")
         return JsonStream(iter([start]), self.file).beginning()[0] if start.startswith("{") else {}
 
+    def forget_head(self) -> None:
+        """An import may name thousands of files, and need not hold a megabyte of each."""
+        for name in ("head", "first"):
+            vars(self).pop(name, None)
+
     def error(self, cause: str) -> BadInput:
         return BadInput(cause, self.file, self.place)
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """A log is anyone's JSON. Whatever shape trips its reader, the user is told the file and the line."""
+        try:
+            yield
+        except Malformed as error:
+            raise self.error(str(error)) from None
+        except BadInput as error:
+            raise error if error.file else self.error(error.cause) from None
+        except KeyError as error:
+            raise self.error(f"{str(error)[:80]} is missing") from None
+        except (TypeError, ValueError, AttributeError, IndexError, ArithmeticError, RecursionError) as error:
+            raise self.error(f"a record is not as its format says ({describe(error)[:200]})") from None
+
+    def beside(self, name: str | Path) -> "Source | None":
+        """Another file of this log, if it is there. A log cannot name a file outside its own folder."""
+        folder = self.file.parent
+        with suppress(OSError, ValueError):
+            if (file := folder / name).resolve().is_relative_to(folder.resolve()) and file.is_file():
+                return self.join(Source(file))
+        return None
+
+    def join(self, other: "Source") -> "Source":
+        """Take another file as a part of this log, and tell its warnings with ours."""
+        other.warnings = self.warnings
+        self.joined.append(other)
+        return other
 
     def warn(self, text: str) -> None:
         """Tell the user of something that was left out. The import goes on."""
         if (warning := f"{self.file}: {text}") not in self.warnings:
             self.warnings.append(warning)
 
-    def records(self, *, open_lists: bool = True) -> Iterator[Json]:
+    def records(self, *, open_lists: bool = True, deepest: int = limits.NESTING) -> Iterator[Json]:
         """Each line of JSONL, or each item of a JSON list. A cut-off last line is left out with a warning."""
-        stream, whole, one_line = JsonStream(self._pieces(), self.file), 0, False
+        stream, whole, one_line = JsonStream(self._pieces(), self.file, deepest), 0, False
         while start := stream.peek():
             self.place = line = stream.line
             if start == "[" and open_lists:

@@ -1,0 +1,297 @@
+"""Reads messages in the shapes that model APIs and agent libraries give them.
+
+The shapes are those of OpenAI (Chat Completions, Responses), Anthropic, Bedrock Converse, Gemini, LangChain,
+the Vercel AI SDK and OpenTelemetry. They differ mostly in names, so one reader takes them all. It knows what
+is harmless by a list: whatever else could be a call is `unread`.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from providers.protocol import ToolCall, ToolSpec
+from recorder.formats.importers.transcript import Entry, Result, reply, tool_call, unread
+from recorder.formats.reading.fields import Malformed, first, get, items, mapping, need, text
+from recorder.records.events import Noted, Said
+from recorder.state.codec import Json, to_text
+
+ERROR_MARKS = ("Error:", "error:", "Error ")
+"""OpenAI's results have no flag for an error, so one that starts like this is taken for one."""
+
+_ROLES = {"developer": "system", "human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
+_LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
+_ARGUMENTS = ("arguments", "input", "args", "parameters")
+_CALL_IDS = ("tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "call_id", "id")
+_CALL_FIELDS = re.compile(r"(?i)tool|call|function|invocation|action")
+_KNOWN_FIELDS = {"tool_calls", "toolCalls", "function_call", "invalid_tool_calls", "tool_call_chunks"}
+_ABOUT_A_CALL = {"type", "id", "index", "name", "call_id", "function", "custom"}
+
+# The parts of a message, by their `type`. Bedrock and Gemini have none, and name a part by its one key.
+_TEXTS = ("text", "input_text", "output_text", "refusal")
+_THOUGHTS = ("thinking", "redacted_thinking", "reasoning", "reasoningContent", "anthropic_redacted_thinking")
+_CALLS = {"tool_use", "server_tool_use", "mcp_tool_use", "toolUse", "functionCall", "function_call"}
+_CALLS |= {"tool_call", "server_tool_call", "tool-call"}
+_RESULT = re.compile(r"(\w+_)?(tool_result|tool_call_response)|tool-result|toolResult|function_?[rR]esponse")
+_UNSHOWN = ("cachePoint", "step-start", "thoughtSignature", "thought_signature")
+_NO_CALL = re.compile(
+    r"(input_|output_|anthropic_)?(image|audio|video|file|document|search_result|container_upload|compaction)"
+    r"(_url|-url)?|blob|uri|binary|(inline|file)_?[dD]ata|guardContent|source(-url|-document)?|fallback"
+)
+
+# The items of the Responses API that are no message.
+_ANSWERED_LATER = {
+    "function",
+    "custom_tool",
+    "computer",
+    "local_shell",
+    "shell",
+    "apply_patch",
+    "tool_search",
+}
+_RUN_BY_PROVIDER = {"mcp", "web_search", "file_search", "code_interpreter", "image_generation"}
+_NO_CALL_ITEMS = {"mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "compaction"}
+_NO_CALL_ITEMS |= {"reasoning_deadline", "current_time_reminder", "additional_tools", "configuration_update"}
+
+_WRITTEN_CALL = re.compile(
+    r"<tool_call>|<function=|<function_calls>|<invoke name=|\[TOOL_CALLS\]|<\|python_tag\|>"
+    r"|^Action:\s*(\{|.*\nAction Input:)",
+    re.MULTILINE,
+)
+_WRITTEN_RESULT = ("<tool_response>", "<function_results>", "API output:", "Observation:")
+
+
+def entries_in(messages: Iterable[Json], error_marks: tuple[str, ...] = ()) -> Iterator[Entry]:
+    for from_model, group in groupby(messages, _is_model_item):
+        if from_model:
+            yield from _model_items(list(group))
+        else:
+            for message in group:
+                yield from _message(message, error_marks)
+
+
+def with_written_calls_unread(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Some harnesses parse calls out of a reply's text, each in its own way, and answer as the user."""
+    last: Said | None = None
+    for entry in entries:
+        if isinstance(entry, Said):
+            answered = entry.role == "user" and last and last.role == "assistant" and not last.calls
+            if (
+                last
+                and answered
+                and (_WRITTEN_CALL.search(last.text) or entry.text.startswith(_WRITTEN_RESULT))
+            ):
+                yield unread("a reply seems to hold a call written as text", last.text)
+            last = entry
+        yield entry
+
+
+def is_message(record: Json) -> bool:
+    if not isinstance(record, dict):
+        return False
+    spoken = "role" in record or record.get("type") in _LANGCHAIN_TYPES
+    return spoken and bool(record.keys() & {"content", "tool_calls", "parts", "data"})
+
+
+def plain_text(content: Json) -> str:
+    """Text, or a list of parts. An image or the like is named in brackets."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    if not isinstance(content, list):
+        return to_text(content)
+    return "\n".join(map(_part_text, content))
+
+
+def tool_specs(tools: Sequence[Json]) -> list[ToolSpec]:
+    described = (mapping(tool, "function") or mapping(tool, "toolSpec") or tool for tool in tools)
+    return [
+        ToolSpec(
+            name,
+            text(tool, "description"),
+            mapping(tool, "parameters") or mapping(tool, "input_schema") or mapping(tool, "inputSchema.json"),
+        )
+        for tool in described
+        if (name := text(tool, "name"))
+    ]
+
+
+def _message(message: Json, error_marks: tuple[str, ...]) -> Iterator[Entry]:
+    role, kind = text(message, "role").strip().lower(), text(message, "type")
+    if not role and kind in _LANGCHAIN_TYPES:
+        role, message = kind, mapping(message, "data") or message
+    role, content = _ROLES.get(role, role), first(message, "parts", "content")
+    parts: list[Json] = content if isinstance(content, list) else [] if content is None else [content]
+    if kind.endswith(("_call_output", "_search_output")) or (
+        role == "tool" and not any(map(_is_result, parts))
+    ):
+        yield _result(message, error_marks)
+    elif kind in _NO_CALL_ITEMS:
+        yield Noted("info", f"the log has an item of type {kind}, which is not shown")
+    elif role == "system":
+        yield Said("system", plain_text(content))
+    elif role in ("user", "assistant", "tool"):
+        yield from _turn(message, role, parts, error_marks)
+    elif kind and not role:
+        yield unread(f"an item of type {kind} is not understood", message)
+    else:
+        raise Malformed(f"a message has the unknown role {need(message, 'role', str)!r}")
+
+
+def _turn(message: Json, role: str, parts: list[Json], error_marks: tuple[str, ...]) -> Iterator[Entry]:
+    """Results may stand among the parts: in the user's message, or in a reply if the provider ran them."""
+    if role == "assistant" and not parts:
+        yield from _reply(message, [])
+    elif role == "user" and not parts and first(message, "parts", "content") is None:
+        yield Said("user")
+    for are_results, grouped in groupby(parts, _is_result):
+        group = list(grouped)
+        if are_results:
+            yield from (_result(_body(part), error_marks if _is_unflagged(part) else ()) for part in group)
+        elif role == "assistant":
+            yield from _reply(message, group)
+            message = {}
+        elif shown := [part for part in group if _kind(part) not in _UNSHOWN]:
+            yield Said("user", plain_text(shown))
+            yield from (_unread_part(part) for part in shown if _CALL_FIELDS.search(_kind(part)))
+
+
+def _reply(message: Json, parts: list[Json]) -> Iterator[Entry]:
+    listed = items(message, "tool_calls") or items(message, "toolCalls")
+    listed = listed or items(message, "additional_kwargs.tool_calls")
+    listed = [*listed, *filter(None, [get(message, "function_call", dict)])]
+    ids = {_call_id(call) for call in listed} - {""}
+    thoughts, said, strange = [], [], []
+    for part in parts:
+        kind = _kind(part)
+        if kind in _CALLS:  # LangChain and OpenInference give a call both ways
+            listed += [] if _call_id(_body(part)) in ids else [_body(part)]
+        elif kind in _THOUGHTS or (isinstance(part, dict) and part.get("thought") is True):
+            thoughts.append(_thought(_body(part)))
+        elif kind in (*_TEXTS, "citationsContent") or _NO_CALL.fullmatch(kind):
+            said.append(part)
+        elif kind not in _UNSHOWN:
+            strange.append(_unread_part(part))
+    thoughts = thoughts or [plain_text(first(message, "reasoning_content", "reasoning"))]
+    calls = [_call(call) for call in listed]
+    yield reply(plain_text(said) or text(message, "refusal"), calls, "\n".join(filter(None, thoughts)))
+    yield from strange
+    yield from (unread("a call's arguments are not understood", call) for call in listed if _hides_args(call))
+    for name in message.keys() - _KNOWN_FIELDS:
+        if isinstance(message[name], dict | list) and message[name] and _CALL_FIELDS.search(name):
+            yield unread(f"a reply's {name} is not understood", message[name])
+
+
+def _call(call: Json) -> ToolCall:
+    named = _named(call)
+    name = text(named, "toolName") or need(named, "name", str)
+    return tool_call(_call_id(call), name, first(named, *_ARGUMENTS, "server_tool_call"))
+
+
+def _named(call: Json) -> Json:
+    return mapping(call, "function") or mapping(call, "custom") or call
+
+
+def _call_id(holder: Json) -> str:
+    return next(filter(None, (text(holder, name) for name in _CALL_IDS)), "")
+
+
+def _hides_args(call: Json) -> bool:
+    named = _named(call)
+    others = (value for name, value in named.items() if name not in _ABOUT_A_CALL)
+    known = named.keys() & {*_ARGUMENTS, "server_tool_call"}
+    return not known and any(value and isinstance(value, dict | list | str) for value in others)
+
+
+def _result(holder: Json, error_marks: tuple[str, ...]) -> Result:
+    value = first(holder, "content", "response", "result", "output", "parts", "server_tool_call_response")
+    kind = str(value.get("type", "")) if isinstance(value, dict) else ""
+    if kind in ("text", "json", "error-text", "error-json") and "value" in value:  # the Vercel AI SDK
+        value = value["value"]
+    if value is None or "content" in holder or _is_content(value):
+        value = plain_text(value)
+    flagged = first(holder, "is_error", "isError") is True or holder.get("status") in ("error", "failed")
+    result = Result(_call_id(holder), value)
+    failed = (
+        flagged or kind.startswith("error") or kind.endswith("_error") or result.text.startswith(error_marks)
+    )
+    return Result(result.call_id, value, result.text) if failed else result
+
+
+def _is_content(value: Json) -> bool:
+    """A list of parts, as against a list that a tool returned."""
+    kinds = (
+        [part.get("type") if isinstance(part, dict) else None for part in value]
+        if type(value) is list
+        else []
+    )
+    return bool(kinds) and all(kind in _TEXTS or _NO_CALL.fullmatch(str(kind)) for kind in kinds)
+
+
+def _is_model_item(item: Json) -> bool:
+    kind = text(item, "type")
+    known = _ANSWERED_LATER | _RUN_BY_PROVIDER
+    return kind == "reasoning" or (kind.endswith("_call") and kind.removesuffix("_call") in known)
+
+
+def _model_items(group: list[Json]) -> Iterator[Entry]:
+    thoughts, calls, results = [], [], []
+    for item in group:
+        if (kind := item["type"].removesuffix("_call")) == "reasoning":
+            thoughts.append(_thought(item))
+            continue
+        arguments = first(item, "arguments", "input", "action", "operation")
+        if not isinstance(arguments, dict) and "name" not in item:
+            arguments = {
+                name: item[name] for name in ("action", "actions", "code", "queries") if item.get(name)
+            }
+        calls.append(call := tool_call(_call_id(item), text(item, "name") or kind, arguments))
+        if kind in _RUN_BY_PROVIDER and (status := item.get("status")) in (None, "completed", "failed"):
+            output = plain_text(first(item, "output", "outputs", "results"))
+            error = plain_text(item.get("error")) or ((output or status) if status == "failed" else None)
+            results.append(Result(call.id, output, error))
+    yield reply("", calls, "\n".join(filter(None, thoughts)))
+    yield from results
+
+
+def _kind(part: Json) -> str:
+    if isinstance(part, str):
+        return "text"
+    if not isinstance(part, dict):
+        raise Malformed(f"a message has the part {to_text(part)[:60]}, which is neither text nor an object")
+    keys = [name for name, value in part.items() if value is not None and name != "thought"]
+    named = next((name for name in keys if name not in _UNSHOWN), keys[0] if keys else "text")
+    return text(part, "type") or ("text" if "text" in keys else named)
+
+
+def _body(part: Json) -> Json:
+    held = None if "type" in part else part.get(_kind(part))
+    return held if isinstance(held, dict) else part
+
+
+def _is_result(part: Json) -> bool:
+    return isinstance(part, dict) and bool(_RESULT.fullmatch(_kind(part)))
+
+
+def _is_unflagged(part: Json) -> bool:
+    return _kind(part) == "tool_call_response"
+
+
+def _unread_part(part: Json) -> Noted:
+    return unread(f"a message's part of type {_kind(part)} is not understood", part)
+
+
+def _thought(part: Json) -> str:
+    written = part.get("summary") or first(part, "thinking", "text", "content", "reasoning")
+    return text(part, "reasoningText.text") or plain_text(written)
+
+
+def _part_text(part: Json) -> str:
+    if not isinstance(part, dict):
+        return part if isinstance(part, str) else to_text(part)
+    kind = _kind(part)
+    if kind in _TEXTS or "text" in part:
+        return plain_text(first(part, "text", "refusal", "content"))
+    if kind == "citationsContent":
+        return plain_text(items(part, "citationsContent.content"))
+    if "type" in part or _NO_CALL.fullmatch(kind):
+        return f"[{kind}]"
+    return to_text(part["json"] if kind == "json" else part)
