@@ -25,6 +25,7 @@ SECTIONS = {
         "report": "Print a run's metrics.",
         "trials": "List and filter a run's trials.",
         "show": "Print a trial's conversation, steps and discrepancies.",
+        "why": "Say why a trial failed, with the evidence.",
         "state": "Print the whole state after a step.",
         "diff": "Compare a state with the expected one, or with another.",
     },
@@ -33,6 +34,8 @@ SECTIONS = {
         "label": "Label a trial, a step or a discrepancy.",
         "labels": "List the labels.",
         "rule": "Settle a disputed verdict.",
+        "escalate": "Open an escalation for a failure, or join the one with its cause.",
+        "escalations": "List, assign, fix or dismiss escalations.",
         "export": "Write a run as jsonl, csv, junit, html or escalations.",
         "delete": "Delete runs and free their space.",
     },
@@ -42,7 +45,7 @@ SECTIONS = {
         "propose": "Propose an edit to the checks from a labelled discrepancy.",
         "accept": "Make a reviewed trial its task's expect and reference.",
         "regrade": "Judge a stored run again by edited checks.",
-        "compare": "Compare two runs, task by task.",
+        "compare": "Compare runs, task by task.",
     },
 }
 _COMMANDS = {name: summary for section in SECTIONS.values() for name, summary in section.items()}

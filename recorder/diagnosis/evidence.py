@@ -61,7 +61,7 @@ class Evidence:
     @property
     def summary(self) -> str:
         """Its kind in words."""
-        return KIND_IN_WORDS.get(self.kind, self.kind) + (" (the evidence is thin)" if self.thin else "")
+        return ("(thin evidence) " if self.thin else "") + KIND_IN_WORDS.get(self.kind, self.kind)
 
     def to_json(self) -> dict[str, Json]:
         return asdict(self)

@@ -130,13 +130,14 @@ def _refusal(index: TrialIndex) -> tuple[Place, str] | None:
 
 
 def _unopened(index: TrialIndex, write: MissingWrite) -> Finding | None:
-    if not write.required.arg_values.intersection(write.record[-1:]) or index.trial.history is None:
+    if not write.required.arg_values.intersection(write.record[-1:]):
         return None
-    key, record = write.record[-1], index.keys.get(index.trial.history.initial, write.record)
+    key, history = write.record[-1], index.trial.history
+    record = index.keys.get(history.initial, write.record) if history else {}
     if not isinstance(record, dict) or any(key in call.arg_values for call in index.calls):
         return None
     sightings = list(index.in_results(key, index.end, "id"))
-    if any(seen.record and 2 * len(seen.record.keys() & record.keys()) > len(record) for seen in sightings):
+    if any(seen.record and 2 * len(seen.record.keys() & record.keys()) >= len(record) for seen in sightings):
         return None
     if not sightings:
         if any(mentions(turn.text, key) for turn in index.user_turns):

@@ -107,7 +107,8 @@ class TrialIndex:
         if found or isinstance(value, bool) or value is None:
             return found
         for turn in reversed(earlier(self.user_turns, before)):
-            if mentions(turn.text, value) and (is_distinctive(value) or not isinstance(value, str)):
+            is_short = isinstance(value, str) and not is_distinctive(value)
+            if mentions(turn.text, value) and (not is_short or value in turn.text):
                 return Sighting(turn.place, f"the user's message {turn.place.message}")
         if isinstance(value, str) and mentions(self._tool_texts, value):
             return Sighting(START, "the tools' descriptions")

@@ -62,7 +62,7 @@ def command(reference: str, full: bool, grading: int | None, location: str | Non
         subject = label.discrepancy or (f"step {label.step}" if label.step is not None else "the trial")
         say(
             one_line(
-                f"{label.reviewer} labelled {subject} {label.label}"
+                f"{label.reviewer} labelled {subject} {label.name}"
                 + (f": {label.note}" if label.note else "")
             )
         )
