@@ -1,15 +1,21 @@
-"""A run as one HTML file. It holds no script and may load nothing, so it is safe to send to anyone."""
+"""A run as one HTML file that loads nothing. It reads with scripts off; one adds a search and a filter."""
 
+import base64
+import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
+from recorder.diagnosis.evidence import KIND_IN_WORDS, Diagnosis
 from recorder.formats.exporters import wording
 from recorder.records.labels import Label, current_labels
 from recorder.records.runs import RunRecord
-from recorder.review.queue import Group, queue_of
+from recorder.review.escalations import escalations_in
+from recorder.review.queue import queue_of
 from recorder.review.report import report_of
-from recorder.review.trial_reader import TrialReader
+from recorder.review.trial_reader import TrialReader, speaker_of, together_in_words
+from recorder.review.why import whys_in
+from recorder.state.summary import row_changes, summarised_changes
 from recorder.store.database import Store
 from recorder.store.reviews import label_history, ruling_history
 from recorder.store.trials import each_trial, list_trials
@@ -18,49 +24,62 @@ if TYPE_CHECKING:
     from jinja2 import Template
 
 MOST_DETAILED = 1000
-_MOST_CAUSES = 8
-_LONGEST_TEXT = 4000
+_LONGEST_TEXT = 100_000
+_HELPERS = (row_changes, speaker_of, summarised_changes, together_in_words)
 
 
 def write(store: Store, run: RunRecord) -> Iterator[str]:
-    summaries, groups = list_trials(store, run), queue_of(store, run)
+    summaries = list_trials(store, run)
     labels: defaultdict[str, list[Label]] = defaultdict(list)
     for label in current_labels(label_history(store, run)):
         labels[label.trial].append(label)
     detailed = sorted(summaries, key=lambda t: (t.verdict == "pass" and not t.labelled, t.verdict != "fail"))
     detailed = detailed[:MOST_DETAILED]
+    whys = {trial.summary.id: diagnosis for trial, diagnosis in whys_in(store, run)}
     return _template().generate(
         run=run,
         report=report_of(store, run),
-        summaries=summaries,
+        summaries={summary.id: summary for summary in summaries},
         linked={summary.id for summary in detailed},
-        groups=groups,
-        common=_most_common(groups),
+        escalations=escalations_in(store, run),
+        whys=whys,
+        by_why=_by_kind(whys),
+        by_path=sorted(queue_of(store, run), key=lambda group: -len(group.trials)),
         readers=map(TrialReader, each_trial(store, run, detailed)),
         labels=labels,
         rulings_on=lambda trial: ruling_history(store, run, trial.id) if trial.ruling else [],
     )
 
 
-def _most_common(groups: Sequence[Group]) -> list[Group]:
-    common = sorted(groups, key=lambda group: -len(group.trials))[:_MOST_CAUSES]
-    return [group for group in groups if group in common]
+def _by_kind(whys: Mapping[str, Diagnosis]) -> list[tuple[str, str, list[str]]]:
+    """Each kind of cause, its words and its trials, the commonest first."""
+    trials = defaultdict(list)
+    for trial, diagnosis in whys.items():
+        if diagnosis.cause:
+            trials[diagnosis.cause.kind].append(trial)
+    kinds = sorted(trials, key=lambda kind: -len(trials[kind]))
+    return [(kind, KIND_IN_WORDS.get(kind, kind), trials[kind]) for kind in kinds]
 
 
 def _template() -> "Template":
     from jinja2 import Environment, PackageLoader, StrictUndefined  # the other exports need not wait for it
 
+    loader = PackageLoader(__package__)
     environment = Environment(
-        loader=PackageLoader(__package__),
+        loader=loader,
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=lambda value: wording.cleaned(value, _LONGEST_TEXT) if type(value) is str else value,
     )
-    environment.globals["wording"] = wording
+    # The page's policy allows this script alone, by its hash.
+    script = loader.get_source(environment, "search.js")[0]
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    environment.globals.update(wording=wording, script=script, script_hash=script_hash)
+    environment.globals.update({each.__name__: each for each in _HELPERS})
     environment.filters.update(
-        cut=wording.cleaned, shown=wording.shown, number="{:,}".format, percent="{:.0%}".format
+        shown=lambda value: wording.shown(value, _LONGEST_TEXT), number="{:,}".format, percent="{:.0%}".format
     )
     environment.tests["event"] = lambda event, kind: type(event).__name__ == kind
     return environment.get_template("report.html")
