@@ -1,15 +1,19 @@
-"""A trial's events: each as one row of the timeline, and in full."""
+"""A trial's events: each as one row of the timeline, in full, and in order as a conversation."""
 
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterator, Sequence, Set
+from itertools import chain, islice
 
-from inspector.drawing.lines import Line, Span, clip, heading, joined, prose, spread, wrap
+from inspector.drawing.fields import Side, sides
+from inspector.drawing.lines import Block, Line, Lines, Span, clip, heading, joined, prose, spread, wrap
+from inspector.drawing.markdown import markdown_lines
 from inspector.drawing.marks import DIRECTIONS, LABELLED, duration, spending
+from inspector.drawing.states import change_lines
 from inspector.drawing.values import bare_arguments, inline, outline, unpacked
 from inspector.models.reviewed_trial import ReviewedTrial
 from inspector.models.timeline import Entry
 from recorder.records.events import Returned, Said
 from recorder.records.runs import Step, TaskRecord
+from recorder.review.trial_reader import together_in_words
 
 _SPEAKERS = {
     "task": ("task", "muted", "muted"),
@@ -20,8 +24,10 @@ _SPEAKERS = {
     "reasoning": ("thinks", "muted", "muted italic"),
     "streaming": ("agent", "agent bold", "agent italic"),
     "note": ("note", "warn bold", "warn"),
+    "outside": ("Δ", "warn bold", "warn"),
 }
 _ROOMY = 64
+_MOST_MESSAGE_LINES, _MOST_CALL_LINES = 200, 16
 
 
 def entry_row(reviewed: ReviewedTrial, entry: Entry, width: int) -> Line:
@@ -30,9 +36,11 @@ def entry_row(reviewed: ReviewedTrial, entry: Entry, width: int) -> Line:
         name, name_tone, tone = _SPEAKERS[entry.kind]
         text = entry.text[-width + 10 :] + "▍" if entry.kind == "streaming" else entry.text
         spent = [(_cost(entry.said), "muted")] if roomy and _cost(entry.said) else []
-        return spread([(f"{name:>6} ", name_tone), (" ".join(text[: 4 * width].split()), tone)], spent, width)
+        words = " ".join(text[: 4 * width].replace("**", "").split())
+        return spread([(f"{name:>6} ", name_tone), *_sub_agent(entry), (words, tone)], spent, width)
     called, returned = entry.call.called, entry.call.returned
-    title = [(f"{entry.step:>6} ", "muted"), (called.tool, "" if called.effect == "read" else "bold")]
+    tool = called.tool, "" if called.effect == "read" else "bold"
+    title = [(f"{entry.step:>6} ", "muted"), *_sub_agent(entry), tool]
     left = chain(title, bare_arguments(called.args), _answer(returned) if roomy else ())
     marks = _marks(reviewed, entry.step, returned, roomy)
     cost = " · ".join(filter(None, [_cost(entry.said), duration(returned.seconds if returned else None)]))
@@ -42,13 +50,40 @@ def entry_row(reviewed: ReviewedTrial, entry: Entry, width: int) -> Line:
 
 def entry_lines(reviewed: ReviewedTrial, entry: Entry, width: int) -> Iterator[Line]:
     if entry.kind == "task":
-        yield from _task_lines(reviewed.trial.task, width)
+        yield from task_lines(reviewed.trial.task, width)
     elif entry.call:
-        yield from _call_lines(entry.call, entry.said, width)
+        yield from _call_lines(entry, entry.call, width)
+    elif entry.outside:
+        yield from prose(f"After step {entry.step}, {entry.text}.", width, "warn")
+        drawn = change_lines(reviewed.reader.outside(entry.outside), width)
+        yield from (line for line in drawn if not isinstance(line, Block))
     else:
         name, name_tone, _ = _SPEAKERS[entry.kind]
-        yield spread([(name, name_tone)], [(_cost(entry.said), "muted")], width)
-        yield from prose(entry.text, width, "")
+        number = "" if entry.message is None else f"  message {entry.message}"
+        title = [*_sub_agent(entry), (name, name_tone), (number, "faint")]
+        yield spread(title, [(_cost(entry.said), "muted")], width)
+        yield from markdown_lines(entry.text, width, "muted" if entry.kind == "reasoning" else "")
+
+
+def conversation_lines(
+    reviewed: ReviewedTrial, entries: Sequence[Entry], uncut: Set[int], width: int
+) -> Lines:
+    """`uncut` holds the `id` of each entry that must be drawn whole."""
+    cause = reviewed.why.cause
+    for entry in entries:
+        yield Block(entry)
+        lines = entry_lines(reviewed, entry, width)
+        most = _MOST_CALL_LINES if entry.call else _MOST_MESSAGE_LINES
+        yield from lines if id(entry) in uncut else islice(lines, most)
+        if next(lines, None) is not None:
+            yield clip([("… enter reads all of it", "muted italic")], width)
+        if cause and (cause.step, cause.message) == (entry.step if entry.call else None, entry.message):
+            yield from wrap([(cause.summary, "bad")], width, [("✗ ", "bad bold")])
+        yield from (Block(None), [])
+
+
+def _sub_agent(entry: Entry) -> Line:
+    return [(f"[{entry.agent}] ", "agent")] if entry.agent else []
 
 
 def _marks(reviewed: ReviewedTrial, step: int, returned: Returned | None, roomy: bool) -> Line:
@@ -62,8 +97,8 @@ def _marks(reviewed: ReviewedTrial, step: int, returned: Returned | None, roomy:
         if direction := reviewed.reader.direction(step):
             mark, tone = DIRECTIONS[direction]
             marks.append((f"{mark} {direction}" if roomy else mark, tone))
-    if step in reviewed.blamed:
-        marks.append((" ✗ ", "bad badge"))
+    if step in reviewed.reader.blamed_steps:
+        marks.append((" ✗? " if returned and returned.together else " ✗ ", "bad badge"))
     return joined(marks, " ")
 
 
@@ -85,11 +120,13 @@ def _cost(said: Said | None) -> str:
     return " · ".join(filter(None, [used, duration(said.seconds or None)]))
 
 
-def _call_lines(step: Step, said: Said | None, width: int) -> Iterator[Line]:
+def _call_lines(entry: Entry, step: Step, width: int) -> Iterator[Line]:
     called, returned = step.called, step.returned
-    title = [(f"Step {called.step}  ", "muted"), (called.tool, "bold"), (f"  {called.effect}", "muted")]
-    yield clip(title, width)
-    if cost := _cost(said):
+    title = [*_sub_agent(entry), (called.tool, "bold"), (f"  {called.effect}", "muted")]
+    yield from wrap(title, width, [(f"Step {called.step}  ", "muted")])
+    if returned and returned.together:
+        yield from prose(together_in_words(returned.together), width, "warn")
+    if cost := _cost(entry.said):
         yield clip([(f"The agent's reply: {cost}", "muted")], width)
     if called.args != {}:
         yield from outline(called.args, width, 2)
@@ -105,13 +142,14 @@ def _call_lines(step: Step, said: Said | None, width: int) -> Iterator[Line]:
             f"Result{took}" if returned.replayed is None else f"Result{took} (differs on replay, below)",
             width,
         )
-        yield from outline(unpacked(returned.result), width, 2)
+        yield from outline(unpacked(returned.result), width, 2, tables=True)
     if returned.replayed is not None:
-        yield heading("On replay the tool answered", width, "warn bold")
-        yield from outline(unpacked(returned.replayed), width, 2)
+        yield heading("On replay the tool answered otherwise", width, "warn bold")
+        logged, replayed = unpacked(returned.text), unpacked(returned.replayed)
+        yield from sides([Side("logged", logged, "muted"), Side("replayed", replayed, "good")], width)
 
 
-def _task_lines(task: TaskRecord, width: int) -> Iterator[Line]:
+def task_lines(task: TaskRecord, width: int) -> Iterator[Line]:
     texts = {
         "Prompt": task.prompt,
         "The user's instructions": task.instructions,
@@ -120,7 +158,7 @@ def _task_lines(task: TaskRecord, width: int) -> Iterator[Line]:
     for title, text in texts.items():
         if text:
             yield heading(title, width)
-            yield from prose(text.strip(), width, "")
+            yield from markdown_lines(text.strip(), width)
             yield []
     if task.tools:
         yield heading("Tools", width)

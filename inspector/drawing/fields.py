@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from inspector.drawing.lines import Line, at_most, clip, pad, width_of, wrap
-from inspector.drawing.values import inline, marked
+from inspector.drawing.lines import Block, Line, Lines, clip, heading, pad, width_of, wrap
+from inspector.drawing.values import inline, marked, outline
 from recorder.judging.matchers import is_matcher
 from recorder.state.codec import Json
 from recorder.state.keys import all_names
 from recorder.state.paths import Path, format_path
+from recorder.state.summary import RowChanges, rows_against
 from recorder.state.values import ABSENT, same
 
 _LONG_TEXT = 24
@@ -35,6 +36,9 @@ def sides(given: Sequence[Side], width: int, indent: int = 2) -> Iterator[Line]:
     if len(given) < 2 or not _opens(given[-2].value, given[-1].value):
         yield from _values(given, width, indent)
         return
+    if rows := rows_against(given[-2].value, given[-1].value):
+        yield from _rows(rows, given[-2], given[-1], width, indent)
+        return
     parts = _differing(given[-2].value, given[-1].value, ())
     shown = list(islice(parts, _MOST_PARTS))
     if not shown:
@@ -45,6 +49,24 @@ def sides(given: Sequence[Side], width: int, indent: int = 2) -> Iterator[Line]:
         yield from _values(inner, width, indent + 2)
     if next(parts, None) is not None:
         yield clip([(" " * indent + "… and more", "muted")], width)
+
+
+def whole_values(values: Sequence[tuple[str, Json]], width: int) -> Lines:
+    """Each under its caption, with nothing cut."""
+    for name, value in values:
+        yield from (Block(Side(name, value, "")), heading(name, width, "bold"))
+        yield from outline(value, width, 2)
+        yield from (Block(None), [])
+
+
+def _rows(rows: RowChanges, one: Side, other: Side, width: int, indent: int) -> Iterator[Line]:
+    names = ("went", "came") if one.name == "was" else (f"only {one.name}", f"only {other.name}")
+    yield from wrap([(rows.in_words(*names), "muted")], width, [(" " * indent, "")])
+    for name, own, side in zip(names, (rows.went, rows.came), (one, other), strict=True):
+        for row in own[:_MOST_PARTS]:
+            yield from _values([Side(name, row, side.tone)], width, indent)
+        if len(own) > _MOST_PARTS:
+            yield clip([(" " * indent + "… O opens it whole", "muted italic")], width)
 
 
 def _values(given: Sequence[Side], width: int, indent: int) -> Iterator[Line]:
@@ -63,7 +85,10 @@ def _values(given: Sequence[Side], width: int, indent: int) -> Iterator[Line]:
         tone = "bad" if side.tone == "muted" else side.tone
         spans = marked(side.value, texts[-3 - place], tone) if compared else inline(side.value, side.tone)
         lead = [(" " * indent + f"{side.name} ".ljust(_NAME_WIDTH), "muted")]
-        yield from at_most(wrap(spans, width, lead), _MOST_LINES, width)
+        lines = wrap(spans, width, lead)
+        yield from islice(lines, _MOST_LINES)
+        if next(lines, None) is not None:
+            yield clip([(" " * (indent + _NAME_WIDTH) + "… O opens it whole", "muted italic")], width)
 
 
 def _cell(side: Side) -> Iterator[tuple[str, str]]:

@@ -6,12 +6,13 @@ from inspector.drawing.fields import Side, path_spans, sides
 from inspector.drawing.lines import Block, Line, Lines, at_most, clip, heading, prose, spread, wrap
 from inspector.drawing.marks import DIRECTIONS
 from inspector.drawing.values import inline, outline
-from inspector.drawing.verdict import card
+from inspector.drawing.verdict import card, summary_card
 from inspector.models.tree import Node, StateTree
 from inspector.text import counted
-from recorder.review.trial_reader import TrialReader
+from recorder.review.trial_reader import TrialReader, summarised_discrepancies
 from recorder.state.codec import Json
 from recorder.state.diff import Change
+from recorder.state.summary import Summary, summarised_changes
 from recorder.state.values import ABSENT
 
 _MOVED = {
@@ -54,19 +55,27 @@ def expected_lines(reader: TrialReader, step: int, width: int) -> Lines:
     to_do = [each for each in found if each.kind == "missing"]
     summary = f"{len(wrong)} wrong, {len(to_do)} left to do" if found else "✓ the state is as expected"
     yield from prose(f"After step {step}: {summary}", width, "bold" if found else "good bold")
-    for each in wrong:
-        yield Block(each)
-        yield from card(each, width, knows_start=reader.trial.task.initial is not None)
+    for listed in summarised_discrepancies(wrong):
+        yield Block(listed)
+        if isinstance(listed, Summary):
+            yield from summary_card(listed, width)
+        else:
+            yield from card(listed, width, knows_start=reader.trial.task.initial is not None)
     for each in to_do:
         yield Block(each)
         yield from wrap(path_spans(each.path or ""), width, [("○ to do ", "warn bold")])
         yield from sides([Side("now", each.actual, "warn"), Side("expected", each.expected, "good")], width)
 
 
-def change_lines(changed: Sequence[Change], width: int, *, beside: bool = False) -> Lines:
+def change_lines(changed: Sequence[Change], width: int, *, beside: bool = False, full: bool = False) -> Lines:
     """`beside` is for changes from another trial's state to this one's."""
-    for change in changed:
+    for change in changed if full else summarised_changes(changed):
         yield Block(change)
+        if isinstance(change, Summary):
+            yield from wrap(
+                [(change.text, "bold"), ("  O lists them", "muted italic")], width, [("* ", "warn bold")]
+            )
+            continue
         mark = {"add": ("+ ", "good bold"), "remove": ("- ", "bad bold")}.get(change.op, ("~ ", "warn bold"))
         yield from at_most(wrap(path_spans(change.path), width, [mark]), 3, width)
         if change.op == "replace":

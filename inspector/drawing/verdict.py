@@ -1,24 +1,23 @@
 """Why a trial failed or passed: what the agent said, beside what the state says."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from inspector.drawing.fields import Side, path_spans, sides
 from inspector.drawing.lines import Block, Line, Lines, at_most, heading, prose, spread, width_of, wrap
 from inspector.drawing.marks import label_spans
 from inspector.drawing.reviews import review_lines
 from inspector.drawing.values import inline
+from inspector.drawing.why import evidence_lines, why_title
 from inspector.models.reviewed_trial import ReviewedTrial
+from inspector.models.timeline import first_of
 from inspector.text import counted
 from recorder.judging.causes import Cause, cause_of
 from recorder.records.verdicts import MODEL_JUDGED, Discrepancy
-from recorder.review.trial_reader import TrialReader
+from recorder.review.trial_reader import STATE_KEPT, TrialReader
 from recorder.state.paths import parse_path
+from recorder.state.summary import Summary
 from recorder.state.values import ABSENT
 
-STATE_KEPT = {
-    "none": "This log kept no state. `import --suite` can rebuild it.",
-    "final": "This log kept only the last state, so no step can be blamed.",
-}
 _UNJUDGED = {
     "running": "Not judged yet: the trial is still running.",
     "interrupted": "Interrupted, and not scored. `trialscope resume` runs it again.",
@@ -50,8 +49,13 @@ def verdict_lines(reviewed: ReviewedTrial, width: int, first: Cause | None = Non
     if trial.judgement.outcome:
         which = "Outcome" if summary.verdict == "pass" else "Nearest outcome"
         yield from prose(f"{which}: {trial.judgement.outcome}", width)
-    for discrepancy in sorted(found, key=lambda each: cause_of(each) != first):
+    listed = reviewed.reader.summarised_discrepancies
+    for discrepancy in sorted(listed, key=lambda each: cause_of(first_of(each)) != first):
         yield Block(discrepancy)
+        if isinstance(discrepancy, Summary):
+            yield from summary_card(discrepancy, width)
+            yield from (Block(None), [])
+            continue
         yield from card(discrepancy, width, knows_start=trial.task.initial is not None)
         for label in reviewed.labels:
             if label.discrepancy == discrepancy.id:
@@ -65,16 +69,44 @@ def verdict_lines(reviewed: ReviewedTrial, width: int, first: Cause | None = Non
         yield from prose(remark, width)
 
 
+def cause_lines(reviewed: ReviewedTrial, width: int) -> Iterator[Line]:
+    if cause := reviewed.why.cause:
+        yield from prose(why_title(reviewed.why), width, "bold")
+        yield from at_most(evidence_lines(cause, width), 3, width)
+
+
 def card(found: Discrepancy, width: int, *, knows_start: bool = True) -> Iterator[Line]:
     title = [("✗ " + found.kind, "bad bold"), (" ", "")]
-    subject = [(found.pattern or "", "")] if found.path is None else path_spans(found.path)
-    blame = [(f"step {found.step} ", "muted"), (found.tool or "", "accent")] if found.step else []
+    subject = [(found.pattern or "", "")] if found.path is None else path_spans(found.subject)
+    blame = _blame(found)
     if width_of(title + subject + blame) < width:
         yield spread(title + subject, blame, width)
     else:
         yield spread(title, blame, width)
         yield from at_most(wrap(subject, width, [("  ", "")]), 3, width)
+    if found.kind == "rule" and found.path is None:
+        for (name, text), tone in zip(found.sides, ("good", "bad"), strict=True):
+            yield from wrap([(text, tone)], width, [(f"  {name:<7}", "muted")])
+        return
     yield from sides([side for side in _sides_of(found) if knows_start or side.name != "was"], width)
+
+
+def summary_card(summary: Summary[Discrepancy], width: int) -> Iterator[Line]:
+    first = summary.members[0]
+    yield spread([("✗ " + first.kind, "bad bold")], _blame(first), width)
+    yield from wrap([(summary.text, "bold"), ("  O lists them", "muted italic")], width, [("  ", "")])
+
+
+def card_lines(found: Sequence[Discrepancy], width: int) -> Lines:
+    for each in found:
+        yield Block(each)
+        yield from card(each, width)
+
+
+def _blame(found: Discrepancy) -> Line:
+    if len(found.steps) == 1:
+        return [(f"step {found.step} ", "muted"), (found.tool or "", "accent")]
+    return [(found.blame, "warn")] if found.blame else []
 
 
 def _sides_of(found: Discrepancy) -> list[Side]:

@@ -3,51 +3,65 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias, assert_never
 
+from inspector.models.matching import holds
 from inspector.models.review_session import Subject
 from inspector.models.reviewed_trial import ReviewedTrial
+from recorder.diagnosis.evidence import Evidence
 from recorder.judging.causes import Cause, cause_of
-from recorder.records.events import Called, Noted, Returned, Said
+from recorder.records.events import Called, ChangedOutside, Noted, Returned, Said
 from recorder.records.runs import Step, TrialRecord
 from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import to_text
+from recorder.state.summary import Summary
 
 Scope: TypeAlias = Literal["discrepancy", "step", "trial"]
 
 
 class Entry(NamedTuple):
     kind: str
-    """task, system, user, assistant, model, reasoning, call, note or streaming."""
+    """task, system, user, assistant, model, reasoning, call, outside, note or streaming."""
     step: int
     """The last step made by then, whose state is the one to show."""
     text: str = ""
     call: Step | None = None
     said: Said | None = None
     """On the first entry that a model's reply gave, for its time and tokens."""
+    message: int | None = None
+    """Its index among the messages of `show`, by which evidence points to it."""
+    agent: str = ""
+    """The sub-agent that it belongs to."""
+    outside: ChangedOutside | None = None
 
     @property
     def whole_text(self) -> str:
         if self.call is None:
             return self.text
         called, returned = self.call.called, self.call.returned
-        return f"{called.tool} {to_text(called.args)}\n{returned.text if returned else ''}"
+        answers = [returned.text, returned.replayed or ""] if returned else []
+        return "\n".join([called.tool, to_text(called.args), *answers])
 
 
 def entries_of(trial: TrialRecord) -> Iterator[Entry]:
-    yield Entry("task", 0, trial.task.instructions or trial.task.system or trial.task.prompt)
-    step, unshown, calls = 0, None, iter(trial.steps)
+    task = trial.task
+    tools = (f"{tool.name} {tool.description}" for tool in task.tools)
+    yield Entry("task", 0, "\n".join(filter(None, [task.instructions, task.system, task.prompt, *tools])))
+    step, message, unshown, calls = 0, -1, None, iter(trial.steps)
     for event in trial.events:
         match event:
             case Said():
                 unshown = event
-                speaker = "model" if event.relayed else event.role
+                message += bool(event.text or event.reasoning)
+                speaker = "model" if event.relayed and event.role == "assistant" else event.role
                 for kind, text in (("reasoning", event.reasoning), (speaker, event.text)):
                     if text:
-                        yield Entry(kind, step, text, said=unshown)
+                        yield Entry(kind, step, text, said=unshown, message=message, agent=event.agent)
                         unshown = None
             case Called():
                 step += 1
-                yield Entry("call", step, call=next(calls), said=unshown)
+                yield Entry("call", step, call=next(calls), said=unshown, agent=event.agent)
                 unshown = None
+            case ChangedOutside():
+                yield Entry("outside", step, "the state changed, and no call did it", outside=event)
             case Noted():
                 yield Entry("note", step, event.text)
             case Returned():
@@ -56,8 +70,13 @@ def entries_of(trial: TrialRecord) -> Iterator[Entry]:
                 assert_never(event)
 
 
+def first_of(listed: Discrepancy | Summary[Discrepancy]) -> Discrepancy:
+    """A summary stands for its first member, wherever one discrepancy is needed."""
+    return listed.members[0] if isinstance(listed, Summary) else listed
+
+
 class Cursor:
-    """Opens on the call behind the worst discrepancy, or behind the first with a given cause."""
+    """Opens on the call behind the worst discrepancy, or a group's first. With no call, on the cause."""
 
     def __init__(self, reviewed: ReviewedTrial, cause: Cause | None = None) -> None:
         self.index = 0
@@ -65,12 +84,16 @@ class Cursor:
         self.scope: Scope = "trial"
         self.following = reviewed.trial.summary.verdict == "running"
         self.matches: list[int] = []
+        self.searched = ""
         self.renew(reviewed)
         found = reviewed.trial.judgement.discrepancies
         self.index = len(self.entries) - 1
         if found:
             self.choose(next((each for each in found if cause_of(each) == cause), found[0]))
-            self.go_to_step(self.discrepancy.step if self.discrepancy else None)
+        if self.discrepancy and self.discrepancy.step:
+            self.go_to_step(self.discrepancy.step)
+        elif reviewed.why.cause:
+            self.go_to_evidence(reviewed.why.cause)
 
     def renew(self, reviewed: ReviewedTrial) -> None:
         """The same trial, read again. The place is kept unless the trial is being followed."""
@@ -102,6 +125,16 @@ class Cursor:
     def step(self) -> int:
         return self.entry.step
 
+    @property
+    def listed(self) -> Discrepancy | Summary[Discrepancy] | None:
+        """The chosen discrepancy as the verdict lists it: by itself, or in a summary."""
+        for each in self.reviewed.reader.summarised_discrepancies if self.discrepancy else ():
+            if any(
+                found is self.discrepancy for found in (each.members if isinstance(each, Summary) else [each])
+            ):
+                return each
+        return None
+
     def go_to(self, index: int) -> None:
         self.index = max(0, min(index, len(self.entries) - 1))
         self.following &= self.index == len(self.entries) - 1
@@ -114,6 +147,16 @@ class Cursor:
         last = len(self.entries) - 1
         self.go_to(last if step is None else self._rows.get(max(step, 0), last))
 
+    def go_to_entry(self, entry: Entry) -> None:
+        self.go_to(next((row for row, each in enumerate(self.entries) if each is entry), self.index))
+
+    def go_to_evidence(self, evidence: Evidence) -> None:
+        if evidence.step is not None:
+            self.go_to_step(evidence.step)
+        else:  # a message's text follows its reasoning
+            rows = (row for row, entry in enumerate(self.entries) if entry.message == evidence.message)
+            self.go_to(max(rows, default=self.index))
+
     def move_steps(self, by: int) -> None:
         past_the_call = by < 0 and not self.entry.call
         self.go_to_step(self.step + by + past_the_call)
@@ -123,15 +166,15 @@ class Cursor:
 
     def next_discrepancy(self, by: int) -> None:
         if self.discrepancy:
-            found = self.reviewed.trial.judgement.discrepancies
-            chosen = found[(found.index(self.discrepancy) + by) % len(found)]
+            found = self.reviewed.reader.summarised_discrepancies
+            chosen = first_of(found[(found.index(self.listed or found[0]) + by) % len(found)])
             self.choose(chosen)
             self.go_to_step(chosen.step)
 
     def search(self, text: str) -> None:
-        wanted = text.casefold()
-        rows = enumerate(self.entries) if wanted else ()
-        self.matches = [row for row, entry in rows if wanted in entry.whole_text.casefold()]
+        rows = enumerate(self.entries) if text else ()
+        self.matches = [row for row, entry in rows if holds(entry.whole_text, text)]
+        self.searched = text if self.matches else ""
 
     def next_match(self, by: int) -> None:
         rows = self.matches[::by]

@@ -1,6 +1,5 @@
 """One trial: step through it, find the wrong field and the call that wrote it, and label it."""
 
-import asyncio
 from collections.abc import Callable
 from functools import partial
 
@@ -9,9 +8,11 @@ from textual.app import ComposeResult
 
 from inspector.actions import bindings_of
 from inspector.drawing.events import entry_lines
+from inspector.drawing.fields import Side, whole_values
 from inspector.drawing.lines import Line
 from inspector.drawing.marks import trial_name
-from inspector.drawing.states import history_lines
+from inspector.drawing.states import change_lines, history_lines
+from inspector.drawing.verdict import card_lines
 from inspector.messages import LeaveTrial
 from inspector.models.live_run import RunFeed, RunUpdate, wants_review
 from inspector.models.reviewed_trial import ReviewedTrial
@@ -22,11 +23,14 @@ from inspector.screens.actions.reviewing import ReviewActions
 from inspector.screens.actions.steering import SteerActions
 from inspector.screens.base import RunScreenBase
 from inspector.screens.calls import CallsScreen, other_sides
-from inspector.screens.dialogs import Answers, Field, Form, Sheet
+from inspector.screens.conversation import ConversationScreen
+from inspector.screens.dialogs import Sheet
+from inspector.screens.searching import search_form
 from inspector.text import counted, one_line
 from inspector.widgets.pane import Pane
 from inspector.widgets.state_panes import tab_at
 from inspector.widgets.trial_panes import TrialPanes
+from recorder.diagnosis.evidence import Evidence
 from recorder.errors import BadInput
 from recorder.judging.causes import Cause
 from recorder.records.runs import TrialSummary
@@ -34,15 +38,18 @@ from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import Json, to_text
 from recorder.state.diff import Change
 from recorder.state.paths import format_path, parse_path
-from recorder.state.values import or_null
+from recorder.state.summary import Summary
+from recorder.state.values import ABSENT, or_null
 
 
 class TrialScreen(RunScreenBase):
     PLACE = "trial"
     ABOUT = (
-        "The trial opens on the call behind its worst discrepancy. Verdict sets the agent's last words by "
+        "The trial opens on the call behind its worst discrepancy, or else on its cause. "
+        "Verdict sets the agent's last words by "
         "the final state. The pane below it shows the state at the timeline's cursor: ↑↓ move by event, and "
-        "←→ by step. The line at the top says what a label would go to."
+        "←→ by step. Why gives the cause of a failure, and enter on one of its lines goes to the evidence. "
+        "The line at the top says what a label would go to."
     )
     BINDINGS = bindings_of(PLACE)
 
@@ -101,6 +108,8 @@ class TrialScreen(RunScreenBase):
     def offers(self, action: str) -> bool:
         if action == "follow":
             return self.reviewed.trial.summary.verdict == "running"
+        if action == "why":
+            return self.reviewed.why.cause is not None
         if action in ("blame", "history"):
             return self.reviewed.trial.history is not None
         return super().offers(action)
@@ -125,17 +134,23 @@ class TrialScreen(RunScreenBase):
         if self.focused is self.panes.state.rows:
             self.panes.state.tree.fold()
             self.panes.state.sync_tree()
+        elif self.focused is self.panes.why and isinstance(self.panes.why.item, Evidence):
+            self.minimize()
+            self.panes.go_to_evidence(self.panes.why.item)
         elif self.focused in (self.panes.verdict, self.panes.state.page):
             self.action_blame()
         else:
-            self.app.push_screen(Sheet("Event", partial(entry_lines, self.reviewed, self.panes.cursor.entry)))
+            draw = partial(entry_lines, self.reviewed, self.panes.cursor.entry)
+            self.app.push_screen(Sheet("Event", draw, marked=self.panes.cursor.searched))
 
     def action_next(self, by: int) -> None:
         if self.panes.state.tab == "tree" and self.panes.state.tree.matches:
             self.panes.state.tree.next_match(by)
             self.panes.state.sync_tree()
         elif self.panes.cursor.matches:
-            self.panes.cursor.next_match(by)
+            if not self.panes.event.next_mark(by):
+                self.panes.cursor.next_match(by)
+                self.panes.event.mark(self.panes.cursor.searched)
         else:
             self.panes.cursor.next_discrepancy(by)
         self.panes.sync()
@@ -167,25 +182,58 @@ class TrialScreen(RunScreenBase):
             self.panes.go_to_step,
         )
 
+    def action_why(self) -> None:
+        self.minimize()
+        self.set_focus(self.panes.timeline if self.focused is self.panes.why else self.panes.why)
+
+    def action_conversation(self) -> None:
+        self.app.push_screen(ConversationScreen(self.feed, self.panes.cursor), lambda _: self.panes.sync())
+
+    def action_values(self) -> None:
+        item = self._listed()
+        if isinstance(item, Summary):
+            of_changes = isinstance(item.members[0], Change)
+            draw = (
+                partial(change_lines, item.members, full=True)
+                if of_changes
+                else partial(card_lines, item.members)
+            )
+            self.app.push_screen(Sheet(item.text, draw))
+            return
+        if isinstance(item, Change):
+            values = [("was", item.before), ("now", item.after)]
+        else:
+            values = item.sides if isinstance(item, Discrepancy) else [("value", self._value())]
+
+        def copy(chosen: object) -> None:
+            if isinstance(chosen, Side):
+                self._copy(chosen.value)
+
+        self.app.push_screen(Sheet(self._pointer() or "Values", partial(whole_values, values), "copy"), copy)
+
     def action_search(self) -> None:
-        in_tree = self.panes.state.tab == "tree"
-        searched = self.panes.state.tree if in_tree else self.panes.cursor
+        panes = self.panes
 
-        async def submit(given: Answers) -> None:
-            await asyncio.to_thread(searched.search, given["find"])
-            if not searched.matches:
-                raise BadInput("Nothing holds that.")
-            title = f"{counted(len(searched.matches), 'match', 'matches')} for {one_line(given['find'], 20)}"
-            self.panes.timeline.entitle("Timeline", "" if in_tree else title)
-            self.tell(f"{title}. n and N move, esc ends the search.")
-            self.action_next(1)
+        def found() -> None:
+            count = counted(len(panes.cursor.matches), "match", "matches")
+            panes.timeline.entitle("Timeline", f"{count} for {one_line(panes.cursor.searched, 20)}")
+            panes.cursor.next_match(1)
+            panes.sync()
+            panes.event.mark(panes.cursor.searched)
 
-        where, hint = ("state", "text, or a /path") if in_tree else ("timeline", "text")
-        self.app.push_screen(Form(f"Search the {where}", [Field("find", hint=hint)], submit, verb="search"))
+        if panes.state.tab == "tree":
+            form = search_form(
+                self, panes.state.tree, "state", "text, or a /path", lambda: self.action_next(1)
+            )
+        else:
+            form = search_form(self, panes.cursor, "timeline", "text", found)
+        self.app.push_screen(form)
 
     def action_back(self) -> None:
         if self.panes.cursor.matches or self.panes.state.tree.matches:
-            self.panes.cursor.matches, self.panes.state.tree.matches = [], []
+            self.panes.state.tree.matches = []
+            self.panes.cursor.search("")
+            self.panes.event.mark("")
             self.panes.timeline.entitle("Timeline")
         elif self.is_active:
             self.app.post_message(LeaveTrial(self.reviewed.trial.summary))
@@ -201,8 +249,10 @@ class TrialScreen(RunScreenBase):
         self.panes.sync()
 
     def action_copy_value(self) -> None:
-        value = or_null(self._value())
-        text = value if isinstance(value, str) else to_text(value, 2)
+        self._copy(self._value())
+
+    def _copy(self, value: Json) -> None:
+        text = value if isinstance(value, str) else to_text(or_null(value), 2)
         self.app.copy_to_clipboard(text.encode(errors="replace").decode())
         self.tell(f"Copied {one_line(text, 60)}")
 
@@ -222,6 +272,10 @@ class TrialScreen(RunScreenBase):
             self.tell(otherwise)
 
     def _selected(self) -> object:
+        item = self._listed()
+        return item.members[0] if isinstance(item, Summary) else item
+
+    def _listed(self) -> object:
         if self.focused is self.panes.state.rows:
             return self.panes.state.tree.node and format_path(self.panes.state.tree.node.path)
         own = self.panes.state.page.item if self.focused is self.panes.state.page else None
@@ -244,8 +298,10 @@ class TrialScreen(RunScreenBase):
             if entry.call and self.focused is self.panes.event and entry.call.returned:
                 return entry.call.returned.text
             return entry.call.called.args if entry.call else entry.text
-        if isinstance(item, Discrepancy | Change):
-            return item.actual if isinstance(item, Discrepancy) else item.after
+        if isinstance(item, Discrepancy):
+            return item.expected if item.actual is ABSENT else item.actual
+        if isinstance(item, Change):
+            return item.before if item.op == "remove" else item.after
         if self.focused is self.panes.state.rows and self.panes.state.tree.node:
             return self.panes.state.tree.node.value
         return self.reviewed.reader.history_of(self._needed_pointer())[-1][1]

@@ -1,4 +1,4 @@
-"""The four panes of a trial, kept in step with one cursor."""
+"""The panes of a trial, kept in step with one cursor."""
 
 from functools import partial
 
@@ -9,14 +9,17 @@ from inspector.drawing.events import entry_lines, entry_row
 from inspector.drawing.lines import Line, spread
 from inspector.drawing.marks import standing
 from inspector.drawing.verdict import verdict_lines
+from inspector.drawing.why import why_lines, why_title
 from inspector.models.reviewed_trial import ReviewedTrial
-from inspector.models.timeline import Cursor, Entry
+from inspector.models.timeline import Cursor, Entry, first_of
 from inspector.widgets.canvas import Banner
 from inspector.widgets.page import Page
 from inspector.widgets.pane import Pane
 from inspector.widgets.rows import Rows
 from inspector.widgets.state_panes import StatePanes
+from recorder.diagnosis.evidence import Evidence
 from recorder.records.verdicts import Discrepancy
+from recorder.state.summary import Summary
 
 
 class TrialPanes:
@@ -26,6 +29,7 @@ class TrialPanes:
         self.cursor = cursor
         self.timeline: Rows[Entry] = Rows("Timeline", self._row, "timeline")
         self.event, self.verdict = Page("Event", "event"), Page("Verdict", "verdict")
+        self.why = Page("Why", "why")
         self.state = StatePanes(cursor.reviewed.reader)
         self.summary = Banner(self._summary, "summary")
         self._shown: tuple[ReviewedTrial | None, Entry | None] = None, None
@@ -39,6 +43,7 @@ class TrialPanes:
         with Horizontal():
             yield Vertical(self.timeline, self.event, id="events")
             yield Vertical(self.verdict, self.state.page, self.state.rows)
+        yield self.why
 
     def sync(self) -> None:
         """Show where the cursor is."""
@@ -49,17 +54,21 @@ class TrialPanes:
         if shown_entry is not cursor.entry:
             same_entry = same_trial and shown_entry == cursor.entry
             self.event.show(partial(entry_lines, reviewed, cursor.entry), keep_place=same_entry)
+            self.event.mark(cursor.searched)
         if shown_trial is not reviewed:
             self.verdict.show(partial(verdict_lines, reviewed), keep_place=same_trial)
-        self.verdict.select(cursor.discrepancy)
+            self.why.display = reviewed.why.cause is not None
+            self.why.entitle(why_title(reviewed.why), "x evidence · enter goes there")
+            self.why.show(partial(why_lines, reviewed.why), keep_place=same_trial)
+        self.verdict.select(cursor.listed)
         self.state.show(reviewed.reader, cursor.step)
         self.summary.redraw()
 
     def moved(self, moved: Pane.Moved) -> None:
         if moved.pane is self.timeline:
             self.cursor.go_to(self.timeline.index)
-        elif moved.pane is self.verdict and isinstance(self.verdict.item, Discrepancy):
-            self.cursor.choose(self.verdict.item)
+        elif moved.pane is self.verdict and isinstance(self.verdict.item, Discrepancy | Summary):
+            self.cursor.choose(first_of(self.verdict.item))
         elif moved.pane is self.state.rows:
             self.state.tree.index = self.state.rows.index
         self.sync()
@@ -76,6 +85,11 @@ class TrialPanes:
         if type(step) is int:
             self.cursor.go_to_step(step)
             self.sync()
+
+    def go_to_evidence(self, evidence: Evidence) -> None:
+        self.cursor.go_to_evidence(evidence)
+        self.sync()
+        self.event.mark(evidence.value or "")
 
     def move_steps(self, by: int) -> None:
         self.cursor.move_steps(by)

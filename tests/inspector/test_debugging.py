@@ -92,7 +92,7 @@ async def test_a_log_without_state_shows_its_calls_beside_the_reference(cli, tmp
     cli("import", "log.json")
     async with inspecting(tmp_path / "trialscope.db") as user:
         await user.press("enter")
-        await user.sees("This log kept no state", "1 cancel B ≠ 1 cancel A")
+        await user.sees("No state was kept for this trial", "1 cancel B ≠ 1 cancel A")
         await user.press("c")
         await user.sees('here "B" there "A"')
 
