@@ -77,7 +77,8 @@ def traced(index: TrialIndex, call: MadeCall, difference: Difference) -> Finding
         if seen:
             found.support.append((seen.place, f"{shown(value)} {remark} {seen.where}", text_of(value)))
         elif value is not ABSENT:
-            found.support.append((call.place, f"{shown(value)} is in no earlier result or message", None))
+            what = shown(value) if is_distinctive(value) else f"{name} {shown(value)}"
+            found.support.append((call.place, f"{what} is in no earlier result or message", None))
     if used is not ABSENT and is_distinctive(used) and isinstance(used, str):
         for reply in [r for r in earlier(index.replies, call.place) if mentions(r.text, used)][:1]:
             told = quoted(sentence_naming(reply.text, used))
