@@ -48,7 +48,7 @@ def bring_up_to_date(connection: Connection, name: str) -> None:
         migrate(connection, name)
 
 
-def migrate(connection: Connection, name: str) -> None:
+def migrate(connection: Connection, name: str, to: str = "head") -> None:
     from alembic.command import upgrade
     from alembic.config import Config
     from alembic.util import CommandError
@@ -56,6 +56,6 @@ def migrate(connection: Connection, name: str) -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
     try:
-        upgrade(config, "head")
+        upgrade(config, to)
     except CommandError as error:
         raise StoreError(f"{name}: this store's format is unknown ({error})") from None

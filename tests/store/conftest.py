@@ -2,6 +2,7 @@ import pytest
 
 from recorder.store.database import Store
 from tests.ledger import DONE, PAY, UNLOCK, Ledger, call
+from tests.store.stockroom import Stockroom, serving_webhook
 
 on_sqlite = pytest.mark.parametrize("store_location", ["sqlite"], indirect=True)
 on_postgres = pytest.mark.parametrize("store_location", ["postgresql"], indirect=True)
@@ -31,3 +32,15 @@ def recorded(cli, tmp_path):
     ledger = Ledger(tmp_path, scripts)
     cli(*ledger.run, "--repeats", 2)
     return ledger
+
+
+@pytest.fixture
+def stockroom(cli, tmp_path):
+    return Stockroom(cli, tmp_path)
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    with serving_webhook() as server:
+        monkeypatch.setenv("TRIALSCOPE_WEBHOOK", server.url)
+        yield server

@@ -9,6 +9,7 @@ from recorder.store.reviews import add_reviews
 from recorder.store.runs import find_run, insert_run
 from recorder.store.trial_writes import add_trials
 from recorder.store.trials import find_trial
+from tests.store.conftest import on_sqlite
 
 FAILED, PASSED = "ledger/flaky/2", "ledger/steady/1"
 
@@ -95,3 +96,54 @@ def test_a_verdict_that_differs_from_the_logs(cli, store):
         add_trials(connection, run, 0, [TrialRecord(each, task, [], Judgement("fail")) for each in summaries])
     assert [trial["disputed"] for trial in cli.json("trials")] == [True, False]
     assert not rule(cli, "log/a/1", "fail")["disputed"]
+
+
+@on_sqlite
+def test_a_label_on_a_trial_is_about_each_of_its_discrepancies(cli, recorded):
+    part = "--discrepancy", cli.json("show", FAILED)["discrepancies"][0]["id"]
+    assert not disputed_after(cli, FAILED, "one", "agent_error")
+    assert not disputed_after(cli, FAILED, "two", "escalate", *part)
+    assert disputed_after(cli, FAILED, "two", "environment_fault", *part)
+    assert not disputed_after(cli, FAILED, "one", "environment_fault", *part)
+
+
+@on_sqlite
+def test_a_label_may_carry_the_teams_own_word(cli, recorded):
+    given = cli.json("label", FAILED, "--as", "Agent_Error/Wrong/amount", "--reviewer", "one")
+    assert (given["label"], given["detail"]) == ("agent_error", "Wrong/amount")
+    assert not disputed_after(cli, FAILED, "two", "agent_error/guessed")
+    for name, count in (("agent_error", 1), ("agent_error/wrong/amount", 1), ("agent_error/other", 0)):
+        assert len(cli.json("trials", "--label", name)) == count
+    for wrong in ("agent_error/", "typo/word", "/word", "agent_error/a\x1b", "agent_error/" + "x" * 101):
+        cli("label", FAILED, "--as", wrong, code=2)
+
+
+def test_a_ruling_says_which_label_stands_and_can_be_undone(cli, recorded):
+    disputed_after(cli, FAILED, "one", "agent_error")
+    assert disputed_after(cli, FAILED, "two", "check_wrong")
+    assert not cli.json("rule", FAILED, "--verdict", "fail", "--label", "agent_error", "--note", "So.")[
+        "disputed"
+    ]
+    assert not disputed_after(cli, FAILED, "three", "agent_error")
+    assert rule(cli, FAILED, "pass")["ruling"] == "pass"
+    assert cli.json("rule", FAILED, "--undo")["ruling"] == "fail"
+    assert disputed_after(cli, FAILED, "three", "environment_fault")
+    disputed_after(cli, FAILED, "three", None)
+    undone = cli.json("rule", FAILED, "--undo")
+    assert (undone["ruling"], undone["disputed"], len(cli.json("labels"))) == (None, True, 2)
+    assert "no ruling" in cli("rule", FAILED, "--undo", code=2).err
+    cli("rule", FAILED, "--verdict", "pass", code=2)
+
+
+@on_sqlite
+def test_a_second_reviewer_sees_nothing_of_a_trial_before_labelling_it(cli, recorded):
+    def waiting():
+        return {trial for group in cli.json("queue", "--unreviewed") for trial in group["trials"]}
+
+    failed = {trial["id"] for trial in cli.json("trials", "--verdict", "fail")}
+    for trial in (FAILED, "ledger/reckless/1"):
+        disputed_after(cli, trial, "other", "agent_error")
+    assert cli.json("labels", "--blind") == [] and waiting() == failed
+    own = cli.json("label", FAILED, "--as", "agent_error")["trial"]
+    assert [label["trial"] for label in cli.json("labels", "--blind")] == [own, own]
+    assert waiting() == failed - {own}

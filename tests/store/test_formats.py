@@ -1,14 +1,18 @@
 """The migrations, and stores that released versions wrote."""
 
 import gzip
+import json
+import os
 from pathlib import Path
 
+import pytest
 from sqlalchemy import MetaData, create_engine, inspect
 
 from recorder.store import schema
 from recorder.store.database import Store
 from recorder.store.engines import url_of
-from recorder.store.tables import VERSION
+from recorder.store.tables import VERSION, VERSION_TABLE
+from tests.formats.test_jsonl import holds
 from tests.store.conftest import on_sqlite
 
 RELEASED = Path(__file__).with_name("released")
@@ -81,6 +85,73 @@ def test_a_store_of_the_first_format_opens_whole(cli, store_location):
     for run in ("ledger", "finished"):  # the second has a search index
         assert [trial["task"] for trial in cli.json("trials", run, "--search", "GRÜSSE")] == ["right"]
     cli("label", trials[0]["id"], "--as", "escalate")
+
+
+def put_sample(name, location):
+    """A PostgreSQL store gets the sample's tables from the migrations, and then its rows."""
+    file = Path("sample.db" if "://" in location else location)
+    file.write_bytes(gzip.decompress((RELEASED / f"{name}.db.gz").read_bytes()))
+    if "://" in location:
+        source, target = create_engine(url_of(str(file))), create_engine(url_of(location))
+        with source.connect() as sample, target.begin() as connection:
+            schema.migrate(connection, "store", to=name[:4])
+            theirs, ours = MetaData(), MetaData()
+            theirs.reflect(sample)
+            ours.reflect(connection)
+            for table in theirs.tables.keys() - {VERSION_TABLE}:
+                if rows := sample.execute(theirs.tables[table].select()).mappings().all():
+                    connection.execute(ours.tables[table].insert(), [dict(row) for row in rows])
+        source.dispose()
+        target.dispose()
+
+
+@pytest.mark.parametrize("sample", ["store", "export"])
+def test_released_escalate_labels_become_escalations_in_silence(cli, store_location, webhook, sample):
+    """Two `wrong` trials and a pass are labelled `escalate`, and such a label on `idle` was taken back."""
+    if sample == "store":
+        put_sample("0001-escalated", store_location)
+        assert len(cli.json("escalations")) == 2
+    for _ in range(2):
+        cli("import", RELEASED / "export-1-escalated.jsonl")
+    wrong, unseen = cli.json("escalations")
+    assert wrong["trials"] == [trial["id"] for trial in cli.json("trials", "--task", "wrong")]
+    assert (wrong["status"], wrong["severity"], wrong["runs"]) == ("open", "high", ["first"])
+    assert unseen["trials"] == [cli.json("show", "first/right/1")["id"]]
+    history = cli.json("escalations", 1)["history"]
+    assert history[0]["event"] == "opened" and sum(len(event["trials"]) for event in history) == 2
+    assert {(event["by"], event["note"]) for event in history} == {("test-1", "Pays too much.")}
+    assert len(cli.json("labels")) == 4 and cli.json("trials", "--disputed") == []
+    suspects = {each["task"]: each["kind"] for each in cli.json("report")["suspect_tasks"]}
+    assert suspects == {"wrong": "other_end_state", "idle": "never_passed"}
+    assert webhook.posts == []
+
+
+@on_sqlite
+def test_a_read_only_store_of_the_first_format_is_read_and_left_as_it_is(cli, store_location, monkeypatch):
+    put_sample("0001-escalated", store_location)
+    before, may = Path(store_location).read_bytes(), os.access
+    # Permissions would not stop root.
+    monkeypatch.setattr(os, "access", lambda file, mode: str(file) != store_location and may(file, mode))
+    assert len(cli.json("escalations")) == 2
+    assert "readonly" in cli("label", "first/idle/1", "--as", "agent_error", code=1).err
+    assert Path(store_location).read_bytes() == before
+
+
+@pytest.mark.parametrize("sample", ["store", "export"])
+def test_the_second_format_opens_whole(cli, store_location, sample):
+    if sample == "store":
+        put_sample("0002", store_location)
+    else:
+        cli("import", RELEASED / "export-2.jsonl")
+    found = cli.json("escalations", 1)
+    assert (found["title"], found["owner"], found["status"]) == ("Pays too much", "test-2", "regressed")
+    assert [event["event"] for event in found["history"]] == ["opened", "fixed", "regressed", "taken_out"]
+    assert found["rates"][-1] == {"run": "second", "trials": 1, "scored": 4}
+    assert [trial["ruling"] for trial in cli.json("trials", "second", "--tag", "hard")] == ["fail", None]
+    assert [label["detail"] for label in cli.json("labels", "second")] == ["tip"]
+    written = cli("export", "second", "--format", "jsonl", "-o", "-").out.splitlines()
+    kept = (RELEASED / "export-2.jsonl").read_text().splitlines()
+    assert holds([*map(json.loads, written)], [*map(json.loads, kept)]) and '"diagnosis"' in "".join(kept)
 
 
 def test_an_export_comes_back_equal_on_either_database(cli, recorded):

@@ -10,5 +10,5 @@ context.configure(connection=connection, version_table=VERSION_TABLE)
 found = context.get_context().get_current_revision()
 context.run_migrations()
 # Rows are filled in by today's code, so only once the tables are today's.
-if found == "0001" and context.get_revision_argument() != found:
+if found == "0001":
     backfill_format_1(connection)
