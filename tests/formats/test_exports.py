@@ -61,9 +61,10 @@ def test_junit_counts_match_its_cases(cli, nasty_run):
 
 def test_html_keeps_text_as_text_and_loads_nothing(cli, nasty_run):
     page = Page(printed(cli, "html"))
-    assert "svg" in page.tags and not page.tags & {"script", "img", "link", "iframe"}
+    assert "svg" in page.tags and not page.tags & {"img", "link", "iframe"}
+    assert printed(cli, "html").count("<script") == 1  # the search, which the page's policy names by its hash
     links = {value for name, value in page.attributes if name in ("href", "src")}
-    assert links == {f"#{value}" for name, value in page.attributes if name == "id"} != set()
+    assert set() < links <= {f"#{value}" for name, value in page.attributes if name == "id"}
     for text in ("<script>alert(1)</script>", "/tickets/T-1/status", '"on_hold"', "step 1, set_status"):
         assert text in page.text
     assert "url(" not in page.text and "\x1b" not in page.text

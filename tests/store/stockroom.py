@@ -71,7 +71,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         self.server.posts.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
         self.send_response(self.server.status)
-        self.send_header("location", self.path)
+        self.send_header("location", "/moved")
         self.end_headers()
 
     def log_message(self, *_):

@@ -205,7 +205,7 @@ def test_the_webhook_gets_text_as_text_and_its_url_is_never_shown(
     assert "`&lt;!channel&gt; '*a*' &amp; &lt;http://x.test|b&gt; &gt;c`" in post["text"]
     assert post["escalation"]["title"] == title and "2 of 6 trials" in post["text"]
 
-    for url in (f"htp:/{webhook.SECRET}", f"http://[{webhook.SECRET}"):
+    for url in (f"htp:/{webhook.SECRET}", f"http://127.0.0.1:port/{webhook.SECRET}"):
         monkeypatch.setenv("TRIALSCOPE_WEBHOOK", url)
         printed.append(cli("escalations", "--resend", code=1))
     monkeypatch.setenv("TRIALSCOPE_WEBHOOK", webhook.url)

@@ -16,6 +16,7 @@ from recorder.formats.reading.fields import Malformed, conforming, items, moment
 from recorder.formats.reading.source import Source
 from recorder.judging.causes import Cause
 from recorder.judging.judge import Judge
+from recorder.limits import TASK_ID_CHARACTERS
 from recorder.records.checks import Checks
 from recorder.records.escalations import EscalationEvent
 from recorder.records.events import Called, Event, Noted, Returned, Said, event_from_json
@@ -35,6 +36,8 @@ from recorder.store.runs import check_name
 
 Entry = TypeVar("Entry", Label, Ruling)
 _ID = re.compile("[0-9a-f]{12}")
+_DEEPEST = 240
+"""An earlier release recorded states as deep as it could serialise."""
 _LARGEST_COUNT = 2**31 - 1
 _ADDED_IN_FORMAT_2 = {Label: {"detail": None}, Ruling: {"label": None, "undoes": None}}
 
@@ -42,7 +45,7 @@ _ADDED_IN_FORMAT_2 = {Label: {"detail": None}, Ruling: {"label": None, "undoes":
 def read_batches(source: Source) -> Iterator[Batch]:
     """Exports that were joined into one file give a batch each. It is whole once the next is asked for."""
     reader, whole = None, True
-    for record in source.records():
+    for record in source.records(deepest=_DEEPEST):
         kind = need(record, "type", str)
         if kind == "run":
             reader = _Reader(record)
@@ -107,7 +110,7 @@ class _Reader:
         name = storable(need(record, "id", str))
         task = TaskRecord(name, record["prompt"], system, specs, initial, checks, record["instructions"])
         task = replace(task, tags=items(record, "tags"))
-        check_place(conforming(task).id, 1)
+        check_place(conforming(task).id[:TASK_ID_CHARACTERS], 1)  # an earlier release took longer ones
         if checks:
             for move in (move for outcome in checks.outcomes for move in outcome.reference or ()):
                 if not all(isinstance(move.get(part) or "", str) for part in ("tool", "say")):
