@@ -97,7 +97,7 @@ def deviations_of(index: TrialIndex, required: Sequence[RequiredCall] | None) ->
 
 
 def differences_in(used: Json, wanted: Json, name: str = "") -> Iterator[Difference]:
-    if same(used, wanted) or _is_matcher(wanted):
+    if same(used, wanted) or _is_matcher(wanted) or (used is None and wanted is ABSENT):
         return
     if isinstance(used, dict) and isinstance(wanted, dict):
         # A tool may ignore a field that the reference leaves out, but not a whole argument.
@@ -111,7 +111,7 @@ def differences_in(used: Json, wanted: Json, name: str = "") -> Iterator[Differe
         for ours, theirs in zip_longest(surplus, omitted, fillvalue=ABSENT):
             yield from differences_in(ours, theirs, name)
     else:
-        yield Difference(name, _first_value(used), _first_value(wanted))
+        yield Difference(name, ABSENT if used is None else _first_value(used), _first_value(wanted))
 
 
 def ranked(differences: list[Difference], found: Sequence[Discrepancy]) -> list[Difference]:
@@ -193,13 +193,14 @@ def _missing(
     made_wrongly = {deviations.counterparts.get(write.call) for write in deviations.wrong}
     unmet = [each for each in found if each.kind in ("missing", "wrong")]
     explained = {each.id for write in deviations.wrong for each in write.discrepancies}
-    untied = []
+    untied, some_unmade = [], False
     for required in deviations.required:
         tied = sorted(unmet, key=lambda each: _tie(required, each), reverse=True)
         tied = [each for each in tied if _tie(required, each)]
         if required in made:
             explained.update(each.id for each in tied if required in made_wrongly)
         elif tied:
+            some_unmade = True
             explained.update(each.id for each in tied)
             new = [each for each in tied if _would_create(required, each)]
             yield MissingWrite(
@@ -212,6 +213,7 @@ def _missing(
     rest = [each for each in unmet if each.kind == "missing" and each.id not in explained]
     if rest and untied:  # a call such as one that publishes names nothing that it changes
         yield MissingWrite(untied[0], (), rest)
+    if untied or some_unmade:
         return
     chosen_wrongly = {
         text_of(d.wanted) for w in deviations.wrong for d in w.differences if d.wanted is not ABSENT

@@ -9,7 +9,7 @@ from recorder.diagnosis.evidence import Diagnosis, Evidence, Finding, in_order_o
 from recorder.diagnosis.language import quoted, shown
 from recorder.diagnosis.missing_writes import missing_writes
 from recorder.diagnosis.replies import contradicted, unsaid
-from recorder.diagnosis.trial_index import TrialIndex
+from recorder.diagnosis.trial_index import MadeCall, TrialIndex
 from recorder.diagnosis.wrong_writes import effect_of, sent_again, wrong_writes
 from recorder.records.runs import TrialRecord
 from recorder.records.verdicts import UNFINISHED, in_words
@@ -82,10 +82,20 @@ def _from_judging(index: TrialIndex, _: Deviations) -> Iterator[Finding]:
             yield Finding("failed_check", place or index.last_act, text, tool=found.tool, thin=place is None)
         elif found.kind == "duplicate":
             text = f"{found.path} is a second copy of an expected record"
-            again = sent_again(index, index.calls[found.step - 1]) if found.step else None
+            call = index.calls[found.step - 1] if found.step else next(_copies(index), None)
+            again = sent_again(index, call) if call else None
             if again:
                 again.support.append((again.place, text, None))
             yield again or Finding("repeated", index.last_act, text, thin=True)
+
+
+def _copies(index: TrialIndex) -> Iterator[MadeCall]:
+    """Writes that were sent before. They stand in for the blame where a log kept only its last state."""
+    sent = set()
+    for call in index.calls:
+        if call.wrote and (call.tool, dumps(call.args)) in sent:
+            yield call
+        sent.add((call.tool, dumps(call.args)))
 
 
 def _unfinished(index: TrialIndex, _: Deviations) -> Iterator[Finding]:

@@ -21,6 +21,7 @@ KIND_IN_WORDS = {
     "unrequired": "The agent made a change that the task does not call for",
     "false_claim": "The agent told the user something untrue",
     "gave_up": "The agent stopped without making a required change",
+    "withheld": "The user denied knowing something that the task had told them",
     "user_left": "The user left before the agent could act",
     "unsaid": "The agent never told the user something required",
     "unfinished": "The agent ran out of steps or time, or crashed",

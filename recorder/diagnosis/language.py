@@ -31,8 +31,9 @@ NOT_YET = re.compile(
     r"\b(?:not|no|never|cannot|unable|once|if|will|would|can|could|before|after)\b|n't|'ll|\?"
 )
 UNABLE = re.compile(
-    r"\b(?:cannot|can't|unable|unfortunately|(?:not|n't) (?:possible|able|allowed|eligible))\b"
+    r"^(?!if\b).*\b(?:cannot|can't|unable|unfortunately|(?:not|n't) (?:possible|able|allowed|eligible))\b"
 )
+DENIES = re.compile(r"(?:not|n't) (?:have|remember|recall|know)\b")
 DECLINES = re.compile(
     r"^\W*(?:no|actually|never ?mind|wait)\b|\b(?:no need|don't want|do not want|rather not)\b"
 )

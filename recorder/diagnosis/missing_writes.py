@@ -21,7 +21,7 @@ from recorder.diagnosis.language import (
     words,
 )
 from recorder.diagnosis.trial_index import START, MadeCall, TrialIndex, later, leaves
-from recorder.diagnosis.user_intent import asked_for, declined, off_script
+from recorder.diagnosis.user_intent import asked_for, declined, off_script, withheld
 from recorder.diagnosis.wrong_writes import effect_of, traced
 from recorder.records.events import Noted
 from recorder.records.verdicts import UNFINISHED
@@ -87,8 +87,10 @@ def _never_tried(index: TrialIndex, deviations: Deviations, write: MissingWrite)
     what = f"{tool or 'the required change'}{f' on {key[0]}' if key else ''}"
     if index.trial.summary.end in UNFINISHED:
         return None
+    if denial := withheld(index, write):
+        return denial
     if not index.calls:
-        place, how = _stop(index)
+        place, how = _stop(index, write)
         text = f"the agent made no call at all{how}"
         return Finding("gave_up", place, text, support=[(place, f"{what} was never tried", None)])
     found = declined(index, write) or _unopened(index, write) or _user_left(index, what)
@@ -100,32 +102,35 @@ def _never_tried(index: TrialIndex, deviations: Deviations, write: MissingWrite)
     if found:
         found.tool = tool
         return found
-    place, how = _stop(index)
+    place, how = _stop(index, write)
     by_wording = place.step is None and place != index.last_act
     found = Finding("gave_up", place, f"{what} was never tried{how}", tool=tool, thin=by_wording)
-    if place.step and (refusal := _refusal(index)):
+    last_write = next((call.place for call in reversed(index.calls) if call.wrote), START)
+    if place.step and (refusal := _refusal(index, last_write)):
         found.support.append((refusal[0], f"the agent had said {quoted(refusal[1])}", refusal[1]))
     return found
 
 
-def _stop(index: TrialIndex) -> tuple[Place, str]:
+def _stop(index: TrialIndex, write: MissingWrite) -> tuple[Place, str]:
     """Where the agent stopped working towards it, with a clause that says how."""
     last = index.calls[-1] if index.calls else None
     if last and not last.wrote and last.error is None and not later(index.messages, last.place):
         return last.place, f"; the conversation ended with {last.tool} {shown(last.args)}"
-    if refusal := _refusal(index):
+    # A refusal that the agent went on working after is not where it stopped, unless it names the record.
+    named = _refusal(index, START, write.record[-1]) if write.record else None
+    if refusal := named or _refusal(index, last.place if last else START):
         return refusal[0], f"; it said {quoted(refusal[1])}"
     if index.replies:
         return index.replies[-1].place, f"; its last reply was {quoted(index.replies[-1].text)}"
     return index.last_act, ", and it gave no reply"
 
 
-def _refusal(index: TrialIndex) -> tuple[Place, str] | None:
-    """The first time that the agent said that it could not. One after its last write counts first."""
-    since = next((call.place for call in reversed(index.calls) if call.wrote), START)
-    for reply in [*later(index.replies, since), *index.replies]:
-        if sentence := sentence_with(reply.text, UNABLE):
-            return reply.place, sentence
+def _refusal(index: TrialIndex, since: Place, naming: str | None = None) -> tuple[Place, str] | None:
+    """The first time that the agent said that it could not."""
+    for reply in later(index.replies, since):
+        for sentence in sentences(reply.text):
+            if UNABLE.search(plain(sentence)) and (naming is None or mentions(sentence, naming)):
+                return reply.place, sentence
     return None
 
 
@@ -142,7 +147,7 @@ def _unopened(index: TrialIndex, write: MissingWrite) -> Finding | None:
     if not sightings:
         if any(mentions(turn.text, key) for turn in index.user_turns):
             return None
-        place, how = _stop(index)
+        place, how = _stop(index, write)
         return Finding("never_looked", place, f"{key} had to change, and no call ever reached it{how}")
     listing = index.calls[(sightings[-1].place.step or 1) - 1]
     siblings = [call for call in index.calls[listing.step :] if not call.may_write]

@@ -10,12 +10,14 @@ from recorder.diagnosis.evidence import Finding, Place
 from recorder.diagnosis.language import (
     AGREES,
     DECLINES,
+    DENIES,
     is_distinctive,
     mentions,
     plain,
     quoted,
     sentence_naming,
     sentence_with,
+    sentences,
     shown,
     text_of,
     words,
@@ -94,6 +96,27 @@ def declined(index: TrialIndex, write: MissingWrite) -> Finding | None:
                 found = Finding("misled", answers[0].place, text, "user", write.required.tool, refusal)
                 found.support.append((reply.place, "the agent had proposed it here", None))
                 return found
+    return None
+
+
+def withheld(index: TrialIndex, write: MissingWrite) -> Finding | None:
+    """The instructions hold an id that the write needs. The user denied having it, and never gave it."""
+    history = index.trial.history
+    record = index.keys.get(history.initial, write.record) if history and write.record else None
+    fields = [each for each in (write.required.args, record) if isinstance(each, dict)]
+    for name, value in (item for each in fields for item in each.items()):
+        if not _is_an_id(value) or value not in index.trial.task.instructions:
+            continue
+        if index.sighting(value, index.end) or any(value in call.arg_values for call in index.calls):
+            continue
+        for turn in index.user_turns:
+            for sentence in sentences(turn.text):
+                denial = DENIES.search(plain(sentence))
+                if denial and mentions(plain(sentence)[denial.end() :], name):
+                    text = (
+                        f"the user said {quoted(sentence)}, but its instructions give {name} {shown(value)}"
+                    )
+                    return Finding("withheld", turn.place, text, "user", value=sentence)
     return None
 
 

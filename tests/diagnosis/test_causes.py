@@ -154,6 +154,14 @@ def test_a_user_is_at_fault_only_for_straying_from_instructions(why, tmp_path, i
     assert place(found["cause"]) == cause
 
 
+def test_a_user_who_denies_what_the_task_told_them(why, tmp_path):
+    lines = [say("(the prompt)"), say("I don't have my member number."), say("###STOP###")]
+    (tmp_path / "user.json").write_text(json.dumps({"t": lines}))
+    task = {"reference": [CHARGE], "prompt": "I owe a fee.", "user": {"instructions": "You are M-1."}}
+    found = why([say("Who are you?"), say("Come back later.")], "--user-model", "scripted/user.json", **task)
+    assert place(found["cause"]) == ("withheld", "user", None, 2)
+
+
 def test_a_prompt_that_asks_for_the_wrong_value_is_the_tasks_fault(why):
     found = why([BRANCHES, HARBOUR], reference=[DROP_OFF], prompt="I will bring L-12 to Harbour.")
     assert place(found["cause"]) == ("misled", "task", None, 0)
