@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from recorder.state.codec import Json
-from recorder.state.keys import Keys, all_names
+from recorder.state.keys import Keys, all_names, opened
 from recorder.state.paths import Path, format_path
-from recorder.state.values import ABSENT, or_null, same
+from recorder.state.values import ABSENT, or_null, same, same_kind
 
 _RECORD_DEPTH = 2
 _RECORD_FIELDS = 64
+_BULK = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,9 +34,11 @@ def changes(before: Json, after: Json, keys: Keys | None = None, path: Path = ()
     for place, was, now in changed_records(before, after, keys, path):
         if not (isinstance(was, dict) and isinstance(now, dict)):
             found.append(_change(place, was, now))
-            continue
-        for field, old, new in _deep_diff(was, now, whole_lists=True):
-            found += changes(old, new, keys, place + field)  # a field may hold a keyed list
+        elif len(found) > _BULK and (columns := _changed_columns(format_path(place), was, now)):
+            found += columns
+        else:
+            for field, old, new in _deep_diff(was, now, whole_lists=True):
+                found += changes(old, new, keys, place + field)  # a field may hold a keyed list
     return found
 
 
@@ -48,11 +51,12 @@ def changed_records(
     before: Json, after: Json, keys: Keys, path: Path = ()
 ) -> Iterator[tuple[Path, Json, Json]]:
     """Each member of a collection that differs, with its value before and after. It opens no record."""
+    before, after = opened(before, path), opened(after, path)
     if same(before, after):
         return
     old, new = keys.children(before, path), keys.children(after, path)
     records = len(path) >= _RECORD_DEPTH and _is_record(before) and _is_record(after)
-    if records or old is None or new is None or type(before) is not type(after):
+    if records or old is None or new is None or not same_kind(before, after):
         yield path, before, after
         return
     for name in all_names(old, new):
@@ -60,10 +64,23 @@ def changed_records(
             yield from changed_records(was, now, keys, (*path, name))
 
 
+def _changed_columns(row: str, before: dict[str, Json], after: dict[str, Json]) -> list[Change] | None:
+    """For a flat row in a bulk update, which DeepDiff takes a hundred times as long over. Else None."""
+    if before.keys() != after.keys():
+        return None
+    found = []
+    for name in sorted(name for name, was in before.items() if was is not after[name]):
+        if isinstance(was := before[name], dict | list):
+            return None
+        if not same(was, after[name]):
+            found.append(Change(row + format_path((name,)), "replace", was, after[name]))
+    return found
+
+
 def _is_record(value: Json) -> bool:
     """Small enough for DeepDiff: neither a collection nor a wrapper around one."""
     return (
-        isinstance(value, dict)
+        type(value) is dict
         and len(value) <= _RECORD_FIELDS
         and all(_is_record(member) for member in value.values() if isinstance(member, dict))
     )

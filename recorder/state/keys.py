@@ -5,7 +5,11 @@ from urllib.parse import quote
 
 from recorder.state.codec import Json, to_text
 from recorder.state.paths import Path, Patterns, format_path
+from recorder.state.rows import Rows, baseline_of, differing_keys
 from recorder.state.values import ABSENT
+
+SCHEMA = "$schema"
+"""Beside a database's tables: what a trial has changed in their definitions."""
 
 
 def key_text(parts: Sequence[Json]) -> str:
@@ -71,9 +75,22 @@ class Keys:
         return int(part) if part.isascii() and part.isdigit() and int(part) < len(items) else None
 
 
-def all_names(*members: Iterable[str]) -> Iterable[str]:
-    """Every name in any of these, once, in the order first met."""
+def all_names(*members: Mapping[str, Json]) -> Iterable[str]:
+    """Every name in any of these, once. Of versions of one large table, only those that were written."""
+    if isinstance(members[0], Rows) and (keys := differing_keys(members[0], *members[1:])) is not None:
+        return keys
+    for base in filter(None, map(baseline_of, members)):
+        base.learn_all()  # one read, since the caller will now ask for every row
     return dict.fromkeys(name for names in members for name in names)
+
+
+def new_members(old: Mapping[str, Json], new: Mapping[str, Json]) -> dict[str, Json]:
+    return {name: new[name] for name in all_names(old, new) if name not in old and name in new}
+
+
+def opened(value: Json, path: Path) -> Json:
+    """`$schema` is absent until something differs. Taking it for empty gives each change its own path."""
+    return {} if value is ABSENT and SCHEMA in path[-2:] else value
 
 
 def _key_of(record: Json, fields: tuple[str, ...]) -> str | None:

@@ -4,18 +4,29 @@ A patch is a list of operations, each a JSON list. A route holds mapping keys an
 
     ["set", route, value]        ["splice", route, start, count, items]
     ["del", route]               ["order", route, keys]
+
+One more changes nothing. It says what a large table held at these keys when the run began, with null for
+no row, so that a patch can be read where the rest of the table was not stored:
+
+    ["kept", route, digest of the table, {key: row}]
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import filterfalse, repeat
+from operator import is_
 from typing import TypeAlias
 
-from recorder.state.codec import Json, dumps
-from recorder.state.values import ABSENT
+import orjson
+
+from recorder.state.codec import Json
+from recorder.state.rows import Rows, baseline_of
+from recorder.state.values import ABSENT, or_null
 
 Patch: TypeAlias = list[list[Json]]
 _Route: TypeAlias = list[str | int]
 _Member: TypeAlias = tuple[str, Json, Json]
+LARGE = 1000
+"""A collection with more members than this is not copied or walked for one change."""
 
 
 def make_patch(old: Json, new: Json) -> Patch:
@@ -24,8 +35,11 @@ def make_patch(old: Json, new: Json) -> Patch:
     return patch
 
 
-def apply_patch(state: Json, patch: Patch) -> Json:
-    """A new state that shares all that the patch leaves alone. `state` is not changed."""
+def apply_patch(state: Json, patch: Patch, *, versioned: bool = False) -> Json:
+    """A new state that shares all that the patch leaves alone. `state` is not changed.
+
+    With `versioned`, a large mapping becomes `Rows` instead of being copied, which suits a long series.
+    """
     holder = [state]
     copies: dict[int, Json] = {}
 
@@ -34,7 +48,8 @@ def apply_patch(state: Json, patch: Patch) -> Json:
         for part in route:
             child = node[part]
             if id(child) not in copies:
-                child = node[part] = child.copy()
+                large = versioned and type(child) is dict and len(child) > LARGE
+                child = node[part] = Rows(child) if large else child.copy()
                 copies[id(child)] = child
             node = child
         return node
@@ -51,21 +66,79 @@ def apply_patch(state: Json, patch: Patch) -> Json:
         elif operation == "order":
             mapping = writable(rooted)
             for key in rest[0]:
-                mapping[key] = mapping.pop(key)
+                value = mapping[key]
+                del mapping[key]
+                mapping[key] = value
+        elif operation == "kept":
+            _learn(holder[0], route, *rest)
         else:
             raise ValueError(f"unknown patch operation {operation!r}")
     return holder[0]
 
 
+def learn_kept_rows(initial: Json, patch: Patch) -> None:
+    """Make the rows that a later patch kept known to the initial state, and so to every state after it."""
+    for operation, route, *rest in patch:
+        if operation == "kept":
+            _learn(initial, route, *rest)
+
+
+def kept_rows(table: Json, keys: Iterable[str], route: Sequence[str | int]) -> Patch:
+    if (base := baseline_of(table)) is None:
+        return []
+    rows = {key: or_null(base.get(key, ABSENT)) for key in keys}
+    return [["kept", list(route), base.digest, rows]] if rows else []
+
+
+def plain_bytes(value: Json) -> bytes | None:
+    """None for a value that holds `Rows`, which would be slow to write out, or a rare number or text."""
+    try:
+        return orjson.dumps(value)
+    except TypeError:
+        return None
+
+
+def _learn(state: Json, route: _Route, digest: str, rows: dict[str, Json]) -> None:
+    for part in route:
+        state = state.get(part) if isinstance(state, dict) else None
+    if (base := baseline_of(state)) is not None and base.digest == digest:
+        for key, row in rows.items():
+            base.learn(key, ABSENT if row is None else row)
+
+
+def _keep_whole(table: Json, route: _Route, patch: Patch) -> None:
+    """For a table that goes, or is compared row by row with another: each of its rows may have changed."""
+    if (base := baseline_of(table)) is not None and not base.stored_whole:
+        base.learn_all()
+        patch += kept_rows(table, list(base.known), route)
+
+
 def _compare(old: Json, new: Json, route: _Route, patch: Patch) -> None:
     if old is new:
         return
-    if isinstance(old, dict) and isinstance(new, dict):
-        _compare_mappings(old, new, route, patch)
+    if isinstance(old, Rows):
+        if old.shares_base(new):
+            _compare_versions(old, new, route, patch)
+        elif changes := make_patch(dict(old.items()), new):
+            _keep_whole(old, route, patch)
+            patch += ([operation, [*route, *below], *rest] for operation, below, *rest in changes)
+    elif isinstance(old, dict) and isinstance(new, dict):
+        _compare_mappings(old, dict(new.items()) if isinstance(new, Rows) else new, route, patch)
     elif isinstance(old, list) and isinstance(new, list):
         _compare_lists(old, new, route, patch)
     elif type(old) is not type(new) or old != new or (type(old) is float and repr(old) != repr(new)):
         patch.append(["set", route, new])
+
+
+def _compare_versions(old: Rows, new: Rows, route: _Route, patch: Patch) -> None:
+    changes: Patch = []
+    for key in dict.fromkeys(new.written(old)):
+        was, now = old.get(key, ABSENT), new.get(key, ABSENT)
+        if now is not ABSENT:
+            _compare(was, now, [*route, key], changes)
+        elif was is not ABSENT:
+            changes.append(["del", [*route, key]])
+    patch += kept_rows(new, (change[1][len(route)] for change in changes), route) + changes
 
 
 def _compare_mappings(old: dict[str, Json], new: dict[str, Json], route: _Route, patch: Patch) -> None:
@@ -74,12 +147,17 @@ def _compare_mappings(old: dict[str, Json], new: dict[str, Json], route: _Route,
     for key, was, now in _differing(zip(new, earlier, new.values(), strict=True)):
         _compare(was, now, [*route, key], patch)
     if not alike:
-        patch.extend(["del", [*route, key]] for key in filterfalse(new.__contains__, old))
+        for key in filterfalse(new.__contains__, old):
+            _keep_whole(old[key], [*route, key], patch)
+            patch.append(["del", [*route, key]])
         if [*filter(new.__contains__, old), *filterfalse(old.__contains__, new)] != list(new):
             patch.append(["order", route, list(new)])
 
 
 def _compare_lists(old: list[Json], new: list[Json], route: _Route, patch: Patch) -> None:
+    if min(len(old), len(new)) > LARGE and (splices := _splices(old, new)) is not None:
+        patch += (["splice", route, *splice] for splice in splices)
+        return
     start, old_end, new_end = 0, len(old), len(new)
     while start < min(old_end, new_end) and _identical(old[start], new[start]):
         start += 1
@@ -93,6 +171,24 @@ def _compare_lists(old: list[Json], new: list[Json], route: _Route, patch: Patch
         patch.append(["splice", route, paired_end, old_end - paired_end, new[paired_end:new_end]])
 
 
+def _splices(old: list[Json], new: list[Json]) -> list[list[Json]] | None:
+    """For a long list of records in which a few came or went, such as a sorted table with no key.
+
+    Pairing by place would rewrite every record between the old and the new place of one that moved.
+    """
+    old_ids, new_ids = set(map(id, old)), set(map(id, new))
+    went, came = old_ids - new_ids, new_ids - old_ids
+    if type(old[0]) is not dict or len(came) > len(new) // 2:
+        return None
+    gone = [index for index, item in enumerate(old) if id(item) in went] if went else []
+    added = [index for index, item in enumerate(new) if id(item) in came] if came else []
+    kept = [item for item in old if id(item) not in went] if went else old
+    still = [item for item in new if id(item) not in came] if came else new
+    if gone == added or len(kept) != len(still) or not all(map(is_, kept, still)):
+        return None
+    return [[index, 1, []] for index in reversed(gone)] + [[index, 0, [new[index]]] for index in added]
+
+
 def _differing(members: Iterable[_Member]) -> list[_Member]:
     """Those that are not `_identical`. The ones that look equal are serialised together, which is quicker."""
     suspects, differing, before, after = [], [], [], []
@@ -104,11 +200,19 @@ def _differing(members: Iterable[_Member]) -> list[_Member]:
             elif type(was) is not str:
                 before.append(was)
                 after.append(now)
-    if not before or dumps(before) == dumps(after):
+    if not before or _same_bytes(before, after):
         return differing
     return [member for member in suspects if not _identical(*member[1:])]
 
 
 def _identical(a: Json, b: Json) -> bool:
     # `==` is quick to say no, but blind to key order and to `true` against 1.
-    return a is b or (a == b and (type(a) is str or dumps(a) == dumps(b)))
+    return a is b or (a == b and (type(a) is str or _same_bytes(a, b)))
+
+
+def _same_bytes(a: Json, b: Json) -> bool:
+    if (data := plain_bytes(a)) is not None:
+        return data == plain_bytes(b)
+    if isinstance(a, list):
+        return all(map(_identical, a, b))
+    return not make_patch(a, b)

@@ -1,13 +1,14 @@
 """Large values that many tasks share, such as an initial state. Each is stored once, under its digest."""
 
 import threading
-from collections import OrderedDict
+from collections import OrderedDict, deque
 
 from sqlalchemy import Connection, select
 
 from recorder.errors import StoreError
 from recorder.inputs.secrets import masked_json
-from recorder.state.codec import Json, digest, dumps, loads
+from recorder.state.codec import Json, digest, dumps
+from recorder.state.tables import with_pages_changed
 from recorder.store.packing import compress, unpack
 from recorder.store.tables import blobs
 
@@ -19,6 +20,7 @@ class BlobCache:
 
     def __init__(self) -> None:
         self._values: OrderedDict[str, Json] = OrderedDict()
+        self._written: deque[tuple[Json, str]] = deque(maxlen=_KEPT)
         self._lock = threading.Lock()
 
     def get(self, connection: Connection, key: str) -> Json:
@@ -34,14 +36,13 @@ class BlobCache:
         """A value's digest, and the row to insert if it is not stored yet."""
         with self._lock:
             data = None
-            key = next((key for key, known in self._values.items() if known is value), None)
-            if key is None:
-                key = digest(data := masked_json(raw := dumps(value)))
-                value = value if data is raw else loads(data)
-            self._keep(key, value)
+            known = (*self._written, *((each, key) for key, each in self._values.items()))
+            if (key := next((key for each, key in known if each is value), None)) is None:
+                key = digest(data := _masked(value))
+                self._written.append((value, key))
         if connection.scalar(select(blobs.c.digest).where(blobs.c.digest == key)):
             return key, []
-        return key, [{"digest": key, "data": compress(data or dumps(value))}]
+        return key, [{"digest": key, "data": compress(data or _masked(value))}]
 
     def _keep(self, key: str, value: Json) -> Json:
         self._values[key] = value
@@ -49,3 +50,7 @@ class BlobCache:
         while len(self._values) > _KEPT:
             self._values.popitem(last=False)
         return value
+
+
+def _masked(value: Json) -> bytes:
+    return masked_json(dumps(with_pages_changed(value, masked_json)))

@@ -7,13 +7,15 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 
 from recorder.environments.protocol import Environment, Session
-from recorder.errors import TrialFault
+from recorder.errors import BadInput, TrialFault
 from recorder.judging.judge import Judge
 from recorder.records.checks import Checks
 from recorder.records.events import Noted, Said
 from recorder.records.runs import TaskRecord
 from recorder.state.codec import Json, dumps
 from recorder.state.patches import Patch, apply_patch, make_patch
+from recorder.state.rows import NotKept
+from recorder.state.tables import with_named_rows
 from recorder.suite.checks import checks_of as checks_of
 from recorder.suite.checks import move_json as move_json
 from recorder.suite.model import Suite, Task
@@ -62,7 +64,13 @@ class PreparedTask:
     def fresh_start(self, observed: Json) -> tuple[Patch, Json]:
         """How a trial's initial state differs from the task's, and a copy that shares the task's parts."""
         if self._last_seen is None or self._last_seen[0] is not observed:
-            patch = make_patch(self.record.initial, observed)
+            try:
+                patch = make_patch(self.record.initial, observed)
+            except NotKept:
+                raise BadInput(
+                    "the database is not the one that this run began with, and the rows that could show "
+                    "where it differs were not kept (keep: touched); record a new run"
+                ) from None
             initial = apply_patch(self.record.initial, patch)
             if patch and (paths := changed_paths(self.record.initial, initial, self.judge.checks)):
                 raise TrialFault(
@@ -122,7 +130,7 @@ class TaskPreparer:
         observed, _ = await observe(session, self.suite.settle, checks)
         if _is_plain(task) and self._first_initial is None:
             self._first_initial = observed
-        initial = self._first_initial if _is_plain(task) else observed
+        initial = with_named_rows(self._first_initial if _is_plain(task) else observed, checks.to_json())
         bare = PreparedTask(replace(outline_of(self.suite, task), tools=session.tools, initial=initial))
         bare.fresh_start(observed)
         golden = None if task.any_of else await session.golden()
@@ -151,8 +159,8 @@ class TaskPreparer:
                 raise TrialFault(f"the reference did not finish: {ended}") from None
         if any(isinstance(event, Noted) and event.kind == "unknown_outcome" for event in live.events):
             raise TrialFault("a call of the reference timed out, so the expected state is not known")
-        closing = await live.closing_changes()
-        return make_patch(bare.record.initial, live.history.final) + closing
+        await live.close()
+        return make_patch(bare.record.initial, live.history.final)
 
 
 def _is_plain(task: Task) -> bool:

@@ -7,7 +7,10 @@ from recorder.environments.protocol import Environment
 from recorder.errors import BadInput
 from recorder.records.events import Called, Event, Noted, Returned, Said
 from recorder.records.runs import Step, TrialRecord
+from recorder.state.codec import Json
+from recorder.state.keys import SCHEMA
 from recorder.state.patches import Patch, apply_patch, make_patch
+from recorder.state.rows import NotKept
 from recorder.trial.hooks import Control, NoLog, TrialEnded
 from recorder.trial.live import LiveTrial, TrialContext
 from recorder.trial.preparation import PreparedTask
@@ -59,7 +62,11 @@ async def restore(
     """From the snapshot where the environment allows it, and else by replay. Either way it is verified."""
     assert kept.history is not None
     checks, settle, wanted = prepared.judge.checks, context.suite.settle, kept.history.final
-    if paths := changed_paths(prepared.record.initial, kept.history.initial, checks):
+    try:
+        paths = changed_paths(prepared.record.initial, kept.history.initial, checks)
+    except NotKept:
+        paths = ["rows that were not kept"]
+    if paths:
         raise BadInput(f"cannot fork: the suite's initial state now differs at {named(paths)}")
     at_snapshot = environment.open_at(context.task, wanted)
     session = await stack.enter_async_context(at_snapshot or environment.open(context.task))
@@ -73,7 +80,9 @@ async def restore(
         except TrialEnded as ended:
             raise BadInput(f"cannot fork: the replay of its calls stopped: {ended}") from None
         observed, _ = await observe(session, settle, checks)
-    if paths := changed_paths(wanted, observed, checks):
+    # Earlier releases recorded no `$schema`, so the fork's first look will be the one to find it.
+    unrecorded = [] if _has_schema(wanted) else [f"/**/{SCHEMA}"]
+    if paths := changed_paths(wanted, observed, replace(checks, ignore=[*checks.ignore, *unrecorded])):
         how = "its calls were replayed" if at_snapshot is None else "its snapshot was restored"
         raise BadInput(f"cannot fork: after {how}, the state differs at {named(paths)}")
     start = make_patch(prepared.record.initial, kept.history.initial)
@@ -81,6 +90,12 @@ async def restore(
     live = LiveTrial(context, session, wanted, apply_patch(prepared.record.initial, start))
     live.inherit(kept.events)
     return start, live
+
+
+def _has_schema(state: Json) -> bool:
+    return type(state) is dict and any(
+        type(part) is dict and SCHEMA in part for part in (state, *state.values())
+    )
 
 
 def _sent_steps(trial: TrialRecord) -> list[Step]:

@@ -14,6 +14,7 @@ import pytest
 from sqlalchemy import make_url
 
 from recorder.errors import BadInput, TrialFault
+from recorder.inputs.secrets import masked_error, masked_state
 from tests.environments.sql_shop import TASK, Shop, postgres_shop, shop, sql, sqlite_shop
 
 __all__ = ["postgres_shop", "shop", "sqlite_shop"]
@@ -28,7 +29,7 @@ async def main(suite):
     await environment.start(suite)
     async with environment.open(suite.tasks[0]) as trial:
         await trial.call("sql", {"statements": ["DELETE FROM orders"]}, 60)
-        print(environment._cleanup._process.pid, flush=True)
+        print(environment.database._cleanup._process.pid, flush=True)
         sys.stdin.read()
 
 asyncio.run(main(Suite.model_validate_json(sys.stdin.readline())))
@@ -134,15 +135,16 @@ async def test_a_plain_role_needs_createdb_and_may_have_any_password(postgres_sh
     assert postgres_shop.copies() == []
 
 
-@pytest.mark.parametrize(("url", "mask"), [("${SHOP_URL}", "${SHOP_URL}"), (None, "***")])
-async def test_a_password_is_in_no_result_error_or_state(postgres_shop, monkeypatch, url, mask):
+@pytest.mark.parametrize("url", ["${SHOP_URL}", None])
+async def test_a_password_is_masked_in_results_errors_and_states(postgres_shop, monkeypatch, url):
     monkeypatch.setenv("SHOP_URL", postgres_shop.url)
     password = postgres_shop.server.password
     async with postgres_shop.trial(url=url or postgres_shop.url) as trial:
         result = await sql(trial, f"INSERT INTO audit VALUES ('{password}') RETURNING what")
-        assert result.value == (await trial.observe())["audit"] == [{"what": mask}]
+        assert result.value == (await trial.observe())["audit"] == [{"what": password}]
         error = (await sql(trial, "SELECT what::int FROM audit")).error
-        assert mask in error and password not in error
+    for stored in (str(masked_state(result.value)), masked_error(error)):
+        assert ".password]" in stored and password not in stored
 
 
 async def test_a_server_that_is_down_is_a_fault_of_each_trial(tmp_path):

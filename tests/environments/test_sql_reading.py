@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import NullPool, create_engine
 
-from recorder.environments.sql.state import Reader, read_tables
+from recorder.environments.sql.state import Reader, catalog_of, read_tables, tables_of
 from recorder.environments.sql.values import exact
 from recorder.errors import TrialFault
 from recorder.state.codec import check
@@ -223,10 +223,13 @@ _EDITS = st.builds(
 @given(st.lists(_EDITS, max_size=12))
 def test_reading_again_equals_reading_afresh(tmp_path_factory, edits):
     url = f"sqlite:///{tmp_path_factory.mktemp('edits')}/app.db"
-    reader = Reader(None)
+    reader = Reader()
     with connect(url) as writer, connect(url) as observer:
         run(writer, "PRAGMA synchronous = OFF; CREATE TABLE t (id PRIMARY KEY, v); CREATE TABLE log (v)")
         for edit in edits:
             with contextlib.suppress(sqlite3.Error):
                 run(writer, edit)
-            assert same(reader.read(observer), read_tables(writer, None))
+            assert same(
+                reader.read(catalog_of(observer), tables_of(catalog_of(observer), None)),
+                read_tables(writer, None),
+            )

@@ -8,12 +8,13 @@ from recorder.environments.protocol import OutcomeUnknown
 from recorder.environments.sql.copies import cause_of
 from recorder.environments.threads import ToolThread
 from recorder.errors import BadInput, TrialFault
-from recorder.inputs.secrets import Redactor
+from recorder.inputs.secrets import masked_error
+from recorder.state.rows import NotKept
 
 T = TypeVar("T")
 
 COPY_SECONDS = 1800.0
-READ_SECONDS = 120.0
+READ_SECONDS = 600.0
 CLEAN_UP_SECONDS = 60.0
 
 
@@ -30,15 +31,15 @@ async def wait_on(thread: ToolThread, call: Callable[[], T], seconds: float) -> 
 
 
 @contextmanager
-def explained(redact: Redactor) -> Iterator[None]:
+def explained() -> Iterator[None]:
     """Lets out only the errors of the protocol, with no secret in them."""
     try:
         yield
-    except OutcomeUnknown:
+    except (OutcomeUnknown, NotKept):
         raise
     except BadInput as mistake:
-        raise BadInput(redact(mistake.cause), redact(str(mistake.file or "")), mistake.place) from None
+        raise BadInput(masked_error(mistake.cause), mistake.file, mistake.place) from None
     except TrialFault as fault:
-        raise TrialFault(redact(str(fault))) from None
+        raise TrialFault(masked_error(str(fault))) from None
     except Exception as error:
-        raise TrialFault(redact(f"the database failed: {cause_of(error)}")) from None
+        raise TrialFault(masked_error(f"the database failed: {cause_of(error)}")) from None

@@ -1,13 +1,16 @@
 """What reading the state needs from each kind of database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
-
-from sqlalchemy import Connection
+from typing import Any, NamedTuple, TypeAlias
+from urllib.parse import unquote
 
 from recorder.state.codec import Json
+from recorder.state.keys import key_text
+
+Record: TypeAlias = dict[str, Json]
+PAGE_ROWS = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,30 +30,74 @@ class Table:
     def sql(self) -> str:
         return f"{quoted(self.schema)}.{quoted(self.local_name)}"
 
+    @property
+    def own_rows(self) -> str:
+        """For a FROM clause. In PostgreSQL, a table that inherits from this is read under its own name."""
+        return f"ONLY {self.sql}" if self.kind == "r" else self.sql
+
+    def key_of(self, record: Record) -> str | None:
+        parts = [record[column] for column in self.key]
+        return key_text(parts) if parts and None not in parts else None
+
+
+class Definition(NamedTuple):
+    kind: str
+    """`tables`, `indexes`, `views` or `triggers`."""
+    name: str
+    table: str
+    """The table or view that it is, or belongs to."""
+    text: str
+
 
 class Catalog(ABC):
     """Reads through the driver: reflection is slow, and SQLAlchemy's types raise on values they dislike."""
 
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
-
-    @abstractmethod
-    def version(self) -> Hashable:
-        """Changes whenever another connection has committed anything."""
+    def __init__(self, driver: Any) -> None:
+        self.driver = driver
 
     @abstractmethod
     def tables(self) -> list[Table]: ...
+
+    @abstractmethod
+    def definitions(self) -> list[Definition]:
+        """Of every table, index, view and trigger that is the user's."""
 
     @abstractmethod
     def rows(self, tables: Sequence[Table]) -> list[list[Any]]:
         """Each table's rows in key order, all from one moment, as hashable values that `converter` reads."""
 
     @abstractmethod
-    def converter(self, table: Table) -> Callable[[Any], dict[str, Json]]: ...
+    def converter(self, table: Table) -> Callable[[Any], Record]: ...
 
-    def query(self, sql: str) -> Sequence[Any]:
+    @abstractmethod
+    def pages(self, table: Table) -> Iterator[list[Sequence[Json]]]:
+        """The same values as `rows` and `converter` give, a few thousand rows at a time and by column."""
+
+    @abstractmethod
+    def candidates(self, table: Table, parts: Sequence[str]) -> list[Any]:
+        """Rows as in `rows`: at least those whose key columns read as these texts."""
+
+    @abstractmethod
+    def digest(self, table: Table) -> str:
+        """Differs whenever the rows do. It converts none of them."""
+
+    def has_regular_keys(self, table: Table) -> bool:
+        """Whether each row is sure to have a key of its own."""
+        return bool(table.key)
+
+    def count(self, table: Table) -> int:
+        return int(self.query(f"SELECT count(*) FROM {table.own_rows}")[0][0])
+
+    def find(self, table: Table, key: str) -> list[Record]:
+        parts = [key] if len(table.key) == 1 else [unquote(part) for part in key.split(",")]
+        if len(parts) != len(table.key):
+            return []
+        records = map(self.converter(table), self.candidates(table, parts))
+        return [record for record in records if table.key_of(record) == key]
+
+    def query(self, sql: str, *values: object) -> list[Any]:
         # With no parameters, a `%` in a name is not taken for a placeholder.
-        return self.connection.exec_driver_sql(sql, execution_options={"no_parameters": True}).all()
+        return list(self.driver.execute(sql, values) if values else self.driver.execute(sql))
 
 
 def quoted(identifier: str) -> str:

@@ -4,13 +4,23 @@ import itertools
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
 
 from sqlalchemy import URL, Engine
 from sqlalchemy.exc import StatementError
 
+from recorder.environments.sql.capture import Capture
+from recorder.environments.sql.catalog import Catalog
 from recorder.environments.sql.scripts import Script
 from recorder.errors import describe
+
+
+class Room(NamedTuple):
+    place: str
+    free: int
+    each: int
+    """The bytes that one copy of the original takes."""
 
 
 class Copies(ABC):
@@ -40,6 +50,29 @@ class Copies(ABC):
     @abstractmethod
     def engine(self, name: str, revoked: Callable[[], bool]) -> Engine:
         """With no pool, and with transactions that cover every statement."""
+
+    @abstractmethod
+    def url(self, name: str) -> str:
+        """For the user's own programs, with no driver named."""
+
+    @abstractmethod
+    def make_template(self, name: str) -> None:
+        """Get a copy ready to be copied and followed, once its setup has run."""
+
+    @abstractmethod
+    def reading(self, template: str) -> AbstractContextManager[Catalog]: ...
+
+    @abstractmethod
+    def follow(self, name: str, template: str) -> Capture:
+        """For a new copy of this template. It starts with `resume`."""
+
+    @abstractmethod
+    def room(self) -> Room | None:
+        """None where the disk that holds the copies cannot be seen from here."""
+
+    def is_restart(self, error: BaseException) -> bool:
+        """Whether this error of the driver is that of a server that may soon be back."""
+        return False
 
     @abstractmethod
     def interrupt(self, name: str, drivers: Sequence[Any]) -> None:

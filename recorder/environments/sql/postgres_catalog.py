@@ -1,15 +1,20 @@
 """Reads PostgreSQL. The server writes each row as JSON, so no type is beyond the driver."""
 
-from collections.abc import Callable, Hashable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from recorder.environments.sql.catalog import Catalog, Table, quoted
+from recorder.environments.sql.catalog import PAGE_ROWS, Catalog, Definition, Record, Table, quoted
 from recorder.environments.sql.values import binary, parse_exactly
-from recorder.state.codec import Json
+from recorder.errors import TrialFault
+from recorder.state.codec import Json, digest
 
+OUR_TRIGGER = "trialscope_capture"
+_NAME = "CASE WHEN pg_table_is_visible(c.oid) THEN c.relname::text ELSE n.nspname || '.' || c.relname END"
 # A column's "type" is the function that prints it, which a domain shares with its base type.
-_TABLES = """
-SELECT CASE WHEN pg_table_is_visible(c.oid) THEN c.relname::text ELSE n.nspname || '.' || c.relname END,
+_TABLES = f"""
+SELECT {_NAME},
        n.nspname, c.relname, c.relkind::text,
        ARRAY(SELECT ARRAY[a.attname::text, coalesce(element.typoutput, t.typoutput)::text
                                            || CASE WHEN element.oid IS NULL THEN '' ELSE '[]' END]
@@ -26,52 +31,162 @@ FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^(pg_|information_schema$)'
 ORDER BY 1
 """
-# In the same statement as the rows, so that it also holds on a connection in autocommit mode.
-_FORMATS = """
-WITH formats AS MATERIALIZED (
-    SELECT set_config('TimeZone', 'UTC0', true), set_config('IntervalStyle', 'iso_8601', true),
-           set_config('DateStyle', 'ISO', true), set_config('bytea_output', 'hex', true),
-           set_config('extra_float_digits', '1', true))
+# With `row_security` off, a policy that would hide rows from this role is an error instead.
+_SETTINGS = """
+SELECT set_config('TimeZone', 'UTC0', true), set_config('IntervalStyle', 'iso_8601', true),
+       set_config('DateStyle', 'ISO', true), set_config('bytea_output', 'hex', true),
+       set_config('extra_float_digits', '1', true), set_config('row_security', 'off', true),
+       set_config('statement_timeout', '0', true), set_config('cursor_tuple_fraction', '1', true)
 """
 _BETWEEN_ROWS = "\x01"  # JSON never holds a raw control character
+_NATIVE = ("int2out", "int4out", "int8out", "boolout", "textout", "varcharout")
+"""The driver reads these as the JSON that the server would write, and faster."""
+_CASTS = {"cash_out": "::numeric", "cash_out[]": "::numeric[]"}
+_UNSEARCHABLE = re.compile(r"\[\]$|^(bytea|jsonb_|record_|cash_|reg)")
+
+_DEFINITIONS = f"""
+WITH relation AS (
+    SELECT c.*, {_NAME} AS name FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE n.nspname !~ '^(pg_|information_schema$)')
+SELECT 'tables', name, name, concat_ws(', ',
+    (SELECT string_agg(concat_ws(' ', quote_ident(attname), format_type(atttypid, atttypmod),
+                                 'COLLATE ' || nullif(nullif(attcollation, 0), 100)::regcollation,
+                                 CASE WHEN attnotnull THEN 'NOT NULL' END,
+                                 CASE WHEN attidentity <> '' THEN 'IDENTITY' END,
+                                 'DEFAULT ' || pg_get_expr(adbin, adrelid)), ', ' ORDER BY attnum)
+     FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+     WHERE attrelid = r.oid AND attnum > 0 AND NOT attisdropped),
+    (SELECT string_agg(text, ', ' ORDER BY text) FROM pg_constraint k, pg_get_constraintdef(k.oid) text
+     WHERE conrelid = r.oid AND contype NOT IN ('n', 't')),
+    pg_get_expr(relpartbound, oid),
+    CASE WHEN relrowsecurity THEN 'ROW LEVEL SECURITY' END, CASE WHEN relforcerowsecurity THEN 'FORCED' END,
+    (SELECT string_agg(concat_ws(' ', 'POLICY', polname, pg_get_expr(polqual, polrelid),
+                                 pg_get_expr(polwithcheck, polrelid)), ', ' ORDER BY polname)
+     FROM pg_policy WHERE polrelid = r.oid))
+FROM relation r WHERE relkind IN ('r', 'p', 'f')
+UNION ALL SELECT 'views', name, name, pg_get_viewdef(oid) FROM relation WHERE relkind IN ('v', 'm')
+UNION ALL SELECT 'indexes', i.name, t.name, pg_get_indexdef(i.oid)
+FROM pg_index JOIN relation i ON i.oid = indexrelid JOIN relation t ON t.oid = indrelid
+WHERE NOT EXISTS (SELECT FROM pg_constraint WHERE conindid = i.oid AND conrelid = t.oid)
+UNION ALL SELECT 'triggers', t.name || '.' || tgname, t.name,
+    pg_get_triggerdef(g.oid) || CASE WHEN tgenabled = 'D' THEN ' DISABLED' ELSE '' END
+FROM pg_trigger g JOIN relation t ON t.oid = tgrelid WHERE NOT tgisinternal AND tgname <> '{OUR_TRIGGER}'
+"""
+
+
+class HiddenRows(TrialFault):
+    """The role may not read all of a table, so a change to the rest would go unseen."""
 
 
 class PostgresCatalog(Catalog):
-    def version(self) -> Hashable:
-        return tuple(self.query("SELECT pg_current_snapshot()::text")[0])
-
     def tables(self) -> list[Table]:
         return [
             Table(name, schema, local_name, kind, tuple(map(tuple, columns)), tuple(key), by_default)
             for name, schema, local_name, kind, columns, key, by_default in self.query(_TABLES)
         ]
 
+    def definitions(self) -> list[Definition]:
+        return [Definition(*row) for row in self.query(_DEFINITIONS) if row[3] is not None]
+
     def rows(self, tables: Sequence[Table]) -> list[list[Any]]:
-        selects = ", ".join(map(_select, tables))
-        [(texts,)] = self.query(f"{_FORMATS} SELECT ARRAY[{selects}]::text[] FROM formats")
+        selects = ", ".join(_select(table, table.own_rows) for table in tables)
+        with self._reading():
+            [(texts,)] = self.query(f"SELECT ARRAY[{selects}]::text[]")
         return [text.split(_BETWEEN_ROWS) if text else [] for text in texts]
 
-    def converter(self, table: Table) -> Callable[[Any], dict[str, Json]]:
+    def rows_from_text(self, table: Table, row_type: str, texts: Sequence[str]) -> list[Any]:
+        """Rows as in `rows`, from the text that the server wrote for them."""
+        return self._rows_of(table, f"unnest({literal(list(texts))}::text[]::{row_type}[])") if texts else []
+
+    def converter(self, table: Table) -> Callable[[Any], Record]:
         binaries = [name for name, printer in table.columns if printer.startswith("byteaout")]
 
-        def convert(row: str) -> dict[str, Json]:
-            record: dict[str, Json] = parse_exactly(row)
+        def convert(row: str) -> Record:
+            record: Record = parse_exactly(row)
             for name in binaries:
                 record[name] = _from_hex(record[name])
             return record
 
         return convert
 
+    def pages(self, table: Table) -> Iterator[list[Sequence[Json]]]:
+        columns = ", ".join(
+            quoted(name)
+            if printer in _NATIVE
+            else f"coalesce(to_json({quoted(name)}{_CASTS.get(printer, '')})::text, 'null')"
+            for name, printer in table.columns
+        )
+        printers = [printer for _, printer in table.columns]
+        with self._reading(), self.driver.cursor("pages", binary=True) as cursor:
+            cursor.execute(f"SELECT {columns} FROM {table.own_rows} t {_order(table)}")
+            while rows := cursor.fetchmany(PAGE_ROWS):
+                yield list(map(_converted, zip(*rows, strict=True), printers))
 
-def _select(table: Table) -> str:
-    casts = {"cash_out": "::numeric", "cash_out[]": "::numeric[]"}
-    columns = ", ".join(quoted(name) + casts.get(printer, "") for name, printer in table.columns)
-    order = "ORDER BY " + ", ".join(f"t.{quoted(column)}" for column in table.key) if table.key else ""
-    only = "ONLY" if table.kind == "r" else ""  # a table that inherits from it is read under its own name
+    def candidates(self, table: Table, parts: Sequence[str]) -> list[Any]:
+        from psycopg import DataError
+
+        printers = dict(table.columns)
+        try:
+            conditions = [
+                f"{quoted(column)} = {literal(part)}"
+                for column, part in zip(table.key, parts, strict=True)
+                if not _UNSEARCHABLE.search(printers[column])
+            ]
+            return self._rows_of(table, f"{table.own_rows} WHERE {' AND '.join(conditions) or 'true'}")
+        except (DataError, UnicodeError):  # no value of the column's type is written that way
+            return []
+
+    def digest(self, table: Table) -> str:
+        with self._reading():
+            found = self.query(f"SELECT sum(hashtextextended(ROW(t.*)::text, 0)) FROM {table.own_rows} t")
+        return digest(repr((table.columns, found)).encode())
+
+    def count(self, table: Table) -> int:
+        with self._reading():
+            return super().count(table)
+
+    def _rows_of(self, table: Table, source: str) -> list[Any]:
+        with self._reading():
+            [(text,)] = self.driver.execute(f"SELECT {_select(table, source)}", prepare=False)
+        return text.split(_BETWEEN_ROWS) if text else []
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        from psycopg.errors import InsufficientPrivilege
+
+        try:
+            with self.driver.transaction():
+                self.driver.execute(_SETTINGS)
+                yield
+        except InsufficientPrivilege as error:
+            cause = error.diag.message_primary
+            advice = "connect as a role that may read it all (BYPASSRLS), or leave it out of `tables`"
+            raise HiddenRows(f"not every row can be seen: {cause}; {advice}") from None
+
+
+def literal(value: object) -> str:
+    from psycopg.sql import quote  # the driver is optional
+
+    return quote(value)
+
+
+def _select(table: Table, source: str) -> str:
+    columns = ", ".join(quoted(name) + _CASTS.get(printer, "") for name, printer in table.columns)
     return (
-        f"(SELECT string_agg(to_json(t.*)::text, chr({ord(_BETWEEN_ROWS)}) {order})"
-        f" FROM (SELECT {columns} FROM {only} {table.sql}) t)"
+        f"(SELECT string_agg(to_json(t.*)::text, chr({ord(_BETWEEN_ROWS)}) {_order(table)})"
+        f" FROM (SELECT {columns} FROM {source}) t)"
     )
+
+
+def _order(table: Table) -> str:
+    return "ORDER BY " + ", ".join(f"t.{quoted(column)}" for column in table.key) if table.key else ""
+
+
+def _converted(column: Sequence[Any], printer: str) -> Sequence[Json]:
+    if printer in _NATIVE:
+        return column
+    values: list[Json] = parse_exactly(f"[{','.join(column)}]")
+    return list(map(_from_hex, values)) if printer.startswith("byteaout") else values
 
 
 def _from_hex(value: Json) -> Json:

@@ -1,9 +1,12 @@
 """Copies of a PostgreSQL database, on its own server. An owner is alive while a session has its name."""
 
 import re
+import shutil
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import psycopg
@@ -12,7 +15,10 @@ from sqlalchemy.exc import DBAPIError
 
 from recorder.environments.sql import postgres_dump
 from recorder.environments.sql.catalog import quoted
-from recorder.environments.sql.copies import Copies, cause_of
+from recorder.environments.sql.copies import Copies, Room, cause_of
+from recorder.environments.sql.postgres_capture import PostgresCapture
+from recorder.environments.sql.postgres_catalog import PostgresCatalog
+from recorder.environments.sql.postgres_trigger import install
 from recorder.environments.sql.scripts import Script, postgres_statements
 from recorder.errors import BadInput, TrialFault
 
@@ -40,6 +46,15 @@ AND split_part(setting, '=', 1) NOT IN (
 AND setting !~ '^[a-z]+_preload_libraries='
 ORDER BY setrole
 """
+_IS_LARGE = """
+SELECT pg_database_size(oid) > 32 * 1024 * 1024 FROM pg_database
+WHERE datname = %s AND current_setting('server_version_num')::int >= 150000
+AND has_database_privilege(oid, 'CONNECT')
+"""
+_FOLDER = """
+SELECT current_setting('data_directory'), pg_database_size(%s::name),
+       extract(epoch FROM pg_postmaster_start_time())::bigint
+"""
 _MAY_CREATE = "SELECT rolcreatedb OR rolsuper FROM pg_roles WHERE rolname = current_user"
 _NEVER_IDLE_OUT = "SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'idle_session_timeout'"
 
@@ -50,6 +65,7 @@ class PostgresCopies(Copies):
         self._label = _PREFIX + self.owner
         self._url = original.update_query_dict({"connect_timeout": _CONNECT_SECONDS, **original.query})
         self._settings: list[str] = []
+        self._readers = Counter[str]()
         self._server: Engine | None = None
 
     def claim(self) -> None:
@@ -60,14 +76,14 @@ class PostgresCopies(Copies):
     def copy_original(self) -> str:
         original = self.original.database
         if not original:
-            return self.copy("template0")
+            return self._clone("template0")
         if not (in_use := self._query(_IN_USE, original)):
             raise BadInput(f"the server has no database {original!r}")
         self._settings = [setting for (setting,) in self._query(_SETTINGS, original)]
         # A template must have no other session, and those of the user's application are not ours to end.
         if not (in_use[0][0] and postgres_dump.is_installed()):
             try:
-                return self.copy(original)
+                return self._clone(original)
             except DBAPIError as error:
                 if not isinstance(
                     error.orig, psycopg.errors.ObjectInUse | psycopg.errors.InsufficientPrivilege
@@ -83,7 +99,51 @@ class PostgresCopies(Copies):
         return name
 
     def copy(self, template: str) -> str:
-        return self._create(f"TEMPLATE {quoted(template)}")
+        while True:
+            try:
+                return self._clone(template)
+            except DBAPIError as error:
+                # We look up rows in a template, and the server waits only five seconds for that to end.
+                if not (isinstance(error.orig, psycopg.errors.ObjectInUse) and self._readers[template]):
+                    raise
+
+    def url(self, name: str) -> str:
+        return self.original.set("postgresql", database=name).render_as_string(hide_password=False)
+
+    def make_template(self, name: str) -> None:
+        with closing(self._connect(name)) as driver:
+            install(driver)
+
+    @contextmanager
+    def reading(self, template: str) -> Iterator[PostgresCatalog]:
+        self._readers[template] += 1
+        try:
+            with closing(self._connect(template)) as driver:
+                yield PostgresCatalog(driver)
+        finally:
+            self._readers[template] -= 1
+
+    def follow(self, name: str, template: str) -> PostgresCapture:
+        # As the copy's own settings, they reach the connections of the user's application too.
+        with self._connected().connect() as db:
+            driver: Any = db.connection.driver_connection
+            for setting, _, value in (each.partition("=") for each in self._settings_of_a_copy()):
+                with suppress(psycopg.errors.InsufficientPrivilege), driver.transaction():
+                    driver.execute("SELECT set_config(%s, %s, true)", (setting, value))
+                    driver.execute(f"ALTER DATABASE {name} SET {quoted(setting)} FROM CURRENT")
+        return PostgresCapture(self._connect(name))
+
+    def room(self) -> Room | None:
+        with suppress(DBAPIError, OSError, ValueError):  # few roles may see the server's folder
+            [(folder, size, started)] = self._query(_FOLDER, self.original.database or "template0")
+            # The server may be in a container, where this path is another folder.
+            if abs(int(Path(folder, "postmaster.pid").read_text().splitlines()[2]) - started) <= 1:
+                return Room(folder, shutil.disk_usage(folder).free, size)
+        return None
+
+    def is_restart(self, error: BaseException) -> bool:
+        state = getattr(error, "sqlstate", None)
+        return state.startswith(("08", "57P")) if state else isinstance(error, psycopg.OperationalError)
 
     def run(self, name: str, script: Script) -> None:
         with self.engine(name, lambda: False).connect() as db:
@@ -107,19 +167,8 @@ class PostgresCopies(Copies):
                 raise script.mistake(cause, offset + int(said.statement_position or 1) - 1) from None
 
     def engine(self, name: str, revoked: Callable[[], bool]) -> Engine:
-        settings = [*self._settings, "synchronous_commit=off"]
-        options = ["-c" + re.sub(r"[\\\s]", r"\\\g<0>", setting) for setting in settings]
-        options += self._url.normalized_query.get("options", ())
-        url = self._url.set(database=name).update_query_dict({"options": " ".join(options)})
-        engine = create_engine(url, poolclass=NullPool)
-
-        @event.listens_for(engine, "connect")
-        def refuse_another_database(driver: Any, _: object) -> None:
-            [(reached,)] = driver.execute("SELECT current_database()")
-            driver.rollback()
-            if reached != name:
-                raise TrialFault(f"a connection to the copy reached {reached}; connect without a pooler")
-
+        engine = create_engine(self._url_of(name), poolclass=NullPool)
+        event.listen(engine, "connect", lambda driver, _: _refuse_another_database(driver, name))
         return engine
 
     def interrupt(self, name: str, drivers: Sequence[Any]) -> None:
@@ -144,6 +193,28 @@ class PostgresCopies(Copies):
         finally:
             if self._server:
                 self._server.dispose()
+
+    def _settings_of_a_copy(self) -> list[str]:
+        return [*self._settings, "synchronous_commit=off"]
+
+    def _url_of(self, name: str) -> URL:
+        options = ["-c" + re.sub(r"[\\\s]", r"\\\g<0>", setting) for setting in self._settings_of_a_copy()]
+        options += self._url.normalized_query.get("options", ())
+        return self._url.set(database=name).update_query_dict({"options": " ".join(options)})
+
+    def _connect(self, name: str) -> Any:
+        """A connection of the driver, in autocommit mode, which the caller closes."""
+        url = self._url_of(name)
+        _, settings = url.get_dialect()().create_connect_args(url)
+        driver = psycopg.connect(**settings, autocommit=True)
+        _refuse_another_database(driver, name)
+        driver.execute(_NEVER_IDLE_OUT)
+        return driver
+
+    def _clone(self, template: str) -> str:
+        # By default each page goes through the write-ahead log, which is slow for a large database.
+        by_file = any(large for (large,) in self._query(_IS_LARGE, template))
+        return self._create(f"TEMPLATE {quoted(template)}" + (" STRATEGY FILE_COPY" if by_file else ""))
 
     def _create(self, options: str) -> str:
         name = f"{self._label}_{next(self._numbers)}"
@@ -190,3 +261,10 @@ class PostgresCopies(Copies):
         event.listen(engine, "connect", lambda driver, _: driver.execute(_NEVER_IDLE_OUT))
         engine.connect().close()
         return engine
+
+
+def _refuse_another_database(driver: Any, name: str) -> None:
+    [(reached,)] = driver.execute("SELECT current_database()")
+    driver.rollback()
+    if reached != name:
+        raise TrialFault(f"a connection to the copy reached {reached}; connect without a pooler")

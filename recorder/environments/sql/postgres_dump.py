@@ -1,6 +1,7 @@
 """Copies a PostgreSQL database that cannot be a template, because it is in use or has another owner."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -21,6 +22,10 @@ SELECT format('ENCODING %%s LC_COLLATE %%L LC_CTYPE %%L', encoding, datcollate, 
        WHEN 'c' THEN ' LOCALE_PROVIDER libc' ELSE '' END
 FROM pg_database d, to_jsonb(d) j WHERE datname = %s
 """
+# A setting that an older server lacks, and what only a superuser may do. The role then owns those objects.
+_HARMLESS = re.compile(
+    r"Command was: (SET transaction_timeout|ALTER [^;]* OWNER TO |ALTER DEFAULT PRIVILEGES|COMMENT ON )"
+)
 
 
 def is_installed() -> bool:
@@ -28,30 +33,34 @@ def is_installed() -> bool:
 
 
 def copy(original: URL, empty: URL) -> None:
+    """With its owners and grants, as a template would give them."""
     with tempfile.TemporaryFile() as dump:  # it has no name, so a crash leaves nothing
-        _run(
-            ["pg_dump", "--format=custom", "--compress=0", "--no-subscriptions"],
-            original,
-            None,
-            dump.fileno(),
-        )
+        dumping = ["pg_dump", "--format=custom", "--compress=0", "--no-subscriptions"]
+        if failure := _run(dumping, original, None, dump.fileno()):
+            raise _cannot_copy(failure)
         dump.seek(0)
-        _run(["pg_restore", "--exit-on-error", "--no-owner", "--no-privileges"], empty, dump.fileno(), None)
+        if failure := _run(["pg_restore"], empty, dump.fileno(), None):
+            errors = failure.split("pg_restore: error: ")[1:]
+            for error in errors or [failure]:
+                if not _HARMLESS.search(error):
+                    raise _cannot_copy(error)
 
 
-def _run(command: list[str], url: URL, source: int | None, target: int | None) -> None:
+def _cannot_copy(failure: str) -> BadInput:
+    return BadInput(f"the database cannot be copied: {' '.join(failure.split())[:1000]}")
+
+
+def _run(command: list[str], url: URL, source: int | None, target: int | None) -> str | None:
+    """What the program said, if it failed."""
     _, settings = create_engine(url).dialect.create_connect_args(url)
     public = {name: value for name, value in settings.items() if name not in ("password", "context")}
     # Other users can read a command line, but not its variables.
     secret = {"PGPASSWORD": settings["password"]} if "password" in settings else {}
     done = subprocess.run(
         [*command, "--no-password", "--dbname", make_conninfo(**public)],
-        env=os.environ | secret,
+        env=os.environ | secret | {"LC_ALL": "C"},
         stdin=subprocess.DEVNULL if source is None else source,
         stdout=subprocess.DEVNULL if target is None else target,
         stderr=subprocess.PIPE,
     )
-    if done.returncode:
-        raise BadInput(
-            f"the database cannot be copied: {' '.join(done.stderr.decode(errors='replace').split())}"
-        )
+    return (done.stderr.decode(errors="replace") or f"{command[0]} was stopped") if done.returncode else None

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from recorder.errors import BadInput
+from recorder.inputs.text_files import read_text
+from recorder.limits import STATE_BYTES
+from recorder.suite.model import Task
 
 _SQLITE_TOKEN = re.compile(
     r"""(?P<comment>--[^\n]*|/\*.*?(?:\*/|\Z))|'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|\w+|\S""", re.DOTALL
@@ -43,6 +46,26 @@ class Script:
     def mistake(self, cause: str, offset: int) -> BadInput:
         line = self.text.count("\n", 0, offset) + 1
         return BadInput(cause, self.file, f"{self.place}, line {line} of its SQL" if self.place else line)
+
+
+def read_script(file: Path) -> Script:
+    return Script(read_text(file, STATE_BYTES), file)
+
+
+def scripts_of(task: Task, suite_file: Path) -> tuple[Script, ...]:
+    if task.state:
+        cause = "a sql environment takes a task's own rows from `setup`, as SQL"
+        raise BadInput(cause, suite_file, f"task {task.id}, state")
+    place = f"task {task.id}, setup"
+    parts = [] if task.setup is None else task.setup if isinstance(task.setup, list) else [task.setup]
+    if not all(isinstance(part, str) for part in parts):
+        raise BadInput("must be SQL, the name of a .sql file, or a list of these", suite_file, place)
+    return tuple(
+        read_script(suite_file.parent / part)
+        if part.lower().endswith(".sql") and "\n" not in part
+        else Script(part, suite_file, place)
+        for part in parts
+    )
 
 
 def sqlite_statements(text: str) -> Iterator[Statement]:

@@ -1,21 +1,27 @@
 """Copies of a SQLite file, in a temporary folder that is locked while its owner lives."""
 
+import os
+import re
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Engine, NullPool, create_engine, event
 
-from recorder.environments.sql.copies import Copies
+from recorder.environments.sql.copies import Copies, Room
 from recorder.environments.sql.scripts import Script, sqlite_statements
+from recorder.environments.sql.sqlite_capture import UNWRITTEN, SqliteCapture, connect_to_read, parents_in
+from recorder.environments.sql.sqlite_catalog import SqliteCatalog
 from recorder.errors import BadInput
 
 _PREFIX = "trialscope-copies-"
 _STEPS_BETWEEN_CHECKS = 100_000
+_ESCAPE = re.compile(r"\\(?:\\|u?([0-9a-fA-F]{4})|\+([0-9a-fA-F]{6})|U([0-9a-fA-F]{8}))")
 _OUTAGES = (
     "SQLITE_IOERR",
     "SQLITE_FULL",
@@ -31,6 +37,7 @@ class SqliteCopies(Copies):
         super().__init__(original, owner)
         self._folder = Path(tempfile.gettempdir(), _PREFIX + self.owner)
         self._enforces_keys = original.query.get("foreign_keys") != "off"
+        self._parents: dict[str, array[int]] = {}
         self._lock: sqlite3.Connection | None = None
 
     def claim(self) -> None:
@@ -48,16 +55,40 @@ class SqliteCopies(Copies):
         with closing(_connect(name)) as copy:
             if self.original.database:
                 _back_up(Path(self.original.database), copy)
-            # So that the state can be read while a hung tool holds the write lock.
-            copy.execute("PRAGMA journal_mode = WAL")
         return name
 
     def copy(self, template: str) -> str:
-        return shutil.copyfile(template, self._new_name())
+        name = shutil.copyfile(template, self._new_name())
+        os.utime(name, ns=(UNWRITTEN, UNWRITTEN))
+        return name
+
+    def url(self, name: str) -> str:
+        return f"sqlite:///{name}"
+
+    def make_template(self, name: str) -> None:
+        with closing(_connect(name)) as driver:
+            driver.executescript("PRAGMA journal_mode = WAL; PRAGMA wal_checkpoint(TRUNCATE)")
+
+    @contextmanager
+    def reading(self, template: str) -> Iterator[SqliteCatalog]:
+        with closing(connect_to_read(template, "immutable=1")) as driver:
+            yield SqliteCatalog(driver)
+
+    def follow(self, name: str, template: str) -> SqliteCapture:
+        if template not in self._parents:
+            self._parents[template] = parents_in(template)
+        return SqliteCapture(name, template, self._parents[template])
+
+    def room(self) -> Room:
+        files = (Path(f"{self.original.database}{end}") for end in ("", "-wal"))
+        size = sum(file.stat().st_size for file in files if self.original.database and file.is_file())
+        return Room(str(self._folder.parent), shutil.disk_usage(self._folder.parent).free, size)
 
     def run(self, name: str, script: Script) -> None:
         with closing(_connect(name)) as driver:
             offset = 0
+            if sqlite3.sqlite_version_info < (3, 50):
+                driver.create_function("unistr", 1, _unistr, deterministic=True)
             try:
                 # A dump fills an empty database table by table, whatever refers to what.
                 if self._enforces_keys and driver.execute("SELECT 1 FROM sqlite_master").fetchall():
@@ -70,12 +101,12 @@ class SqliteCopies(Copies):
                 if self.is_outage(error):
                     raise
                 raise script.mistake(str(error), offset) from None
-            driver.execute("PRAGMA journal_mode = WAL")
 
     def engine(self, name: str, revoked: Callable[[], bool]) -> Engine:
         def connect() -> sqlite3.Connection:
             driver = _connect(f"{Path(name).as_uri()}?mode=rw")
             driver.execute(f"PRAGMA foreign_keys = {self._enforces_keys}")
+            driver.execute("PRAGMA wal_autocheckpoint = 0")  # it cannot succeed while we capture changes
             driver.set_progress_handler(revoked, _STEPS_BETWEEN_CHECKS)
             # A tool may run SQL that the agent wrote, and ATTACH would reach the original.
             driver.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
@@ -110,6 +141,11 @@ def _connect(name: str) -> sqlite3.Connection:
     driver = sqlite3.connect(name, uri=True, isolation_level=None, check_same_thread=False)
     driver.execute("PRAGMA synchronous = OFF")
     return driver
+
+
+def _unistr(text: str | None) -> str | None:
+    """Newer versions of SQLite have this function, and their `.dump` writes control characters with it."""
+    return text and _ESCAPE.sub(lambda m: chr(int(m[m.lastindex], 16)) if m.lastindex else "\\", text)
 
 
 def _back_up(file: Path, copy: sqlite3.Connection) -> None:

@@ -1,20 +1,20 @@
 """A database as state: `/TABLE/PRIMARY_KEY/COLUMN`, or a sorted list of rows where there is no key."""
 
 import json
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Connection
 
-from recorder.environments.sql.catalog import Catalog, Table
+from recorder.environments.sql.catalog import Catalog, Record, Table
 from recorder.environments.sql.postgres_catalog import PostgresCatalog
 from recorder.environments.sql.sqlite_catalog import SqliteCatalog
 from recorder.errors import BadInput, TrialFault
 from recorder.state.codec import Json
-from recorder.state.keys import key_text
 
 _CATALOGS: dict[str, type[Catalog]] = {"sqlite": SqliteCatalog, "postgresql": PostgresCatalog}
+MOST_ROWS_READ = 5_000_000
 
 
 def read_tables(connection: Connection, tables: Sequence[str] | None) -> Json:
@@ -22,73 +22,71 @@ def read_tables(connection: Connection, tables: Sequence[str] | None) -> Json:
 
     Raises `TrialFault` if one of them does not exist. The errors of SQLAlchemy and the driver pass through.
     """
-    reader = Reader(tables)
-    state = reader.read(connection)
-    if cause := reader.unknown_tables():
-        raise TrialFault(cause)
-    return state
+    catalog = catalog_of(connection)
+    return Reader().read(catalog, tables_of(catalog, tables))
+
+
+def catalog_of(connection: Connection) -> Catalog:
+    if connection.dialect.name not in _CATALOGS:
+        raise BadInput(f"state can be read from SQLite and PostgreSQL, not {connection.dialect.name}")
+    return _CATALOGS[connection.dialect.name](connection.connection.driver_connection)
+
+
+def chosen(existing: Sequence[Table], wanted: Sequence[str] | None) -> list[Table]:
+    """The tables that make up the state."""
+    if wanted is None:
+        return [table for table in existing if table.by_default]
+    return list(dict.fromkeys(filter(None, (_find(existing, name) for name in wanted))))
+
+
+class UnknownTable(TrialFault):
+    pass
+
+
+def tables_of(catalog: Catalog, wanted: Sequence[str] | None) -> list[Table]:
+    """Like `chosen`, but each that is wanted must exist."""
+    existing = catalog.tables()
+    for name in wanted or ():
+        if not _find(existing, name):
+            known = ", ".join(table.name for table in existing if table.by_default)
+            raise UnknownTable(f"the database has no table {name!r}; it has {known or 'none'}")
+    return chosen(existing, wanted)
 
 
 @dataclass(frozen=True, slots=True)
 class _Reading:
     table: Table
     rows: list[Any]
-    records: dict[Any, tuple[str | None, dict[str, Json]]]
+    records: dict[Any, tuple[str | None, Record]]
     """For each row as the driver gave it, its key and its columns."""
     value: Json
 
 
 class Reader:
-    """Reads through one connection again and again. Its states share the tables and rows that are equal."""
+    """Reads whole tables again and again. What it gives shares the tables and rows that are equal."""
 
-    def __init__(self, tables: Sequence[str] | None) -> None:
-        self._wanted = tables
-        self._existing: list[Table] = []
+    def __init__(self) -> None:
         self._readings: dict[str, _Reading] = {}
-        self._version: Hashable = None
-        self._state: Json = None
 
-    def branch(self) -> "Reader":
-        """A reader for a copy of this database, which need not convert the same rows again."""
-        reader = Reader(self._wanted)
-        reader._readings = self._readings
-        return reader
+    def read(self, catalog: Catalog, tables: Sequence[Table]) -> dict[str, Json]:
+        """All from one moment."""
+        for table in tables:
+            if table.kind in ("table", "r", "p") and (count := catalog.count(table)) > MOST_ROWS_READ:
+                raise TrialFault(
+                    f"{table.name} has to be read whole, and its {count:,} rows are over the limit of "
+                    f"{MOST_ROWS_READ:,}; leave it out of `tables`"
+                )
+        for table, rows in zip(tables, catalog.rows(tables) if tables else (), strict=True):
+            self._readings[table.name] = _read(catalog, table, rows, self._readings.get(table.name))
+        return {table.name: self._readings[table.name].value for table in tables}
 
-    def read(self, connection: Connection) -> Json:
-        """`connection` itself must not have written since the last read."""
-        if connection.dialect.name not in _CATALOGS:
-            raise BadInput(f"state can be read from SQLite and PostgreSQL, not {connection.dialect.name}")
-        catalog = _CATALOGS[connection.dialect.name](connection)
-        version = catalog.version()
-        if version != self._version:
-            self._existing = catalog.tables()
-            tables = self._chosen()
-            self._readings = {
-                table.name: _read(catalog, table, rows, self._readings.get(table.name))
-                for table, rows in zip(tables, catalog.rows(tables), strict=True)
-            }
-            self._state = {name: reading.value for name, reading in self._readings.items()}
-            self._version = version
-        return self._state
 
-    def unknown_tables(self) -> str | None:
-        """Says which table the last read was asked for and did not find."""
-        if not (unknown := [name for name in self._wanted or () if not self._find(name)]):
-            return None
-        known = ", ".join(table.name for table in self._existing if table.by_default)
-        return f"the database has no table {unknown[0]!r}; it has {known or 'none'}"
-
-    def _chosen(self) -> list[Table]:
-        if self._wanted is None:
-            return [table for table in self._existing if table.by_default]
-        return list(dict.fromkeys(filter(None, map(self._find, self._wanted))))
-
-    def _find(self, name: str) -> Table | None:
-        for spelling in (str, str.lower):
-            for table in self._existing:
-                if spelling(name) in (spelling(table.name), spelling(f"{table.schema}.{table.local_name}")):
-                    return table
-        return None
+def _find(existing: Sequence[Table], name: str) -> Table | None:
+    for spelling in (str, str.lower):
+        for table in existing:
+            if spelling(name) in (spelling(table.name), spelling(f"{table.schema}.{table.local_name}")):
+                return table
+    return None
 
 
 def _read(catalog: Catalog, table: Table, rows: list[Any], last: _Reading | None) -> _Reading:
@@ -98,21 +96,15 @@ def _read(catalog: Catalog, table: Table, rows: list[Any], last: _Reading | None
             return last
         known = last.records
     convert = catalog.converter(table)
-
-    def entry(row: Any) -> tuple[str | None, dict[str, Json]]:
-        record = convert(row)
-        parts = [record[column] for column in table.key]
-        return key_text(parts) if parts and None not in parts else None, record
-
-    entries = [known.get(row) or entry(row) for row in rows]
+    entries = [known.get(row) or (table.key_of(record := convert(row)), record) for row in rows]
     value: Json = dict(entries)
     # SQLite lets a primary key be null, or be 1 in one row and '1' in another. No row may hide a second.
     if not table.key or None in value or len(value) < len(entries):
-        value = sorted((record for _, record in entries), key=_rank)
+        value = sorted((record for _, record in entries), key=rank)
     return _Reading(table, rows, dict(zip(rows, entries, strict=True)), value)
 
 
-def _rank(record: dict[str, Json]) -> list[tuple[int, Json]]:
+def rank(record: Record) -> list[tuple[int, Json]]:
     """By content alone, so that the same rows give the same list in whatever order they were written."""
     return [_rank_of(value) for value in record.values()]
 
