@@ -25,7 +25,6 @@ from providers.protocol import (
     ToolSpec,
 )
 from providers.reasoning import reasoning_apart
-from providers.reply_parser import ReplyParser
 from providers.tool_names import WireNames
 from providers.tool_schemas import WireSchema, wire_schema
 from providers.usage import priced
@@ -81,9 +80,6 @@ class ApiProvider(ABC):
         message = self._from_wire(reply.message, names, request.messages)
         message = reasoning_apart(_with_arguments(message, schemas, WireSchema.from_wire))
         return replace(reply, message=message, usage=priced(reply.usage, self._settings.prices))
-
-    def reply_parser(self) -> ReplyParser:
-        return ReplyParser(self._assembler(), self._read)
 
     async def aclose(self) -> None:
         await self._endpoint.client.close()

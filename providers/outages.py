@@ -1,9 +1,9 @@
 """Tells from one trial's model requests whether a server, and not the agent, is why it ended as it did."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from time import monotonic
 from typing import cast
 
 from providers.failures import ADVICE, STOPS, Failure, Fault, whose_fault
@@ -23,7 +23,7 @@ class Exchange:
     host: str
     of_a_model: bool
     """False for a request that asks for no reply, such as a list of models."""
-    started: float = field(default_factory=time.monotonic)
+    started: float
     settled: float | None = None
     failure: Failure | None = None
     given_up: float | None = None
@@ -33,18 +33,22 @@ class Exchange:
     def heard(self) -> None:
         """A part of the reply has come. A keep-alive ping is none."""
         self.longest_silence = max(self.longest_silence, self.silence)
-        self.last_heard = time.monotonic()
+        self.last_heard = monotonic()
 
     def answered(self) -> None:
         self.heard()
-        self.settled = time.monotonic()
+        self.settled = monotonic()
 
     def failed(self, failure: Failure) -> None:
-        self.settled, self.failure = time.monotonic(), failure
+        self.settled, self.failure = monotonic(), failure
+
+    def went_wrong_before(self, moment: float) -> bool:
+        ended = self.settled if self.failure else self.given_up
+        return ended is not None and ended <= moment
 
     @property
     def silence(self) -> float:
-        return (self.given_up or time.monotonic()) - (self.last_heard or self.started)
+        return (self.given_up or monotonic()) - (self.last_heard or self.started)
 
 
 class Outages:
@@ -59,11 +63,11 @@ class Outages:
 
     @contextmanager
     def watching(self, host: str, of_a_model: bool = True) -> Iterator[Exchange]:
-        self._unrecovered.append(exchange := Exchange(host, of_a_model))
+        self._unrecovered.append(exchange := Exchange(host, of_a_model, monotonic()))
         try:
             yield exchange
         finally:
-            exchange.given_up = None if exchange.settled else time.monotonic()
+            exchange.given_up = None if exchange.settled else monotonic()
             self._forget_recovered()
 
     async def ask(self, provider: Provider, request: Request) -> Reply:
@@ -84,11 +88,11 @@ class Outages:
     @contextmanager
     def held_back(self) -> Iterator[None]:
         """Around a wait for our own rate limit, which is not the agent's time either."""
-        started = time.monotonic()
+        started = monotonic()
         try:
             yield
         finally:
-            self._lost_seconds += time.monotonic() - started
+            self._lost_seconds += monotonic() - started
             self._lost_to = self._lost_to or "waiting for --rate-limit"
 
     def check_turn(self, *, crashed: bool) -> tuple[Stop, str] | None:
@@ -142,8 +146,7 @@ class Outages:
             if not good.of_a_model:
                 continue
             self._usual_silence = max(self._usual_silence or 0, good.longest_silence)
-            over = [e for e in self._unrecovered if (e.settled or e.given_up or good.started) < good.started]
-            over = [each for each in over if each.failure or each.given_up]
+            over = [each for each in self._unrecovered if each.went_wrong_before(good.started)]
             self._unrecovered = [each for each in self._unrecovered if each not in over]
             if lost := [e for e in over if not e.failure or self._fault(e.failure) is Fault.OUTAGE]:
                 self._lost_seconds += good.started - lost[0].started

@@ -7,7 +7,8 @@
 A script is a list, used up one request at a time, or a function from `Asked` to an outcome:
 
     Answer(text, calls, reasoning, stop)   a reply, streamed if the request says so
-    Answer(..., cut="quiet" | "reset")     a reply that stops half-way ("never_closed": whole, but left open)
+    Answer(..., cut="quiet" | "reset")     a reply that stops half-way ("never_closed": whole, but left open;
+                                           "stalled": half, and then silence)
     Answer(..., delay=seconds)             a slow one
     Fault(429, headers={"retry-after": "0"})   an error in the API's own format
     Raw(document | [events] | bytes)       exactly this
@@ -25,6 +26,7 @@ import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 from tests.providers import wire_replies, wire_rules
 
@@ -77,6 +79,7 @@ class Asked:
     headers: dict
     port: int
     """The client's, which tells connections apart."""
+    query: str = ""
 
     @property
     def entries(self):
@@ -165,10 +168,10 @@ class _Handler(BaseHTTPRequestHandler):
         sent = self.rfile.read(length)
         if len(sent) < length:
             raise ConnectionError
-        if (api := _APIS.get(self.path)) is None:
+        if (api := _APIS.get((address := urlsplit(self.path)).path)) is None:
             return self._send(b"Not Found", 404)
         headers = {name.lower(): value for name, value in self.headers.items()}
-        asked = Asked(api, json.loads(sent.decode()), headers, self.client_address[1])
+        asked = Asked(api, json.loads(sent.decode()), headers, self.client_address[1], address.query)
         match outcome := self.server.outcome(asked):
             case Fault():
                 return self._send(wire_replies.error(api, outcome), outcome.status, outcome.headers)
@@ -180,7 +183,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send(self, content, status=200, headers=None, cut=None):
         kind = "text/event-stream" if isinstance(content, list) else "application/json"
-        halved, unended = cut in ("quiet", "reset"), cut in ("reset", "never_closed")
+        halved, unended = cut in ("quiet", "reset", "stalled"), cut in ("reset", "never_closed", "stalled")
         if isinstance(content, list):
             payload = b"".join(map(_event, content[: len(content) // 2] if halved else content))
         else:

@@ -1,7 +1,7 @@
 """The other side of a conversation: a task's scripted turns, or a model that plays the user."""
 
 from providers.protocol import Message, Provider, ProviderError, ProviderSetupError, Request
-from recorder.agents.model import Agent
+from recorder.agents.model import Agent, ask
 from recorder.errors import TrialFault
 from recorder.records.events import Said
 from recorder.trial.live import LiveTrial
@@ -61,7 +61,9 @@ async def _next(trial: LiveTrial, simulator: Provider | None) -> Said | None:
     await trial.checkpoint()
     system, messages = _SYSTEM.format(instructions=user.instructions), _from_the_users_side(spoken)
     try:
-        reply = await simulator.complete(Request(system, messages, task=trial.task.id, repeat=trial.repeat))
+        reply = await ask(
+            simulator, Request(system, messages, task=trial.task.id, repeat=trial.repeat), trial
+        )
     except ProviderSetupError:
         raise
     except ProviderError as error:

@@ -1,9 +1,11 @@
 """The `Agent` protocol, and the agent that is a model."""
 
 import time
+from collections.abc import Awaitable
 from typing import Protocol
 
-from providers.protocol import Message, Provider, Request
+from providers.protocol import Message, Provider, Reply, Request
+from providers.reasoning import reasoning_apart
 from recorder.records.events import Said, conversation
 from recorder.trial.hooks import TrialEnded
 from recorder.trial.live import LiveTrial
@@ -28,26 +30,32 @@ class ModelAgent:
     async def take_turn(self, trial: LiveTrial) -> None:
         messages = conversation(trial.events)
         inherited = len(conversation(trial.events[: trial.inherited]))
-        request = Request(
-            trial.system, messages, trial.tools, trial.stream, trial.task.id, trial.repeat, inherited
-        )
         while True:
             await trial.checkpoint()
             started = time.perf_counter()
-            reply = await self._provider.complete(request)
-            message, seconds = reply.message, round(time.perf_counter() - started, 3)
+            request = Request(
+                trial.system, messages, trial.tools, trial.stream, trial.task.id, trial.repeat, inherited
+            )
+            reply = await ask(self._provider, request, trial)
+            message, seconds = reasoning_apart(reply.message), round(time.perf_counter() - started, 3)
             text, calls = message.text, message.calls
             trial.say(Said("assistant", text, message.reasoning, calls, message.native, reply.usage, seconds))
             if reply.stop != "done":
-                raise TrialEnded(reply.stop)
+                raise TrialEnded(reply.stop, reply.cause or None)
             if not calls:
                 return
             messages.append(message)
             for call in calls:
-                returned = await trial.call(call.name, call.arguments, call.id)
+                returned = await trial.call(call.name, call.arguments, call.id, mistake=reply.cause or None)
                 messages.append(
                     Message("tool", returned.text, call_id=call.id, is_error=returned.error is not None)
                 )
 
     async def aclose(self) -> None:
         await self._provider.aclose()
+
+
+def ask(provider: Provider, request: Request, trial: LiveTrial) -> Awaitable[Reply]:
+    """If the trial has a timeout the request is watched, since a server's silence may be what uses it up."""
+    timed = trial.deadline is not None and trial.deadline.when() is not None
+    return trial.outages.ask(provider, request) if timed else provider.complete(request)

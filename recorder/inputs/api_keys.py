@@ -6,6 +6,7 @@ Each is stored as `[key:NAME]`, and `resume` gets it back from the variable NAME
 import os
 import re
 from collections.abc import Iterator
+from urllib.parse import quote
 
 from recorder.errors import BadInput
 from recorder.inputs import secrets
@@ -13,7 +14,7 @@ from recorder.inputs.secrets import KEY_SHAPE, KEY_WORD, map_texts, masked_as_va
 from recorder.state.codec import Json
 
 _VALUE = r"""["']?(?P<key>(?<=["'])[^"']+|[^\s"';&|)]+)"""
-_OPAQUE = r"""(?P<key>(?=[\w./+=~-]*\d)[\w./+=~-]{8,})"""
+_OPAQUE = r"""(?P<key>(?=[\w./+=~%-]*\d)[\w./+=~%-]{8,})"""
 _IN_A_COMMAND = (
     re.compile(rf"(?<![\w-])-+(?:\w+[-_])*{KEY_WORD}(?:=|\s+(?!-)){_VALUE}", re.IGNORECASE),
     re.compile(rf"(?<![\w-])(?:[A-Z0-9]+_)*(?:{KEY_WORD.upper()}|PGPASSWORD)={_VALUE}"),
@@ -22,7 +23,7 @@ _IN_A_COMMAND = (
     re.compile(r"://[^/:@\s]*:(?P<key>[^/@\s]+)@"),
     re.compile(rf"\b(?P<key>{KEY_SHAPE})"),
 )
-_MASK = re.compile(r"\[key:(\w+)\]")
+_MASK = re.compile(r"\[key:(\w+)(\.encoded)?\]")
 _MAY_GIVE_A_KEY = ("agent", "base_url", "user_base_url", "judge_base_url", "options")
 
 
@@ -45,8 +46,8 @@ def unmasked_command(command: str) -> str:
     def key(found: re.Match[str]) -> str:
         if not (value := os.environ.get(found[1], "").strip()):
             raise BadInput(f"a key of the run was not stored, so set {found[1]}: {command}")
-        secrets.learn(value, found[0])
-        return value
+        secrets.learn(value, f"[key:{found[1]}]")
+        return quote(value, safe="") if found[2] else value
 
     return _MASK.sub(key, command)
 
@@ -77,11 +78,3 @@ def _keys_in(command: str) -> Iterator[re.Match[str]]:
         for found in pattern.finditer(hidden):
             if not found["key"].startswith(("$", "`")) and "$$" not in found["key"]:
                 yield found
-
-
-class Masks:
-    def __init__(self, command: str = "") -> None:
-        masked_command(command)
-
-    learn = staticmethod(secrets.learn)
-    in_output = staticmethod(secrets.masked_error)

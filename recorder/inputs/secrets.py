@@ -15,6 +15,7 @@ from urllib.parse import quote, quote_plus, unquote
 
 from recorder.errors import BadInput
 from recorder.state.codec import Json, dumps, loads
+from recorder.state.paths import format_path
 
 UNNAMED = "[key]"
 KEY_WORD = r"(?:api_?key|key|token|secret|pass|passwd|password|credentials?)"
@@ -193,7 +194,9 @@ def masked_as_variables(text: str, more: Mapping[str, str] | None = None) -> str
     masks = {value: f"[key:{name}]" for name, value in key_variables()} | dict(more or {})
     for key in sorted(masks, key=len, reverse=True):
         if len(key) >= _SHORTEST and not _is_ordinary(key) and key not in masks[key]:
-            text = text.replace(key, masks[key])
+            text = text.replace(key, masks[key]).replace(
+                quote(os.fsencode(key), safe=""), f"{masks[key][:-1]}.encoded]"
+            )
     return text
 
 
@@ -275,10 +278,10 @@ def _passwords_in(url: str) -> list[str]:
 
 
 def _spellings(secret: str) -> set[str]:
-    """As it is, in a URL, in JSON text, and in the `repr` that an exception may show."""
+    """As it is, in a URL, in a state's path, in JSON text, and in the `repr` that an exception may show."""
     raw = os.fsencode(secret)
     quoted = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
-    return {secret, *quoted, json.dumps(secret)[1:-1], repr(secret)[1:-1]}
+    return {secret, *quoted, format_path((secret,))[1:], json.dumps(secret)[1:-1], repr(secret)[1:-1]}
 
 
 class Redactor:

@@ -12,6 +12,7 @@ from recorder.records.events import Called, Event, Returned, Said, event_from_js
 from recorder.records.runs import TaskRecord, TrialRecord
 from recorder.records.verdicts import Judgement
 from recorder.state.codec import Json, dumps
+from recorder.state.paths import format_path, parse_path
 
 _MASK = re.compile(r"\[key(?::[\w.]+)?\]|\$\{(?!TRIAL_)\w+\}")
 
@@ -35,7 +36,10 @@ class Unmasker:
 
     def trial(self, trial: TrialRecord) -> TrialRecord:
         """To be judged again."""
-        judgement = Judgement.from_json(unmasked(trial.judgement.to_json()))
+        stored = trial.judgement.to_json()
+        for found in stored["discrepancies"]:  # a path escapes some characters
+            found["path"] = found["path"] and format_path(tuple(unmasked(parse_path(found["path"]))))
+        judgement = Judgement.from_json(unmasked(stored))
         return replace(
             self._with_events(trial, list(map(_unmasked_event, trial.events))), judgement=judgement
         )

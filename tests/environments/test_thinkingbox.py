@@ -12,6 +12,7 @@ from recorder.environments.registry import create_environment
 from recorder.environments.thinkingbox.benchmark import SERVERS, BenchmarkServer
 from recorder.environments.thinkingbox.effects import is_tool_error, state_hash
 from recorder.errors import BadInput, TrialFault
+from recorder.inputs.secrets import for_agent
 from recorder.suite.loading import load_suite
 from tests.thinkingbox_proxy import reply, serving, write_dataset
 
@@ -184,7 +185,7 @@ async def test_the_key_is_sent_and_never_shown(opened, proxy, monkeypatch):
     monkeypatch.setenv("PROXY_KEY", proxy.key)
     proxy.after["/call_tool"] = lambda value: reply(f"you sent {proxy.key}")
     async with opened("tests: [desk.py], api_key: '${PROXY_KEY}'") as session:
-        assert (await session.call(*HOLD)).value == "you sent ${PROXY_KEY}"
+        assert for_agent((await session.call(*HOLD)).value) == "you sent ${PROXY_KEY}"
 
 
 async def test_a_hash_that_we_cannot_reproduce_is_a_fault(opened, proxy, monkeypatch):

@@ -4,6 +4,7 @@ import json
 import re
 from typing import NamedTuple
 
+_KEY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _ID = {"openai": r".{1,40}", "responses": r".{1,64}", "anthropic": r"[A-Za-z0-9_-]+"}
 
@@ -29,6 +30,12 @@ def problem(api, body):
         return f"tools: invalid names {names}"
     if api == "anthropic" and "max_tokens" not in body:
         return "max_tokens: Field required"
+    for tool in body.get("tools", ()):
+        schema = tool.get("input_schema") or tool.get("function", tool).get("parameters") or {}
+        if schema.keys() & {"anyOf", "oneOf", "allOf"}:
+            return "a tool's schema does not support oneOf, allOf, or anyOf at the top level"
+        if api == "anthropic" and not all(map(_KEY.fullmatch, schema.get("properties", ()))):
+            return f"Property keys should match pattern {_KEY.pattern}"
     used, waiting = set(), set()
     for entry in conversation(api, body):
         if entry.kind == "call":

@@ -6,8 +6,9 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from providers.protocol import ToolSpec
-from recorder.environments.http.operations import Operation, Parameter
+from recorder.environments.http.operations import Operation
 from recorder.environments.http.settings import HttpTool
+from recorder.environments.http.styles import Parameter
 from recorder.environments.servers.templates import names_in
 from recorder.errors import TrialFault
 from recorder.state.codec import Json

@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx
 
 from recorder.environments.http.openapi import OpenApi
-from recorder.environments.http.operations import Operation
+from recorder.environments.http.operations import Operation, add_cookies
 from recorder.environments.http.settings import HttpConfig
 from recorder.environments.protocol import OutcomeUnknown, ToolResult
 from recorder.environments.servers.environment import ServerEnvironment
@@ -71,7 +71,8 @@ class _HttpDriver(Driver):
             request = operation.request(self._plan.site, args)
         except (ValueError, httpx.InvalidURL) as error:
             return ToolResult(error=f"Invalid arguments for {tool}. {error}")
-        self._cookies.set_cookie_header(request)
+        self._cookies.set_cookie_header(with_cookies := httpx.Request(request.method, request.url))
+        add_cookies(request.headers, with_cookies.headers.get("cookie", "").split("; "))
         reply = await self._environment.web.send(request, timeout, TOOL_RESULT_BYTES)
         self._cookies.extract_cookies(reply.head)
         return self._result(request, reply)

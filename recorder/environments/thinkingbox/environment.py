@@ -9,7 +9,7 @@ from recorder.environments.thinkingbox.dataset import AgentConfig, Dataset
 from recorder.environments.thinkingbox.session import ProxySession
 from recorder.environments.thinkingbox.settings import ThinkingBoxConfig, world_of
 from recorder.environments.thinkingbox.tasks import complete_suite, follows_golden
-from recorder.inputs.secrets import Redactor, expand
+from recorder.inputs.secrets import expand, learn
 from recorder.suite.model import Suite, Task
 
 if TYPE_CHECKING:
@@ -33,9 +33,9 @@ class ThinkingBoxEnvironment(Environment):
         from recorder.environments.thinkingbox.proxy import Proxy  # reading a log needs no httpx
 
         self._agent = self._dataset.agent(self.config.agent)
-        access = [self.config.url, self.config.api_key]
-        url, key = expand(access, self.suite_file)
-        self._proxy = Proxy(url, key and key.strip(), Redactor(access), self.suite_file)
+        url, key = expand({"url": self.config.url, "api_key": self.config.api_key}, self.suite_file).values()
+        learn(key or "", withheld=True)
+        self._proxy = Proxy(url, key and key.strip(), self.suite_file)
 
     async def stop(self) -> None:
         if self._proxy:

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,6 +9,7 @@ import httpx
 
 from recorder.environments.protocol import OutcomeUnknown
 from recorder.errors import BadInput, TrialFault, describe
+from recorder.inputs.secrets import masked_error
 from recorder.limits import MIB, STATE_BYTES
 from recorder.state.codec import Json, parse
 
@@ -19,8 +19,7 @@ _QUOTED = 400
 
 
 class Proxy:
-    def __init__(self, url: str, key: str | None, redact: Callable[[Json], Json], suite_file: Path) -> None:
-        self.redact = redact
+    def __init__(self, url: str, key: str | None, suite_file: Path) -> None:
         self._suite_file = suite_file
         try:
             address = httpx.URL(url)
@@ -30,7 +29,7 @@ class Proxy:
             raise BadInput("should be an http:// or https:// address", suite_file, "environment.url")
         if key and not (key.isascii() and key.isprintable()):
             raise BadInput("should be printable ASCII", suite_file, "environment.api_key")
-        self._name = f"the Session Proxy at {redact(url.replace(address.userinfo.decode() + '@', ''))}"
+        self._name = f"the Session Proxy at {url.replace(address.userinfo.decode() + '@', '')}"
         self._client = httpx.AsyncClient(
             base_url=address,
             headers={"Content-Type": "application/json"}
@@ -52,7 +51,7 @@ class Proxy:
         except (httpx.ConnectError, httpx.ProxyError) as error:
             raise self.fault(f"cannot be reached ({describe(error)})") from None
         except httpx.HTTPError as error:
-            raise OutcomeUnknown(self.redact(f"the connection was lost ({describe(error)})")) from None
+            raise OutcomeUnknown(f"the connection was lost ({describe(error)})") from None
         if status == httpx.codes.UNAUTHORIZED:
             raise BadInput(f"{self._name} wants a valid `api_key`", self._suite_file, "environment")
         try:
@@ -62,7 +61,7 @@ class Proxy:
             succeeded, value = False, body.decode(errors="replace")
         if succeeded and status == httpx.codes.OK and isinstance(value, expected):
             return value
-        said = " ".join(self.redact(str(value)).split())[:_QUOTED]
+        said = " ".join(masked_error(str(value)).split())[:_QUOTED]
         if status == httpx.codes.GATEWAY_TIMEOUT:
             raise OutcomeUnknown(f"the proxy gave up waiting: {said}")
         raise self.fault(f"answered {route} with HTTP {status}: {said}")
@@ -75,7 +74,7 @@ class Proxy:
             raise self.fault(f"did not answer {route}: {unknown}") from None
 
     def fault(self, cause: str) -> TrialFault:
-        return TrialFault(f"{self._name} {self.redact(cause)}")
+        return TrialFault(masked_error(f"{self._name} {cause}"))
 
     async def aclose(self) -> None:
         await self._client.aclose()

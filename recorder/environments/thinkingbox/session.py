@@ -70,7 +70,7 @@ class ProxySession(Session):
         if all(known.name != tool for known in self._served):
             return ToolResult(error=f"Error: no server has the tool {tool}")
         request = {**self._id, "tool_name": tool, "arguments": args}
-        text = self._proxy.redact(await self._proxy.send("/call_tool", request, str, timeout))
+        text = await self._proxy.send("/call_tool", request, str, timeout)
         return ToolResult(error=text) if is_tool_error(text) else ToolResult(text)
 
     async def observe(self) -> Json:
@@ -79,10 +79,10 @@ class ProxySession(Session):
         for server, report in effects.items():
             self._verify(server, report, effects)
         if self._wants_golden and self._golden is None:
-            self._golden = self._proxy.redact(database(effects, "golden"))
+            self._golden = database(effects, "golden")
             if self._golden is None:
                 raise self._proxy.fault("reported no golden state for a task with golden calls")
-        return self._proxy.redact(state_in(effects))
+        return state_in(effects)
 
     async def golden(self) -> Json | None:
         if self._wants_golden and self._golden is None:
