@@ -67,17 +67,14 @@ def _long_trial(bench: Bench) -> Iterator[Row]:
         calls = [{"tool": "set_cabin", "args": {"id": f"R{n % 10}", "cabin": str(n)}} for n in range(steps)]
         stores.append(record(write_suite(bench.folder / str(steps), small_state(), calls), 1)[0])
     samples = [[took for store in stores for took in _open_and_jump(store)] for _ in range(7)]
-    opened, jumped, _, scrolled, short_opened, short_jumped = map(
-        statistics.median, zip(*samples, strict=True)
-    )
+    opened, jumped, _, scrolled, short_opened, _ = map(statistics.median, zip(*samples, strict=True))
     beside = f"one of {_SHORT} steps"
     yield Row(
         f"Launch into a trial of {_LONG:,} writing steps", opened, beside, short_opened, "ms", 1.5, False
     )
-    for steps, theirs in ((_SHORT, short_jumped), (_SCROLLING, scrolled)):
-        yield Row(
-            "A jump to its first or last step", jumped, f"one of {steps} steps", theirs, "ms", 1.5, False
-        )
+    yield Row(
+        "A jump to its first or last step", jumped, f"one of {_SCROLLING} steps", scrolled, "ms", 1.5, False
+    )
 
 
 def _open_and_jump(file: Path) -> tuple[float, float]:

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import threading
 from functools import partial
 from pathlib import Path
@@ -8,14 +9,17 @@ import click
 import recorder
 from inspector.cli.commands.view import has_terminal
 from inspector.cli.options import common_options
-from inspector.cli.output import print_json, say
+from inspector.cli.output import print_json, print_table, say
 from inspector.cli.progress import ProgressBar
 from inspector.cli.recording import Viewer, record_until_stopped
 from inspector.cli.text.report import print_report
 from providers.protocol import Provider, Reply, Request
 from recorder.agents.model import ModelAgent
 from recorder.agents.participants import scripted_provider
+from recorder.records.runs import TrialSummary
 from recorder.records.settings import RunSettings
+from recorder.review import webhook
+from recorder.review.escalating import escalate
 from recorder.review.report import report_of
 from recorder.runs.recording import Progress, Recorded, record_run
 from recorder.store.database import Store
@@ -23,6 +27,7 @@ from recorder.suite.loading import load_suite
 
 SUITES = ("cms", "shop", "helpdesk")
 """The last is the one to watch."""
+_ESCALATED = "late-parcel", 1
 _THINKING_SECONDS, _WORD_SECONDS = 0.55, 0.06
 
 
@@ -32,9 +37,10 @@ _THINKING_SECONDS, _WORD_SECONDS = 0.55, 0.06
 def command(no_tui: bool, location: str | None, as_json: bool) -> None:
     """Record the bundled suites with scripted agents, and watch the last one. It needs no key or server."""
     watch = has_terminal() and not no_tui
+    os.environ.pop(webhook.VARIABLE, None)  # a team must not be told of a scripted failure
     recorded = []
     for name in SUITES:
-        bar = ProgressBar()
+        bar = _Escalating(location)
         try:
             if watch and name == SUITES[-1]:
                 recorded.append(_watch(name, location, bar))
@@ -52,7 +58,16 @@ def command(no_tui: bool, location: str | None, as_json: bool) -> None:
     for report in reports:
         print_report(report, as_json=False)
         say()
-    say("Next: `trialscope view` opens the inspector, and `trialscope init` starts a suite of your own.")
+    _, shop, helpdesk = (each.run.name for each in recorded)
+    say("Next:")
+    steps = {
+        "view": "Open the inspector.",
+        f"why {helpdesk}/late-parcel/1": "See why a trial failed.",
+        f"queue {shop}": "See the failures by cause. One broke a rule.",
+        "escalations": "See the problem that the demo escalated.",
+        "init": "Start a suite of your own.",
+    }
+    print_table(None, [(f"trialscope {command}", meaning) for command, meaning in steps.items()], "  ")
 
 
 def settings_of(suite: str, concurrency: int = 16) -> RunSettings:
@@ -71,6 +86,21 @@ def _watch(name: str, location: str | None, bar: Progress) -> Recorded:
 def paced(settings: RunSettings, unwatched: threading.Event) -> ModelAgent:
     suite = load_suite(Path(settings.suite_file))
     return ModelAgent(_Paced(scripted_provider(settings, suite, suite.tasks), unwatched))
+
+
+class _Escalating(ProgressBar):
+    """Escalates one failure as soon as it is recorded, so that the live view has an escalation to show."""
+
+    def __init__(self, location: str | None) -> None:
+        super().__init__()
+        self._location = location
+
+    def finished(self, trial: TrialSummary) -> None:
+        super().finished(trial)
+        if self.run and (trial.task, trial.repeat) == _ESCALATED:
+            with Store(self._location) as store:
+                title = "Tickets that must stay on hold get closed"
+                escalate(store, self.run, [trial.id], "demo", title=title, severity="high")
 
 
 class _Paced:
