@@ -3,8 +3,9 @@ import json
 import click
 
 from inspector.cli.options import common_options, trial_argument
-from inspector.cli.output import print_json, say
+from inspector.cli.output import print_json, say, warn
 from recorder.review.trial_reader import TrialReader
+from recorder.state.tables import kept_part
 from recorder.store.database import Store
 from recorder.store.trials import find_trial, load_trial
 
@@ -17,6 +18,9 @@ def command(reference: str, step: int | None, location: str | None, as_json: boo
     """Print the whole state of TRIAL after a step, as JSON."""
     with Store(location) as store:
         state = TrialReader(load_trial(store, find_trial(store, reference))).state(step)
+    state, note = kept_part(state)
+    if note:
+        warn(note)
     if as_json:
         print_json(state)
     else:
