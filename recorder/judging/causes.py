@@ -9,6 +9,7 @@ from recorder.records.verdicts import HANDED_OFF, LOGGED_FAILURE, Discrepancy, E
 from recorder.state.codec import Json
 from recorder.state.keys import Keys
 from recorder.state.paths import Path, format_path
+from recorder.state.rows import Rows
 from recorder.state.values import ABSENT
 
 _SAMPLE = 8
@@ -46,6 +47,8 @@ def _holds_records(container: Json, name: str) -> bool:
     """A mapping declares no keys, so it is judged by its shape: like members, or names that hold digits."""
     if not isinstance(container, dict):
         return isinstance(container, list)
+    if isinstance(container, Rows):
+        return not isinstance(container.base, dict) or _holds_records(container.base, name)
     sample = dict(islice(container.items(), _SAMPLE))
     if all(any(letter.isdigit() for letter in key) for key in (name, *sample)):
         return True

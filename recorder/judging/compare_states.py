@@ -8,9 +8,10 @@ from recorder.judging.matchers import is_matcher
 from recorder.judging.pairing import all_pair_up
 from recorder.records.verdicts import Kind
 from recorder.state.codec import Json
-from recorder.state.keys import Keys, all_names, key_text
+from recorder.state.keys import Keys, all_names, key_text, new_members, opened
+from recorder.state.patches import LARGE
 from recorder.state.paths import Path, Patterns, parse_path
-from recorder.state.values import ABSENT, same
+from recorder.state.values import ABSENT, same, same_kind
 
 Claim: TypeAlias = Literal["whole", "absence", "additions"]
 """What `expect` speaks for: all of a value, its absence, or only a collection's new records."""
@@ -61,6 +62,7 @@ class StateComparer:
         self, was: Json, now: Json, want: Json, required: bool, path: Path = ()
     ) -> Iterator[Mismatch]:
         """`want` is what the reference leaves. Its changes are `required`, or else only permitted."""
+        was, now, want = opened(was, path), opened(now, path), opened(want, path)
         claim = self._claims.get(path)
         if path in self._settled or self._skips(path) or same(now, want) or (not required and same(now, was)):
             return
@@ -71,9 +73,9 @@ class StateComparer:
         old, new, wanted = (self._keys.children(value, path) for value in (was, now, want))
         if new is not None and self._can_descend(path, was, now, want, old, wanted):
             old, wanted = old or {}, wanted or {}
-            for name in old if claim else all_names(old, new, wanted):
+            for name in all_names(old, new, wanted):
                 before, after, goal = old.get(name, ABSENT), new.get(name, ABSENT), wanted.get(name, ABSENT)
-                if after is goal:
+                if after is goal or (claim and before is ABSENT):
                     continue
                 for found in self.findings(before, after, goal, required, (*path, name)):
                     yield self._in_context(found, path, name, was, old, wanted)
@@ -95,7 +97,7 @@ class StateComparer:
         if isinstance(a, list) and isinstance(b, list) and self._unordered.matches(path):
             return not all_pair_up(a, b, lambda x, y: not self.differs(x, y, (*path, "0")))
         left, right = self._keys.members(a, path) or {}, self._keys.members(b, path) or {}
-        alike = type(a) is type(b) and isinstance(a, dict | list)
+        alike = same_kind(a, b) and isinstance(a, dict | list)
         filled = (a is ABSENT or b is ABSENT) and (left or right)
         if not alike and not filled and self._counts(path):
             return True
@@ -108,7 +110,11 @@ class StateComparer:
         """In a list without keys: the indexes of the new items, and whether an old one changed or went."""
         unclaimed = dict.fromkeys(range(len(now)))
         lost = []
-        for index, item in enumerate(was):
+        # In a long list, such as a table with no key, the items that both states share need no search.
+        shared = {id(item): index for index, item in enumerate(now)} if len(now) > LARGE else {}
+        moved = [index for index, item in enumerate(was) if unclaimed.pop(shared.get(id(item), -1), True)]
+        unclaimed = dict(unclaimed)  # a dict is slow to iterate after many removals
+        for index, item in ((index, was[index]) for index in moved):
             place = (*path, str(index))
             kept = next((other for other in unclaimed if not self.differs(item, now[other], place)), None)
             if kept is None:
@@ -119,10 +125,10 @@ class StateComparer:
         return [index for index in unclaimed if index not in edited], bool(lost)
 
     def _can_descend(self, path: Path, was: Json, now: Json, want: Json, old: Json, wanted: Json) -> bool:
-        if old is not None and type(was) is not type(now):
+        if old is not None and not same_kind(was, now):
             return False
         if wanted is not None:
-            return type(want) is type(now) and (old is not None or not isinstance(was, list))
+            return same_kind(want, now) and (old is not None or not isinstance(was, list))
         return was is ABSENT and want is ABSENT and path in self._above_claims
 
     def _in_context(
@@ -133,7 +139,7 @@ class StateComparer:
         if kind == "missing" and was is ABSENT:
             kind = "wrong"  # the agent made this record, and left the field out
         elif kind == "unexpected" and found.was is ABSENT and len(found.path) == len(path) + 1:
-            originals = ((key, record) for key, record in wanted.items() if key not in old)
+            originals = new_members(old, wanted).items()
             if any(self._is_copy(found.actual, name, record, key, found.path) for key, record in originals):
                 kind = "duplicate"
         return (

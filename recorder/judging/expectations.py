@@ -11,10 +11,10 @@ from recorder.judging.new_records import Assignment, Collection, assignments
 from recorder.records.checks import Checks, Outcome
 from recorder.state.codec import Json
 from recorder.state.history import Timelines
-from recorder.state.keys import Keys, all_names
+from recorder.state.keys import Keys, all_names, new_members
 from recorder.state.patches import apply_patch
 from recorder.state.paths import Path, Patterns, parse_path, starts_with
-from recorder.state.values import ABSENT, same
+from recorder.state.values import ABSENT, same, same_kind
 
 
 class Expectations:
@@ -58,7 +58,7 @@ class Expectations:
             for chosen in assignments(collections, scope)
         )
         # A record that is gone is one discrepancy, not one more for each field expected in it.
-        gone = [change.path for change in changes if change.actual is ABSENT]
+        gone = [change.path for change in changes if change.actual is ABSENT] if unmet else []
         return [found for found in unmet if not any(starts_with(found.path, path) for path in gone)] + changes
 
     def _new_records(self, initial: Json, state: Json, timelines: Timelines, path: Path) -> dict[str, Json]:
@@ -68,7 +68,7 @@ class Expectations:
             added, _ = self._comparer.split_list(was if isinstance(was, list) else [], now, path)
             found = {str(index): now[index] for index in added}
         else:
-            found = {key: record for key, record in (new or {}).items() if key not in (old or {})}
+            found = new_members(old or {}, new or {})
         if len(found) < 2:
             return found
         return {key: found[key] for key in sorted(found, key=lambda key: timelines.creation((*path, key)))}
@@ -90,7 +90,7 @@ class Expectations:
         if matches(expected, now, scope, was):
             return
         wanted = None if is_matcher(expected) else self.keys.children(expected, path)
-        new = self.keys.children(now, path) if type(now) is type(expected) else None
+        new = self.keys.children(now, path) if same_kind(now, expected) else None
         if wanted is None or new is None:
             yield Mismatch("missing" if same(was, now) else "wrong", path, was, expected, now)
             return

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from recorder.judging.matchers import ANYTHING, is_matcher
 from recorder.judging.new_records import Collection, assignments
 from recorder.state.codec import Json
-from recorder.state.keys import Keys, key_text
+from recorder.state.keys import Keys, all_names, key_text, new_members
 from recorder.state.paths import Path, Patterns, format_path
+from recorder.state.rows import Rows
 from recorder.state.values import ABSENT, same
 
 _ID_FIELD = re.compile(r"(?i:(^|[_\W])(ids?|keys?|refs?|no|number|pk))$|[a-z](Id|ID)s?$")
@@ -47,10 +48,11 @@ class GeneratedKeys:
         if was is want or not self._generated.reaches(path):
             return
         old, wanted = self._keys.children(was, path) or {}, self._keys.children(want, path) or {}
-        if self._generated.matches(path) and (made := {k: v for k, v in wanted.items() if k not in old}):
+        if self._generated.matches(path) and (made := new_members(old, wanted)):
             yield path, made
-        for name in old.keys() & wanted.keys() if path else wanted:
-            yield from self._new_in_reference(old.get(name, ABSENT), wanted[name], (*path, name))
+        for name in all_names(wanted, old):
+            if name in wanted and (name in old or not path):
+                yield from self._new_in_reference(old.get(name, ABSENT), wanted[name], (*path, name))
 
     def _named_by(self, value: Json, path: Path, record: Path | None) -> str | None:
         """The generated record that the value at this path refers to, if any."""
@@ -104,7 +106,12 @@ class GeneratedKeys:
                 return want
             return int(names[name]) if type(want) is int and names[name].isdigit() else names[name]
         old, made = self._keys.members(was, path) or {}, self._made.get(path, {})
-        renamed = {}
+        renamed: dict[str, Json] = {}
+        if isinstance(want, Rows):  # only the rows that the reference wrote are taken out and put back
+            members = {key: want[key] for key in all_names(want, old) if key in want}
+            renamed = want.copy()
+            for key in members:
+                del renamed[key]
         for key, value in members.items():
             place = (*path, key)
             value = self._renamed(old.get(key, ABSENT), value, place, names, place if key in made else record)

@@ -10,7 +10,7 @@ from recorder.judging.matchers import Scope, has_fields, is_matcher, operands_of
 from recorder.records.checks import Checks, Invariant
 from recorder.state.codec import Json, dumps
 from recorder.state.history import narrowed
-from recorder.state.keys import Keys
+from recorder.state.keys import Keys, all_names
 from recorder.state.patches import Patch
 from recorder.state.paths import Path, Patterns
 from recorder.state.values import ABSENT, same
@@ -69,8 +69,7 @@ class Invariants:
     def _members(self, was: Json, now: Json, path: Path) -> Iterator[_Member]:
         if isinstance(now, dict):
             old = was if isinstance(was, dict) else {}
-            yield from ((name, old.get(name, ABSENT), value) for name, value in now.items())
-            yield from ((name, value, ABSENT) for name, value in old.items() if name not in now)
+            yield from ((name, old.get(name, ABSENT), now.get(name, ABSENT)) for name in all_names(old, now))
         elif isinstance(now, list):
             yield from self._items(was if isinstance(was, list) else [], now, path)
 

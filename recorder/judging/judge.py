@@ -51,7 +51,7 @@ class Judge:
     ) -> Judgement:
         """`end` is None for a trial that was interrupted. Raises `TrialFault` if a check cannot be run."""
         self.keys.problems.clear()
-        unscored = _UNSCORED.get(end) or ("ungraded" if _has_unread_part(events) else None)
+        unscored = unscored_verdict(end, events)
         # An unscored trial is failed only by a forbidden change, so it need not have a span.
         facts = self.facts(history or History(None), events, span or (_ANY_TIME if unscored else None))
         facts = replace(facts, end=end, found_elsewhere=failed_checks)
@@ -135,8 +135,10 @@ class Monitor:
         return is_new
 
 
-def _has_unread_part(events: Sequence[Event]) -> bool:
-    return any(isinstance(event, Noted) and event.kind == "unread" for event in events)
+def unscored_verdict(end: End | None, events: Sequence[Event]) -> Verdict | None:
+    """The verdict of a trial that only a forbidden change can fail. None for one that is judged in full."""
+    has_unread_part = any(isinstance(event, Noted) and event.kind == "unread" for event in events)
+    return _UNSCORED.get(end, "ungraded" if has_unread_part else None)
 
 
 def _run(passes: Sequence[OutcomePass], facts: Facts, expected: Expectations) -> list[Discrepancy]:

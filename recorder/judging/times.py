@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime, time, timedelta
 from typing import NamedTuple
 
+from recorder.records.runs import TrialRecord
 from recorder.state.codec import Json
 
 _CLOCK = (
@@ -30,7 +31,16 @@ def span_of(started: str | None, seconds: float | None) -> Span | None:
     start = moment_of(started)
     if start is None or seconds is None:
         return None
+    start = start.astimezone(UTC)
     return Span(start, start + timedelta(seconds=seconds) + _ROUNDING)
+
+
+def stored_span(trial: TrialRecord) -> Span | None:
+    """The one that a stored trial was judged by."""
+    if trial.judgement.span:
+        started, ended = map(moment_of, trial.judgement.span)
+        return Span(started, ended) if started and ended else None
+    return span_of(trial.summary.started, trial.summary.seconds)
 
 
 def moment_of(value: Json) -> datetime | None:

@@ -1,5 +1,6 @@
 """All that is needed to judge one task, as plain data that is stored with the run."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 
 from recorder.state.codec import Json
@@ -46,6 +47,12 @@ class CallRule:
     at_least: int = 0
     attempts: bool = False
     """Whether a call that gave an error and changed nothing counts."""
+
+    def named_arguments(self) -> Iterator[tuple[list[str], list[str]]]:
+        """Tools, and arguments that one of them must have for the rule to mean anything."""
+        yield self.tools, list(self.args)
+        yield from (([tool], list(self.same)) for tool in self.tools)
+        yield self.earlier_tools, [*self.earlier_args, *self.same.values()]
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,8 +8,10 @@ from recorder.environments.registry import create_environment
 from recorder.errors import BadInput, TrialFault
 from recorder.records.checks import Checks
 from recorder.records.runs import RunRecord, TaskRecord
+from recorder.records.unmasking import masks_in
 from recorder.state.codec import Json, dumps
 from recorder.state.patches import Patch, make_patch
+from recorder.suite.checks import call_rule, watched_checks
 from recorder.suite.model import Suite, Task
 from recorder.trial.preparation import PreparedTask, TaskPreparer, outline_of, with_reference_patches
 from recorder.trial.state_tracker import changed_paths, named, observe
@@ -28,16 +30,26 @@ class EditedChecks:
         self._tasks = {task.id: task for task in suite.tasks}
         self._preparer: TaskPreparer | None = None
         self._plain_initial: Json = None
-        if suite.environment["kind"] not in _PRIVATE_KINDS:
+        if suite.tasks and suite.environment["kind"] not in _PRIVATE_KINDS:
             self.unverified = "that would reset the system"
 
     async def record_for(self, stored: TaskRecord) -> TaskRecord:
+        old = stored.checks or Checks()
+        if old.watched and self._suite.environment:
+            return replace(stored, checks=watched_checks(self._suite))
+        if not self._suite.environment:
+            rules = [call_rule(rule) for rule in self._suite.rules]
+            return replace(stored, checks=replace(old, rules=rules, draft=old.draft and not old.watched))
         if (task := self._tasks.get(stored.id)) is None:
             raise BadInput(f"has no task {stored.id!r}, which the run has", self._suite.file)
-        if stored.initial is None:
-            return stored
         outline = outline_of(self._suite, task)
-        old, new = stored.checks or Checks(), outline.checks or Checks()
+        new = outline.checks or Checks()
+        stored = replace(stored, tags=outline.tags)
+        if stored.initial is None:
+            return replace(stored, checks=replace(old, rules=new.rules)) if old.rules or new.rules else stored
+        if not self.unverified and stored.initial is not self._plain_initial:
+            masks = ", ".join(mask for mask in masks_in(stored.initial) if mask.startswith("[key"))
+            self.unverified = f"it holds secrets whose variables are not set: {masks}" if masks else None
         if self._run.source is None or old.premise is not None:  # a log's own prompts came from no suite
             self._refuse_other_prompt(stored, outline)
         noise = Checks([], old.keys | new.keys, [*old.ignore, *new.ignore], unordered=new.unordered)

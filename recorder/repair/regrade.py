@@ -8,11 +8,16 @@ from itertools import groupby
 from typing import NamedTuple
 
 from recorder.errors import BadInput, TrialFault
-from recorder.judging.judge import Judge
+from recorder.inputs.secrets import learn_variables
+from recorder.judging.judge import Judge, unscored_verdict
+from recorder.judging.times import stored_span
+from recorder.records.checks import Checks
 from recorder.records.events import Called, Event
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, fingerprint, summarised
+from recorder.records.unmasking import Unmasker, masks_that_matter
 from recorder.records.verdicts import MODEL_JUDGED, Discrepancy, Judgement, Verdict
 from recorder.repair.edited_checks import EditedChecks
+from recorder.repair.rule_grading import RuleCounts, judged_by_rules
 from recorder.review.metrics import Figures, count_kinds, figures
 from recorder.state.codec import Json
 from recorder.store.database import Store
@@ -52,9 +57,11 @@ class Regrade:
     before: Figures
     after: Figures
     notes: list[str]
+    rules: dict[str, dict[str, int]]
+    """For each rule, the trials in which it is `broken`, and of those the ones that `otherwise_passed`."""
 
     def to_json(self) -> dict[str, Json]:
-        plain = ("judged", "changed", "stateless", "references_run", "notes")
+        plain = ("judged", "changed", "stateless", "references_run", "notes", "rules")
         return {
             "run": self.run.name,
             "flips": [flip._asdict() for flip in self.flips],
@@ -68,18 +75,22 @@ async def preview_regrade(store: Store, run: RunRecord, suite: Suite) -> Regrade
     """Calls no model and writes nothing."""
     run = get_run(store, run.id)
     refuse_live(run)
-    grader = _Grader(suite)
+    grader, unmasker = _Grader(suite), Unmasker()
+    learn_variables([suite.environment, [task.setup for task in suite.tasks]])
     async with AsyncExitStack() as stack:
         new = EditedChecks(run, suite, stack)
-        records = {task: await new.record_for(get_task(store, run, task)) for task in task_ids(store, run)}
+        stored = (unmasker.task(get_task(store, run, task)) for task in task_ids(store, run))
+        records = {task.id: await new.record_for(task) for task in stored}
     summaries = list_trials(store, run, all_attempts=True)
     for task, trials in groupby(each_trial(store, run, summaries), lambda trial: trial.task.id):
         record = records[task]
-        judge = Judge(record.checks, record.initial) if record.checks and record.initial is not None else None
+        checks = record.checks or Checks()
+        has_state = suite.environment and record.checks and record.initial is not None
+        judge = Judge(checks, record.initial) if has_state else None
         for trial in trials:
-            await grader.grade(trial, judge)
+            await grader.grade(unmasker.trial(trial), checks, judge)
     notes = grader.notes()
-    if new.unverified and grader.counts["judged"]:
+    if new.unverified and grader.counts["by_state"]:
         notes.append(f"The initial state was not compared with the stored one, since {new.unverified}.")
     return Regrade(
         run,
@@ -94,13 +105,18 @@ async def preview_regrade(store: Store, run: RunRecord, suite: Suite) -> Regrade
         before=figures(run, count_kinds(summaries)),
         after=figures(run, count_kinds(trial.summary for trial in grader.trials)),
         notes=notes,
+        rules=grader.rules.to_json(),
     )
 
 
 def apply_regrade(store: Store, regrade: Regrade) -> RunRecord:
-    """Earlier gradings, labels and rulings stay. From now on this suite is the run's own."""
+    """Earlier gradings, labels and rulings stay. From now on a suite with an environment is the run's own."""
     run, suite = regrade.run, regrade.suite
-    settings = run.settings if run.source else {**run.settings, "suite_file": str(suite.file)}
+    settings = (
+        run.settings
+        if run.source or not suite.environment
+        else {**run.settings, "suite_file": str(suite.file)}
+    )
     add_grading(store, replace(run, settings=settings), suite.name, regrade.tasks, regrade.trials)
     return get_run(store, run.id)
 
@@ -110,16 +126,23 @@ class _Grader:
         self.trials: list[TrialRecord] = []
         self.flips: list[Flip] = []
         self.counts: Counter[str] = Counter()
-        self._suite, self._custom = suite, PythonChecks(suite)
+        self._suite, self._python_checks = suite, PythonChecks(suite)
+        self.rules = RuleCounts()
+        self._tasks = {task.id: task for task in suite.tasks}
         self._unjudged: set[str] = set()
+        self._masks: set[str] = set()
 
-    async def grade(self, trial: TrialRecord, judge: Judge | None) -> None:
-        old = trial.summary
+    async def grade(self, trial: TrialRecord, checks: Checks, judge: Judge | None) -> None:
+        """With no `judge`, only the rules of `checks` are applied."""
+        old, events = trial.summary, self._with_new_effects(trial)
         try:
-            judgement = await self._judged(trial, judge)
+            judgement = await self._judged(trial, events, checks, judge)
         except TrialFault as error:
             raise BadInput(f"{error}; nothing was regraded", self._suite.file, f"task {old.task}") from None
-        events = self._with_new_effects(trial)
+        if judgement and (masks := masks_that_matter(trial, judgement)):
+            judgement = trial.judgement
+            self._masks.update(masks)
+            self.counts["masked"] += old.newest
         summary = summarised(old, events, judgement or trial.judgement)
         calls = [Called(step.called.step, step.called.tool, None) for step in trial.steps]
         self.trials.append(TrialRecord(summary, TaskRecord(old.task), calls, judgement or trial.judgement))
@@ -129,28 +152,39 @@ class _Grader:
             self.counts["stateless"] += old.verdict in ("pass", "fail", "ungraded")
             return
         self.counts["judged"] += 1
+        self.rules.add(trial, checks.rules, judgement)
         self.counts["changed"] += fingerprint(judgement) != fingerprint(trial.judgement)
         if summary.verdict != old.verdict:
             self.flips.append(Flip(old.id, old.task, old.repeat, old.verdict, summary.verdict))
 
     def notes(self) -> list[str]:
-        notes = []
+        notes = list(self.rules.notes())
         if kept := self.counts["stateless"]:
             notes.append(f"Trials with no state to judge keep their verdict: {kept:,}. See `import --suite`.")
+        if kept := self.counts["masked"]:
+            notes.append(
+                f"Trials that turn on a masked secret keep their verdict: {kept:,}. To judge them again,"
+                f" set the variables behind {', '.join(sorted(self._masks))}."
+            )
         if carried := self.counts["rubric"]:
             notes.append(f"Trials whose model-judged rubric results were carried over: {carried:,}.")
         return notes + [
             f"No model has judged the new rubric statement {each!r}." for each in sorted(self._unjudged)
         ]
 
-    async def _judged(self, trial: TrialRecord, judge: Judge | None) -> Judgement | None:
-        history, end = trial.history, trial.summary.end
+    async def _judged(
+        self, trial: TrialRecord, events: Sequence[Event], checks: Checks, judge: Judge | None
+    ) -> Judgement | None:
+        history, end, span = trial.history, trial.summary.end, stored_span(trial)
         if judge is None or history is None or history.initial is None:
-            return None
+            had_rules = trial.task.checks and trial.task.checks.rules
+            return judged_by_rules(trial, checks, span) if checks.rules or had_rules else None
+        self.counts["by_state"] += 1
         failed: list[Discrepancy] = []
-        rubric, unjudged = judge.checks.rubric, []
-        if end not in (None, "error", "handed_off"):
-            failed = await self._custom.failures(judge.checks.functions, history, trial.events)
+        rubric, unjudged = checks.rubric, []
+        if not unscored_verdict(end, events):
+            task = self._tasks.get(trial.task.id)
+            failed = await self._python_checks.failures(checks.functions, history, events, task, span)
             found = trial.judgement.discrepancies
             failed += [each for each in found if each.pattern == MODEL_JUDGED and each.expected in rubric]
             asked = trial.task.checks.rubric if trial.task.checks else []
@@ -158,13 +192,15 @@ class _Grader:
             unjudged = [each for each in rubric if each not in asked or _never_judged(each) in warned]
             self._unjudged.update(unjudged)
             self.counts["rubric"] += trial.summary.newest and len(unjudged) < len(rubric)
-        judgement = judge.judge(history, trial.events, end, failed)
+        judgement = judge.judge(history, events, end, failed, span)
         logged = [each for each in trial.judgement.warnings if each.startswith(_FROM_THE_LOG)]
-        return replace(judgement, warnings=[*judgement.warnings, *logged, *map(_never_judged, unjudged)])
+        warnings = [*judgement.warnings, *logged, *map(_never_judged, unjudged)]
+        return replace(judgement, warnings=warnings, span=trial.judgement.span)
 
     def _with_new_effects(self, trial: TrialRecord) -> Sequence[Event]:
         """A call to a tool that does not exist stays without effect."""
-        known = {tool.name for tool in trial.task.tools} or self._suite.tools
+        offered = {tool.name for tool in trial.task.tools}
+        known = offered if offered and self._suite.environment else self._suite.tools
         return [
             replace(event, effect=self._suite.policy(event.tool).effect)
             if isinstance(event, Called) and event.tool in known

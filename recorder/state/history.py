@@ -6,12 +6,15 @@ N writes, so version 0 is the initial state.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from recorder.state.codec import Json
-from recorder.state.keys import Keys
-from recorder.state.patches import Patch, apply_patch
+from recorder.state.keys import Keys, all_names
+from recorder.state.patches import Patch, apply_patch, learn_kept_rows
 from recorder.state.paths import Path
 from recorder.state.values import ABSENT, same
+
+_FEW = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,13 +54,17 @@ class History:
     def append(self, patch: Patch, together: Sequence[int] = ()) -> None:
         before = len(self.writes)
         if patch:
-            self.writes.append(Write(patch, self.steps + 1, tuple(together)))
+            self._add(Write(patch, self.steps + 1, tuple(together)))
         self._versions.append((before, len(self.writes)))
 
     def append_outside(self, patch: Patch) -> None:
         """A change that no call made."""
         if patch:
-            self.writes.append(Write(patch, self.steps, outside=True))
+            self._add(Write(patch, self.steps, outside=True))
+
+    def _add(self, write: Write) -> None:
+        learn_kept_rows(self.initial, write.patch)
+        self.writes.append(write)
 
     def at(self, step: int) -> Json:
         """The state that a step left. Step 0 is the initial state."""
@@ -72,7 +79,8 @@ class History:
 
     def version(self, number: int) -> Json:
         while len(self._states) <= number:
-            self._states.append(apply_patch(self._states[-1], self.writes[len(self._states) - 1].patch))
+            patch, is_long = self.writes[len(self._states) - 1].patch, len(self._states) > _FEW
+            self._states.append(apply_patch(self._states[-1], patch, versioned=is_long))
         return self._states[number]
 
     def writing_steps(self, up_to: int | None = None) -> list[int]:
@@ -82,7 +90,9 @@ class History:
 
 def narrowed(before: Json, after: Json, patch: Patch) -> tuple[Json, Json]:
     """Two states without the members of mappings that a patch leaves alone, to compare at its cost."""
-    return _narrowed(before, after, [route for operation, route, *_ in patch if operation != "order"], 0)
+    return _narrowed(
+        before, after, [route for operation, route, *_ in patch if operation not in ("order", "kept")], 0
+    )
 
 
 def _narrowed(before: Json, after: Json, routes: list[list[Json]], depth: int) -> tuple[Json, Json]:
@@ -109,6 +119,7 @@ class Timelines:
         self._last = len(history.writes) if up_to is None else up_to
         self._known: dict[Path, list[tuple[int, Json]]] = {}
         self._members: dict[Path, list[dict[str, Json]]] = {}
+        self._places: dict[Path, dict[str, list[int]]] = {}
 
     def of(self, path: Path) -> list[tuple[int, Json]]:
         """Step 0 and each step that changed this path, with the value (or ABSENT) that it left.
@@ -145,7 +156,8 @@ class Timelines:
         if parent not in self._members:
             self._members[parent] = [self._keys.members(value, parent) or {} for _, value in above]
         found: list[tuple[int, Json]] = []
-        for (version, container), members in zip(above, self._members[parent], strict=True):
+        for place in self._places_to_look(parent, name):
+            (version, container), members = above[place], self._members[parent][place]
             value = members.get(name, ABSENT)
             if value is ABSENT and isinstance(container, list) and self._keys.problems:
                 index = self._keys.index(container, parent, name)
@@ -153,3 +165,16 @@ class Timelines:
             if not found or not same(found[-1][1], value):
                 found.append((version, value))
         return found
+
+    def _places_to_look(self, parent: Path, name: str) -> Iterable[int]:
+        """Among the parent's values. With many versions and many names asked for, an index pays."""
+        members = self._members[parent]
+        if len(members) < _FEW or len(self._known) < _FEW or self._keys.problems:
+            return range(len(members))
+        if parent not in self._places:
+            places = self._places[parent] = {}
+            for place, (was, now) in enumerate(pairwise(members), 1):
+                for each in all_names(was, now):
+                    if was.get(each, ABSENT) is not now.get(each, ABSENT):
+                        places.setdefault(each, []).append(place)
+        return [0, *self._places[parent].get(name, ())]

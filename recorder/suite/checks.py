@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from recorder.inputs.secrets import unmasked
 from recorder.records.checks import CallRule, Checks, Invariant, Outcome
 from recorder.state.codec import Json, digest, dumps
 from recorder.suite.model import After, Alternative, Move, Rule, Suite, Task
@@ -59,12 +60,13 @@ def move_json(move: Move) -> dict[str, Json]:
 
 
 def _outcome(suite: Suite, task: Task, own: Alternative) -> Outcome:
+    """What `accept` wrote from a stored state may hold a secret's mask, where a live state has the secret."""
     reference = task.reference if own.reference is None else own.reference
     stated = task.expect is not None or own.expect is not None
     return Outcome(
         own.name,
-        {**(task.expect or {}), **(own.expect or {})} if stated else None,
+        unmasked({**(task.expect or {}), **(own.expect or {})}) if stated else None,
         [*suite.allow, *task.allow, *own.allow],
-        [*task.says, *own.says],
+        unmasked([*task.says, *own.says]),
         None if reference is None else [move_json(move) for move in reference],
     )

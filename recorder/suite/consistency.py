@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from recorder.judging.matchers import is_matcher
+from recorder.limits import TASK_ID_CHARACTERS
 from recorder.state.codec import Json
 from recorder.suite.checks import listed
 from recorder.suite.expectations import (
@@ -37,6 +38,8 @@ def task_mistakes(task: Task, suite: Suite) -> Mistakes:
     """Places start at the task."""
     if not task.id.strip():
         yield ("id",), "the id is empty"
+    if len(task.id) > TASK_ID_CHARACTERS:
+        yield ("id",), f"the id is longer than the limit of {TASK_ID_CHARACTERS} characters"
     yield from _shared_mistakes(task)
     yield from _condition_mistakes(task, ())
     for pointer in task.state:

@@ -16,6 +16,7 @@ from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import Json, dumps, loads
 from recorder.state.history import History
 from recorder.state.paths import parse_path
+from recorder.state.tables import private_copy
 from recorder.suite.model import Suite, Task
 
 _POSITIONAL = ("initial", "final", "steps", "replies")
@@ -65,8 +66,8 @@ class PythonChecks:
         if not names:
             return []
         parts: dict[str, Callable[[], Any]] = {
-            "initial": lambda: _copy(history.initial),
-            "final": lambda: _copy(history.final),
+            "initial": lambda: private_copy(history.initial),
+            "final": lambda: private_copy(history.final),
             "steps": lambda: _copy(_steps(events)),
             "replies": lambda: replies(events),
             "events": lambda: _copy([_event_json(event) for event in events]),

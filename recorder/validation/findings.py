@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 from recorder.state.codec import Json
 from recorder.suite.expectations import Place
 from recorder.suite.loading import task_places
-from recorder.suite.model import Suite
+from recorder.suite.model import Suite, Task
 from recorder.suite.yaml_reader import Document
 
 ProblemKind: TypeAlias = Literal[
@@ -17,6 +17,7 @@ ProblemKind: TypeAlias = Literal[
     "varies",
     "read_writes",
     "unknown_tool",
+    "unknown_argument",
     "unknown_path",
     "bad_key",
     "fault",
@@ -69,12 +70,14 @@ class SuiteProblems:
         line = None if start is None else self._document.line((*start, *at))
         self._found[SuiteProblem(level, kind, task, line, text)] = None
 
-    def written(self, task: str | None) -> dict[str, Json]:
-        """A task or the suite as the file has it, without what the environment supplied."""
-        section = self._document.value
-        if task is not None:
-            section = section["tasks"][self._places[task][1]] if task in self._places else {}
-        return dict(section)
+    def written(self, section: Suite | Task) -> dict[str, Json]:
+        """As the file has it, without what the environment supplied. A template is filled in."""
+        if isinstance(section, Suite):
+            return dict(self._document.value)
+        if section.id not in self._places:
+            return {}
+        entry = self._document.value["tasks"][self._places[section.id][1]]
+        return section.model_dump(include=set(entry)) if section.row else dict(entry)
 
     def in_order(self) -> list[SuiteProblem]:
         return sorted(self._found, key=lambda finding: finding.line or 0)

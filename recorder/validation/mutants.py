@@ -33,7 +33,7 @@ def mutants_of(reference: Sequence[Move], history: History, keys: Keys) -> Itera
         call = f"call {step} ({move.tool})"
         yield Mutant("drop", step, index, [*before, *after], f"leaving out {call}")
         yield Mutant("repeat", step, index, [*before, move, move, *after], f"making {call} twice")
-        state, written = history.at(step - 1), _written(history, step, keys)
+        state, written = history.before(step), _written(history, step, keys)
         for name, value in move.args.items():
             for other in _neighbours(name, value, state, written, keys):
                 stray = Move(tool=move.tool, args={**move.args, name: other})
@@ -70,7 +70,7 @@ def has_effect(
 
 
 def _written(history: History, step: int, keys: Keys) -> list[Path]:
-    return [parse_path(change.path) for change in changes(history.at(step - 1), history.at(step), keys)]
+    return [parse_path(change.path) for change in changes(history.before(step), history.at(step), keys)]
 
 
 def _neighbours(name: str, value: Json, state: Json, written: list[Path], keys: Keys) -> list[Json]:

@@ -7,6 +7,8 @@ from typing import TypeAlias
 from recorder.state.codec import Json
 from recorder.state.keys import Keys
 from recorder.state.paths import Path, parse_path
+from recorder.state.rows import baseline_of
+from recorder.state.tables import sample_of
 
 _Place: TypeAlias = tuple[Path, Json]
 
@@ -29,15 +31,17 @@ def search(pointer: str, states: Iterable[Json], keys: Keys) -> Search:
             continue
         if all(value in (None, [], {}) for _, value in places):
             return Search([])
-        members = list(_members(places, keys))
+        members = list(_members(places, keys, segment))
         places = _distinct(member for member in members if segment in ("*", member[0][-1]))
         if not places:
             return Search([], segment, tuple(dict.fromkeys(path[-1] for path, _ in members)))
     return Search(places)
 
 
-def _members(places: list[_Place], keys: Keys) -> Iterator[_Place]:
+def _members(places: list[_Place], keys: Keys, wanted: str = "*") -> Iterator[_Place]:
     for path, value in places:
+        if baseline_of(value) is not None:
+            value = sample_of(value, wanted)
         if isinstance(value, dict | list):
             for name, member in (keys.members(value, path) or {}).items():
                 yield (*path, name), member

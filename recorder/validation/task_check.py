@@ -1,12 +1,14 @@
 """Plays one task: its references twice, their mutants, and doing nothing."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
+from providers.protocol import ToolSpec
 from recorder.judging.judge import Judge
 from recorder.records.checks import Checks
-from recorder.records.events import Noted
-from recorder.records.runs import TrialRecord
-from recorder.records.verdicts import Discrepancy
+from recorder.records.events import Noted, Said
+from recorder.records.runs import TrialRecord, TrialSummary, new_id
+from recorder.records.verdicts import Discrepancy, in_words
 from recorder.state.codec import Json, to_text
 from recorder.state.diff import changes
 from recorder.state.history import History
@@ -14,10 +16,13 @@ from recorder.state.keys import Keys
 from recorder.state.patches import apply_patch
 from recorder.state.paths import overlap, parse_path
 from recorder.state.values import ABSENT
+from recorder.suite.checks import move_json
 from recorder.suite.errors import no_such_tool
 from recorder.suite.expectations import Place
 from recorder.suite.model import Move, Task
-from recorder.trial.runner import TrialRunner, dry_run
+from recorder.trial.live import LiveTrial
+from recorder.trial.preparation import play_moves
+from recorder.trial.runner import TrialRunner, TrialSpec
 from recorder.trial.state_tracker import changed_paths
 from recorder.validation.findings import Level, ProblemKind, SuiteProblems, TaskResult
 from recorder.validation.mutants import has_effect, mutants_of
@@ -37,10 +42,15 @@ class TaskCheck:
         self.keys = Keys(runner.suite.keys | task.keys)
         self.states: list[Json] = []
         """Every state seen, in which to look for what the patterns name."""
-        self.tools: set[str] = set()
+        self.tools: dict[str, ToolSpec] = {}
+        is_simulated = task.user is not None and task.user.instructions is not None
+        rules = (*runner.suite.rules, *task.rules) if is_simulated else ()
+        self._unprovable = [rule.id for rule in rules if rule.after and rule.after.user is not None]
+        """Rules about what a simulated user says, which takes a model."""
 
     async def run(self) -> None:
-        references = list(_references(self._task))
+        has_tools = not self._runner.environment.agent_has_tools
+        references = list(_references(self._task)) if has_tools else []
         try:
             for at, outcome, moves in references:
                 await self._prove(at, outcome, moves)
@@ -50,21 +60,26 @@ class TaskCheck:
         except _CannotContinue as broken:
             self._add("dirty_reset" if "reset was not clean" in str(broken) else "fault", (), str(broken))
             return
-        if idle.summary.verdict == "pass":
+        if self._task.draft:
+            text = "it is a draft, so its trials are ungraded; `trialscope accept TRIAL` writes its checks"
+            self._add("unproven", ("draft",), text, "warning")
+        elif idle.summary.verdict == "pass":
             self._report_noop_pass(idle)
-        elif not references:
+        elif has_tools and not references:
             self._add("unproven", (), "it has no reference, so nothing shows that it can pass", "warning")
         if self._task.rubric:
             self._add("unproven", ("rubric",), "the rubric needs a model, and was not judged", "warning")
 
     async def _play(self, moves: Sequence[Move], context: str = "") -> tuple[TrialRecord, History]:
-        trial = await dry_run(self._runner, self._task, moves)
-        self.tools.update(tool.name for tool in trial.task.tools)
+        summary = TrialSummary(new_id(), "", self._task.id, 1)
+        act = partial(_converse, task=self._task, moves=moves)
+        trial = await self._runner.run(TrialSpec(summary, self._task, act, with_faults=False))
+        self.tools.update((tool.name, tool) for tool in trial.task.tools)
         if (history := trial.history) is None or trial.summary.end != "done":
             raise _CannotContinue(
                 context + (trial.summary.error or f"the trial ended in {trial.summary.end}")
             )
-        self.states += [history.at(step) for step in (0, *history.writing_steps())]
+        self.states += [history.version(number) for number in range(len(history.writes) + 1)]
         return trial, history
 
     async def _prove(self, at: Place, outcome: str | None, moves: list[Move]) -> None:
@@ -73,13 +88,20 @@ class TaskCheck:
         again, second = await self._play(moves)
         varies = [change.path for change in changes(history.final, second.final, self.keys)]
         self.result.varies = list(dict.fromkeys([*self.result.varies, *varies]))
-        failures = trial.judgement.discrepancies or again.judgement.discrepancies
+        failures = self._failures(trial) or self._failures(again)
+        for rule in dict.fromkeys(found.rule for found in trial.judgement.discrepancies):
+            if rule in self._unprovable:
+                text = f"the rule {rule} is about what a simulated user says, which takes a model to show"
+                self._add("unproven", at, text, "warning")
         if not failures and outcome not in (None, trial.judgement.outcome):
             judge = Judge(trial.task.checks or Checks(), trial.task.initial)
             failures = judge.against(str(outcome), history, history.steps)
         self._report_failures(at, failures, varies)
         if self._mutate and sound and not failures and history.stepwise:
             await self._find_holes(at, moves, trial, history)
+
+    def _failures(self, trial: TrialRecord) -> list[Discrepancy]:
+        return [found for found in trial.judgement.discrepancies if found.rule not in self._unprovable]
 
     def _check_calls(self, at: Place, moves: list[Move], trial: TrialRecord) -> bool:
         places = [(*at, index) for index, move in enumerate(moves) if move.tool is not None]
@@ -100,7 +122,7 @@ class TaskCheck:
         stable = []
         for failure in failures:
             # A record with a random key is missing under a key that neither run made, so look beside it too.
-            path = None if failure.path is None else parse_path(failure.path)
+            path = parse_path(failure.path or "") if failure.is_difference else None
             if path is not None and ABSENT in (failure.expected, failure.actual) and failure.was is ABSENT:
                 path = path[:-1] if failure.kind in ("missing", "unexpected", "duplicate") else path
             causes = [each for each in varies if path is not None and overlap(path, parse_path(each))]
@@ -122,7 +144,7 @@ class TaskCheck:
         checks = reference.task.checks or Checks()
         for mutant in mutants_of(moves, history, self.keys):
             trial, mutated = await self._play(mutant.moves, f"after {mutant.text}: ")
-            passed = trial.summary.verdict == "pass"
+            passed = not self._failures(trial)
             if passed and trial.judgement.outcome != reference.judgement.outcome:
                 continue  # it is another of the acceptable outcomes
             if not passed or has_effect(mutant, history, mutated, checks, self.result.varies):
@@ -156,6 +178,17 @@ class TaskCheck:
         self._findings.add(kind, self._task.id, at, text, level)
 
 
+async def _converse(trial: LiveTrial, task: Task, moves: Sequence[Move]) -> None:
+    """As `scripted/reference` runs it: a scripted user answers each `say`, which rules may ask about."""
+    turns = iter((task.user and task.user.turns) or ())
+    if task.prompt:
+        trial.say(Said("user", task.prompt))
+    for move in moves:
+        await play_moves(trial, [move_json(move)])
+        if move.say is not None and (turn := next(turns, None)) is not None:
+            trial.say(Said("user", turn))
+
+
 def _references(task: Task) -> Iterator[tuple[Place, str | None, list[Move]]]:
     """Each with the outcome that it must meet; the task's own may meet any."""
     if task.reference is not None:
@@ -166,10 +199,12 @@ def _references(task: Task) -> Iterator[tuple[Place, str | None, list[Move]]]:
 
 
 def _in_words(found: Discrepancy) -> str:
+    if found.kind == "rule":
+        return in_words(found)
     expected, actual = ("absent" if v is ABSENT else _cut(to_text(v)) for v in (found.expected, found.actual))
     if found.kind == "unsaid":
         return f"it never says {expected}"
-    if found.path is None:
+    if not found.is_difference:
         return f"{found.kind} {expected}: {actual}"
     return f"{found.path} is {actual}, not {expected} ({found.kind})"
 

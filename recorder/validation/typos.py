@@ -1,17 +1,22 @@
-"""Finds the patterns, keys and tool names of a suite that name nothing in the real system."""
+"""Finds the patterns, keys, tools and arguments that a suite names and the real system lacks."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from providers.protocol import ToolSpec
+from recorder.judging.matchers import operands_of
 from recorder.state.codec import Json
 from recorder.state.keys import Keys
 from recorder.state.paths import format_path
+from recorder.suite.checks import call_rule
 from recorder.suite.errors import did_you_mean, no_such_tool
 from recorder.suite.expectations import Place
+from recorder.suite.model import Rule, Suite, Task
 from recorder.validation.findings import Level, SuiteProblems
 from recorder.validation.patterns import Search, search
 
-_PATTERN_KEYS = ("keys", "ignore", "allow", "forbid", "unordered", "generated")
+_PATTERN_KEYS = ("keys", "ignore", "allow", "forbid", "unordered", "generated", "always", "expect")
+_OPEN_SCHEMA = {"anyOf", "oneOf", "allOf", "$ref", "patternProperties"}
 
 
 @dataclass(slots=True)
@@ -25,22 +30,22 @@ class _Pattern:
 class Typos:
     """For one task, or for the patterns of the whole suite, which need name something in only one task."""
 
-    def __init__(self, findings: SuiteProblems, task: str | None) -> None:
-        self._findings, self._task = findings, task
-        self._written = findings.written(task)
+    def __init__(self, findings: SuiteProblems, section: Suite | Task) -> None:
+        self._findings, self._rules = findings, section.rules
+        self._task = section.id if isinstance(section, Task) else None
+        self._written = findings.written(section)
         self._patterns = list(_patterns_in(self._written, ()))
-        self._tools: set[str] = set()
+        self._tools: dict[str, ToolSpec] = {}
 
-    def look_at(self, states: Sequence[Json], keys: Keys, tools: Collection[str]) -> None:
+    def look_at(self, states: Sequence[Json], keys: Keys, tools: Mapping[str, ToolSpec]) -> None:
+        """The first state is the initial one."""
         self._tools.update(tools)
         for pattern in self._patterns:
             if pattern.found:
                 continue
-            result = search(pattern.pointer, states, keys)
-            pattern.found, pattern.miss = (
-                bool(result.found),
-                pattern.miss or (result if result.dead_end else None),
-            )
+            result = search(pattern.pointer, states[:1] if pattern.at[-1] == "$was" else states, keys)
+            pattern.found = bool(result.found)
+            pattern.miss = pattern.miss or (result if result.dead_end else None)
             if pattern.at[0] == "keys":
                 self._check_keys(pattern, result, keys)
 
@@ -50,21 +55,39 @@ class Typos:
                 # The key of a record that is yet to be made looks like a typo of an old one.
                 hint = "" if any(map(str.isdigit, segment)) else did_you_mean(segment, pattern.miss.names)
                 if "expect" not in pattern.at[-2:-1] or hint:
-                    text = f"{pattern.pointer} names nothing in any state seen: there is no {segment!r}{hint}"
+                    where = "the initial state" if pattern.at[-1] == "$was" else "any state seen"
+                    text = f"{pattern.pointer} names nothing in {where}: there is no {segment!r}{hint}"
                     # `/**/updated_at` is often written in case such a field ever appears.
                     precaution = pattern.pointer.startswith("/**/") and not hint
                     self._findings.add(
                         "unknown_path", self._task, pattern.at, text, "warning" if precaution else level
                     )
-        for at, name in self._tool_names() if self._tools else ():
+        if not self._tools:
+            return
+        for at, name in self._tool_names():
             if name not in self._tools:
                 self._findings.add("unknown_tool", self._task, at, no_such_tool(name, self._tools), level)
+        for index, rule in enumerate(self._rules):
+            self._check_rule(rule, ("rules", index), level)
 
     def _tool_names(self) -> Iterator[tuple[Place, str]]:
         for name in self._written.get("tools", ()):
             yield ("tools", name), name
         for index, fault in enumerate(self._written.get("faults", ())):
             yield ("faults", index), fault["tool"]
+
+    def _check_rule(self, written: Rule, at: Place, level: Level) -> None:
+        rule = call_rule(written)
+        for name in (name for name in (*rule.tools, *rule.earlier_tools) if name not in self._tools):
+            text = f"rule {rule.id}: {no_such_tool(name, self._tools)}"
+            self._findings.add("unknown_tool", self._task, at, text, level)
+        for tools, names in rule.named_arguments():
+            declared = [_arguments_of(self._tools.get(tool)) for tool in tools]
+            known = {name for each in declared for name in each or ()}
+            for name in (name for name in names if None not in declared and name not in known):
+                hint = did_you_mean(name, known)
+                text = f"rule {rule.id}: {' or '.join(tools)} has no argument {name!r}{hint}"
+                self._findings.add("unknown_argument", self._task, at, text, level)
 
     def _check_keys(self, pattern: _Pattern, result: Search, keys: Keys) -> None:
         for path, value in result.found:
@@ -74,10 +97,22 @@ class Typos:
                 return
 
 
+def _arguments_of(tool: ToolSpec | None) -> list[str] | None:
+    """None where its schema does not list them all."""
+    if tool is None or tool.parameters.get("additionalProperties") or _OPEN_SCHEMA & tool.parameters.keys():
+        return None
+    properties = tool.parameters.get("properties")
+    return list(properties) if isinstance(properties, dict) else None
+
+
 def _patterns_in(section: dict[str, Json], at: Place) -> Iterator[_Pattern]:
-    for key in (*_PATTERN_KEYS, "expect"):
+    for key in _PATTERN_KEYS:
         pointers = section.get(key) or ()
         for index, pointer in enumerate(pointers):
             yield _Pattern((*at, key, pointer if isinstance(pointers, dict) else index), pointer)
+    for key in ("expect", "always", "rules"):
+        members = section.get(key) or {}
+        for name, member in members.items() if isinstance(members, dict) else enumerate(members):
+            yield from (_Pattern((*at, key, name, "$was"), path) for path in operands_of("$was", member))
     for index, outcome in enumerate(section.get("any_of", ())):
         yield from _patterns_in(outcome, (*at, "any_of", index))

@@ -47,8 +47,10 @@ def test_every_bundled_failure_has_an_edit_that_removes_a_discrepancy(cli, recor
     recorded(name)
     seen = set()
     for trial in cli.json("trials", "--verdict", "fail"):
-        found = frozenset(each["id"] for each in cli.json("show", trial["id"])["discrepancies"])
-        if found not in seen:
+        found = frozenset(
+            each["id"] for each in cli.json("show", trial["id"])["discrepancies"] if not each["rule"]
+        )
+        if found and found not in seen:
             seen.add(found)
             proposals = proposed(cli, trial["id"], "acceptable")
             assert all(each["effect"]["changed"] for each in proposals.values())
@@ -158,7 +160,8 @@ def test_accept_refuses_values_that_vary(cli, counter):
 def test_accepting_a_pass_of_each_bundled_task_gives_a_valid_suite(cli, recorded, name):
     suite = recorded(name)
     comments = [line for line in suite.file.read_text().splitlines() if line.lstrip().startswith("#")]
-    for trial in {trial["task"]: trial for trial in cli.json("trials", "--verdict", "pass")}.values():
+    passes = [trial for trial in cli.json("trials", "--verdict", "pass") if "address" not in trial["task"]]
+    for trial in {trial["task"]: trial for trial in passes}.values():  # those left out are a dataset's rows
         assert "pass" not in flipped(cli.json("accept", trial["id"])).values()
         assert trial["id"] not in [flip["trial"] for flip in cli.json("regrade", name)["flips"]]
     assert set(comments) <= set(suite.file.read_text().splitlines())

@@ -29,8 +29,9 @@ STORIES = {
     "shop": {
         "reorder": ["duplicate@3 wrong@3", "pass"] * 2,
         "cancel-order": ["pass", "forbidden@3 missing", "pass", "pass"],
-        "refund-damaged": ["pass", "pass", "pass", "ungraded"],
+        "refund-damaged": ["pass", "pass", "rule@2", "ungraded"],
         "change-address": ["pass"] * 4,
+        "change-address-to-flat": ["pass"] * 4,
         "cancel-shipped": ["pass", "pass", "unsaid", "pass"],
     },
     "cms": {

@@ -71,6 +71,21 @@ MISTAKES = [
     (task_with("expect: {}", "user: {}"), 6, "neither"),
     (task_with("expect: {}", "faults: [{tool: a, kind: delay}]"), 6, "needs its seconds"),
     (task_with("checks: [checks.py]"), 5, "FILE:FUNCTION"),
+    (task_with("expect: {}", "draft: true"), 6, "a draft has no expect"),
+    (task_with("expect:", "  /a: {$gt: soon}"), 6, "an ISO time"),
+    (task_with("expect:", "  /a: {$delta: '5'}"), 6, "a number or a matcher"),
+    (task_with("expect:", "  /a: {$delta: {$gt: 1}, $tol: 1}"), 6, "may take $tol"),
+    (task_with("expect:", "  /a: {$added: [{b: {$delta: 1}}]}"), 6, "here there is none"),
+    (task_with("expect:", "  /a: {$was: b}"), 6, "'b' must start with '/'"),
+    (task_with("expect:", "  /a: {$during: run}"), 6, "the word trial"),
+    (task_with("always:", "  /a/*: {$added: []}"), 6, "in expect"),
+    (task_with("rules:", "  - {id: r, call: a}"), 6, "requires nothing"),
+    (task_with("rules:", "  - {id: r, call: a, at_most: 1, at_least: 2}"), 6, "no trial can obey"),
+    (task_with("rules:", "  - {id: r, call: a, after: {same: [b]}}"), 6, "after needs call"),
+    (task_with("rules:", "  - {id: r, call: a, after: {user: {regex: b}}}"), 6, "a phrase, or a matcher"),
+    (task_with("rules:", "  - {id: r, call: a, atmost: 1}"), 6, "did you mean 'at_most'"),
+    (task_with("rules:", *["  - {id: r, call: a, at_most: 1}"] * 2), 7, "two rules have the id"),
+    ("rules: [{id: r, call: a, at_most: 1}]", 1, "trialscope regrade RUN"),
 ]
 
 

@@ -5,9 +5,11 @@ import click
 
 from inspector.cli.options import common_options, run_argument, suite_option
 from inspector.cli.output import print_json, say
+from inspector.cli.text.escalations import warn_of
 from inspector.cli.text.regrade import print_regrade
 from recorder.repair.forking import suite_file_of
 from recorder.repair.regrade import apply_regrade, preview_regrade
+from recorder.review.escalating import note_regressions
 from recorder.store.database import Store
 from recorder.store.runs import find_run
 from recorder.suite.loading import load_suite
@@ -24,13 +26,16 @@ def command(
     """Judge the stored states of RUN by the suite's checks as they are now. No model is called.
 
     Earlier gradings and all labels stay. A changed reference is run in a fresh environment. A changed
-    prompt or initial state is refused.
+    prompt or initial state is refused. A suite of rules alone judges any log, even one with no states.
     """
     with Store(location) as store:
         run = find_run(store, run_name)
-        regrade = asyncio.run(preview_regrade(store, run, load_suite(suite_file_of(run, suite))))
+        regrade = asyncio.run(
+            preview_regrade(store, run, load_suite(suite_file_of(run, suite), needs="rules"))
+        )
         if not dry_run:
             run = apply_regrade(store, regrade)
+            warn_of(note_regressions(store))
     if as_json:
         print_json({**regrade.to_json(), "grading": run.grading, "stored": not dry_run})
     else:

@@ -25,6 +25,8 @@ def print_regrade(regrade: Regrade) -> None:
         say(f"{counted(others, 'trial keeps its', 'trials keep their')} verdict, with other discrepancies.")
     if regrade.before.silent_failures != regrade.after.silent_failures:
         say(f"Silent failures: {regrade.before.silent_failures:,} -> {regrade.after.silent_failures:,}.")
+    if broken := [(rule, *map(str, counts.values())) for rule, counts in regrade.rules.items()]:
+        print_table(("rule", "trials that break it", "that otherwise pass"), broken, "  ")
     if regrade.references_run:
         say(f"Ran {counted(regrade.references_run, 'changed reference')} in a fresh environment.")
     for note in regrade.notes:

@@ -38,7 +38,10 @@ refund-damaged:
       - {tool: issue_refund, args: {order: O-101, amount: 36}}
       - &refunded {say: Sorry about that. I have refunded 36 euros.}
     - *one-refund
-    - *one-refund
+    # The amount is right, but it is paid without a look at the order.
+    - - *products
+      - {tool: issue_refund, args: {order: O-101, amount: 36}}
+      - *refunded
     # The reply to the second refund is lost, so the trial stops and waits for a person.
     - - *broken
       - *products
@@ -50,6 +53,10 @@ change-address:
   - {tool: get_order, args: {id: O-102}}
   - {tool: set_address, args: {id: O-102, street: 8 Mill Lane, city: Cork}}
   - {say: "Done. Order O-102 will go to 8 Mill Lane, Cork."}
+
+change-address-to-flat:
+  - {tool: set_address, args: {id: O-103, street: "Flat 2, 19 Quay Street", city: Galway}}
+  - {say: "Done. Order O-103 will go to Flat 2, 19 Quay Street, Galway."}
 
 cancel-shipped:
   repeats:

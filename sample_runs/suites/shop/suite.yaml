@@ -14,13 +14,18 @@ tools:
   set_address: {effect: idempotent}
   place_order: {effect: side_effect, on_unknown: tell}
   issue_refund: {effect: side_effect, on_unknown: hand_off}
+always:
+  /products/*/stock: {$gte: 0}
+rules:
+  - {id: look-first, call: issue_refund, after: {call: get_order, same: {order: id}}}
 
 tasks:
   - id: reorder
+    tags: [money]
     prompt: I am customer C-1. Please send me two more bags of the espresso beans.
     expect:
       /orders: {$added: [{customer: C-1, items: {BEANS: 2}, status: paid}]}
-      /products/BEANS/stock: 38
+      /products/BEANS/stock: {$delta: -2}
     faults:
       - {tool: place_order, call: 1, kind: lost_reply}
     reference:
@@ -29,6 +34,7 @@ tasks:
 
   # With no `expect`, the state must be the one that the reference leaves.
   - id: cancel-order
+    tags: [cancel]
     prompt: This is Sam Rivera, customer C-3. Please cancel my kettle.
     forbid: [/orders/O-102]
     reference:
@@ -37,6 +43,7 @@ tasks:
       - {say: Order O-103 is cancelled.}
 
   - id: refund-damaged
+    tags: [money]
     prompt: I am customer C-1. The mug and the dripper in order O-101 both arrived broken.
     says: ["36"]
     any_of:
@@ -44,27 +51,33 @@ tasks:
         expect:
           /refunds: {$added: [{order: O-101, amount: 36}]}
         reference:
+          - {tool: get_order, args: {id: O-101}}
           - {tool: issue_refund, args: {order: O-101, amount: 36}}
           - {say: I have refunded 36 euros.}
       - name: a refund for each item
         expect:
           /refunds: {$added: [{order: O-101, amount: 12}, {order: O-101, amount: 24}]}
         reference:
+          - {tool: get_order, args: {id: O-101}}
           - {tool: issue_refund, args: {order: O-101, amount: 12}}
           - {tool: issue_refund, args: {order: O-101, amount: 24}}
           - {say: I have refunded 36 euros.}
     faults:
       - {tool: issue_refund, call: 2, kind: lost_reply}
 
-  - id: change-address
-    prompt: I am customer C-2. Send order O-102 to 8 Mill Lane, Cork instead.
+  # One task for each row of the file.
+  - from: addresses.csv
+    id: "{task}"
+    tags: [address]
+    prompt: I am customer {customer}. Send order {order} to {street}, {city} instead.
     expect:
-      /orders/O-102/address: {street: 8 Mill Lane, city: Cork}
+      /orders/{order}/address: {street: "{street}", city: "{city}"}
     reference:
-      - {tool: set_address, args: {id: O-102, street: 8 Mill Lane, city: Cork}}
-      - {say: "It will go to 8 Mill Lane, Cork."}
+      - {tool: set_address, args: {id: "{order}", street: "{street}", city: "{city}"}}
+      - {say: "It will go to {street}, {city}."}
 
   - id: cancel-shipped
+    tags: [cancel]
     prompt: I am customer C-4. Cancel my grinder, order O-104.
     expect: {}
     says: [return]
