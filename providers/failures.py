@@ -63,7 +63,8 @@ _CODES = {
     Fault.BROKEN_CALL: r"tool_use_failed|output_parse_failed|json_validate_failed|malformed_function_call",
     Fault.OUTAGE: r"rate_limit_(exceeded|error)|ramp_limit_exceeded|(server|api|internal|timeout)_error"
     r"|overloaded_error|server_overloaded|\w+_(unavailable|timeout)|connection_failed",
-    Fault.REQUEST: r"\w+_not_found|\w*image\w*|organization_\w+_disabled",
+    Fault.REQUEST: r"(previous_response|thread|item|conversation|file|container)_not_found|\w*image\w*"
+    r"|organization_\w+_disabled",
 }
 _BY_CODE = {fault: re.compile(codes, re.IGNORECASE) for fault, codes in _CODES.items()}
 # Servers put these on errors of every kind, so they say less than the wording does.
@@ -87,7 +88,9 @@ _BROKEN_CALL = re.compile(
 )
 _CALLED_TOOL = re.compile(r"""(?:<function=|"name": *"|\btool '|\bfor tool |^(?=[\w.-]+[({]))([\w.-]+)""")
 _FILTERED = re.compile(
-    r"moderation|\bflagged\b|content management policy|blocked by content filter", re.IGNORECASE
+    r"(input|prompt|content|message|request) (was|has been) flagged|requires moderation"
+    r"|content management policy|blocked by content filter",
+    re.IGNORECASE,
 )
 _UNKNOWN_REFERENCE = re.compile(
     r"\b(item|response|conversation|file|container|vector store)s? (with id|not found|'[^']*' not found)",

@@ -14,6 +14,8 @@ from providers.protocol import Provider, ProviderError, ProviderSetupError, Repl
 _TIMES_THE_USUAL_SILENCE = 2
 _SHARE_OF_THE_TIMEOUT = 0.2
 _ENOUGH_SECONDS = 10.0
+_SHORTEST_WAIT = 0.25
+"""A program that drops a request sooner than this did not wait for the answer."""
 
 
 @dataclass(slots=True, eq=False)
@@ -37,7 +39,7 @@ class Exchange:
 
     def answered(self) -> None:
         self.heard()
-        self.settled = monotonic()
+        self.settled = self.last_heard
 
     def failed(self, failure: Failure) -> None:
         self.settled, self.failure = monotonic(), failure
@@ -48,7 +50,7 @@ class Exchange:
 
     @property
     def silence(self) -> float:
-        return (self.given_up or monotonic()) - (self.last_heard or self.started)
+        return (self.settled or self.given_up or monotonic()) - (self.last_heard or self.started)
 
 
 class Outages:
@@ -105,7 +107,8 @@ class Outages:
         ending = None
         for exchange in reversed(left):
             if exchange.failure is None:
-                if crashed:
+                waited = exchange.of_a_model and exchange.silence >= self._stalled_after(_SHORTEST_WAIT)
+                if waited or (crashed and not exchange.last_heard):
                     raise ProviderError(_trouble(exchange))
             elif exchange.of_a_model or (crashed and self._fault(exchange.failure) is Fault.OUTAGE):
                 stop = STOPS.get(self._raise_unless_agents(exchange, exchange.failure))
@@ -117,9 +120,11 @@ class Outages:
         """For a trial whose `seconds` have run out. Raises unless the agent used them up itself."""
         self._forget_recovered()
         share = (seconds or 0) * _SHARE_OF_THE_TIMEOUT
-        stalled = max(min(share, _ENOUGH_SECONDS), _TIMES_THE_USUAL_SILENCE * (self._usual_silence or 0))
+        stalled = self._stalled_after(min(share, _ENOUGH_SECONDS))
         for exchange in reversed(self._unrecovered):
-            if exchange.failure is None and exchange.silence >= stalled:
+            # A program with a timeout of its own sits out one silence in several requests.
+            earlier = (each for each in self._unrecovered if each.went_wrong_before(exchange.started))
+            if exchange.failure is None and sum(each.silence for each in (*earlier, exchange)) >= stalled:
                 raise ProviderError(f"the trial's time ran out: {_trouble(exchange)}")
             if exchange.failure and exchange.of_a_model:
                 self._raise_unless_agents(exchange, exchange.failure, "the trial's time ran out: ")
@@ -127,6 +132,9 @@ class Outages:
             raise ProviderError(
                 f"the trial's time ran out, with {self._lost_seconds:.1f} s of it lost: {self._lost_to}"
             )
+
+    def _stalled_after(self, least: float) -> float:
+        return max(least, _TIMES_THE_USUAL_SILENCE * (self._usual_silence or 0))
 
     def _fault(self, failure: Failure) -> Fault:
         return whose_fault(failure, first_request=self._usual_silence is None)

@@ -231,6 +231,12 @@ def unmasked(value: Json) -> Json:
     return _known.values.applied_to(value)
 
 
+def unmasked_json(serialised: bytes) -> bytes:
+    """`unmasked` for what `dumps` wrote. It is the same object if it holds no mask that is known."""
+    _secrets()
+    return dumps(unmasked(loads(serialised))) if _known.values.found_in(serialised) else serialised
+
+
 def map_texts(value: Json, change: Callable[[str], str]) -> Json:
     """A copy of JSON with `change` applied to every text in it, keys included."""
     if isinstance(value, str):

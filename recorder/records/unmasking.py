@@ -6,13 +6,14 @@ Nothing that these return may be shown or sent to a model, unless it says so.
 import re
 from dataclasses import replace
 
-from recorder.inputs.secrets import unmasked
+from recorder.inputs.secrets import unmasked, unmasked_json
 from recorder.records.checks import Checks
 from recorder.records.events import Called, Event, Returned, Said, event_from_json, event_to_json
 from recorder.records.runs import TaskRecord, TrialRecord
 from recorder.records.verdicts import Judgement
-from recorder.state.codec import Json, dumps
+from recorder.state.codec import Json
 from recorder.state.paths import format_path, parse_path
+from recorder.state.tables import with_bytes_changed
 
 _MASK = re.compile(r"\[key(?::[\w.]+)?\]|\$\{(?!TRIAL_)\w+\}")
 
@@ -26,7 +27,8 @@ class Unmasker:
 
     def task(self, task: TaskRecord) -> TaskRecord:
         if task.initial is not self._stored_initial:
-            self._stored_initial, self._initial = task.initial, unmasked(task.initial)
+            self._stored_initial = task.initial
+            self._initial = with_bytes_changed(task.initial, unmasked_json)
         prompt, system, instructions = unmasked([task.prompt, task.system, task.instructions])
         checks = task.checks
         if checks and (filled := unmasked(stored := checks.to_json())) is not stored:
@@ -60,7 +62,15 @@ class Unmasker:
 
 
 def masks_in(value: Json) -> list[str]:
-    return sorted(set(_MASK.findall(dumps(value).decode())))
+    """`value` may be a state with large tables, which is read a part at a time."""
+    found: set[str] = set()
+
+    def scan(part: bytes) -> bytes:
+        found.update(_MASK.findall(part.decode()))
+        return part
+
+    with_bytes_changed(value, scan)
+    return sorted(found)
 
 
 def masks_that_matter(trial: TrialRecord, new: Judgement) -> list[str]:

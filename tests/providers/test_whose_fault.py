@@ -161,6 +161,7 @@ class Timeline:
         ([(2, "answers"), (45, "works"), (13, "hangs")], "had not answered after 13"),
         ([(55, "works"), (1, 429), (4, "works")], "HTTP 429"),
         ([(1, 429), (50, "works"), (2, "answers"), (7, "works")], "51.0 s of it lost"),
+        ([(5, "hangs")] * 12, "had not answered"),
         ([(60, "streams")], None),
         ([(25, "answers"), (20, "answers"), (15, "hangs")], None),
         ([(59, "works"), (1, "hangs")], None),
@@ -174,3 +175,11 @@ def test_a_timeout_is_the_agents_only_if_no_server_used_up_the_time(monkeypatch,
     except ProviderError as raised:
         found = str(raised)
     assert cause in found if cause else found is None
+
+
+def test_a_program_that_gave_up_on_a_silent_server_is_not_scored_even_if_it_ends_well(monkeypatch):
+    (timeline := Timeline(monkeypatch)).play([(1, "answers"), (5, "hangs")])
+    with pytest.raises(ProviderError, match="had not answered"):
+        timeline.outages.check_turn(crashed=False)
+    timeline.play([(5, "streams")])
+    assert timeline.outages.check_turn(crashed=True) is None
