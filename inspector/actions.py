@@ -41,20 +41,27 @@ _KEY_NAMES = {
     "left_square_bracket": "[",
     "right_square_bracket": "]",
 }
-_ALL = "runs run trial conversation calls queue disputes comparison"
+_ALL = "runs run trial conversation calls queue disputes comparison side_by_side escalations"
+_OPENS = "runs run calls queue disputes comparison side_by_side escalations"
 _LABELS = "run trial queue disputes"
+
+
+def _label(key: str, name: str, meaning: str, footer: str = "") -> Action:
+    return Action(key, f"review.label('{name}')", f"Label {name}: {meaning}", _LABELS, footer)
+
 
 SECTIONS: dict[str, list[Action]] = {
     "Watch": [
         Action("A", "steer.answer", "Approve or refuse a held call", "run trial", "answer call"),
         Action("f", "follow", "Follow the running trial, or stay in place", "trial", "follow"),
+        Action("f", "follow", "Keep the cursor on the newest conversation", "run", "follow"),
         Action("p", "steer.pause", "Pause the run", "run trial", "pause"),
         Action("p", "steer.go_on", "Continue the paused run", "run trial", "continue"),
         Action("B", "steer.breakpoint", "Set or clear a breakpoint on a tool", "run trial", "break"),
         Action("X", "steer.cancel_run", "Cancel the run", "run trial"),
     ],
     "Look": [
-        Action("enter", "open", "Open what is selected", "runs run calls queue disputes comparison", "open"),
+        Action("enter", "open", "Open what is selected", _OPENS, "open"),
         Action("n", "next(1)", "Next failed trial", "run", "next failure"),
         Action("N", "next(-1)", "Previous failed trial", "run"),
         Action("right", "step(1)", "Next step", "trial", "step"),
@@ -74,13 +81,11 @@ SECTIONS: dict[str, list[Action]] = {
         Action("c", "calls", "Compare calls with a passing repeat or the reference", "trial", "compare"),
         Action("c", "other_side", "Compare with the next repeat or the reference", "calls", "other side"),
         Action("Q", "queue", "Queue: failures grouped by cause", "run", "queue"),
-        Action(
-            "slash",
-            "filter.edit",
-            "Filter trials by text, tool, verdict, label or path",
-            "run queue disputes",
-            "filter",
-        ),
+        Action("t", "by_tag", "A row for each tag", "side_by_side", "tags"),
+        Action("t", "by_task", "A row for each task", "side_by_side", "tasks"),
+        Action("slash", "filter.edit", "Filter trials by text, tool, tag, why and more", "run", "filter"),
+        Action("space", "mark", "Mark the run for the table of runs, or unmark it", "runs", "mark"),
+        Action("V", "side_by_side", "Runs side by side: tasks or tags by runs", "runs", "side by side"),
         Action("1", "tab('step')", "State: what this step changed", "trial"),
         Action("2", "tab('expected')", "State: against the expected one, and what is left to do", "trial"),
         Action("3", "tab('initial')", "State: all changes since the start", "trial"),
@@ -90,38 +95,32 @@ SECTIONS: dict[str, list[Action]] = {
     "Review": [
         Action("R", "review.rule", "Rule on the trial: pass or fail, and why", "disputes", "rule"),
         Action("space", "unreviewed", "Next group to decide, or next trial of this one", "queue", "next"),
-        Action(
-            "e", "review.label('escalate')", "Label escalate: someone must act on it", _LABELS, "escalate"
-        ),
-        Action("L", "review.label_form", "Label with a severity and a note", _LABELS, "label"),
+        Action("space", "unreviewed", "Next open dispute", "disputes", "next"),
+        Action("e", "review.escalate", "Escalate: open or join this cause's escalation", _LABELS, "escalate"),
+        Action("L", "review.label_form", "Label with a severity, a note or your own word", _LABELS, "label"),
+        Action("b", "by_why", "Group the failures by why they happened", "queue", "by why"),
+        Action("b", "by_path", "Group the failures by their wrong path", "queue", "by path"),
         Action("space", "unreviewed", "Go to the next unreviewed failure", "run trial", "unreviewed"),
-        Action(
-            "a",
-            "review.label('agent_error')",
-            "Label agent_error: the agent did it wrong",
-            _LABELS,
-            "agent error",
-        ),
-        Action(
-            "w",
-            "review.label('check_wrong')",
-            "Label check_wrong: the check is at fault",
-            _LABELS,
-            "check wrong",
-        ),
-        Action(
-            "v",
-            "review.label('environment_fault')",
-            "Label environment_fault: a tool or its data failed",
-            _LABELS,
-        ),
-        Action("o", "review.label('acceptable')", "Label acceptable: not as expected, but fine", _LABELS),
+        _label("a", "agent_error", "the agent did it wrong", "agent error"),
+        _label("w", "check_wrong", "the check is at fault", "check wrong"),
+        _label("v", "environment_fault", "a tool or its data failed"),
+        _label("o", "acceptable", "not as expected, but fine"),
         Action("t", "scope", "Aim labels at the discrepancy, the step or the trial", "trial"),
-        Action("u", "review.undo", "Undo your last label", _LABELS, "undo"),
+        Action("u", "review.undo", "Undo your last label, ruling or escalation", _LABELS, "undo"),
         Action("R", "review.rule", "Rule on the trial: pass or fail, and why", "run trial queue"),
+        Action("M", "filter.not_mine", "Only failures that I have not reviewed, or all again", "run queue"),
+        Action("I", "review.escalations", "Escalations: owners, status and rates", _LABELS, "escalations"),
+        Action("I", "escalations", "Escalations: owners, status and rates", "runs", "escalations"),
         Action("D", "review.disputes", "Disputes, review progress and agreement", "run queue", "disputes"),
+        Action("a", "assign", "Assign it; change its title or severity; add a note", "escalations", "assign"),
+        Action("f", "fix", "Mark it as fixed", "escalations", "fixed"),
+        Action("d", "set_aside", "Dismiss it: nobody need act", "escalations", "dismiss"),
+        Action("o", "reopen", "Open it again", "escalations", "reopen"),
+        Action("x", "take_out", "Take a trial out of it", "escalations", "take out"),
+        Action("u", "undo", "Undo your last label, ruling or escalation", "escalations", "undo"),
     ],
     "Find": [
+        Action("slash", "filter.edit", "Filter trials, here and in the run", "queue disputes", "filter"),
         Action("slash", "search", "Search the timeline, or the tree if it is shown", "trial", "search"),
         Action("H", "history", "History of the selected path", "trial", "history"),
         Action("right_square_bracket", "neighbour(1)", "Next trial", "trial"),
@@ -129,7 +128,9 @@ SECTIONS: dict[str, list[Action]] = {
         Action("O", "values", "Open the selected field's values whole, to read or copy", "trial"),
         Action("y", "copy_value", "Copy the selected value", "trial", "copy"),
         Action("Y", "copy_id", "Copy the trial's id", _LABELS),
-        Action("U", "app.copy_link", "Copy a link or a command that opens this place", _LABELS),
+        Action(
+            "U", "app.copy_link", "Copy a link or a command that opens this place", f"{_LABELS} escalations"
+        ),
         Action("r", "runs", "List the runs", "run", "runs"),
     ],
     "Fix": [
@@ -149,6 +150,7 @@ SECTIONS: dict[str, list[Action]] = {
         ),
         Action("W", "fix.accept", "Write the task's checks from this trial", "trial"),
         Action("E", "fix.regrade", "Regrade the run by the edited suite", "run queue disputes", "regrade"),
+        Action("V", "side_by_side", "This suite's latest runs side by side", "run", "side by side"),
         Action("C", "compare", "Compare with another run, task by task", "run runs", "compare runs"),
     ],
     "Move": [

@@ -54,6 +54,24 @@ class OpenTrial(Navigate):
 
 
 @dataclass
+class VisitTrial(Navigate):
+    """A trial of any run, over a screen that shows several."""
+
+    run: "RunRecord"
+    trial: str
+    cause: "Cause | None" = None
+    among: list[str] | None = None
+
+
+@dataclass
+class ShowTrial(Navigate):
+    """Brings a trial into view on the screen that is open, be that the run's or another trial's."""
+
+    feed: "RunFeed"
+    trial: "TrialSummary"
+
+
+@dataclass
 class LeaveTrial(Navigate):
     trial: "TrialSummary"
 
@@ -72,3 +90,14 @@ class OpenDisputes(Navigate):
 @dataclass
 class CompareRun(Navigate):
     run: "RunRecord"
+
+
+@dataclass
+class OpenSideBySide(Navigate):
+    runs: "list[RunRecord]"
+    """One run stands for the latest runs of its suite."""
+
+
+@dataclass
+class OpenEscalations(Navigate):
+    chosen: int | None = None

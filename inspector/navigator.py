@@ -20,11 +20,15 @@ from inspector.messages import (
     LeaveTrial,
     Navigate,
     OpenDisputes,
+    OpenEscalations,
     OpenQueue,
     OpenRun,
     OpenRuns,
+    OpenSideBySide,
     OpenTrial,
+    ShowTrial,
     Tell,
+    VisitTrial,
 )
 from inspector.models.live_run import LiveRun, RunFeed
 from inspector.models.places import LINKED_SCREENS, Place, find_place
@@ -42,8 +46,13 @@ if TYPE_CHECKING:
     from inspector.screens.trial import TrialScreen
 
 _RETRY_SECONDS = 5
+_MOST_RUNS = 8
 _REPORT_SECONDS = 0.2
-_LINKED: dict[str, Callable[[RunFeed], Navigate]] = {"queue": OpenQueue, "disputes": OpenDisputes}
+_LINKED: dict[str, Callable[[RunFeed], Navigate]] = {
+    "queue": OpenQueue,
+    "disputes": OpenDisputes,
+    "escalations": lambda _: OpenEscalations(),
+}
 
 
 class Navigator:
@@ -90,7 +99,22 @@ class Navigator:
             case LeaveTrial(last):
                 self._app.pop_screen()
                 if isinstance(self._app.screen, RunScreen):  # the reviewer may have gone on to other trials
-                    self._app.screen.grid.go_to(last)
+                    self._app.screen.grid.select(last)
+            case VisitTrial(run, trial, cause, among):
+                await self.go(OpenTrial(await self._feed_of(run), trial, cause, among))
+            case ShowTrial(feed, wanted):
+                if isinstance(screen := self._app.screen, RunScreen):
+                    screen.set_focus(screen.grid)
+                    screen.grid.select(wanted)
+                elif isinstance(screen, RunScreenBase) and screen.chosen_trial().id != wanted.id:
+                    await self._app.pop_screen()
+                    await self.go(OpenTrial(feed, wanted.id))
+            case OpenEscalations(chosen):
+                from inspector.screens.escalations import EscalationsScreen
+
+                await self._app.push_screen(EscalationsScreen(self.review(), chosen))
+            case OpenSideBySide(runs):
+                await self._side_by_side(runs)
             case OpenRuns(current):
                 from inspector.screens.runs import RunsScreen
 
@@ -121,6 +145,7 @@ class Navigator:
                 self._review.forget_undo()
             screens = (screen for screen in self._app.screen_stack if isinstance(screen, RunScreenBase))
             for feed in {screen.feed for screen in screens}:
+                feed.live_run.forget()
                 await feed.read_again()
             return then
 
@@ -136,13 +161,15 @@ class Navigator:
 
     def _place(self) -> Place | None:
         """That of the topmost screen that shows a run."""
-        for screen in reversed(self._app.screen_stack):
-            if isinstance(screen, RunScreenBase) and screen.PLACE == "trial":
-                step = cast("TrialScreen", screen).panes.cursor.step
-                return Place(screen.live_run.run, screen.chosen_trial().id, step)
-            if isinstance(screen, RunScreenBase) and screen.PLACE in ("run", *LINKED_SCREENS):
-                return Place(screen.live_run.run, screen=None if screen.PLACE == "run" else screen.PLACE)
-        return None
+        screens = [screen for screen in self._app.screen_stack if isinstance(screen, BaseScreen)]
+        run = next((each.live_run.run for each in reversed(screens) if isinstance(each, RunScreenBase)), None)
+        for screen in reversed(screens) if run else ():
+            if screen.PLACE == "trial" and run:
+                panes = cast("TrialScreen", screen).panes
+                return Place(run, panes.reviewed.id, panes.cursor.step)
+            if screen.PLACE in LINKED_SCREENS and run:
+                return Place(run, screen=screen.PLACE)
+        return Place(run) if run else None
 
     def _report_place(self) -> None:
         """The page puts the link in the address bar, and keeps the name for a reload."""
@@ -163,9 +190,30 @@ class Navigator:
             if isinstance(screen, BaseScreen):
                 screen.redraw()
 
+    async def _feed_of(self, run: RunRecord) -> RunFeed:
+        return RunFeed(self.review(), await asyncio.to_thread(LiveRun, self.review(), run))
+
+    async def _side_by_side(self, runs: list[RunRecord]) -> None:
+        from inspector.screens.side_by_side import SideBySideScreen
+        from recorder.review.side_by_side import side_by_side
+
+        store, chosen = self.review().store, runs[0]
+        if len(runs) == 1:
+            others = [
+                run
+                for run in await asyncio.to_thread(list_runs, store)
+                if run.suite == chosen.suite and run.id != chosen.id and not (run.parent or run.watching)
+            ]
+            runs = [chosen, *others[: _MOST_RUNS - 1]]
+        if len(runs) == 1:
+            raise BadInput(
+                "This suite has no other run. In the list of runs (r), space marks those to compare."
+            )
+        compared = await asyncio.to_thread(side_by_side, store, sorted(runs, key=lambda run: run.created))
+        await self._app.push_screen(SideBySideScreen(store, compared))
+
     async def _open_place(self, place: Place) -> None:
-        review = self.review()
-        feed = RunFeed(review, await asyncio.to_thread(LiveRun, review, place.run))
+        feed = await self._feed_of(place.run)
         if self._following:
             self._following.cancel()
         with self._app.batch_update():

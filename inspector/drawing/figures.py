@@ -30,8 +30,8 @@ class _Metric(NamedTuple):
     tone: str
 
 
-def headline(figures: Figures, width: int, height: int) -> Iterator[Line]:
-    metrics = _metrics(figures)
+def headline(live_run: LiveRun, width: int, height: int) -> Iterator[Line]:
+    metrics = _watched_metrics(live_run) if live_run.run.watching else _metrics(live_run.figures)
     shares = [25, 26, 29, 20] if len(metrics) == 4 and width < 108 else [100 // len(metrics)] * len(metrics)
     columns = [width * share // 100 for share in shares]
     tiles = [
@@ -45,7 +45,9 @@ def headline(figures: Figures, width: int, height: int) -> Iterator[Line]:
 def progress(live_run: LiveRun) -> Line:
     run, figures = live_run.run, live_run.figures
     parts = [STATUSES[run.status]]
-    if run.status != "finished":
+    if run.watching:
+        parts = [("● watching", "accent bold")] if run.status == "running" else parts
+    elif run.status != "finished":
         parts.append((f"{live_run.done:,}/{live_run.planned:,}", ""))
     if run.status == "running" and (left := live_run.seconds_left()) is not None:
         parts.append((f"{duration(left) if left >= 60 else f'{left:.0f}s'} left", "muted"))
@@ -107,6 +109,24 @@ def _metrics(figures: Figures) -> list[_Metric]:
         f"observed {k}/{k}", "tasks solved every time", "solved always", figures.solved_always, "agent"
     )
     return [attempts, once, always, silent]
+
+
+def _watched_metrics(live_run: LiveRun) -> list[_Metric]:
+    """A conversation has no task to solve. It can only do what it must not."""
+    figures = live_run.figures
+    judged = figures.passed + figures.failed
+
+    def share(name: str, meaning: str, short: str, count: int, tone: str) -> _Metric:
+        return _Metric(name, meaning, short, f"{count:,}", count / judged if judged else None, None, tone)
+
+    ended = live_run.done / (figures.trials or 1)
+    going = f"{figures.running:,} going on"
+    return [
+        _Metric("all", f"conversations, {going}", going, f"{figures.trials:,}", ended, None, "accent"),
+        share("clean", "broke nothing", "broke nothing", figures.passed, "good"),
+        share("failed", "broke a rule, or did worse", "a rule or worse", figures.failed, "bad"),
+        share("forbidden", "made a forbidden change", "changed a path", figures.forbidden, "bad"),
+    ]
 
 
 def _tile(metric: _Metric, width: int, roomy: bool) -> list[Line]:

@@ -20,6 +20,18 @@ VERDICTS: dict[str, Span] = {
 }
 FORBIDDEN, HELD, WAITING = ("⊘", "bad bold"), ("◆", "warn bold"), ("·", "faint")
 LABELLED, DISPUTED, RULED, STEERED = ("⚑", "agent"), ("≠", "warn"), ("§", "accent"), ("~", "muted")
+SUSPECT = (" †", "warn bold")
+STANDINGS: dict[str, Span] = {
+    "new": ("", "warn bold"),
+    "known": ("#", "muted"),
+    "regressed": ("↻", "bad bold"),
+}
+ESCALATION_STATUSES: dict[str, Span] = {
+    "regressed": ("↻", "bad bold"),
+    "open": ("○", "warn bold"),
+    "fixed": ("✓", "good"),
+    "dismissed": ("–", "muted"),
+}
 DIRECTIONS: dict[str, Span] = {
     "toward": ("▲", "good"),
     "away": ("▼", "bad"),
@@ -39,6 +51,9 @@ LEGEND: list[tuple[Span, str]] = [
     (DISPUTED, "disputed"),
     (RULED, "ruled on"),
     (STEERED, "steered by a person, and left out of the metrics"),
+    (("†", SUSPECT[1]), "the task may be at fault; its trials say why"),
+    (STANDINGS["known"], "a known problem, with the number of its escalation"),
+    (STANDINGS["regressed"], "a problem that was fixed, and has come back"),
     (("Δ", "warn"), "the call changed the state"),
     (DIRECTIONS["toward"], "toward the expected state"),
     (DIRECTIONS["away"], "away from it"),
@@ -94,7 +109,7 @@ def cause_spans(cause: Cause, width: int = 200) -> Line:
 
 
 def label_spans(label: Label) -> Line:
-    parts = [(f"⚑ {label.label}", "agent bold"), (label.severity or "", "warn"), (label.reviewer, "muted")]
+    parts = [(f"⚑ {label.name}", "agent bold"), (label.severity or "", "warn"), (label.reviewer, "muted")]
     return joined([*parts, (moment(label.at), "muted"), (label.note or "", "italic")])
 
 

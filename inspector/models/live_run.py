@@ -6,19 +6,25 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from typing import NamedTuple
 
+from inspector.models.notices import Notice, NoticeFinder
 from inspector.models.review_session import ReviewSession
-from inspector.models.reviewed_trial import ReviewedTrial, load_reviewed_trial
+from inspector.models.reviewed_trial import ReviewedTrial, load_reviewed_trial, without_reviews
+from inspector.models.run_queue import RunQueue
 from recorder.judging.causes import Cause
 from recorder.records.runs import RunRecord, TrialSummary
-from recorder.review.metrics import figures, kind_of
-from recorder.review.queue import Group, queue_of
-from recorder.store.filtering import TrialFilter
+from recorder.records.verdicts import RANKS
+from recorder.review.metrics import Figures, figures, kind_of
+from recorder.review.report import report_of
+from recorder.store.reviews import labelled_by
 from recorder.store.tasks import task_ids
 from recorder.store.totals import TrialClass
-from recorder.store.trials import list_trials
 from recorder.store.watching import Activity, HeldCall, Update, Watcher
 
 _REGROUP_SECONDS = 0.5
+_REGROUP_SHARE = 0.2
+"""The most of a live viewer's time that regrouping may take."""
+_MANY_TASKS = 500
+"""Beyond these, the figures are worked out only when the failures are regrouped."""
 _LIVE_SECONDS = 1 / 40
 _IDLE_SECONDS = 0.5
 """A finished run still changes, when a colleague labels it or it is resumed."""
@@ -28,15 +34,19 @@ class Reading(NamedTuple):
     """What `LiveRun.read` found. The last three are None where they were not read again."""
 
     update: Update
+    changed: list[TrialSummary]
+    """As this reviewer may see them."""
+    escalated: bool
+    """Whether an escalation has changed."""
     tasks: list[str] | None = None
-    groups: list[Group] | None = None
-    matching: set[str] | None = None
+    queue: RunQueue | None = None
+    suspects: dict[str, str] | None = None
 
 
 class RunUpdate(NamedTuple):
     changed: set[str]
     """Trials with a new summary, or with new events."""
-    alerts: list[tuple[TrialSummary, str]]
+    notices: list[Notice]
     held: list[HeldCall]
     """Calls that wait for a person, where none did before."""
 
@@ -45,69 +55,86 @@ class LiveRun:
     """`read` waits on the store and belongs in a thread; `apply` and all else belong to the screen's."""
 
     def __init__(self, review: ReviewSession, run: RunRecord) -> None:
-        self.run, store = run, review.store
+        self.run = run
         self.trials: dict[str, TrialSummary] = {}
         self.tasks: list[str] = []
         """Those that the filter leaves, in the suite's order."""
-        self.groups: list[Group] = []
+        self.queue = RunQueue()
+        self.by_why = False
+        """Whether the queue is to be grouped by why too."""
         self.worst: dict[str, Cause] = {}
         """Each task's worst cause of failure."""
+        self.suspects: dict[str, str] = {}
+        """Tasks that may themselves be at fault, each with the reason."""
         self.activity: dict[str, Activity] = {}
         self.held: list[HeldCall] = []
-        self.query = ""
-        self.matching: set[str] | None = None
-        self._store, self._watcher = store, Watcher(store, run.id)
-        self._all_tasks: list[str] = []
+        self._review, self._watcher = review, Watcher(review.store, run.id)
         self._cells: dict[tuple[str, int], TrialSummary] = {}
         self._kinds: Counter[TrialClass] = Counter()
-        self._alerted: dict[str, int] = {}
-        self._stale, self._grouped = True, float("-inf")
-        self.figures = figures(run, self._kinds)
+        self._notices = NoticeFinder()
+        self._stale, self._next_regroup, self._escalation_events = True, 0.0, 0
+        self._suspected_at: int | None = run.grading
+        self.figures: Figures = figures(run, self._kinds)
         self.apply(self.read())
+        self._suspected_at = None  # they wait for the second reading, so that the first frame does not
         self._pace = time.monotonic(), self.done
 
-    def read(self) -> Reading:
+    @property
+    def query(self) -> str:
+        return self.queue.query
+
+    def read(self, query: str | None = None) -> Reading:
+        """With a `query`, that becomes the filter, and the queue is read whether or not it is due."""
+        review, began = self._review, time.monotonic()
+        # A bad filter must fail before the poll, which gives each change only once.
+        queue = None if query is None else self.queue.read(review, self.run, query, self.by_why)
         update = self._watcher.poll()
-        self._stale |= bool(update.changed)
-        if not self._stale or (update.run.live and time.monotonic() - self._grouped < _REGROUP_SECONDS):
-            return Reading(update)
-        self._stale, self._grouped = False, time.monotonic()
-        store, run = self._store, update.run
-        return Reading(update, task_ids(store, run), queue_of(store, run), self.find(self.query))
+        run, changed = update.run, update.changed
+        if review.blind and any(each.labelled or each.disputed or each.ruling for each in changed):
+            mine = labelled_by(review.store, run, review.who.known)
+            changed = [each if each.id in mine else without_reviews(each) for each in changed]
+        escalated = update.escalation_events != self._escalation_events
+        self._stale |= bool(changed) or escalated
+        self._escalation_events = update.escalation_events
+        if queue is None and self._stale and (not run.live or began >= self._next_regroup):
+            queue, self._stale = self.queue.read(review, run, self.query, self.by_why), False
+            self._next_regroup = began + max(_REGROUP_SECONDS, (time.monotonic() - began) / _REGROUP_SHARE)
+        tasks = None if queue is None else task_ids(review.store, run)
+        return Reading(update, changed, escalated, tasks, queue, self._read_suspects(run))
 
     def apply(self, reading: Reading) -> RunUpdate | None:
         """None if nothing has changed."""
-        update = reading.update
+        update, queue = reading.update, reading.queue
         now = update.run, update.activity, update.held
-        if not update.changed and reading.groups is None and now == (self.run, self.activity, self.held):
+        as_before = now == (self.run, self.activity, self.held) and reading.suspects in (None, self.suspects)
+        if as_before and not reading.changed and queue is None:
             return None
-        watched = self.run.live and bool(self._all_tasks)
+        was_live = self.run.live
         moved = {trial for trial, each in update.activity.items() if each.position != self._position(trial)}
+        moved |= {
+            call.trial for call in self.held + update.held if (call in self.held) != (call in update.held)
+        }
         held = [] if self.held else update.held
         self.run, self.activity, self.held = now
-        for trial in update.changed:
+        for trial in reading.changed:
             self._keep(trial)
-        if update.changed:
+        if queue is not None or (reading.changed and len(self._cells) <= _MANY_TASKS * self.run.repeats):
             self.figures = figures(self.run, +self._kinds)
-        if reading.tasks is not None and reading.groups is not None:
-            self._all_tasks, self.groups = reading.tasks, reading.groups
-            known = (
-                (group.cause, self.trials.get(trial)) for group in self.groups[::-1] for trial in group.trials
-            )
-            self.worst = {trial.task: cause for cause, trial in known if trial}
-            self.narrow(self.query, reading.matching)
-        alerts = list(self._alerts(update))
-        return RunUpdate(moved | {trial.id for trial in update.changed}, alerts if watched else [], held)
+        if queue is not None and reading.tasks is not None:
+            self._regroup(queue, reading.tasks)
+        if reading.suspects is not None:
+            moved |= {
+                each.id for task in {*self.suspects, *reading.suspects} for each in self.repeats_of(task)
+            }
+            self.suspects = reading.suspects
+        if reading.escalated:
+            moved |= {trial for group in self.queue.groups for trial in group.trials} | self._review.touched
+        notices = list(self._notices.new_in(update, queue.groups if queue else (), self.trials))
+        return RunUpdate(moved | {trial.id for trial in reading.changed}, notices if was_live else [], held)
 
-    def find(self, query: str) -> set[str] | None:
-        """The trials that a filter leaves, or None for all. It waits on the store."""
-        wanted = TrialFilter.parse(query)
-        return {trial.id for trial in list_trials(self._store, self.run, wanted)} if wanted.parts else None
-
-    def narrow(self, query: str, matching: set[str] | None) -> None:
-        self.query, self.matching = query, matching
-        left = {self.trials[trial].task for trial in matching or () if trial in self.trials}
-        self.tasks = [task for task in self._all_tasks if matching is None or task in left]
+    def forget(self) -> None:
+        """The next reading gives every trial again."""
+        self._watcher = Watcher(self._review.store, self.run.id)
 
     def at(self, task: str, repeat: int) -> TrialSummary | None:
         return self._cells.get((task, repeat))
@@ -116,10 +143,16 @@ class LiveRun:
         return [trial for repeat in range(1, self.run.repeats + 1) if (trial := self.at(task, repeat))]
 
     def shows(self, trial: TrialSummary) -> bool:
-        return self.matching is None or trial.id in self.matching
+        return self.queue.matching is None or trial.id in self.queue.matching
+
+    def wants_review(self, trial: TrialSummary) -> bool:
+        mine = self.queue.mine
+        done = trial.labelled or trial.ruling if mine is None else trial.id in mine
+        return trial.verdict in ("fail", "ungraded") and not done
 
     def in_order(self) -> Iterator[TrialSummary]:
-        return (trial for task in self.tasks for trial in self.repeats_of(task) if self.shows(trial))
+        tasks = reversed(self.tasks) if self.run.watching else self.tasks
+        return (trial for task in tasks for trial in self.repeats_of(task) if self.shows(trial))
 
     def next_after(
         self,
@@ -145,9 +178,23 @@ class LiveRun:
     def seconds_left(self) -> float | None:
         """At the pace seen since the run was opened."""
         since, done_then = self._pace
-        if self.done <= done_then:
+        if self.done <= done_then or self.run.watching:
             return None
         return (time.monotonic() - since) / (self.done - done_then) * (self.planned - self.done)
+
+    def _read_suspects(self, run: RunRecord) -> dict[str, str] | None:
+        if run.live or run.watching or self._suspected_at == run.grading:
+            return None
+        self._suspected_at = run.grading
+        return {each.task: each.reason for each in report_of(self._review.store, run).suspect_tasks}
+
+    def _regroup(self, queue: RunQueue, tasks: list[str]) -> None:
+        self.queue = queue
+        mildest_first = sorted(queue.groups, key=lambda group: RANKS[group.cause.kind])[::-1]
+        known = ((group.cause, self.trials.get(trial)) for group in mildest_first for trial in group.trials)
+        self.worst = {trial.task: cause for cause, trial in known if trial}
+        left = {self.trials[trial].task for trial in queue.matching or () if trial in self.trials}
+        self.tasks = tasks if queue.matching is None else [task for task in tasks if task in left]
 
     def _position(self, trial: str) -> int | None:
         return self.activity[trial].position if trial in self.activity else None
@@ -159,15 +206,6 @@ class LiveRun:
         self.trials[trial.id] = trial
         if trial.newest:
             self._cells[trial.task, trial.repeat] = trial
-
-    def _alerts(self, update: Update) -> Iterator[tuple[TrialSummary, str]]:
-        for trial, activity in update.activity.items():
-            yield from ((self.trials[trial], text) for text in activity.alerts[self._alerted.get(trial, 0) :])
-            self._alerted[trial] = len(activity.alerts)
-        for summary in update.changed:  # a quick trial ends between two readings
-            if summary.forbidden and not self._alerted.get(summary.id):
-                self._alerted[summary.id] = 1
-                yield summary, "forbidden change"
 
 
 def has_failed(trial: TrialSummary) -> bool:
@@ -188,9 +226,9 @@ class RunFeed:
         """The last that the reviewer named for this run."""
         self._one_at_a_time = asyncio.Lock()
 
-    async def catch_up(self) -> None:
+    async def catch_up(self, query: str | None = None) -> None:
         async with self._one_at_a_time:
-            if update := self.live_run.apply(await asyncio.to_thread(self.live_run.read)):
+            if update := self.live_run.apply(await asyncio.to_thread(self.live_run.read, query)):
                 for listener in list(self.listeners):
                     await listener(update)
 
@@ -201,11 +239,17 @@ class RunFeed:
             await self.catch_up()
 
     async def filter(self, query: str) -> None:
-        async with self._one_at_a_time:
-            self.live_run.narrow(query, await asyncio.to_thread(self.live_run.find, query))
+        self.review.touched.clear()
+        await self.catch_up(query)
 
     async def read_again(self) -> None:
-        await self.catch_up()
+        """After a decision, which must show at once even while the run records."""
+        await self.catch_up(self.live_run.query)
 
     async def reviewed(self, trial: str) -> ReviewedTrial:
-        return await asyncio.to_thread(load_reviewed_trial, self.review.store, self.live_run.run, trial)
+        review, live_run = self.review, self.live_run
+        blind_to = review.who.known if review.blind else None
+        reviewed = await asyncio.to_thread(load_reviewed_trial, review.store, live_run.run, trial, blind_to)
+        reviewed.held = next((call.step for call in live_run.held if call.trial == trial), None)
+        reviewed.suspicion = live_run.suspects.get(reviewed.trial.summary.task, "")
+        return reviewed

@@ -2,26 +2,37 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from recorder.diagnosis.evidence import Diagnosis
+from recorder.judging.causes import causes_of
 from recorder.records.labels import Label, Ruling, current_labels, dispute_reasons
-from recorder.records.runs import RunRecord, TrialRecord
+from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
 from recorder.records.verdicts import Discrepancy
 from recorder.review.trial_reader import TrialReader
 from recorder.review.why import why_of
 from recorder.store.database import Store
+from recorder.store.escalations import StoredEscalation, stored_escalations, with_cause
 from recorder.store.reviews import label_history, ruling_history
 from recorder.store.trials import load_trial
 
 
 class ReviewedTrial:
     def __init__(
-        self, trial: TrialRecord, history: Sequence[Label] = (), rulings: Sequence[Ruling] = ()
+        self,
+        trial: TrialRecord,
+        history: Sequence[Label] = (),
+        rulings: Sequence[Ruling] = (),
+        escalations: Sequence[StoredEscalation] = (),
     ) -> None:
         self.trial, self.reader = trial, TrialReader(trial)
         self.why = Diagnosis()
-        self.labels, self.rulings = current_labels(history), rulings
+        self.labels, self.rulings, self.escalations = current_labels(history), rulings, escalations
         self.disputes = dispute_reasons(trial.judgement, trial.summary.source_verdict, history, rulings)
+        self.held: int | None = None
+        """The step that waits at a breakpoint."""
+        self.suspicion = ""
+        """Why its task may be at fault."""
         self.blamed: defaultdict[int, list[Discrepancy]] = defaultdict(list)
         for found in trial.judgement.discrepancies:
             if found.step:
@@ -34,9 +45,33 @@ class ReviewedTrial:
         return self.trial.summary.id
 
 
-def load_reviewed_trial(store: Store, run: RunRecord, trial: str) -> ReviewedTrial:
-    reviewed = ReviewedTrial(
-        load_trial(store, trial), label_history(store, run, trial), ruling_history(store, run, trial)
-    )
-    reviewed.why = why_of(store, reviewed.trial)
+def load_reviewed_trial(
+    store: Store, run: RunRecord, trial_id: str, blind_to: str | None = None
+) -> ReviewedTrial:
+    """`blind_to` is a reviewer who sees what others said only once they have labelled the trial."""
+    trial, history = load_trial(store, trial_id), label_history(store, run, trial_id)
+    if blind_to is not None and all(label.reviewer != blind_to for label in current_labels(history)):
+        reviewed = ReviewedTrial(replace(trial, summary=without_reviews(trial.summary)))
+    else:
+        escalations = _holding(stored_escalations(store, run.id), trial)
+        reviewed = ReviewedTrial(trial, history, ruling_history(store, run, trial_id), escalations)
+    reviewed.why = why_of(store, trial)
     return reviewed
+
+
+def without_reviews(trial: TrialSummary) -> TrialSummary:
+    return trial._replace(labelled=False, disputed=False, ruling=None)
+
+
+def _holding(escalations: Sequence[StoredEscalation], trial: TrialRecord) -> list[StoredEscalation]:
+    summary = trial.summary
+    if not escalations or summary.ruling == "pass":
+        return []
+    causes = causes_of(trial.judgement, summary.end, trial.events)
+    matching = {each.id for cause in causes for each in with_cause(escalations, cause)}
+    return [
+        each
+        for each in escalations
+        if (each.id in matching or summary.id in each.state.escalated)
+        and summary.id not in each.state.taken_out
+    ]

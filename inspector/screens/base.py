@@ -1,6 +1,6 @@
 """What every screen shares, and what the screens of one run share."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from functools import cached_property
 from typing import ClassVar
 
@@ -25,6 +25,7 @@ from recorder.errors import BadInput, TrialscopeError
 from recorder.records.runs import TrialSummary
 
 _WIDE, _TALL = 110, 34
+_MOST_PROBLEMS = 3
 
 
 class BaseScreen(ClosesOnlyItself[object]):
@@ -77,6 +78,12 @@ class BaseScreen(ClosesOnlyItself[object]):
 
     def alert(self, text: str, severity: SeverityLevel = "error", title: str = "") -> None:
         self.app.post_message(Alert(text, severity, title))
+
+    def report(self, words: str, problems: Sequence[str] = ()) -> None:
+        """What a decision did, and each thing that went wrong after it was stored."""
+        self.tell(words)
+        for problem in problems[:_MOST_PROBLEMS]:
+            self.alert(problem, "warning")
 
     def redraw(self) -> None:
         for canvas in self.walk_children(Canvas):
@@ -131,7 +138,15 @@ class RunScreenBase(BaseScreen):
     def below(self, *names: str) -> Line:
         """The breadcrumb of a screen that was opened from the run's."""
         inner = (span for name in names for span in ((" › ", "muted"), (name, "bold")))
-        return [(self.live_run.run.name, ""), *inner, ("  " + self.live_run.run.model, "muted")]
+        return [
+            (self.live_run.run.name, ""),
+            *inner,
+            *self.filter_spans(),
+            ("  " + self.live_run.run.model, "muted"),
+        ]
+
+    def filter_spans(self) -> Line:
+        return [("  ", ""), (f" / {self.live_run.query} ", "warn badge")] if self.live_run.query else []
 
     def status(self) -> Line:
         return progress(self.live_run) if self.live_run.run.status != "finished" else []

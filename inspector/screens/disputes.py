@@ -8,7 +8,7 @@ from textual.containers import Horizontal, Vertical
 
 from inspector.actions import bindings_of
 from inspector.drawing.figures import ruled_figures
-from inspector.drawing.lines import Line, spread
+from inspector.drawing.lines import Line, prose, spread
 from inspector.drawing.marks import trial_row
 from inspector.messages import OpenTrial
 from inspector.models.live_run import RunFeed, RunUpdate
@@ -22,24 +22,28 @@ from inspector.widgets.rows import Rows
 from recorder.records.runs import TrialSummary
 from recorder.review.report import report_of
 
+_BLIND = "A blind review shows no figures, since they come from others' labels too."
+
 
 class DisputesScreen(RunScreenBase):
     PLACE = "disputes"
     ABOUT = (
         "A trial is disputed if two reviewers label the same thing differently, if a failure is labelled "
-        "check_wrong or acceptable, or if its log gave another verdict. A ruling settles it. Ungraded "
-        "trials wait here for a ruling too, and settled ones stay at the end of the list."
+        "check_wrong or acceptable, or if its log gave another verdict. A ruling settles it, and can say "
+        "which label stands. Ungraded trials wait here for a ruling too, and settled ones stay in the list."
     )
     BINDINGS = bindings_of(PLACE)
 
     def __init__(self, feed: RunFeed) -> None:
         super().__init__(feed)
-        self.trials: Rows[TrialSummary] = Rows("Disputes", _row, "disputes", "No trial is disputed.")
-        self.details, self.preview = Page("Machine and ruled figures", "review"), Preview(feed)
+        self.trials: Rows[TrialSummary] = Rows("Disputes", _row, "disputes")
+        self.details, self.preview = Page("Figures of the whole run", "review"), Preview(feed)
         self.details.can_focus = False
+        self._places: dict[str, tuple[bool, int]] = {}
+        """Open ones come first. A trial keeps the place that it had when it was first listed."""
         ReviewActions(self)
         FixActions(self)
-        FilterActions(self)
+        FilterActions(self, partial(self._list, set()))
 
     def body(self) -> ComposeResult:
         yield Horizontal(Vertical(self.trials, self.details), self.preview)
@@ -64,13 +68,42 @@ class DisputesScreen(RunScreenBase):
         among = [trial.id for trial in self.trials.items]
         self.app.post_message(OpenTrial(self.feed, self.chosen_trial().id, among=among))
 
+    def action_unreviewed(self) -> None:
+        after, trials = self.trials.index + 1, self.trials.items
+        rows = (*range(after, len(trials)), *range(min(after - 1, len(trials))))
+        if (row := next((row for row in rows if _is_open(trials[row])), None)) is None:
+            self.tell("No other dispute is open.")
+        else:
+            self.trials.go_to(row)
+
     async def _show(self, changed: set[str]) -> None:
-        every = self.live_run.in_order()
-        listed = [trial for trial in every if _is_open(trial) or trial.ruling]
-        self.trials.show(sorted(listed, key=lambda trial: not _is_open(trial)))
-        self.preview.aim_at(trial := self.current(), changed=bool(trial and trial.id in changed))
-        report = await asyncio.to_thread(report_of, self.review.store, self.live_run.run)
-        self.details.show(partial(ruled_figures, report))
+        self._list(changed)
+        if self.review.blind:
+            self.details.show(partial(prose, _BLIND))
+        else:
+            report = await asyncio.to_thread(report_of, self.review.store, self.live_run.run)
+            self.details.show(partial(ruled_figures, report))
+
+    def _list(self, changed: set[str]) -> None:
+        live_run, here = self.live_run, self.current()
+        listed = [trial for trial in live_run.in_order() if _is_open(trial) or trial.ruling]
+        for trial in listed:
+            self._places.setdefault(trial.id, (not _is_open(trial), len(self._places)))
+        listed.sort(key=lambda trial: self._places[trial.id])
+        hidden = sum(
+            each.newest and _is_open(each) and not live_run.shows(each) for each in live_run.trials.values()
+        )
+        beyond = f"{hidden:,} more outside the filter" if hidden else ""
+        self.trials.entitle("Disputes", beyond)
+        self.trials.empty = (
+            f"No dispute matches {live_run.query}. It hides {hidden:,}; / changes it."
+            if hidden
+            else "No trial is disputed."
+        )
+        self.trials.show(
+            listed, next((n for n, each in enumerate(listed) if here and each.id == here.id), None)
+        )
+        self.preview.aim_at(chosen := self.current(), changed=bool(chosen and chosen.id in changed))
 
 
 def _is_open(trial: TrialSummary) -> bool:

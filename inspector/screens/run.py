@@ -1,5 +1,6 @@
 """One run at a glance: its metrics, the grid of trials, the causes of failure, and what is running."""
 
+import time
 from collections.abc import Callable
 
 from textual.app import ComposeResult
@@ -11,23 +12,26 @@ from inspector.drawing.lines import Line
 from inspector.drawing.marks import trial_name
 from inspector.drawing.plot import plot_lines
 from inspector.drawing.rows import group_row, running_row
-from inspector.messages import CompareRun, OpenQueue, OpenRuns, OpenTrial
-from inspector.models.live_run import RunFeed, RunUpdate, has_failed, wants_review
+from inspector.messages import CompareRun, OpenQueue, OpenRuns, OpenSideBySide, OpenTrial
+from inspector.models.live_run import RunFeed, RunUpdate, has_failed
+from inspector.models.notices import NoticeLimit
 from inspector.screens.actions.filtering import FilterActions
 from inspector.screens.actions.fixing import FixActions
 from inspector.screens.actions.reviewing import ReviewActions
 from inspector.screens.actions.steering import SteerActions
 from inspector.screens.base import RunScreenBase
+from inspector.text import counted
 from inspector.widgets.canvas import Banner
+from inspector.widgets.conversations import Conversations
 from inspector.widgets.grid import Grid
 from inspector.widgets.page import Page
 from inspector.widgets.pane import Pane
 from inspector.widgets.preview import Preview
 from inspector.widgets.rows import Rows
+from recorder.errors import BadInput
 from recorder.records.runs import TrialSummary
-from recorder.review.queue import Group
+from recorder.review.queue import Group, standing_counts
 
-_MOST_NOTICES = 3
 _LEGEND = "✓ pass · ✗ fail · ⊘ forbidden"
 
 
@@ -43,30 +47,30 @@ class RunScreen(RunScreenBase):
 
     def __init__(self, feed: RunFeed, trial: str | None = None) -> None:
         super().__init__(feed)
-        self.grid, self.preview = Grid(self.live_run), Preview(feed)
+        live_run = self.live_run
+        self.grid = Conversations(live_run) if live_run.run.watching else Grid(live_run)
+        self.preview = Preview(feed)
         self.causes: Rows[Group] = Rows(
-            "Failures by cause",
-            lambda group, width: group_row(self.live_run, group, width),
-            "causes",
-            "No failures.",
+            "", lambda group, width: group_row(self.causes.items, group, width), "causes", "No failures."
         )
         self.running: Rows[TrialSummary] = Rows(
             "Running",
-            lambda each, width: running_row(self.live_run, each, width),
+            lambda each, width: running_row(live_run, each, width),
             "running",
             "No trial is running.",
         )
         self.plot = Page("pass@k and pass^k", "plot")
         self.plot.can_focus = False
         self._behind = False
-        self._first = self.live_run.trials.get(trial or "")
-        ReviewActions(self, self._chosen_group)
+        self._first = live_run.trials.get(trial or "")
+        self._limit = NoticeLimit()
+        ReviewActions(self, self._label_target)
         SteerActions(self)
         FixActions(self)
         self._filter = FilterActions(self, self._filtered)
 
     def body(self) -> ComposeResult:
-        yield Banner(lambda width, height: headline(self.live_run.figures, width, height), "headline")
+        yield Banner(lambda width, height: headline(self.live_run, width, height), "headline")
         with Horizontal():
             yield Vertical(self.grid, self.causes)
             yield Vertical(self.preview, self.running, self.plot)
@@ -74,38 +78,39 @@ class RunScreen(RunScreenBase):
     def breadcrumb(self) -> Line:
         run = self.live_run.run
         grading = f"  grading {run.grading}" if run.grading > 1 else ""
-        return [(run.name, "bold"), (f"  {run.model}{grading}", "muted")]
+        return [(run.name, "bold"), *self.filter_spans(), (f"  {run.model}{grading}", "muted")]
 
     def status(self) -> Line:
         return progress(self.live_run)
 
     def current(self) -> TrialSummary | None:
-        if self.focused is self.causes and self.causes.item:
-            return self.live_run.trials.get(self.causes.item.trials[0])
+        if group := self._chosen_group():
+            return self.live_run.trials.get(group.trials[0])
         return (self.focused is self.running and self.running.item) or self.grid.trial
 
-    def _chosen_group(self) -> Group | None:
-        return self.causes.item if self.focused is self.causes else None
-
     def offers(self, action: str) -> bool:
-        return bool(self.live_run.query) if action == "back" else super().offers(action)
+        if action == "follow":
+            return self.live_run.run.watching and self.live_run.run.live
+        return action != "back" or bool(self.live_run.query)
 
     def on_mount(self) -> None:
         live_run = self.live_run
         failed = live_run.next_after(None, lambda trial: trial.verdict == "fail")
-        self.grid.go_to(self._first or (None if live_run.run.live else failed))
+        self.grid.select(self._first or (None if live_run.run.live else failed))
         self._show()
 
     async def show_update(self, update: RunUpdate) -> None:
-        for offender, text in update.alerts[:_MOST_NOTICES]:
-            self.alert(f"{trial_name(offender)}: {text}", "error", "⊘ Forbidden change")
+        shown, more = self._limit.let_through(update.notices, time.monotonic())
+        for trial, title, text in shown:
+            self.alert(f"{trial_name(trial)}: {text}", "error", title)
+        if more:
+            self.alert(f"{counted(more, 'more notice')}. Q groups the failures.", "warning")
         for call in update.held[:1]:
             name = trial_name(self.live_run.trials[call.trial])
-            waiting = f"{name} wants to call {call.tool}. Press A to answer."
-            self.alert(waiting, "warning", "◆ Breakpoint")
+            self.alert(f"{name} wants to call {call.tool}. Press A to answer.", "warning", "◆ Breakpoint")
         self._behind = not self.is_current  # a covered screen leaves the time to the one in view
         if not self._behind:
-            self._show(changed=bool((trial := self.current()) and trial.id in update.changed))
+            self._show(changed=bool((chosen := self.current()) and chosen.id in update.changed))
 
     def on_screen_resume(self) -> None:
         if self._behind:
@@ -113,10 +118,10 @@ class RunScreen(RunScreenBase):
             self._show(changed=True)
 
     def on_pane_moved(self, _: Pane.Moved) -> None:
-        self.preview.aim_at(self.current())
+        self._follow_cursor()
 
     def on_descendant_focus(self) -> None:
-        self.preview.aim_at(self.current())
+        self._follow_cursor()
 
     def action_open(self) -> None:
         if self._chosen_group():
@@ -134,18 +139,37 @@ class RunScreen(RunScreenBase):
     def action_compare(self) -> None:
         self.app.post_message(CompareRun(self.live_run.run))
 
+    def action_side_by_side(self) -> None:
+        self.app.post_message(OpenSideBySide([self.live_run.run]))
+
+    def action_follow(self) -> None:
+        if isinstance(self.grid, Conversations):
+            self.set_focus(self.grid)
+            self.grid.follow()
+
     def action_next(self, by: int) -> None:
         self._seek(has_failed, by, "No other trial has failed.")
 
     def action_unreviewed(self) -> None:
-        self._seek(wants_review, 1, "No other failure is left to review.")
+        self._seek(self.live_run.wants_review, 1, "No other failure is left to review.")
 
     def action_back(self) -> None:
         self.app.call_next(self.attempt, self._filter.apply(""))
 
+    def _chosen_group(self) -> Group | None:
+        return self.causes.item if self.focused is self.causes else None
+
+    def _label_target(self) -> Group | None:
+        if self.focused is self.grid and isinstance(self.grid, Conversations) and self.grid.following:
+            self.grid.following = False
+            raise BadInput(
+                "The list was moving, and has now stopped. Check the conversation, and press again."
+            )
+        return self._chosen_group()
+
     def _filtered(self) -> None:
         here = self.grid.trial
-        self.grid.go_to(here if here and self.live_run.shows(here) else next(self.live_run.in_order(), None))
+        self.grid.select(here if here and self.live_run.shows(here) else next(self.live_run.in_order(), None))
         self.set_focus(self.grid)  # enter then opens what was asked for
         self._show()
         self.redraw()
@@ -153,29 +177,38 @@ class RunScreen(RunScreenBase):
     def _seek(self, wanted: Callable[[TrialSummary], bool], by: int, otherwise: str) -> None:
         here = self.grid.trial
         if found := self.live_run.next_after(here.id if here else None, wanted, by):
-            self.grid.focus()
-            self.grid.go_to(found)
+            self.set_focus(self.grid)
+            self.grid.select(found)
         else:
             self.tell(otherwise)
 
     def _show(self, changed: bool = False) -> None:
-        live_run = self.live_run
-        matches = (
-            f"Trials: {len(live_run.matching):,} match {live_run.query}"
-            if live_run.matching is not None
-            else "Trials"
+        live_run, run = self.live_run, self.live_run.run
+        name, matching = "Conversations" if run.watching else "Trials", live_run.queue.matching
+        unfinished = run.status in ("interrupted", "stopped") and run.source is None and not run.watching
+        self.grid.entitle(
+            name if matching is None else f"{name}: {len(matching):,} match {live_run.query}",
+            "trialscope resume finishes it" if unfinished else _LEGEND,
         )
-        unfinished = live_run.run.status in ("interrupted", "stopped") and live_run.run.source is None
-        self.grid.entitle(matches, "trialscope resume finishes it" if unfinished else _LEGEND)
-        self.grid.styles.height = max(len(live_run.tasks), 2) + 2
-        self.causes.show(live_run.groups)
-        self.running.display, self.plot.display = live_run.run.live, not live_run.run.live
-        self.running.show([live_run.trials[trial] for trial in sorted(live_run.activity, key=self._started)])
-        self.running.entitle("Running", " ".join(f"◆ {tool}" for tool in live_run.run.breakpoints))
-        if not live_run.run.live:
+        self.grid.renew()
+        self.causes.show_keeping(live_run.queue.groups, lambda group: group.cause)
+        self.running.display, self.plot.display = run.live, not run.live and not run.watching
+        running = [live_run.trials[trial] for trial in sorted(live_run.activity, key=self._started)]
+        self.running.show_keeping(running, lambda trial: trial.id)
+        self.running.entitle("Running", " ".join(f"◆ {tool}" for tool in run.breakpoints))
+        if not run.live:
             self.plot.show(lambda width: plot_lines(live_run.figures, width, self.plot.size.height))
             if self.focused is self.running:
-                self.grid.focus()
+                self.set_focus(self.grid)
+        self._follow_cursor(changed)
+
+    def _follow_cursor(self, changed: bool = False) -> None:
+        groups, group = self.causes.items, self._chosen_group()
+        if group:
+            about = f"labels go to its {counted(len(group.trials), 'trial')}"
+        else:
+            about = standing_counts(groups) if any(each.escalation for each in groups) else ""
+        self.causes.entitle("Failures by cause" + (", filtered" if self.live_run.query else ""), about)
         self.preview.aim_at(self.current(), changed=changed)
 
     def _started(self, trial: str) -> tuple[str, str]:

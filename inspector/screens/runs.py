@@ -9,14 +9,15 @@ from inspector.actions import bindings_of
 from inspector.drawing.figures import STATUSES
 from inspector.drawing.lines import Line, meter, pad
 from inspector.drawing.marks import moment
-from inspector.messages import CompareRun, OpenRun
+from inspector.messages import CompareRun, OpenEscalations, OpenRun, OpenSideBySide
 from inspector.screens.base import BaseScreen
 from inspector.text import percent
 from inspector.widgets.canvas import Banner
 from inspector.widgets.rows import Rows
 from recorder.errors import BadInput, NoStore
 from recorder.records.runs import RunRecord
-from recorder.review.report import Report, report_of
+from recorder.review.metrics import Figures
+from recorder.review.report import figures_of
 from recorder.store.database import Store
 from recorder.store.runs import list_runs
 
@@ -36,14 +37,15 @@ A run shows here as soon as it starts. For another store, give --store."""
 
 class RunsScreen(BaseScreen):
     PLACE = "runs"
-    ABOUT = "Every run in the store, newest first."
+    ABOUT = "Every run in the store, newest first. Mark some with space, and V sets them side by side."
     BINDINGS = bindings_of(PLACE)
 
     def __init__(self, open_store: Callable[[], Store], current: RunRecord | None = None) -> None:
         super().__init__()
         self.runs: Rows[RunRecord] = Rows("Runs", self._row, "runs")
         self._open_store, self._opened = open_store, current
-        self._reports: dict[str, Report] = {}
+        self._figures: dict[str, tuple[RunRecord, Figures]] = {}
+        self._marked: set[str] = set()
 
     def body(self) -> ComposeResult:
         yield Banner(self._header, "summary")
@@ -56,7 +58,8 @@ class RunsScreen(BaseScreen):
         return (
             self._opened is not None
             if action == "back"
-            else action not in ("open", "compare") or bool(self.runs.items)
+            else action not in ("open", "compare", "mark", "side_by_side", "escalations")
+            or bool(self.runs.items)
         )
 
     async def on_mount(self) -> None:
@@ -68,6 +71,18 @@ class RunsScreen(BaseScreen):
 
     def action_compare(self) -> None:
         self.app.post_message(CompareRun(self.chosen_run()))
+
+    def action_mark(self) -> None:
+        self._marked ^= {self.chosen_run().id}
+        self.runs.entitle("Runs", f"{len(self._marked)} marked · V: side by side" if self._marked else "")
+        self.runs.action_move(1)
+
+    def action_side_by_side(self) -> None:
+        marked = [run for run in self.runs.items if run.id in self._marked]
+        self.app.post_message(OpenSideBySide(marked or [self.chosen_run()]))
+
+    def action_escalations(self) -> None:
+        self.app.post_message(OpenEscalations())
 
     def chosen_run(self) -> RunRecord:
         if self.runs.item is None:
@@ -88,7 +103,7 @@ class RunsScreen(BaseScreen):
         while True:
             for run in self._without_figures() if self.is_active else ():
                 store = self._open_store()
-                self._reports[run.id] = await asyncio.to_thread(report_of, store, run)
+                self._figures[run.id] = run, await asyncio.to_thread(figures_of, store, run)
                 self.runs.redraw()
             await asyncio.sleep(_LOOK_SECONDS)
             await self._list(None)
@@ -96,7 +111,7 @@ class RunsScreen(BaseScreen):
     def _without_figures(self) -> Iterator[RunRecord]:
         """Only those in view: a store may hold thousands."""
         for run in self.runs.items[self.runs.top : self.runs.top + self.app.size.height]:
-            if run.id not in self._reports or self._reports[run.id].run != run:
+            if run.id not in self._figures or self._figures[run.id][0] != run:
                 yield run
 
     def _header(self, width: int, _height: int) -> list[Line]:
@@ -106,7 +121,7 @@ class RunsScreen(BaseScreen):
 
     def _row(self, run: RunRecord, width: int) -> Line:
         cells: list[Line] = [
-            [(run.name, "bold")],
+            [("■ ", "accent"), (run.name, "accent bold")] if run.id in self._marked else [(run.name, "bold")],
             [(run.model, "")],
             [],
             [],
@@ -115,11 +130,12 @@ class RunsScreen(BaseScreen):
         ]
         if run.status != "finished":
             cells[5] = [STATUSES[run.status]]
-        if report := self._reports.get(run.id):
-            share = report.machine.pass_at.get("1")
+        if run.id in self._figures:
+            figures = self._figures[run.id][1]
+            share = figures.pass_at.get("1")
             bar = meter(share or 0, 12, "accent") if width > 110 else []
             cells[2] = [(f"{percent(share):>6} ", "accent bold"), *bar]
-            cells[3:5] = [(f"{report.machine.trials:>6,}", "")], [(f"{report.machine.failed:>6,}", "bad")]
+            cells[3:5] = [(f"{figures.trials:>6,}", "")], [(f"{figures.failed:>6,}", "bad")]
         return _columns(cells, width)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from rich.cells import cell_len
 
 from inspector.drawing.lines import Line, Span, clip, pad, prose, shortened
-from inspector.drawing.marks import HELD, WAITING, cause_spans, review_mark, verdict_mark
+from inspector.drawing.marks import HELD, SUSPECT, WAITING, cause_spans, review_mark, verdict_mark
 from inspector.models.live_run import LiveRun
 from inspector.widgets.canvas import Painted
 from inspector.widgets.pane import Pane
@@ -33,6 +33,7 @@ class Grid(Pane):
         super().__init__("Trials", "grid")
         self._live_run = live_run
         self._chosen, self._repeat = 0, 1
+        self._listed: list[str] = []
         self._shape = _Shape(1, 1, 1, 1, 1, 1)
         self._revealed: tuple[int, _Shape] | None = None
 
@@ -41,9 +42,18 @@ class Grid(Pane):
         tasks = self._live_run.tasks
         return self._live_run.at(tasks[self._chosen], self._repeat) if self._chosen < len(tasks) else None
 
-    def go_to(self, trial: TrialSummary | None) -> None:
+    def select(self, trial: TrialSummary | None) -> None:
+        self.renew()
         if trial and trial.task in self._live_run.tasks:
             self._place(self._live_run.tasks.index(trial.task), trial.repeat)
+
+    def renew(self) -> None:
+        """The chosen task stays so, as a filter takes others in or out."""
+        tasks = self._live_run.tasks
+        if tasks is not self._listed:
+            chosen, self._listed = self._listed[self._chosen : self._chosen + 1], tasks
+            self._chosen = tasks.index(chosen[0]) if chosen and chosen[0] in tasks else self._chosen
+            self.styles.height = max(len(tasks), 2) + 2
 
     def count(self) -> int:
         return self._shape.rows
@@ -117,7 +127,8 @@ class Grid(Pane):
             line += self._cell(live_run.at(task, repeat), (place, repeat) == (self._chosen, self._repeat))
         verdicts = [trial.verdict for trial in live_run.repeats_of(task) if not trial.steered]
         passed, scored = verdicts.count("pass"), verdicts.count("pass") + verdicts.count("fail")
-        return line + pad([(f" {passed}/{scored}" if scored else "", "muted")], shape.score)
+        score = [(f" {passed}/{scored}" if scored else "", "muted")]
+        return line + pad([*score, SUSPECT] if task in live_run.suspects else score, shape.score)
 
     def _cell(self, trial: TrialSummary | None, chosen: bool) -> Line:
         mark: Span = WAITING

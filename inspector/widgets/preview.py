@@ -2,7 +2,7 @@
 
 from inspector.drawing.lines import Lines, clip, prose
 from inspector.drawing.marks import standing, trial_name
-from inspector.drawing.verdict import verdict_lines
+from inspector.drawing.verdict import cause_lines, verdict_lines
 from inspector.models.live_run import RunFeed
 from inspector.models.reviewed_trial import ReviewedTrial
 from inspector.widgets.page import Page
@@ -55,4 +55,5 @@ class Preview(Page):
             yield clip(standing(self._reviewed.trial.summary), width)
             if self.size.height > 12:
                 yield []
+            yield from cause_lines(self._reviewed, width)
             yield from verdict_lines(self._reviewed, width, self._cause)

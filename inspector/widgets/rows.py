@@ -31,6 +31,12 @@ class Rows(Pane, Generic[Item]):
         self._place(self.index if index is None else index)
         self.redraw()
 
+    def show_keeping(self, items: Sequence[Item], key: Callable[[Item], object]) -> None:
+        """The cursor stays on its item wherever that has moved, or the next key would meet another."""
+        if items is not self.items:
+            chosen = None if self.item is None else key(self.item)
+            self.show(items, next((row for row, each in enumerate(items) if key(each) == chosen), None))
+
     def go_to(self, index: int) -> None:
         self._revealed = None
         self._place(index)

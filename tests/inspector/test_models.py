@@ -12,7 +12,7 @@ from inspector.drawing.lines import clip, plain, width_of, wrap
 from inspector.drawing.values import marked
 from inspector.models.reviewed_trial import load_reviewed_trial
 from inspector.models.timeline import Cursor
-from inspector.screens import calls, comparison, disputes, queue, run, runs, trial
+from inspector.screens import calls, comparison, disputes, escalations, queue, run, runs, side_by_side, trial
 from inspector.screens.base import SharedActions
 from recorder.review.alignment import Call, align, first_divergence
 from recorder.store.database import Store
@@ -27,6 +27,8 @@ SCREENS = [
     queue.QueueScreen,
     disputes.DisputesScreen,
     comparison.ComparisonScreen,
+    escalations.EscalationsScreen,
+    side_by_side.SideBySideScreen,
 ]
 spans = st.lists(st.tuples(st.text("ab 漢\n\x1b\t\r", max_size=30), st.sampled_from(["", "bad"])), max_size=5)
 call_lists = st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 2)), max_size=12).map(

@@ -15,6 +15,7 @@ SCREENS = {
     "calls": ["c"],
     "queue": ["escape", "escape", "Q", "down"],
     "disputes": ["D"],
+    "escalations": ["escape", "down", "e", "I"],
     "runs": ["escape", "escape", "r"],
     "help": ["escape", "question_mark"],
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from inspector.models.run_queue import NOT_MINE
 from inspector.screens.base import RunScreenBase, SharedActions
 from inspector.screens.dialogs import Answers, Field, Form
 
@@ -9,8 +10,12 @@ _HELP = """\
 word, "some words"  in a message, a call or a result
 verdict:fail        or pass, error, ungraded, running, interrupted
 tool:NAME  task:ID  called this tool; is of this task
+tag:TAG             its task has this tag
 path:/orders/*      has a discrepancy there
-label:escalate      or another label, any, none
+why:never_looked    failed for this kind of reason
+label:escalate      or another label, agent_error/WORD, any, none
+unreviewed:me       a failure that you, or NAME, have not labelled
+escalation:3        belongs to this escalation
 is:silent           or disputed, ruled, steered"""
 
 
@@ -28,6 +33,12 @@ class FilterActions(SharedActions):
 
         fields = [Field("filter", self.live_run.query, hint="such as: refund verdict:fail is:silent")]
         self.app.push_screen(Form("Filter trials", fields, submit, _HELP, "filter"))
+
+    async def action_not_mine(self) -> None:
+        query = self.live_run.query
+        await self.apply(
+            (query.replace(NOT_MINE, "") if NOT_MINE in query else f"{NOT_MINE} {query}").strip()
+        )
 
     async def apply(self, query: str) -> None:
         await self.feed.filter(query)

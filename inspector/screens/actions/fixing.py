@@ -15,6 +15,7 @@ from inspector.screens.dialogs import Answers, Field, Form, Sheet, Then
 from inspector.text import counted
 from recorder.errors import BadInput
 from recorder.records.labels import EXCUSING
+from recorder.review.escalating import note_regressions
 
 if TYPE_CHECKING:
     from recorder.repair.proposals import Proposal
@@ -107,6 +108,7 @@ class FixActions(SharedActions):
         if proposal:
             await asyncio.to_thread(proposal.edit.write)
         await asyncio.to_thread(apply_regrade, self.review.store, regrade)
+        problems = await asyncio.to_thread(note_regressions, self.review.store)
         await self.feed.catch_up()
         written = f"Wrote {proposal.edit.file.name}. " if proposal else ""
-        self.screen.tell(f"{written}Regraded: {counted(len(regrade.flips), 'verdict')} flipped.")
+        self.screen.report(f"{written}Regraded: {counted(len(regrade.flips), 'verdict')} flipped.", problems)

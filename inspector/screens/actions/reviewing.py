@@ -1,20 +1,24 @@
-"""Labelling, undoing and ruling, on whatever a screen has selected."""
+"""Labelling, escalating, ruling and undoing, on whatever a screen has selected."""
 
 import asyncio
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import cast
 
 from inspector.drawing.lines import plain
 from inspector.drawing.marks import cause_spans, trial_name
-from inspector.messages import OpenDisputes
+from inspector.messages import OpenDisputes, OpenEscalations
 from inspector.models.review_session import Subject
 from inspector.screens.base import RunScreenBase, SharedActions
 from inspector.screens.dialogs import Answers, Field, Form
 from inspector.text import counted
-from recorder.records.labels import LABELS, SEVERITIES, LabelName, Severity
+from recorder.records.labels import LABELS, SEVERITIES, LabelName, current_labels, parse_label
 from recorder.records.runs import Ruled
-from recorder.review.decisions import give_ruling
+from recorder.review.escalating import Changed
 from recorder.review.queue import Group
+
+_MOST_WORDS = 8
+_MOST_REASONS = 6
 
 
 class ReviewActions(SharedActions):
@@ -37,60 +41,119 @@ class ReviewActions(SharedActions):
         return Subject(trial.id, None, None, trial_name(trial))
 
     async def action_label(self, name: LabelName) -> None:
-        await self._label(self.label_target(), name)
+        target = self.label_target()
+        await self._done(
+            target, name, await asyncio.to_thread(self.review.label, self.live_run.run, target, name)
+        )
+
+    async def action_escalate(self) -> None:
+        target, reviewer = self.label_target(), self.review.reviewer
+
+        async def escalate(_: object = None) -> None:
+            await self._done(
+                target, "", await asyncio.to_thread(self.review.escalate, self.live_run.run, target)
+            )
+
+        if isinstance(target, Group) and target.by_why and len(target.trials) > 1:
+            about = (
+                f"An escalation is about one wrong path. As {reviewer}, you open or join one for the worst "
+                "discrepancy of each of these trials, so there may be several."
+            )
+            self.app.push_screen(Form(f"Escalate {_words(target)}", [], escalate, about, "escalate"))
+        else:
+            await escalate()
 
     async def action_label_form(self) -> None:
-        target, own = self.label_target(), None
-        if isinstance(target, Subject):
-            own = await asyncio.to_thread(self.review.own_label, self.live_run.run, target)
+        target, run = self.label_target(), self.live_run.run
+        own = await asyncio.to_thread(self.review.own_label, run, target)
+        used = Counter(
+            each.detail for each in current_labels(await asyncio.to_thread(self.review.visible_labels, run))
+        )
         fields = [
             Field("label", (own and own.label) or "", LABELS),
-            Field("severity", (own and own.severity) or "", ("none", *SEVERITIES)),
+            Field("severity", (own and own.severity) or "none", ("none", *SEVERITIES)),
             Field("note", (own and own.note) or "", hint="What should the next person know?"),
+            Field("word", (own and own.detail) or "", hint="your team's own, such as never_looked_up"),
         ]
 
         async def submit(given: Answers) -> None:
-            severity = None if given["severity"] == "none" else cast(Severity, given["severity"])
-            await self._label(target, cast(LabelName, given["label"]), severity, given["note"] or None)
+            name, detail = parse_label("/".join(filter(None, [given["label"], given["word"]])))
+            # In a group, a field that was left alone keeps what each trial's label has.
+            edited = {
+                field.name: None
+                if given[field.name] == "none" and field.choices
+                else given[field.name] or None
+                for field in fields[1:3]
+                if given[field.name] != field.value
+            }
+            changed = await asyncio.to_thread(self.review.label, run, target, name, detail=detail, **edited)
+            await self._done(target, f"{name}/{detail}" if detail else name, changed)
 
-        self.app.push_screen(Form(f"Label {_words(target)}", fields, submit, f"As {self.review.reviewer}."))
+        about = f"As {self.review.reviewer}."
+        if words := [word for word, _ in used.most_common() if word][:_MOST_WORDS]:
+            about += f" Words in use: {', '.join(words)}."
+        self.app.push_screen(Form(f"Label {_words(target)}", fields, submit, about))
 
     async def action_undo(self) -> None:
         undone = await asyncio.to_thread(self.review.undo)
-        await self.feed.catch_up()
-        self.screen.tell(f"Took back {counted(undone, 'label')}" if undone else "Nothing to undo")
+        await self._show(undone.words, undone.problems)
 
     async def action_rule(self) -> None:
+        reviewer, run = self.review.reviewer, self.live_run.run
         reviewed = await self.feed.reviewed(self.screen.chosen_trial().id)
-        summary = reviewed.trial.summary
+        summary, name = reviewed.trial.summary, trial_name(reviewed.trial.summary)
 
         async def submit(given: Answers) -> None:
-            ruling = cast(Ruled, given["verdict"]), given["why"], self.review.reviewer
-            await asyncio.to_thread(give_ruling, self.review.store, reviewed.trial, *ruling)
-            await self.feed.catch_up()
-            self.screen.tell(f"{trial_name(summary)} is ruled {given['verdict']}")
+            if given["verdict"] == "withdraw":
+                problems = await asyncio.to_thread(self.review.withdraw_ruling, run, summary.id, given["why"])
+                await self._show(f"The ruling on {name} is withdrawn", problems)
+                return
+            stands = next((each for each in LABELS if each == given.get("stands")), None)
+            ruling = cast(Ruled, given["verdict"]), given["why"], stands
+            problems = await asyncio.to_thread(self.review.rule, run, reviewed.trial, *ruling)
+            await self._show(f"§ ruled {given['verdict']} (u undoes it): {name}", problems)
 
-        fields = [Field("verdict", summary.ruling or summary.verdict, ("pass", "fail")), Field("why")]
-        about = [f"≠ {reason}" for reason in reviewed.disputes[:6]]
-        about.append(f"The machine's verdict, {summary.verdict}, stays beside your ruling.")
-        self.app.push_screen(Form(f"Rule on {trial_name(summary)}", fields, submit, "\n".join(about), "rule"))
+        verdicts = ("pass", "fail", "withdraw") if summary.ruling else ("pass", "fail")
+        fields = [Field("verdict", summary.ruling or summary.verdict, verdicts), Field("why")]
+        if given := list(dict.fromkeys(label.label or "" for label in reviewed.labels)):
+            upheld = reviewed.rulings[-1].label if reviewed.rulings else None
+            fields.append(Field("stands", upheld or "", ("no label", *given)))
+        about = [f"≠ {reason}" for reason in reviewed.disputes[:_MOST_REASONS]]
+        about.append(f"As {reviewer}. The machine's verdict, {summary.verdict}, stays beside your ruling.")
+        self.app.push_screen(Form(f"Rule on {name}", fields, submit, "\n".join(about), "rule"))
 
     def action_disputes(self) -> None:
         self.app.post_message(OpenDisputes(self.feed))
 
-    async def _label(
-        self,
-        target: Subject | Group,
-        name: LabelName,
-        severity: Severity | None = None,
-        note: str | None = None,
-    ) -> None:
-        await asyncio.to_thread(self.review.label, self.live_run.run, target, name, severity, note)
-        await self.feed.catch_up()
-        self.screen.tell(f"⚑ {name} ({self._next_step()}u undoes it): {_words(target)}")
+    async def action_escalations(self) -> None:
+        """Opens on that of what is selected."""
+        target, trial, number = self._target(), self.screen.current(), None
+        if isinstance(target, Group):
+            number = target.escalation
+        if trial and not number:
+            number = next((each.id for each in (await self.feed.reviewed(trial.id)).escalations), None)
+        self.app.post_message(OpenEscalations(number))
+
+    async def _done(self, target: Subject | Group, label: str, changed: Sequence[Changed]) -> None:
+        await self.feed.read_again()  # before the next step is known
+        said = [f"⚑ {label}"] if label else []
+        if len(numbers := {each.escalation.id for each in changed}) > 1:
+            said.append(f"{len(numbers)} escalations")
+        elif changed:
+            said.append(
+                f"{'opened' if changed[0].opened else 'joined'} escalation {changed[0].escalation.id}"
+            )
+        hints = f"{'I: assign, ' if changed else ''}{self._next_step()}u undoes it"
+        problems = [problem for each in changed for problem in each.problems]
+        self.screen.report(f"{', '.join(said)} ({hints}): {_words(target)}", problems)
+
+    async def _show(self, words: str, problems: Sequence[str]) -> None:
+        await self.feed.read_again()
+        self.screen.report(words, problems)
 
 
 def _words(target: Subject | Group) -> str:
     if isinstance(target, Subject):
         return target.words
-    return f"{plain(cause_spans(target.cause))} in {counted(len(target.trials), 'trial')}"
+    cause = f"“{target.words}”" if target.by_why else plain(cause_spans(target.cause))
+    return f"{cause} in {counted(len(target.trials), 'trial')}"

@@ -1,12 +1,15 @@
 """Pausing, cancelling and breakpoints, for a run that is recording."""
 
 import asyncio
+from functools import partial
 
+from inspector.drawing.held import held_lines
 from inspector.drawing.lines import Line
 from inspector.drawing.marks import trial_name
+from inspector.messages import ShowTrial
 from inspector.screens.base import SharedActions
 from inspector.screens.dialogs import Answers, Field, Form, Menu
-from inspector.text import brief
+from recorder.errors import BadInput
 from recorder.store import steering
 from recorder.store.tasks import known_tools
 
@@ -64,23 +67,29 @@ class SteerActions(SharedActions):
                 about += f" Held now: {', '.join(tools)}."
             self.app.push_screen(Form(title, [Field("tool")], typed, about, "set or clear"))
 
-    def action_answer(self) -> None:
-        here = self.screen.current()
-        call = next(
-            (each for each in self.live_run.held if here and each.trial == here.id), self.live_run.held[0]
-        )
+    async def action_answer(self) -> None:
+        here, held, reviewer = self.screen.current(), self.live_run.held, self.review.reviewer
+        call = next((each for each in held if here and each.trial == here.id), held[0])
+        reviewed = await self.feed.reviewed(call.trial)
 
         async def submit(given: Answers) -> None:
-            answer = call.trial, call.step, given["answer"] == "approve", self.review.reviewer
+            approved = given["answer"] == "approve"
+            if approved and given["reason"]:
+                raise BadInput("A reason goes with a refusal. Choose refuse, or clear the reason to approve.")
+            answer = call.trial, call.step, approved, reviewer, given["reason"]
             if not await asyncio.to_thread(steering.decide, self.review.store, *answer):
                 self.screen.alert("Someone else has answered this call already.", "warning")
             await self.feed.catch_up()
 
-        title = f"{trial_name(self.live_run.trials[call.trial])} wants to call {call.tool}"
-        about = f"{brief(call.args, 800)}\n\nEither way the trial is marked as steered, and is not scored."
-        self.app.push_screen(
-            Form(title, [Field("answer", choices=("approve", "refuse"))], submit, about, "answer")
-        )
+        title = f"{trial_name(reviewed.trial.summary)} wants to call {call.tool}"
+        fields = [
+            Field("answer", choices=("approve", "refuse")),
+            Field("reason", hint="why you refuse; the agent is told"),
+        ]
+        self.app.clear_notifications()  # they would cover the dialog
+        self.app.post_message(ShowTrial(self.feed, reviewed.trial.summary))
+        form = Form(title, fields, submit, partial(held_lines, reviewed.reader, call), "answer")
+        self.app.call_next(self.app.push_screen, form)
 
     async def _request(self, wanted: steering.Request) -> None:
         await asyncio.to_thread(steering.request, self.review.store, self.live_run.run, wanted)
