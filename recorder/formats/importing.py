@@ -1,5 +1,6 @@
 """Imports logs and exports. All is read, checked and replayed first, and then stored in one transaction."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -19,14 +20,17 @@ from recorder.formats.importers import (
     thinkingbox,
 )
 from recorder.formats.importers.protocol import Format
-from recorder.formats.ingest.collect import Collector
+from recorder.formats.ingest.collect import NO_VERDICT, Collector
 from recorder.formats.ingest.merge import merge_batches
 from recorder.formats.ingest.replay import Replayer
 from recorder.formats.ingest.staging import Batch, Imported
 from recorder.formats.reading.source import Source
+from recorder.repair.regrade import apply_regrade, preview_regrade
 from recorder.store.database import Store
 from recorder.store.runs import check_name
+from recorder.store.tasks import get_task
 from recorder.suite.loading import load_suite
+from recorder.suite.model import Suite
 
 __all__ = ["Imported", "import_files"]
 
@@ -55,21 +59,42 @@ def import_files(
     """Each file becomes a run, or with `name` all become one. Raises `BadInput` with the store untouched.
 
     With `suite`, the logged calls are replayed on its environment; call it outside any event loop then.
+    A suite of rules alone judges the logs as they are.
     """
     if name is not None:
         check_name(name)
     with suppress(NoStore):
         Store(location).close()  # a file that is no store is refused before a long replay
+    checks = load_suite(Path(suite), needs="rules") if suite else None
+    if checks and checks.environment and not checks.tasks:
+        raise BadInput("has no tasks, so no log can be replayed on it", suite)
     with ExitStack() as stack:
         with ExitStack() as replaying:
-            replayer = replaying.enter_context(Replayer(load_suite(Path(suite)))) if suite else None
+            replayer = replaying.enter_context(Replayer(checks)) if checks and checks.environment else None
             batches = _read(dict.fromkeys(map(Path, files)), name, replayer, stack, on_trial)
         with Store(location, create=True) as store:
             merged = merge_batches(store, (batch for batch, _ in batches), named=bool(name))
+            if checks and not checks.environment:
+                merged = [_judged_by_rules(store, imported, checks) for imported in merged]
     return [
         replace(imported, notes=(*warnings, *imported.notes))
         for imported, (_, warnings) in zip(merged, batches, strict=True)
     ]
+
+
+def _judged_by_rules(store: Store, imported: Imported, suite: Suite) -> Imported:
+    """Rules need no state, so nothing is replayed: the run is regraded, unless it has these rules already."""
+    run, regrade = imported.run, asyncio.run(preview_regrade(store, imported.run, suite))
+    if all(get_task(store, run, task.id).checks == task.checks for task in regrade.tasks):
+        return imported
+    verdicts = (
+        f"By the rules of {suite.file.name}, {regrade.after.passed:,} pass and {regrade.after.failed:,} fail."
+    )
+    kept = (note for note in imported.notes if not note.startswith(NO_VERDICT))
+    updated = regrade.judged - min(imported.added, regrade.judged)
+    return replace(
+        imported, run=apply_regrade(store, regrade), updated=updated, notes=(*kept, verdicts, *regrade.notes)
+    )
 
 
 def _read(

@@ -1,6 +1,5 @@
 """Whatever is in a log, it is refused with its file's name, or all that reads a store can read it."""
 
-import gzip
 import json
 import os
 import random
@@ -12,8 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recorder.errors import BadInput
+from recorder.formats.importing import format_of
+from recorder.formats.reading.fields import conforming
 from recorder.formats.reading.json_stream import CutOff, JsonStream
+from recorder.formats.reading.source import Source
 from tests.formats.desk import BAD, LOGS, lines, tau2_results, tau_trial, write
+from tests.formats.test_sessions import SESSIONS
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "6"))
 ODD = [
@@ -44,12 +47,12 @@ VALUES = st.recursive(
 
 
 def sample(name):
+    if name in SESSIONS:
+        return json.loads(json.dumps(SESSIONS[name]))
     if name in ("tau", "tau2"):
         return [tau_trial(BAD) if name == "tau" else tau2_results()]
-    data = (LOGS / name).read_bytes()
-    text = (gzip.decompress(data) if name.endswith(".gz") else data).decode()
-    records = [json.loads(each) for each in (text.splitlines() if ".jsonl" in name else [text])]
-    if name.startswith("inspect"):
+    records = list(Source(LOGS / name).records(open_lists=False))
+    if name.startswith("inspect."):
         records[0]["samples"] = records[0]["samples"][2:4]
     return records
 
@@ -91,15 +94,30 @@ def import_and_read(cli, file, store):
 )
 def test_wrong_typed_fields(cli, name):
     for seed in range(ROUNDS):
-        chance, records = random.Random(f"{name}{seed}"), sample(name)
-        for _ in range(chance.choice([1, 1, 3])):
-            holder, key = chance.choice(list(slots(records)))
-            holder[key] = json.loads(json.dumps(chance.choice(ODD)))
-            if chance.random() < 0.15 and holder is not records:
-                del holder[key]
-        import_and_read(
-            cli, write("log.json", lines(records).encode(errors="backslashreplace")), f"{seed}.db"
-        )
+        import_and_read(cli, with_odd_fields(name, seed), f"{seed}.db")
+
+
+@pytest.mark.parametrize("name", ["inspect-agents.json.gz", "spans/pydantic_ai.json.gz", *SESSIONS])
+def test_wrong_typed_fields_never_get_past_a_reader(cli, name):
+    for seed in range(ROUNDS * 3):
+        source = Source(Path(with_odd_fields(name, seed)))
+        try:
+            with source.blamed():
+                trials = list(map(conforming, format_of(source).read(source)))
+        except BadInput as error:
+            assert error.file == source.file
+        else:
+            assert all(trial.task for trial in trials)
+
+
+def with_odd_fields(name, seed):
+    chance, records = random.Random(f"{name}{seed}"), sample(name)
+    for _ in range(chance.choice([1, 1, 3])):
+        holder, key = chance.choice(list(slots(records)))
+        holder[key] = json.loads(json.dumps(chance.choice(ODD)))
+        if chance.random() < 0.15 and holder is not records:
+            del holder[key]
+    return write("log.json", lines(records).encode(errors="backslashreplace"))
 
 
 @pytest.mark.parametrize("name", ["inspect.eval", "spans-console.json.gz", "export-1.jsonl"])

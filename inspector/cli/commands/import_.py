@@ -21,7 +21,8 @@ _REDRAW_SECONDS = 0.2
 @click.option(
     "--suite",
     type=click.Path(path_type=Path),
-    help="Replay the logged calls on this suite's environment, to rebuild each state and judge it.",
+    help="Replay the logged calls on this suite's environment, to rebuild each state and judge it."
+    " A suite of rules alone judges them without a replay.",
 )
 @common_options
 def command(

@@ -98,7 +98,9 @@ def plain_text(content: Json) -> str:
         return content or ""
     if not isinstance(content, list):
         return to_text(content)
-    return "\n".join(map(_part_text, content))
+    return "\n".join(
+        _part_text(part) for part in content if not (isinstance(part, dict) and "cachePoint" in part)
+    )
 
 
 def tool_specs(tools: Sequence[Json]) -> list[ToolSpec]:

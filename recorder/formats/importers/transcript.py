@@ -10,6 +10,7 @@ from providers.protocol import ToolCall, Usage
 from providers.reasoning import split_reasoning
 from recorder.formats.importers.protocol import LoggedTrial
 from recorder.formats.reading.fields import moment
+from recorder.inputs.secrets import masked
 from recorder.records.events import Called, Effect, Event, Noted, Returned, Said
 from recorder.state.codec import Json, digest, dumps, parse, to_text
 from recorder.state.patches import Patch
@@ -78,7 +79,7 @@ def unread(what: str, part: Json = None) -> Noted:
     """Something that may be a call and is not understood. It leaves the trial `ungraded`."""
     if part is None:
         return Noted("unread", what)
-    quoted = part if isinstance(part, str) else to_text(part)
+    quoted = masked(part if isinstance(part, str) else to_text(part))  # or half of a key may stay
     return Noted(
         "unread", f"{what}: {quoted[:_QUOTED_CHARACTERS]}{'…' if quoted[_QUOTED_CHARACTERS:] else ''}"
     )
@@ -166,7 +167,7 @@ class Transcript:
     def _task_from_prompt(self) -> str:
         said = (entry for entry in self._entries if isinstance(entry, Said) and entry.role == "user")
         prompt = next((each.text for each in said), "")
-        words = re.findall(r"\w+", prompt[:_ID_CHARACTERS].lower()) or ["conversation"]
+        words = re.findall(r"\w+", masked(prompt)[:_ID_CHARACTERS].lower()) or ["conversation"]
         return "-".join([*words, digest(dumps(prompt))[:6]])
 
     def _write(self, events: list[Event], steps: list[LoggedCall], within: int | None) -> None:

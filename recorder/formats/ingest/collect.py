@@ -16,6 +16,7 @@ from recorder.state.codec import digest, dumps
 from recorder.store.free_text import storable
 
 UNKNOWN_MODEL = "unknown"
+NO_VERDICT = "The log has no verdict"
 _EXAMPLES = 3
 
 
@@ -139,7 +140,7 @@ class Collector:
         texts = {
             "none": "The log has no state for {} trials; `import --suite` rebuilds it.",
             "final": "The log has only the last state for {} trials, so no call can be blamed.",
-            "ungraded": "The log has no verdict for {} trials, so they are ungraded.",
+            "ungraded": NO_VERDICT + " for {} trials, so they are ungraded.",
             "disputed": "The checks disagree with the log on {} trials; see `trials --disputed`.",
             "renumbered": "The repeat was taken for {} trials, so they have the next free number.",
             "unread": "{} trials have a part that may be a call and was not understood, so are ungraded.",

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import SchemaValidator
 
+from recorder.inputs.secrets import masked
 from recorder.state.codec import Json, to_text
 
 T = TypeVar("T")
@@ -105,4 +106,5 @@ def _shown(value: object) -> str:
         shown = to_text(value)
     except TypeError:
         shown = repr(value)
+    shown = str(masked(shown))
     return shown if len(shown) <= 60 else shown[:59] + "…"

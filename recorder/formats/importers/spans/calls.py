@@ -17,6 +17,8 @@ class TracedCall:
     opens: float
     closes: float = inf
     """It ran between these times. `inf` if no later request of its thread was seen."""
+    was_asked: bool = True
+    """False where only a tool's span tells of it."""
     answer: Result | None = None
     """What the model was told."""
     runs: list[tuple[Span, ToolRun]] = field(default_factory=list)
@@ -29,11 +31,16 @@ class TracedCall:
         return ToolCall(self.asked.id, self.asked.name, complete.arguments)
 
     @property
+    def attempts(self) -> list[tuple[Span, ToolRun]]:
+        """The runs as one library saw them. There are several if the framework tried the tool again."""
+        fullest, _ = max(self.runs, key=lambda pair: pair[1].has_arguments)
+        return [(span, run) for span, run in self.runs if span.library == fullest.library]
+
+    @property
     def result(self) -> Result | None:
         if not self.runs:
             return self.answer
-        # If the framework tried the tool again, the last attempt gave the result.
-        span, run = [pair for pair in self.runs if pair[0].library == self.runs[0][0].library][-1]
+        span, run = self.attempts[-1]
         told = self.answer or run.result or next((each.result for _, each in self.runs if each.result), None)
         told = told or Result("")
         error = told.error
@@ -50,9 +57,11 @@ class TracedCall:
             )
         if self.result is None and self.closes < inf:
             found.append(unread(f"the agent went on after a call to {name}, but no span has its result"))
-        own = [
-            span for span, _ in self.runs if span.library == self.runs[0][0].library and span.error is None
-        ]
+        own = (
+            [span for span, run in self.attempts if span.error is None and run.has_arguments]
+            if self.runs
+            else []
+        )
         if any(not span.overlaps(own[0]) for span in own):
             found.append(
                 unread(f"one call to {name} has several spans, so the tool may have run more than once")
@@ -90,8 +99,10 @@ def _likeness(span: Span, run: ToolRun, call: TracedCall) -> tuple[bool, bool, b
     if same_id:  # the tool was tried again, unless the id is one that the model uses for every call
         differs = run.has_arguments and call.has_arguments and not same_args
         fits = not call.runs or (in_time and (is_free or not differs))
-    elif call.runs:  # another library's span of the same run
-        fits = is_free and span.overlaps(call.runs[0][0]) and (same_args or not run.has_arguments)
+    elif call.runs and is_free:  # another library's span of the same run
+        fits = same_args or not run.has_arguments or not any(each.has_arguments for _, each in call.runs)
+    elif call.runs:  # tried again, since the model asked only once
+        fits = same_args and call.was_asked
     else:
         fits = same_args or not (asked.id and run.call.id)
     if not fits:

@@ -113,10 +113,13 @@ class _Conversation:
         talk.history = prefix_hashes([*request.given, *request.replied])[-1]
 
     def add_tools(self, runs: list[tuple[Span, ToolRun]]) -> None:
+        traces = {span.trace for talk in self._talks.values() for span in talk.requests}
         for span, run in runs:
             outer = self._call_of.get(span.in_tool) if span.in_tool else None
             if (call := call_for(span, run, self._calls, outer)) is None:
-                call = TracedCall(run.call, run.has_arguments, span.start, span.end)
+                if traces and span.trace not in traces and not (run.has_arguments or span.conversation):
+                    continue  # a server's own trace of a call, which may be that of a repeat running beside
+                call = TracedCall(run.call, run.has_arguments, span.start, span.end, was_asked=False)
                 self._calls.append(call)
                 self._unasked.append((span, call))
             call.runs.append((span, run))

@@ -60,7 +60,8 @@ class _Thread:
     """What a request that continues it may refer to."""
     claimed: set[tuple[int, str]] = field(default_factory=set)
     """Which of `calls` have a tool's span in another trace, and from which library."""
-    is_subagent: bool = False
+    may_be_adopted: bool = False
+    """It is the first of its trace, so nothing yet shows whose work it is."""
 
 
 class _Linker:
@@ -70,6 +71,7 @@ class _Linker:
         self._by_key: defaultdict[Hashable, list[_Thread]] = defaultdict(list)
         self._joined: dict[Hashable, Hashable] = {}
         self._with_requests = {span.trace for span in spans if span.content.detail}
+        self._begun: set[str] = set()
         self._named: defaultdict[str, set[str]] = defaultdict(set)
         for span in spans:
             self._named[span.trace].update(filter(None, [span.conversation]))
@@ -90,9 +92,10 @@ class _Linker:
             self._join(span, thread.requests[-1])
             self._adopt_subagents(thread, span, results)
         else:
-            thread = _Thread([])
+            thread = _Thread([], may_be_adopted=span.trace not in self._begun and not span.in_tool)
             for prompt in prompts_in(request)[:1]:
                 self._by_key["prompt", hash(prompt)].append(thread)
+        self._begun.add(span.trace)
         thread.requests.append(span)
         span.thread = thread.requests
         if request.replied or span.error is None or not thread.keys:  # a failed request is sent again
@@ -103,16 +106,27 @@ class _Linker:
         if span.trace in self._with_requests or span.in_tool:
             return
         options = [
-            ((call.id == run.call.id, arguments_of(call) == arguments_of(run.call), -index), thread, index)
-            for thread in self._offering(("tool", run.call.name))
+            (thread, index)
+            for thread in reversed(list(self._offering(("tool", run.call.name))))
             for index, call in enumerate(thread.calls)
-            if call.name == run.call.name and (index, span.library) not in thread.claimed
-            if not (call.id and run.call.id and call.id != run.call.id) and self._may_join(span, thread)
+            if call.name == run.call.name and self._may_join(span, thread)
+            if not (call.id and run.call.id and call.id != run.call.id)
         ]
+
+        def likelihood(option: tuple[_Thread, int]) -> tuple[bool, ...]:
+            thread, index = option
+            same_args = arguments_of(thread.calls[index]) == arguments_of(run.call)
+            return (
+                (index, span.library) not in thread.claimed,
+                same_args,
+                thread.requests[-1].end <= span.start,
+            )
+
         if options:
-            _, thread, index = max(options, key=lambda option: option[0])
-            thread.claimed.add((index, span.library))
-            self._join(span, thread.requests[-1])
+            thread, index = max(options, key=likelihood)
+            if likelihood((thread, index))[0] or not run.has_arguments:
+                thread.claimed.add((index, span.library))
+                self._join(span, thread.requests[-1])
 
     def _offer(self, thread: _Thread, request: ModelRequest, history: int) -> None:
         thread.calls, thread.claimed = request.calls, set()
@@ -131,7 +145,7 @@ class _Linker:
 
     def _continued(self, span: Span, wanted: dict[Hashable, None], answered: set[str]) -> _Thread | None:
         def likelihood(thread: _Thread) -> tuple[bool, bool]:
-            same_calls = any(call.id in answered for call in thread.calls)
+            same_calls = any(each.content.call_ids & answered for each in thread.requests)
             return self.group_of(thread.requests[-1]) == self.group_of(span), same_calls
 
         for key in wanted:
@@ -162,8 +176,8 @@ class _Linker:
                 threads += self._by_key.get(("prompt", hash(text)), [])[-_MOST_CANDIDATES:]
             for thread in threads:
                 inside = began <= thread.requests[0].start and thread.requests[-1].end <= resumed.start
-                if inside and thread is not caller and not thread.is_subagent:
-                    thread.is_subagent = True
+                if inside and thread is not caller and thread.may_be_adopted:
+                    thread.may_be_adopted = False
                     self._join(thread.requests[0], resumed)
                     break
 
