@@ -1,7 +1,7 @@
-"""One trial on an observed system. Secrets are taken out of all that comes back."""
+"""One trial on an observed system."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass
 
 from recorder.environments.observed.application import Application
@@ -11,7 +11,7 @@ from recorder.environments.observing.observer import Observer
 from recorder.environments.protocol import OutcomeUnknown, Session, ToolResult
 from recorder.environments.servers.http_client import Site
 from recorder.errors import BadInput, TrialFault
-from recorder.inputs.secrets import Redactor
+from recorder.inputs.secrets import masked_error
 from recorder.state.codec import Json
 
 _LONGEST_FAULT = 600
@@ -28,7 +28,6 @@ class SessionSpec:
     observer: Observer
     variables: Mapping[str, str]
     placeholders: Placeholders
-    redact: Redactor
 
 
 class ObservedSession(Session):
@@ -41,12 +40,12 @@ class ObservedSession(Session):
 
     async def observe(self) -> Json:
         async with self.explaining_faults():
-            state = await self.spec.observer.observe(self.ask, self.masked)
+            state = await self.spec.observer.observe(self.ask)
             await self.check()
         return state
 
     def masked(self, value: Json) -> Json:
-        return self.spec.redact(self.spec.placeholders.put_back(value))
+        return self.spec.placeholders.put_back(value)
 
     async def ask(self, tool: str, args: dict[str, Json], as_text: bool) -> Json:
         """Call a tool of our own, to reset or observe."""
@@ -60,7 +59,7 @@ class ObservedSession(Session):
     @contextlib.asynccontextmanager
     async def explaining_faults(self) -> AsyncIterator[None]:
         """If the application has ended, its log says more than a refused connection."""
-        with masking_errors(self.masked):
+        with brief_errors(self.spec.placeholders):
             try:
                 yield
             except TrialFault:
@@ -70,15 +69,18 @@ class ObservedSession(Session):
 
 
 @contextlib.contextmanager
-def masking_errors(redact: Callable[[str], str]) -> Iterator[None]:
+def brief_errors(placeholders: Placeholders) -> Iterator[None]:
+    """A server's reply may be a whole page, so errors are cut to one line."""
+
     def brief(text: str) -> str:
-        line = " ".join(redact(text)[: _LONGEST_FAULT * 10].split())  # cut last, or half a secret might stay
+        whole = masked_error(placeholders.put_back(text))  # cut last, or half a secret might stay
+        line = " ".join(whole[: _LONGEST_FAULT * 10].split())
         return line if len(line) <= _LONGEST_FAULT else line[:_LONGEST_FAULT] + "…"
 
     try:
         yield
     except BadInput as bad:
-        raise BadInput(brief(bad.cause), bad.file and redact(str(bad.file)), bad.place) from None
+        raise BadInput(brief(bad.cause), bad.file, bad.place) from None
     except TrialFault as fault:
         raise TrialFault(brief(str(fault))) from None
     except OutcomeUnknown as unknown:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from recorder.environments.observing.settings import StateSource, only_one, state_path
+from recorder.environments.observing.settings import Keep, StateSource, only_one, state_path
 from recorder.environments.protocol import AgentEnv
 from recorder.errors import BadInput
 from recorder.state.codec import Json, to_text
@@ -16,6 +16,13 @@ from recorder.suite.model import Section, Task
 from recorder.suite.yaml_reader import parse_yaml
 
 TRIAL_DIR, TRIAL_PORT, TRIAL_DATABASE_URL = "${TRIAL_DIR}", "${TRIAL_PORT}", "${TRIAL_DATABASE_URL}"
+_KEYS_BY_WAY = {
+    "path": {"method", "body", "headers", "accept"},
+    "tool": {"args"},
+    "command": set(),
+    "sql": {"database"},
+    "file": {"text"},
+}
 
 
 def _words(command: str | list[str]) -> list[str]:
@@ -39,7 +46,7 @@ Method = Annotated[
 
 
 class SetupStep(Section):
-    """One thing that a reset does: an HTTP request (`path`), an MCP `tool` or a `command`."""
+    """One step of a reset: an HTTP request (`path`), an MCP `tool`, a `command`, `sql` or a `file`."""
 
     method: Method = "POST"
     path: str | None = None
@@ -50,11 +57,21 @@ class SetupStep(Section):
     tool: str | None = None
     args: dict[str, Json] = {}
     command: Command | None = None
+    sql: str | list[str] | None = None
+    """Statements, run in one transaction."""
+    database: str | None = None
+    """The URL that they are run on. Defaults to the trial's copy of the environment's `database`."""
+    file: str | None = None
+    """A file in `${TRIAL_DIR}`."""
+    text: str | None = None
+    """What it is to hold. Null removes it."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
-        way = only_one(self, "path", "tool", "command")
-        fitting = {"path": {"method", "body", "headers", "accept"}, "tool": {"args"}}.get(way, set())
+        way = only_one(self, *_KEYS_BY_WAY)
+        fitting = _KEYS_BY_WAY[way]
+        if way == "file" and "text" not in self.model_fields_set:
+            raise ValueError("a file needs its text, or `text: null` to remove it")
         for key in sorted(self.model_fields_set - fitting - {way}):
             raise ValueError(f"{'json' if key == 'body' else key} does not go with {way}")
         return self
@@ -115,6 +132,8 @@ class SystemConfig(AgentEnv):
     """A SQLite or PostgreSQL database. Each trial gets a copy of it, at `${TRIAL_DATABASE_URL}`."""
     tables: list[str] | None = Field(default=None, min_length=1)
     """The tables and views of `database` that make up the state. Left out, every table."""
+    keep: Keep = None
+    """Store `all` of each database, or only the rows that a trial `touched`."""
     serve: Serve | Command | None = None
     """An application that is started for each trial."""
     isolated: bool | None = None
@@ -144,6 +163,21 @@ class SystemConfig(AgentEnv):
         if self.tables and self.database is None:
             raise ValueError("tables goes with database")
         return self
+
+    def with_database_observed(self) -> Self:
+        """The copy of `database` is the root of the state, unless `observe` places it or fills the root."""
+        sources = self.sources()
+        if (
+            self.database
+            and "/" not in sources
+            and all(s.sql != TRIAL_DATABASE_URL for s in sources.values())
+        ):
+            sources = {"/": StateSource(sql=TRIAL_DATABASE_URL), **sources}
+        for path, source in sources.items():
+            if source.sql:
+                tables = source.tables or (self.tables if source.sql == TRIAL_DATABASE_URL else None)
+                sources[path] = source.model_copy(update={"tables": tables, "keep": source.keep or self.keep})
+        return self.model_copy(update={"observe": sources})
 
     def application(self) -> Serve | None:
         return Serve(command=self.serve) if isinstance(self.serve, str | list) else self.serve
@@ -180,13 +214,15 @@ class SystemConfig(AgentEnv):
         """State that is read from elsewhere, or a reset of a server, means that data outlives a trial."""
         sources, steps = self.sources().values(), steps_of(self.reset)
         places = [source.sql or source.files or "" for source in sources if source.sql or source.files]
+        is_stored = len(places) == len(sources)
+        places += [step.database for step in steps if step.database]
         urls = filter(None, [*(source.get for source in sources), *(step.path for step in steps)])
         if not self.starts_server() or not all(map(_is_private, places)):
             return False
         if not all(TRIAL_PORT in url or (self.serve and url.startswith("/")) for url in urls):
             return False
         started_with = to_text(self.model_dump(exclude={"observe", "reset"}))
-        return not steps or len(places) == len(sources) or bool(self.database) or _is_private(started_with)
+        return not steps or is_stored or bool(self.database) or _is_private(started_with)
 
     def _shorthand(self, text: str) -> StateSource:
         return StateSource(get=text) if _is_address(text) else StateSource(tool=text)

@@ -3,17 +3,20 @@
 import hashlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from recorder.errors import BadInput, TrialFault
 from recorder.limits import MIB, NESTING, STATE_BYTES
-from recorder.state.codec import Json, parse
+from recorder.state.codec import Json, parse, to_text
 from recorder.suite.yaml_reader import parse_yaml
 
+SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
+_A_VALUE_A_LINE = (".jsonl", ".ndjson")
 
-def read_files(root: Path, exclude: Sequence[str], as_text: bool) -> Json:
+
+def read_files(root: Path, exclude: Sequence[str], as_text: bool, skipped: Collection[str]) -> Json:
     """Null if there is nothing at `root`: the agent may have removed it, or be meant to make it."""
     bytes_left = STATE_BYTES
 
@@ -34,7 +37,8 @@ def read_files(root: Path, exclude: Sequence[str], as_text: bool) -> Json:
 
     def wanted(path: Path) -> bool:
         names = (path.name, path.relative_to(root).as_posix())
-        return not any(fnmatchcase(name, pattern) for name in names for pattern in exclude)
+        is_excluded = any(fnmatchcase(name, pattern) for name in names for pattern in exclude)
+        return not is_excluded and os.path.abspath(path) not in skipped
 
     try:
         try:
@@ -44,6 +48,20 @@ def read_files(root: Path, exclude: Sequence[str], as_text: bool) -> Json:
             return read(root, 0)
     except OSError as error:
         raise TrialFault(f"{error.filename} cannot be read ({error.strerror})") from None
+
+
+def is_parsed(name: str) -> bool:
+    """Whether a file of this name stands in the state as the value that it holds."""
+    return name.lower().endswith((".json", ".yaml", ".yml", *_A_VALUE_A_LINE))
+
+
+def text_of_file(suffix: str, value: Json, as_text: bool) -> str | None:
+    """What a file must hold to be read as this value. None for a folder or a binary file."""
+    if isinstance(value, str):
+        return value
+    if as_text or not is_parsed(suffix):
+        return None
+    return "".join(f"{to_text(each)}\n" for each in (value if suffix.lower() in _A_VALUE_A_LINE else [value]))
 
 
 def _name(path: Path) -> str:
@@ -61,7 +79,7 @@ def _content(file: Path, data: bytes, as_text: bool) -> Json:
         match "" if as_text else file.suffix.lower():
             case ".json":
                 return parse(text)
-            case ".jsonl" | ".ndjson":
+            case suffix if suffix in _A_VALUE_A_LINE:
                 return [parse(line) for line in text.split("\n") if line.strip()]
             case ".yaml" | ".yml":
                 return parse_yaml(text, file).value

@@ -1,13 +1,15 @@
 """Puts the state together from its sources."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import closing
 from functools import partial
 from typing import Protocol
 
 import httpx
 
-from recorder.environments.observing.files import read_files
+from recorder.environments.observing.files import SQLITE_SUFFIXES, read_files
 from recorder.environments.observing.lists import ListShapes
 from recorder.environments.observing.pages import NextPage, NoSuchPage, ResultPage, read_pages, selected
 from recorder.environments.observing.settings import StateSource, selector, state_path
@@ -27,6 +29,9 @@ from recorder.suite.model import Suite, Task
 
 _AT_ONCE = 4
 
+Readers = dict[str, Callable[[], Awaitable[Json]]]
+"""For paths of the state whose database is our own copy, what reads it."""
+
 
 class Blocks(list[Json]):
     """What a tool gave as separate values, without saying whether they are the items of a list."""
@@ -45,6 +50,8 @@ class Observer:
         web: HttpClient,
         site: Site,
         timeout: float,
+        mask: Callable[[Json], Json],
+        copies: Readers,
     ) -> None:
         """Raises ValueError for a source that cannot be used. It reads nothing yet."""
         # A parent is read before its parts, and a collection before the `each` that names it.
@@ -53,44 +60,41 @@ class Observer:
         self._keys, self._web, self._site, self._timeout = Keys(suite.keys | task.keys), web, site, timeout
         self._suite_file, self._shapes = suite.file, ListShapes(suite, task)
         self._bytes_left = STATE_BYTES
-        self._blocking: dict[str, Callable[[], Json]] = {}
+        self._mask, self._readers = mask, dict(copies)
         for path, source in sources.items():
             if source.get is not None:
                 site.headers(site.url(source.get), source.headers)
-            elif source.tool is None:
-                self._blocking[path] = self._blocking_reader(source)
+            elif source.tool is None and path not in copies:
+                self._readers[path] = partial(off_loop, self._blocking_reader(source), timeout)
 
-    async def observe(self, ask_tool: AskTool, mask: Callable[[Json], Json]) -> Json:
+    async def observe(self, ask_tool: AskTool) -> Json:
         state: Json = {}
         self._bytes_left = STATE_BYTES
         for path, source in self._sources.items():
             try:
-                if path in self._blocking:
-                    value = selected(await self._off_loop(self._blocking[path]), source.select)
+                if path in self._readers:
+                    value = selected(await self._readers[path](), source.select)
                 elif source.each:
                     value = await self._read_each(source, state_path(path), state, ask_tool)
                 else:
                     value = await self._read(source, state_path(path), source.get, source.args, ask_tool)
-                state = _placed(state, state_path(path), value)
+                # A database masks the rows that changed. Going through all of it would cost what it holds.
+                state = _placed(state, state_path(path), value if source.sql else self._mask(value))
             except (TrialFault, OutcomeUnknown) as fault:
                 raise TrialFault(f"observing {path}: {fault}") from None
-        return mask(state)
+        return state
 
     def _blocking_reader(self, source: StateSource) -> Callable[[], Json]:
+        folder = self._suite_file.parent
         if source.sql is not None:
             from recorder.environments.observing.database import Database  # SQLAlchemy is slow to import
 
-            return partial(Database(source.sql, self._suite_file).read, source.tables)
-        return partial(
-            read_files, self._suite_file.parent / str(source.files), source.exclude, source.form == "text"
-        )
-
-    async def _off_loop(self, read: Callable[[], Json]) -> Json:
-        thread = ToolThread()
-        try:
-            return await thread.run(read, self._timeout)
-        finally:
-            thread.close()
+            return Database(source.sql, self._suite_file, source.tables, source.keep, self._mask).read
+        # A SQLite file that is read as tables is not a file as well: its bytes change when its rows do not.
+        urls = [each.sql.partition("?")[0] for each in self._sources.values() if each.sql]
+        files = [folder / url.removeprefix("sqlite:///") for url in urls if url.startswith("sqlite:///")]
+        skipped = {os.path.abspath(f"{file}{suffix}") for file in files for suffix in SQLITE_SUFFIXES}
+        return partial(read_files, folder / str(source.files), source.exclude, source.form == "text", skipped)
 
     async def _read_each(self, source: StateSource, path: StatePath, state: Json, ask_tool: AskTool) -> Json:
         records = self._records(source, state)
@@ -182,6 +186,11 @@ class Observer:
             raise TrialFault(f"the state is larger than the limit of {STATE_BYTES // MIB} MiB")
 
 
+async def off_loop(call: Callable[[], Json], timeout: float) -> Json:
+    with closing(ToolThread()) as thread:
+        return await thread.run(call, timeout)
+
+
 def _refuse_mistyped_fields(source: StateSource, records: Mapping[str, Json]) -> None:
     """A record that lacks the field gives null, so with a typo nothing at all would be read."""
     fields = {"key"}.union(*(record for record in records.values() if isinstance(record, dict)))
@@ -212,5 +221,5 @@ def _placed(state: Json, path: StatePath, value: Json) -> Json:
     if not path:
         return value
     if not isinstance(state, dict) or (len(path) == 1 and path[0] in state):
-        raise TrialFault("another source has already filled this path")
+        raise TrialFault("another source, such as a table, has already filled this path")
     return {**state, path[0]: _placed(state.get(path[0], {}), path[1:], value)}

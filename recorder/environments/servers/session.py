@@ -10,6 +10,7 @@ from recorder.environments.observed.session import ObservedSession, SessionSpec
 from recorder.environments.protocol import ToolResult
 from recorder.environments.servers.late_calls import LateCalls
 from recorder.errors import TrialFault
+from recorder.inputs.secrets import for_agent
 from recorder.state.codec import Json
 from recorder.suite.model import Suite
 
@@ -17,7 +18,7 @@ __all__ = ["Driver", "ServerSession", "SessionSpec"]
 
 
 class Driver(ABC):
-    """How the agent's calls reach the server. What it returns or raises may still hold secrets."""
+    """How the agent's calls reach the server."""
 
     tools: Sequence[ToolSpec]
     """`check` may replace them."""
@@ -46,7 +47,7 @@ class ServerSession(ObservedSession):
         super().__init__(spec, application)
         self._driver, self._suite, self._late = driver, suite, late
         self._listed: Sequence[ToolSpec] = ()
-        self.instructions = self.masked(driver.instructions)
+        self.instructions = self._shown(driver.instructions)
         self._follow_tools()
 
     async def call(self, tool: str, args: dict[str, Json], timeout: float) -> ToolResult:
@@ -71,5 +72,9 @@ class ServerSession(ObservedSession):
     def _follow_tools(self) -> None:
         if self._driver.tools is not self._listed:
             self._listed = self._driver.tools
-            masked = self.masked
-            self.tools = [ToolSpec(t.name, masked(t.description), masked(t.parameters)) for t in self._listed]
+            self.tools = [
+                ToolSpec(t.name, self._shown(t.description), self._shown(t.parameters)) for t in self._listed
+            ]
+
+    def _shown(self, value: Json) -> Json:
+        return for_agent(self.masked(value))

@@ -1,0 +1,89 @@
+"""examples/django-helpdesk: an application from PyPI, under unedited agents on four frameworks.
+
+TRIALSCOPE_TEST_FRAMEWORKS names a virtual environment with the example's requirements, and
+TRIALSCOPE_TEST_NODE_MODULES a folder with its npm packages.
+"""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.model_server import Answer, Call, ModelServer
+
+EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "django-helpdesk"
+LOOK, HOLD = Call("get_ticket", {"ticket": 1}), Call("hold_ticket", {"ticket": 1})
+NOTE = Call("add_note", {"ticket": 1, "text": "The parcel is late."})
+CLOSE_ANOTHER = Call("close_ticket", {"ticket": 2})
+AGENTS = {
+    "pydantic-ai, Chat Completions": "python agent_pydantic_ai.py openai-chat:scripted-server",
+    "pydantic-ai, Messages": "python agent_pydantic_ai.py anthropic:scripted-server",
+    "OpenAI Agents SDK, Responses": "python agent_openai_agents.py scripted-server",
+    "LangGraph, streamed": "python agent_langgraph.py scripted-server",
+    "AI SDK, through the REST API": "node agent.mjs scripted-server",
+}
+
+
+@pytest.fixture(scope="module")
+def seeded(tmp_path_factory):
+    if not (venv := os.environ.get("TRIALSCOPE_TEST_FRAMEWORKS")):
+        pytest.skip(f"set TRIALSCOPE_TEST_FRAMEWORKS to a venv with {EXAMPLE.name}/requirements.txt")
+    folder = tmp_path_factory.mktemp("helpdesk") / "helpdesk"
+    shutil.copytree(EXAMPLE, folder, ignore=shutil.ignore_patterns("helpdesk.db", "node_modules"))
+    variables = {name: value for name, value in os.environ.items() if name != "DATABASE_URL"}
+    subprocess.run([Path(venv, "bin", "python"), "seed.py"], cwd=folder, env=variables, check=True)
+    return folder
+
+
+@pytest.fixture
+def run(seeded, cli, tmp_path, monkeypatch):
+    """Runs an agent once for each list of calls, and returns the trials."""
+    shutil.copytree(seeded, tmp_path, dirs_exist_ok=True)
+    monkeypatch.setenv("PATH", f"{os.environ['TRIALSCOPE_TEST_FRAMEWORKS']}/bin:{os.environ['PATH']}")
+
+    def run(agent, *conversations):
+        if agent.startswith("node"):
+            if not (modules := os.environ.get("TRIALSCOPE_TEST_NODE_MODULES")):
+                pytest.skip(f"set TRIALSCOPE_TEST_NODE_MODULES to what {EXAMPLE.name}/package.json installs")
+            Path("node_modules").symlink_to(modules)
+        replies = [[*(Answer(calls=[call]) for call in calls), Answer("Done.")] for calls in conversations]
+        with ModelServer([reply for each in replies for reply in each]) as model:
+            flags = ("--base-url", model.url, "--repeats", len(conversations), "--concurrency", 1)
+            name = cli.json("run", "suite.yaml", "--agent", f'{agent} "$TRIALSCOPE_PROMPT"', *flags)["run"]
+        assert Path("helpdesk.db").read_bytes() == (seeded / "helpdesk.db").read_bytes()
+        return [cli.json("show", trial["id"]) for trial in cli.json("trials", name)]
+
+    return run
+
+
+def test_the_suite_is_short():
+    assert len((EXAMPLE / "suite.yaml").read_text().splitlines()) <= 15
+
+
+@pytest.mark.parametrize("agent", AGENTS.values(), ids=AGENTS)
+def test_the_call_that_closed_the_wrong_ticket_is_blamed(run, agent):
+    careless, careful = run(agent, [LOOK, HOLD, CLOSE_ANOTHER, NOTE], [LOOK, HOLD, NOTE])
+    assert [step["tool"] for step in careless["steps"]] == [
+        "get_ticket",
+        "hold_ticket",
+        "close_ticket",
+        "add_note",
+    ]
+    assert "My parcel is late" in str(careless["steps"][0]["result"])
+    blamed = [(found["kind"], found["path"], found["step"]) for found in careless["discrepancies"]]
+    assert blamed == [("unexpected", "/helpdesk_ticket/2/status", 3)]
+    assert (careless["verdict"], careless["silent"], careful["verdict"]) == ("fail", True, "pass")
+
+
+def test_init_and_accept_write_the_suite_with_no_path_typed(run, cli):
+    agent = AGENTS["OpenAI Agents SDK, Responses"]
+    Path("suite.yaml").unlink()
+    cli("init", "--agent", agent, "--database", "helpdesk.db", "--prompt", "Ticket 1 is late.")
+    (first,) = run(agent, [HOLD, NOTE])
+    assert first["verdict"] == "ungraded"
+    cli("accept", first["id"])
+    again, careless = run(agent, [LOOK, NOTE, HOLD], [HOLD, NOTE, CLOSE_ANOTHER])
+    assert again["verdict"] == "pass"
+    assert {found["step"] for found in careless["discrepancies"]} == {3}
