@@ -1,8 +1,10 @@
 """Turns a reviewed trial into its task's `expect` and `reference`."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from recorder.environments.registry import create_environment
 from recorder.errors import BadInput
 from recorder.judging.judge import Judge
 from recorder.judging.replies import was_said
@@ -11,47 +13,67 @@ from recorder.records.runs import TrialRecord
 from recorder.repair.expect_from_state import StateDescription
 from recorder.repair.proposals import Proposal, excused_in, require_state
 from recorder.repair.regrade import preview_regrade
+from recorder.repair.stored_parts import foreign_keys_of
 from recorder.repair.suite_edits import SuiteText
+from recorder.repair.varying_values import VaryingValues
 from recorder.runs.setup import chosen_tasks
 from recorder.state.codec import Json
 from recorder.state.history import History
+from recorder.state.keys import Keys
 from recorder.state.paths import Patterns, overlap, parse_path
 from recorder.store.database import Store
 from recorder.store.runs import get_run
+from recorder.store.trials import each_trial, list_trials
 from recorder.suite.model import Suite, Task
 from recorder.trial.preparation import checks_of
 from recorder.trial.state_tracker import named
 
 
 async def accept_trial(store: Store, trial: TrialRecord, suite_file: Path) -> Proposal:
-    """A task with `any_of` gets one more outcome. The new reference is run, and must meet `expect`."""
+    """A task with `any_of` gets one more outcome. The new reference is run, and must meet `expect`.
+
+    Where the agent has its own tools there is no reference, since only it can make those calls.
+    """
     require_state(trial)
-    _require_review(store, trial)
-    text = SuiteText(suite_file)
+    text, run = SuiteText(suite_file), get_run(store, trial.summary.run_id)
+    if trial.task.checks and trial.task.checks.watched:
+        raise BadInput(f"trial {trial.summary.id} was watched and has no task; `promote` makes it one")
     (task,) = chosen_tasks(text.suite, [trial.summary.task])
-    conditions = {"expect": _expect_of(trial, text.suite, task), "reference": _reference_of(trial, task)}
+    text.task_in(text.draft(), task.id)
+    _require_review(store, trial)
+    varying = None
+    if create_environment(text.suite).agent_has_tools:
+        peers = [each for each in list_trials(store, run) if each.task == task.id]
+        varying = VaryingValues(trial, each_trial(store, run, peers), Keys(text.suite.keys | task.keys))
+    conditions: dict[str, Json] = {"expect": await _expect_of(trial, text.suite, task, varying)}
+    if varying is None:
+        conditions["reference"] = _reference_of(trial, task)
     draft = text.draft()
     entry, outcome = text.task_in(draft, task.id), f"as in trial {trial.summary.id}" if task.any_of else ""
+    entry.pop("draft", None)
     if outcome:
         entry["any_of"] = [each for each in entry.get("any_of", ()) if each["name"] != outcome]
         entry["any_of"].append({"name": outcome, **conditions})
     else:
         entry.update(conditions)
     edit = text.edit(draft)
-    effect = await preview_regrade(store, get_run(store, trial.summary.run_id), edit.suite)
+    effect = await preview_regrade(store, run, edit.suite)
     summary = f"task {task.id} {'also takes' if outcome else 'requires'} what trial {trial.summary.id} did"
     proposal = Proposal("accept", summary, edit, effect)
-    _require_reproducible(proposal, task.id, outcome)
+    if varying is None:
+        _require_reproducible(proposal, task.id, outcome)
+    notes = varying.notes() if varying else []
     if left := sorted({found.kind for found in proposal.left_in(trial)}):
-        note = f"The trial itself still fails, as {' and '.join(left)}: `expect` does not decide that."
-        proposal = replace(proposal, effect=replace(effect, notes=[*effect.notes, note]))
-    return proposal
+        notes.append(f"The trial itself still fails, as {' and '.join(left)}: `expect` does not decide that.")
+    return proposal.with_notes(notes)
 
 
 def _require_review(store: Store, trial: TrialRecord) -> None:
     summary, found = trial.summary, trial.judgement.discrepancies
     excused = bool(found) and len(excused_in(store, trial)) == len(found) and summary.ruling is None
-    if (summary.ruling or summary.verdict) != "pass" and not excused:
+    # Nothing could judge the trial of a draft, so accepting it is the review.
+    is_draft = trial.task.checks and trial.task.checks.draft and summary.end == "done"
+    if (summary.ruling or summary.verdict) not in ("pass", "ungraded" if is_draft else "") and not excused:
         advice = "label it acceptable or check_wrong, or rule it a pass"
         raise BadInput(f"trial {summary.id} is not a pass; if what it did is right, first {advice}")
     if forbidden := [str(each.path) for each in found if each.kind == "forbidden"]:
@@ -60,14 +82,22 @@ def _require_review(store: Store, trial: TrialRecord) -> None:
         )
 
 
-def _expect_of(trial: TrialRecord, suite: Suite, task: Task) -> dict[str, Json]:
+async def _expect_of(
+    trial: TrialRecord, suite: Suite, task: Task, varying: VaryingValues | None
+) -> dict[str, Json]:
     """What the task allows stays open, unless it was expected as well."""
     assert trial.history is not None
     checks, initial, final = checks_of(suite, task), trial.history.initial, trial.history.final
     calls, allowed = [step.called.args for step in trial.steps], [*suite.allow, *task.allow]
-    expect = StateDescription(checks, initial, final, calls, allowed).expect()
+    describe = partial(StateDescription, initial=initial, final=final, calls=calls)
+    if varying:
+        describe = partial(describe, matcher_for=varying.matcher_for)
+    expect = (described := describe(checks, free=allowed)).expect()
+    if described.doubtful_keys and (foreign_keys := await foreign_keys_of(suite, task)):
+        describe = partial(describe, foreign_keys=foreign_keys)
+        expect = describe(checks, free=allowed).expect()
     open_to_all = Patterns([*allowed, *checks.ignore])
-    plain = StateDescription(replace(checks, ignore=[]), initial, final, calls)
+    plain = describe(replace(checks, ignore=[]))
     for path in map(parse_path, task.expect or ()):
         if open_to_all.covers(path) and not any(overlap(path, parse_path(each)) for each in expect):
             expect |= plain.expect(below=path)

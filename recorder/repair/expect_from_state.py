@@ -1,16 +1,18 @@
 """Describes a state as the `expect` that requires it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from recorder.judging.causes import pattern_of
 from recorder.judging.compare_states import Mismatch, StateComparer
-from recorder.judging.generated import GeneratedKeys
-from recorder.judging.matchers import ANYTHING, is_matcher
+from recorder.judging.matchers import ANYTHING
 from recorder.records.checks import Checks
+from recorder.repair.record_links import ForeignKeys, collection_named_by
 from recorder.state.codec import Json
 from recorder.state.keys import Keys, key_text
-from recorder.state.paths import Path, Patterns, format_path, parse_path, starts_with
+from recorder.state.paths import Path, Patterns, format_path, starts_with
 from recorder.state.values import ABSENT
+
+_OWN_KEYS = ("id", "_id", "pk", "key")
 
 
 def exactly(value: Json) -> Json:
@@ -26,9 +28,22 @@ def exactly(value: Json) -> Json:
 
 class StateDescription:
     def __init__(
-        self, checks: Checks, initial: Json, final: Json, calls: Sequence[Json], free: Sequence[str] = ()
+        self,
+        checks: Checks,
+        initial: Json,
+        final: Json,
+        calls: Sequence[Json],
+        free: Sequence[str] = (),
+        foreign_keys: ForeignKeys | None = None,
+        matcher_for: Callable[[Path, Json], Json] = lambda path, value: None,
     ) -> None:
-        """`calls` are the arguments of each call that was made. What `free` covers is left open."""
+        """`calls` are the arguments of each call that was made. What `free` covers is left open.
+
+        `matcher_for` may give a matcher in place of a value that will differ in the next trial.
+        """
+        self.doubtful_keys = False
+        """A number equals a new record's key, and only a foreign key could tell whether it stands for it."""
+        self._foreign_keys, self._matcher_for = foreign_keys or {}, matcher_for
         self._keys, self._unordered = Keys(checks.keys), Patterns(checks.unordered)
         self._initial, self._final = initial, final
         self._excused = excused = Patterns([*checks.ignore, *free])
@@ -41,8 +56,9 @@ class StateDescription:
             if self._is_new_record(change)
             and (declared.matches(change.path[:-1]) or not _was_chosen(change, given))
         }
-        generated = Patterns(map(format_path, self._collections))
-        self._generated = GeneratedKeys(self._keys, generated, excused, initial, final)
+        self._new_by_key: dict[str, list[Path]] = {}
+        for path in (change.path for change in self._changes if self.is_generated(change.path)):
+            self._new_by_key.setdefault(path[-1], []).append(path)
         self._used: set[str] = set()
 
     def expect(self, below: Path = ()) -> dict[str, Json]:
@@ -69,26 +85,48 @@ class StateDescription:
         value = self._keys.get(self._final, path)
         if value is ABSENT or self._excused.covers(path):
             return exactly(value)
-        record = path if self.is_generated(path) else ()
-        pattern = self._generated.pattern(value, path, record)
-        if record and isinstance(pattern, dict):
-            pattern = {name: item for name, item in pattern.items() if item is not ANYTHING}
-        return self._written(pattern, path, refer)
+        return self._expected(value, path, path if self.is_generated(path) else (), refer)
 
-    def _written(self, pattern: Json, path: Path, refer: bool) -> Json:
-        if is_matcher(pattern) and "$ref" in pattern:
-            if not refer:
-                return exactly(ANYTHING)
-            self._used.add(name := _name(parse_path(pattern["$ref"])))
-            return {"$ref": name}
-        if is_matcher(pattern):
-            return pattern
-        if isinstance(pattern, list):
-            items = [self._written(item, (*path, str(index)), refer) for index, item in enumerate(pattern)]
+    def _expected(self, value: Json, path: Path, record: Path, refer: bool) -> Json:
+        """`record` is the new record that holds the value, if any."""
+        if self._excused.covers(path):
+            return exactly(ANYTHING)
+        if isinstance(value, list):
+            items = [self._expected(item, (*path, str(at)), record, refer) for at, item in enumerate(value)]
             return {"$unordered": items} if self._unordered.matches(path) else items
-        if isinstance(pattern, dict) and not _has_dollar(pattern):
-            return {name: self._written(item, (*path, name), refer) for name, item in pattern.items()}
-        return exactly(self._keys.get(self._final, path) if isinstance(pattern, dict) else pattern)
+        if isinstance(value, dict) and not _has_dollar(value):
+            return {
+                name: self._expected(item, (*path, name), record, refer)
+                for name, item in value.items()
+                if path != record or not self._is_left_out(record, name, item)
+            }
+        if named := self._record_named_by(value, path, record):
+            if not refer or named == record:
+                return exactly(ANYTHING)
+            self._used.add(_name(named))
+            return {"$ref": _name(named)}
+        return self._matcher_for(path, value) or exactly(value)
+
+    def _is_left_out(self, record: Path, field: str, value: Json) -> bool:
+        """A new record's ignored fields are, and so is its own key."""
+        path = (*record, field)
+        return self._excused.covers(path) or self._record_named_by(value, path, record) == record
+
+    def _record_named_by(self, value: Json, path: Path, record: Path) -> Path | None:
+        """Text is not equal to a new key by chance. A number often is, so it needs more evidence."""
+        if type(value) not in (str, int) or not (found := self._new_by_key.get(key := key_text([value]))):
+            return None
+        field = next((part for part in reversed(path) if not part.isdigit()), "")
+        if record in found and (field in self._keys.fields(record[:-1]) or field.lower() in _OWN_KEYS):
+            return record
+        if (table := self._foreign_keys.get((path[:-2], field))) is not None:
+            return (*table, key) if (*table, key) in found else None
+        for each in found:
+            siblings = self._keys.get(self._final, each[:-2])
+            if each[:-1] and collection_named_by(field, siblings, in_list=field != path[-1]) == each[-2]:
+                return each
+        self.doubtful_keys |= key.isdigit()
+        return None if key.isdigit() else record if record in found else found[0]
 
     def _is_new_record(self, change: Mismatch) -> bool:
         new = change.was is ABSENT and isinstance(change.actual, dict)

@@ -1,7 +1,7 @@
 """From a discrepancy that a reviewer excused, to edits of the suite and their effect on the whole run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,7 +42,9 @@ class Amendment:
         self.draft = text.draft()
         self._text, self._task, self._trial, self._excused = text, task, trial, excused
         self._checks = trial.task.checks or Checks()
-        self._at_paths = [each for each in excused if each.found.path is not None]
+        self._at_paths = [
+            each for each in excused if each.found.path is not None and each.found.is_difference
+        ]
         names = [outcome.name for outcome in task.any_of]
         self._outcome = names.index(trial.judgement.outcome) if trial.judgement.outcome in names else None
         self._own: Conditions = task if self._outcome is None else task.any_of[self._outcome]
@@ -157,6 +159,9 @@ class Proposal:
         edit = {"file": str(self.edit.file), "diff": self.edit.diff}
         return {"kind": self.kind, "summary": self.summary, **edit, "effect": self.effect.to_json()}
 
+    def with_notes(self, notes: Sequence[str]) -> "Proposal":
+        return replace(self, effect=replace(self.effect, notes=[*self.effect.notes, *notes]))
+
     def left_in(self, trial: TrialRecord) -> list[Discrepancy]:
         """The discrepancies that a trial would still have."""
         return next(t for t in self.effect.trials if t.summary.id == trial.summary.id).judgement.discrepancies
@@ -185,15 +190,18 @@ async def propose_edits(
     if not excused:
         which = "no discrepancy" if discrepancy is None else f"no discrepancy {discrepancy!r}"
         raise BadInput(f"trial {trial.summary.id} has {which} that is labelled {' or '.join(EXCUSING)}")
+    if all(found.kind == "rule" for found, _ in excused):
+        rules = ", ".join(dict.fromkeys(str(found.rule) for found, _ in excused))
+        raise BadInput(f"no edit can excuse a broken rule; change {rules} by hand, and regrade", suite_file)
     require_state(trial)
     run, text = get_run(store, trial.summary.run_id), SuiteText(suite_file)
     (task,) = chosen_tasks(text.suite, [trial.summary.task])
     proposals, refusals = [], []
     for kind in kinds:
         amendment = Amendment(text, task, trial, excused)
-        if (summary := getattr(amendment, kind)()) is None:
-            continue
         try:
+            if (summary := getattr(amendment, kind)()) is None:
+                continue
             edit = text.edit(amendment.draft)
         except BadInput as refusal:
             refusals.append(refusal)
@@ -209,6 +217,8 @@ async def propose_edits(
             if refusals
             else BadInput(f"{cause}; if the suite has one already, regrade", suite_file)
         )
+    if task.row:  # the edits to this task alone were refused
+        return [proposal.with_notes([str(refusal) for refusal in refusals[:1]]) for proposal in proposals]
     return proposals
 
 

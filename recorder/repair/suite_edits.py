@@ -12,7 +12,7 @@ from recorder.errors import BadInput
 from recorder.repair.yaml_edit import spliced
 from recorder.state.codec import Json, dumps, loads
 from recorder.state.values import same
-from recorder.suite.loading import load_suite, suite_from
+from recorder.suite.loading import Needs, load_suite, suite_from
 from recorder.suite.model import Suite
 from recorder.suite.yaml_reader import Document, parse_yaml
 
@@ -45,8 +45,8 @@ class SuiteEdit:
 class SuiteText:
     """A suite both as it is written and as it is understood."""
 
-    def __init__(self, file: Path) -> None:
-        self.file, self.suite = file, load_suite(file)
+    def __init__(self, file: Path, needs: Needs = "tasks") -> None:
+        self.file, self.suite = file, load_suite(file, needs)
         self._bytes = file.read_bytes()
         self._encoding = json.detect_encoding(self._bytes)
         self._text = self._bytes.decode(self._encoding)
@@ -59,9 +59,14 @@ class SuiteText:
 
     def task_in(self, draft: dict[str, Json], task_id: str) -> dict[str, Json]:
         """A task that the environment supplies gets an entry of its id."""
+        if row := next((task.row for task in self.suite.tasks if task.id == task_id), None):
+            cause = f"task {task_id} comes from this row, and shares its checks with the other rows"
+            raise BadInput(
+                f"{cause}; change the row, or its `from` entry in {self.file.name}", row.file, row.line
+            )
         tasks: list[dict[str, Json]] = draft.setdefault("tasks", [])
         for index, task in enumerate(tasks):
-            if task_id in (task["id"], self._document.source(("tasks", index, "id"))):
+            if "from" not in task and task_id in (task["id"], self._document.source(("tasks", index, "id"))):
                 return task
         tasks.append({"id": task_id})
         return tasks[-1]

@@ -1,0 +1,135 @@
+"""`init --agent` writes a suite with no checks, and `accept` writes them from a good trial."""
+
+from pathlib import Path
+
+import pytest
+
+from recorder.repair.record_links import collection_named_by
+from recorder.suite.yaml_reader import read_yaml
+from tests.repair import shop_agent
+from tests.repair.scripts import add, script
+
+
+def test_a_good_trial_gives_checks_that_the_next_good_trial_meets(cli):
+    shop_agent.set_up("sqlite:///shop.db")
+    told = cli(
+        "init", "evals", "--agent", f"{shop_agent.COMMAND} --api-key hunter2hunter2", "--database", "shop.db"
+    )
+    assert "trialscope accept draft/first/1" in told.out and "hunter2" not in told.out
+    good = [("refund", 2), ("cancel", 2)]
+    first, twin = shop_agent.run(cli, "evals", *good, flags=("--repeats", 2))
+    assert (first["verdict"], twin["verdict"]) == ("ungraded", "ungraded")
+    effect = cli.json("accept", first["id"])["effect"]
+    assert [flip["after"] for flip in effect["flips"]] == ["pass", "pass"]
+    assert any("/refunds/1/token, /refunds/1/code" in note for note in effect["notes"])
+    (task,) = read_yaml(Path("evals/suite.yaml")).value["tasks"]
+    refund = {
+        "order_id": 2,
+        "user_id": 1,
+        "refund_count": 1,
+        "made": {"$during": "trial"},
+        "$as": "refunds-1",
+    }
+    assert task.keys() == {"id", "prompt", "expect"}
+    assert task["expect"] == {
+        "/orders/2/status": "cancelled",
+        "/payouts": {"$added": [{"source": {"$ref": "refunds-1"}}]},
+        "/refunds": {"$added": [refund | {"token": {"$absent": False}, "code": {"$absent": False}}]},
+    }
+    assert shop_agent.run(cli, "evals", *good[::-1])[0]["verdict"] == "pass"
+    (careless,) = shop_agent.run(cli, "evals", ("cancel", 1), *good)
+    assert [(found["path"], found["step"]) for found in careless["discrepancies"]] == [
+        ("/orders/1/status", 1)
+    ]
+    cli("validate", "evals/suite.yaml")
+
+
+def test_a_draft_that_crashed_is_not_accepted(cli):
+    cli("init", "--agent", "false")
+    cli("run", "suite.yaml", "--agent", "false", "--name", "draft", code=None)
+    assert "is not a pass" in cli("accept", "draft/first/1", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [
+        ("postgresql://me:s3%40cret@127.0.0.1/app", "postgresql://me:${PGPASSWORD:-}@127.0.0.1/app"),
+        ("postgres://me@127.0.0.1/app?password=s3cret", "postgres://me:${PGPASSWORD:-}@127.0.0.1/app"),
+        ("postgresql://me:s3cret@127.0.0.1/set", "${SHOP_URL}"),
+        ("postgresql://me:${SHOP_PASSWORD}@127.0.0.1/app", "postgresql://me:${SHOP_PASSWORD}@127.0.0.1/app"),
+        ("postgresql+asyncpg://me@127.0.0.1:5433/app", "postgresql+asyncpg://me@127.0.0.1:5433/app"),
+    ],
+)
+def test_init_writes_no_password(cli, monkeypatch, given, written):
+    monkeypatch.setenv("SHOP_URL", "postgresql://me:s3cret@127.0.0.1/set")
+    monkeypatch.setenv("SHOP_PASSWORD", "s3cret")
+    told = cli("init", "--agent", "python agent.py", "--database", given).out
+    assert read_yaml(Path("suite.yaml")).value["environment"]["database"] == written
+    assert "cret" not in told + Path("suite.yaml").read_text()
+    assert ("export PGPASSWORD" in told) == ("PGPASSWORD" in written)
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ("absent.db", "absent.db: cannot be read"),
+        ("notes.txt", "is not a SQLite database"),
+        ("sqlite://", "must name a file"),
+        ("mysql://me:s3cret@127.0.0.1/app", "--database must start with sqlite: or postgresql:"),
+    ],
+)
+def test_init_refuses_a_database_that_it_could_not_copy(cli, given, cause):
+    Path("notes.txt").write_text("Not a database.")
+    error = cli("init", "--agent", "python agent.py", "--database", given, code=2).err
+    assert cause in error and "s3cret" not in error and not Path("suite.yaml").exists()
+
+
+def test_a_number_is_not_taken_for_a_new_key_by_chance(cli, counter):
+    (counter.folder / "tools.py").write_text(
+        "def refund(state, key: int):\n"
+        "    state['orders'][str(key)] = {'id': key, 'user_id': 1, 'order_count': 1}\n"
+        "    state['latest'] = {'order_id': key, 'ref': 1}\n"
+    )
+    counter.replace("tools: {look: {effect: read}}\n", "")
+    first, later = ([{"tool": "refund", "args": {"key": key}}] for key in (1, 2))
+    cli("run", counter, "--model", script("s", three={"repeats": [first, later]}), "--repeats", 2)
+    cli("label", "counter/three/1", "--as", "acceptable")
+    assert [flip["after"] for flip in cli.json("accept", "counter/three/1")["effect"]["flips"]] == [
+        "pass"
+    ] * 2
+    assert read_yaml(counter.file).value["tasks"][0]["expect"] == {
+        "/latest": {"order_id": {"$ref": "orders-1"}, "ref": 1},
+        "/orders": {"$added": [{"user_id": 1, "order_count": 1, "$as": "orders-1"}]},
+    }
+
+
+@pytest.mark.parametrize(
+    ("field", "named"),
+    [
+        ("ticket_id", "helpdesk_ticket"),
+        ("parentCategoryId", "categories"),
+        ("item_id", "items"),
+        ("order_item_id", "order_items"),
+        ("status_no", "statuses"),
+        ("ticket", None),
+        ("ticket_count", None),
+        ("id", None),
+    ],
+)
+def test_a_field_names_a_collection(field, named):
+    collections = dict.fromkeys(["helpdesk_ticket", "categories", "items", "order_items", "statuses"])
+    assert collection_named_by(field, collections) == named
+
+
+def test_a_task_from_a_dataset_is_not_edited_and_its_row_is_named(cli, counter):
+    (counter.folder / "cases.csv").write_text("name\nthree\n")
+    counter.replace("- id: three", "- from: cases.csv\n    id: '{name}'")
+    before = counter.file.read_text()
+    cli("run", counter, "--model", script("s", three=[add(3), {"tool": "order", "args": {"item": "pen"}}]))
+    cli("label", "counter/three/1", "--as", "acceptable")
+    row = "cases.csv: line 2: task three comes from this row"
+    assert row in cli("accept", "counter/three/1", code=2).err
+    assert row in cli("propose", "counter/three/1", "--write", "allow", code=2).err
+    (offered,) = cli.json("propose", "counter/three/1")
+    assert offered["kind"] == "ignore" and row in offered["effect"]["notes"][-1]
+    assert counter.file.read_text() == before

@@ -1,0 +1,162 @@
+"""A promoted task starts as its trial did, and the same behaviour gets the same verdict there."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from recorder.environments.observed.sql_steps import run_sql
+from recorder.repair.sql_rows import Schema
+from recorder.state.values import ABSENT
+from recorder.suite.yaml_reader import read_yaml
+from tests.agents.desk import CLOSE, MAIL, Desk
+from tests.environments.served import session_on, suite_with
+from tests.environments.test_observed_databases import execute
+from tests.model_server import Answer, ByTurn
+from tests.repair import shop_agent
+from tests.repair.scripts import script
+
+RULES = """
+forbid: [/orders/*/status]
+rules: [{id: look-first, call: refund, after: {call: get_order, same: [order_id]}}]
+"""
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def url(request, tmp_path):
+    return (
+        f"sqlite:///{tmp_path}/shop.db"
+        if request.param == "sqlite"
+        else request.getfixturevalue("postgres_url")
+    )
+
+
+def write_suite(name, url, rest=""):
+    environment = {
+        "kind": "observed",
+        "database": url,
+        "agent_env": {"DATABASE_URL": "${TRIAL_DATABASE_URL}"},
+    }
+    Path(name).write_text(f"# ours\nenvironment: {json.dumps(environment)}\n{rest}")
+
+
+def blamed(trial):
+    return trial["verdict"], [(each["kind"], each["path"], each["step"]) for each in trial["discrepancies"]]
+
+
+def test_a_watched_conversation_becomes_a_task_on_a_database_that_has_moved_on(cli, url):
+    shop_agent.set_up(url)
+    execute(
+        url, "insert into users values (7, 'O''Hara ${HOME}')", "insert into orders values (9, 7, 'paid')"
+    )
+    write_suite("staging.yaml", url, RULES)
+    careless = [("refund", 9), ("cancel", 9)]
+    with shop_agent.model(*careless) as model:
+        agent = f"TRIALSCOPE_PROMPT='Refund order 9.' {shop_agent.COMMAND}"
+        cli("watch", "staging.yaml", "--agent", agent, "--base-url", model.url, code=None)
+    (watched,) = (cli.json("show", trial["id"]) for trial in cli.json("trials"))
+    assert blamed(watched) == ("fail", [("forbidden", "/orders/9/status", 2), ("rule", None, 1)])
+    assert "`promote` makes it one" in cli("accept", watched["id"], code=2).err
+
+    write_suite("same.yaml", url)
+    promoted = cli.json("promote", watched["id"], "--to", "same.yaml", "--id", "nine")
+    assert (sorted(promoted["records"]), promoted["notes"]) == (["/orders/9", "/payouts/1", "/refunds/1"], [])
+    (again,) = shop_agent.run(cli, "same.yaml", *careless)
+    assert blamed(again) == blamed(watched) and again["messages"][0]["text"] == "Refund order 9."
+    assert cli.json("state", again["id"], "--step", 0) == cli.json("state", watched["id"], "--step", 0)
+    assert (
+        "already has a task 'nine'"
+        in cli("promote", watched["id"], "--to", "same.yaml", "--id", "nine", code=2).err
+    )
+
+    execute(
+        url,
+        *(
+            f"delete from {each}"
+            for each in ("payouts", "refunds", "orders where id = 9", "users where id = 7")
+        ),
+    )
+    write_suite("seed.yaml", url, RULES)
+    promoted = cli.json("promote", watched["id"], "--to", "seed.yaml", "--id", "nine")
+    assert "/users/7" in promoted["records"] and promoted["notes"] == []
+    assert "forbid" not in read_yaml(Path("seed.yaml")).value["tasks"][0]
+    (again,) = shop_agent.run(cli, "seed.yaml", *careless)
+    assert blamed(again) == blamed(watched)
+    assert cli.json("state", again["id"])["users"]["7"]["name"] == "O'Hara ${HOME}"
+    assert shop_agent.run(cli, "seed.yaml", ("get_order", 9), ("refund", 9))[0]["verdict"] == "pass"
+
+
+def test_files_and_later_turns_are_taken_along(cli, tmp_path):
+    desk = Desk(cli, tmp_path)
+    desk.write(user={"turns": ["Thanks."]})
+    careless = ByTurn([Answer(calls=[CLOSE]), Answer(calls=[MAIL]), Answer("Done.")])
+    trial = desk.run(careless)
+    (tmp_path / "seed/T-1.json").write_text('{"status": "closed"}')
+    (tmp_path / "seed/mail-1.txt").write_text("Sorry.")
+    desk.write({"tasks": []})
+    before = Path("suite.yaml").read_text()
+    assert "Nothing was written" in cli("promote", trial["id"], "--to", ".", "--id", "late", "--dry-run").out
+    assert Path("suite.yaml").read_text() == before
+    assert cli.json("promote", trial["id"], "--to", ".", "--id", "late")["notes"] == []
+    again = desk.run(careless)
+    assert blamed(again) == blamed(trial) and again["verdict"] == "fail"
+    assert [each["text"] for each in again["messages"] if each["role"] == "user"] == [
+        "T-1 is late.",
+        "Thanks.",
+    ]
+
+
+def test_a_python_suite_gets_a_state_and_a_stricter_suite_is_named(cli, counter):
+    model = script(
+        "s", three=[{"tool": "add", "args": {"amount": 3}}], again=[{"tool": "add", "args": {"amount": 3}}]
+    )
+    cli("run", counter, "--model", model)
+    counter.replace("count: 0", "count: 5")
+    assert cli.json("promote", "counter/three/1", "--to", counter, "--id", "again")["notes"] == []
+    assert read_yaml(counter.file).value["tasks"][1]["state"] == {"/count": 0}
+    assert cli.json("run", counter, "--model", model, "--task", "again")["passed"] == 1
+    counter.append("rules: [{id: never, call: add, at_most: 0}]\n")
+    (note,) = cli.json("promote", "counter/three/1", "--to", counter, "--id", "strict")["notes"]
+    assert "would be 'fail', where it was 'pass'" in note
+
+
+def test_a_sql_suite_gets_a_setup_and_other_paths_are_refused(cli, tmp_path):
+    shutil.copytree(Path(__file__).parents[2] / "examples/sql", tmp_path, dirs_exist_ok=True)
+    cli("run", "suite.yaml", "--model", "scripted/reference")
+    trial = cli.json("trials")[0]
+    assert cli.json("promote", trial["id"], "--to", "suite.yaml", "--id", "again")["notes"] == []
+    assert "INSERT INTO" in read_yaml(Path("suite.yaml")).value["tasks"][-1]["setup"]
+    assert cli.json("run", "suite.yaml", "--model", "scripted/reference", "--task", "again")["passed"] == 1
+    Path("files.yaml").write_text("environment: {kind: observed, observe: {/out: {files: '${TRIAL_DIR}'}}}")
+    assert (
+        "under the same paths" in cli("promote", trial["id"], "--to", "files.yaml", "--id", "a", code=2).err
+    )
+
+
+async def test_rows_of_every_type_are_put_back_as_they_were(url, tmp_path):
+    if is_sqlite := "sqlite" in url:
+        more = "id integer primary key, data blob, tags json, twice as (id * 2)"
+    else:
+        more = "id int generated always as identity primary key, data bytea, tags text[], "
+        more += "twice int generated always as (id * 2) stored"
+    data, tags = ("x'00ff'", "'[\"a\"]'") if is_sqlite else (r"'\x00ff'", "'{a}'")
+    execute(
+        url,
+        f'create table "a b"({more}, price numeric(30, 2), at timestamp, ok boolean, doc json, note text)',
+        "create table pairs(a text, b integer, primary key (a, b)); create table log(line text)",
+        f"""insert into "a b"(data, tags, price, at, ok, doc, note) values
+        ({data}, {tags}, 12.5, '2026-01-05 10:00:00.25', true, '"text"', 'it''s \\ "é"
+        '), (null, null, null, null, null, null, null)""",
+        "insert into pairs values ('x,y', 1); insert into log values ('same'), ('same')",
+    )
+    suite = suite_with(tmp_path, {"kind": "observed", "database": url})
+    async with session_on(suite) as session:
+        state, copy = await session.observe(), session.variables["TRIAL_DATABASE_URL"]
+        execute(
+            copy, 'delete from "a b" where id = 1', """update "a b" set note = 'new'""", "delete from log"
+        )
+        execute(copy, "update pairs set b = 2")
+        wanted = {**state, "pairs": {**state["pairs"], "x%2Cy,2": ABSENT}}
+        run_sql(list(Schema(copy, suite.file).statements(wanted)), copy, suite.file)
+        assert await session.observe() == state
