@@ -162,8 +162,10 @@ def test_rules_alone_judge_a_log_with_no_state_and_can_be_edited(cli):
         ("pass", []),
         ("fail", [("look-first", 1)]),
     ]
-    Path("rules.yaml").write_text(LOOK_FIRST.replace("refund", "refunds"))
-    assert "did you mean 'refund'" in cli("regrade", "log", "--suite", "rules.yaml").out
+    for_watch = "environment: {kind: observed, observe: {/out: {files: out}}}\nforbid: [/out]\n"
+    Path("rules.yaml").write_text(for_watch + LOOK_FIRST.replace("refund", "refunds"))
+    said = cli("regrade", "log", "--suite", "rules.yaml").out
+    assert "did you mean 'refund'" in said and "and not forbid" in said
     assert [trial["verdict"] for trial in cli.json("trials")] == ["pass", "pass"]
 
 

@@ -39,6 +39,8 @@ def _claim(expected: Json) -> Claim:
     if expected.get("$absent") is True:
         return "absence"
     operators = expected.keys() - {"$absent"}
+    if _claim(expected.get("$not")) == "additions":
+        operators = operators - {"$not"} | {"$contains"}
     return "additions" if operators and operators <= {"$added", "$count", "$contains"} else "whole"
 
 

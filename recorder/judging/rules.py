@@ -90,7 +90,8 @@ def _too_many(tally: _Tally) -> Iterator[tuple[str, str]]:
     rule, before = tally.rule, tally.counted[:-1]
     if rule.at_most == len(before):
         if before:
-            yield f"at most {_calls(rule.at_most, rule)}", f"there was one already at step {before[-1]}"
+            found = f"this was number {len(before) + 1}, after the one at step {before[-1]}"
+            yield f"at most {_calls(rule.at_most, rule)}", found
         else:
             yield f"no call to {_names(rule.tools)}{_with(rule.args)}", "this was one"
 

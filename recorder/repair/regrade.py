@@ -75,6 +75,10 @@ async def preview_regrade(store: Store, run: RunRecord, suite: Suite) -> Regrade
     """Calls no model and writes nothing."""
     run = get_run(store, run.id)
     refuse_live(run)
+    left_out = []
+    if suite.rules and not suite.tasks and not run.watching:  # a suite for `watch`, used on a log
+        left_out = [key for key in ("forbid", "always") if getattr(suite, key)]
+        suite = suite.model_copy(update={"environment": {}})
     grader, unmasker = _Grader(suite), Unmasker()
     learn_variables([suite.environment, [task.setup for task in suite.tasks]])
     async with AsyncExitStack() as stack:
@@ -90,6 +94,8 @@ async def preview_regrade(store: Store, run: RunRecord, suite: Suite) -> Regrade
         for trial in trials:
             await grader.grade(unmasker.trial(trial), checks, judge)
     notes = grader.notes()
+    if left_out:
+        notes.append(f"The suite has no tasks, so only its rules were used, and not {' or '.join(left_out)}.")
     if new.unverified and grader.counts["by_state"]:
         notes.append(f"The initial state was not compared with the stored one, since {new.unverified}.")
     return Regrade(

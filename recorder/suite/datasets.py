@@ -27,6 +27,7 @@ _GROUPED_NUMBER = re.compile(
     r"[-+]?[1-9][0-9]{0,2}([,.' \xa0\u202f])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)[.,][0-9]+)?"
 )
 _EITHER_WAY = re.compile(r"[-+]?[1-9][0-9]{0,2}([,.])[0-9]{3}")
+_TOTAL = re.compile(r"(?i)(?:(?:grand |sub-?)?totals?|sum):?")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -108,13 +109,16 @@ def _csv_records(
 
 def _csv_record(cells: list[str], names: list[str], separator: str, file: Path, line: int) -> dict[str, Json]:
     for name in filter(None, names[len(cells) :]):
-        raise cell_error(file, line, name, f"the row ends before this column, after {len(cells)} cells")
+        raise cell_error(file, line, name, f"the row ends before this column, after cell {len(cells)}")
     for index in (index for index in range(len(names), len(cells)) if cells[index].strip()):
         cause = (
             f"the row has more cells than the header's {len(names)}; quote a cell that holds {separator!r}"
         )
         raise BadInput(cause, file, f"line {line}, column {index + 1}")
-    return {name: cell for name, cell in zip(names, cells, strict=False) if name}
+    record = {name: cell for name, cell in zip(names, cells, strict=False) if name}
+    if _TOTAL.fullmatch(cells[0].strip()) and not all(record.values()):
+        raise cell_error(file, line, names[0], "this looks like a row of totals, and not a task; take it out")
+    return record
 
 
 def _column_names(written: list[str], needed: Collection[str], file: Path, line: int) -> list[str]:

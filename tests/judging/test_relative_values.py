@@ -100,3 +100,11 @@ def test_what_a_log_did_not_keep_is_not_guessed():
     for matcher in ({"$during": "trial"}, {"$was": CREDIT}):
         with pytest.raises(TrialFault, match="kept"):
             matches(matcher, "2026-01-05")
+
+
+def test_not_contains_excuses_no_change_to_a_record_that_was_there():
+    expect = {"/orders": {"$not": {"$contains": {"kind": "gift"}}}}
+    assert found({"/orders/O-1/customer": "C-2"}, expect=expect) == [
+        ("unexpected", "/orders/O-1/customer", 1)
+    ]
+    assert found(order("O-2", kind="gift"), expect=expect) == [("wrong", "/orders", 1)]

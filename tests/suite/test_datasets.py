@@ -125,6 +125,7 @@ def test_a_cell_in_a_setup_step_is_one_word_or_part_and_names_no_variable(tasks)
         ("id,n\na,nan\n", AMOUNT, "line 2, column 'n'", "must be a number"),
         ('id,n\na,"1,200"\n', AMOUNT, "line 2, column 'n'", "could be 1200"),
         ("id;n\na;1.200\n", AMOUNT, "line 2, column 'n'", "could be 1200"),
+        ("id,x,n\na,b,1\nTotal,,1\n", AMOUNT, "line 3, column 'id'", "a row of totals"),
         ("id,n\na\n", AMOUNT, "line 2, column 'n'", "the row ends"),
         ("id,n\na,1,200\n", AMOUNT, "line 2, column 3", "more cells"),
         ("id,nn\na,1\n", AMOUNT, "line 1, column 'n'", "did you mean 'nn'"),
