@@ -40,7 +40,7 @@ def split_reasoning(text: str) -> tuple[str, str]:
 
 
 def reasoning_apart(message: Message) -> Message:
-    text, thoughts = split_reasoning(message.text)
+    text, thoughts = split_reasoning(message.text) if message.text else ("", "")
     if text == message.text:
         return message
     return replace(message, text=text, reasoning=joined(message.reasoning, thoughts))

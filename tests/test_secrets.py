@@ -124,18 +124,18 @@ def test_a_password_that_is_a_word_is_masked_in_its_url_alone(cli, monkeypatch):
 
 
 def test_a_held_call_and_the_events_of_a_running_trial_are_masked(cli, tmp_path):
-    ledger = Ledger(tmp_path, {"a": [{"say": f"Noting {KEY}."}, call("note", text="x" * 185 + KEY)]})
+    ledger = Ledger(tmp_path, {"a": [{"say": f"Noting {KEY}."}, call("note", text="x" * 220 + KEY)]})
     with ledger.recording("trialscope.db", options={"breakpoints": ["note"]}):
-        until(lambda: stored().count("x[key:acme_api_key]") > 1)
+        until(lambda: stored().count("x[key:acme_api_key]") == 2)
         assert "acme-" not in stored()
 
 
 def test_an_imported_log_is_masked(cli, monkeypatch):
-    monkeypatch.setenv("TRIALSCOPE_WEBHOOK", hook := "http://127.0.0.1:9/services/T0/B0/x7Hq2")
+    monkeypatch.setenv("TRIALSCOPE_WEBHOOK", hook := "http://127.0.0.1:9/services/T00/B00/x7Hq2")
     asked = {"id": "a", "type": "function", "function": {"name": "run", "arguments": json.dumps({"k": KEY})}}
     messages = [
         {"role": "system", "content": f"Use {KEY}."},
-        {"role": "user", "content": f"Post to {hook}"},
+        {"role": "user", "content": f"Post to {hook}, that is {hook[18:]}"},
         {"role": "assistant", "tool_calls": [asked]},
         {
             "role": "tool",

@@ -117,6 +117,9 @@ def read_environment() -> None:
         for name, value in key_variables():
             learn(value, f"[key:{name}]")
             learn_url(value, name)
+            if "WEBHOOK" in name.upper():  # the secret is its path, which a server may quote alone
+                path = value.partition("://")[2].partition("/")[2]
+                learn(path if len(path) > 2 * _SHORTEST else "", f"[key:{name}.path]")
         _known.environment = variables
 
 
