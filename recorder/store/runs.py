@@ -82,6 +82,12 @@ def insert_run(
     return run
 
 
+def add_tasks(store: Store, connection: Connection, run: RunRecord, tasks: Sequence[TaskRecord]) -> None:
+    """To a run that is being recorded."""
+    put_tasks(store, connection, run.id, run.grading, tasks)
+    connection.execute(runs.update().where(runs.c.id == run.id).values(tasks=runs.c.tasks + len(tasks)))
+
+
 def next_revision(connection: Connection, run_id: str) -> int:
     """This holds the run's row until the commit, so a watcher's cursor cannot skip a late commit."""
     revision: int | None = connection.scalar(_NEXT_REVISION, {"run_id": run_id})

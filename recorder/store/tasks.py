@@ -10,6 +10,7 @@ from providers.protocol import ToolSpec
 from recorder.records.checks import Checks
 from recorder.records.runs import RunRecord, TaskRecord
 from recorder.state.codec import Json
+from recorder.state.tables import from_stored_form, stored_form
 from recorder.store.database import Store
 from recorder.store.tables import blobs, tasks
 
@@ -55,7 +56,9 @@ def read_task(store: Store, connection: Connection, run_id: str, grading: int, t
         details["prompt"],
         store.blobs.get(connection, row.system),
         [ToolSpec(**tool) for tool in store.blobs.get(connection, row.tools)],
-        store.blobs.get(connection, row.initial) if row.initial else None,
+        from_stored_form(store.blobs.get(connection, row.initial), details.get("rows", []))
+        if row.initial
+        else None,
         Checks.from_json(details["checks"]) if details["checks"] else None,
         details["instructions"],
         tags=json.loads(row.tags) if row.tags else (),
@@ -93,12 +96,14 @@ def _stored_parts(store: Store, connection: Connection, record: TaskRecord) -> d
         return key
 
     checks = record.checks.to_json() if record.checks else None
+    details = {"prompt": record.prompt, "instructions": record.instructions, "checks": checks}
+    shared, own_rows = stored_form(record.initial)
     return {
-        "initial": None if record.initial is None else stored(record.initial),
+        "initial": None if shared is None else stored(shared),
         "tags": json.dumps(list(record.tags)) if record.tags else None,
         "system": stored(record.system),
         "tools": stored([asdict(tool) for tool in record.tools]),
-        "details": stored({"prompt": record.prompt, "instructions": record.instructions, "checks": checks}),
+        "details": stored(details | {"rows": own_rows} if own_rows else details),
     }
 
 

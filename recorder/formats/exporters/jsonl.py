@@ -9,6 +9,7 @@ from dataclasses import asdict
 
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord
 from recorder.state.codec import Json, digest, dumps
+from recorder.state.tables import stored_form
 from recorder.store.database import Store
 from recorder.store.diagnoses import diagnosis_history
 from recorder.store.escalations import stored_escalations
@@ -74,13 +75,15 @@ class _SharedValues:
 
 
 def _task_records(task: TaskRecord, grading: int, shared: _SharedValues) -> Iterator[dict[str, Json]]:
-    values = {"system": task.system, "tools": [asdict(tool) for tool in task.tools], "initial": task.initial}
+    initial, own_rows = stored_form(task.initial)
+    values = {"system": task.system, "tools": [asdict(tool) for tool in task.tools], "initial": initial}
     keys = {name: shared.key_of(name, value) for name, value in values.items()}
     for name, key in keys.items():
         if key not in shared.written:
             shared.written.add(key)
             yield {"type": "value", "id": key, "value": values[name]}
-    own = {"prompt": task.prompt, "instructions": task.instructions, "tags": list(task.tags)}
+    own: dict[str, Json] = {"prompt": task.prompt, "instructions": task.instructions, "tags": list(task.tags)}
+    own |= {"rows": own_rows} if own_rows else {}
     checks = task.checks and task.checks.to_json()
     yield {"type": "task", "id": task.id, "grading": grading, **own, **keys, "checks": checks}
 

@@ -26,6 +26,7 @@ from recorder.records.verdicts import RANKS, Judgement
 from recorder.state.codec import Json
 from recorder.state.history import History
 from recorder.state.paths import parse_path
+from recorder.state.tables import from_stored_form
 from recorder.store.cause_matching import REPORTED
 from recorder.store.diagnoses import StoredDiagnosis
 from recorder.store.escalations import StoredEscalation
@@ -105,6 +106,7 @@ class _Reader:
 
     def _add_task(self, record: Json) -> None:
         system, tools, initial = (self._values[record[name]] for name in ("system", "tools", "initial"))
+        initial = from_stored_form(initial, record.get("rows", []))
         checks = None if record["checks"] is None else Checks.from_json(record["checks"])
         specs = [ToolSpec(**tool) for tool in tools]
         name = storable(need(record, "id", str))
