@@ -16,6 +16,7 @@ from recorder.inputs import secrets
 from recorder.store import engines, schema
 from recorder.store.blobs import BlobCache
 from recorder.store.location import SQLITE_MARK, store_location
+from recorder.store.lock_waits import LockWaits
 
 
 class Store:
@@ -30,6 +31,7 @@ class Store:
         """Opens the same store from any folder. It may hold a password, so show `name` instead."""
         self.name = _shown(self.file) if self.file else url.set(query={}).render_as_string()
         self.blobs = BlobCache()
+        self._lock_waits = LockWaits()
         self._guard: Callable[[Connection], None] | None = None
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._engine = (
@@ -52,6 +54,10 @@ class Store:
         if self._scratch:
             self._scratch.cleanup()
 
+    def stop_waiting(self) -> None:
+        """After Ctrl-C: from now on a write fails rather than wait for a lock that another holds."""
+        self._lock_waits.stop()
+
     @property
     def is_guarded(self) -> bool:
         return self._guard is not None
@@ -73,9 +79,7 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """All or nothing."""
-        with self.connected("written") as connection:
-            if self.file:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+        with self.connected("written") as connection, self._lock_waits.writing(connection):
             if self._guard:
                 if not self.file:  # a recorder that freezes in mid-write must not keep its locks
                     connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '20s'")
