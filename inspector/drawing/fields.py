@@ -10,6 +10,7 @@ from recorder.judging.matchers import is_matcher
 from recorder.state.codec import Json
 from recorder.state.keys import all_names
 from recorder.state.paths import Path, format_path
+from recorder.state.rows import baseline_of
 from recorder.state.summary import RowChanges, rows_against
 from recorder.state.values import ABSENT, same
 
@@ -98,7 +99,7 @@ def _cell(side: Side) -> Iterator[tuple[str, str]]:
 
 def _opens(one: Json, other: Json) -> bool:
     alike = type(one) is type(other) and isinstance(one, dict | list)
-    return alike and bool(one or other) and not is_matcher(other)
+    return alike and baseline_of(one) is None and bool(one or other) and not is_matcher(other)
 
 
 def _differing(one: Json, other: Json, path: Path) -> Iterator[Path]:

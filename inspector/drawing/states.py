@@ -12,6 +12,7 @@ from inspector.text import counted
 from recorder.review.trial_reader import TrialReader, summarised_discrepancies
 from recorder.state.codec import Json
 from recorder.state.diff import Change
+from recorder.state.rows import baseline_of
 from recorder.state.summary import Summary, summarised_changes
 from recorder.state.values import ABSENT
 
@@ -111,7 +112,14 @@ def node_line(tree: StateTree, node: Node, width: int) -> Line:
     def spans() -> Iterator[tuple[str, str]]:
         yield lead, "muted"
         yield node.path[-1] + "  ", "warn bold" if changed else "accent"
-        if opened or (holds and len(node.value) > 16):
+        if (base := baseline_of(node.value)) is not None:
+            yield counted(len(node.value), "row"), "muted"
+            if opened and (shown := len(tree.members(node.value, node.path))) < len(node.value):
+                yield (
+                    f", {shown:,} shown; " + ("/ finds any" if base.stored_whole else "no more were kept"),
+                    "muted",
+                )
+        elif opened or (holds and len(node.value) > 16):
             yield counted(len(node.value), "item"), "muted"
         else:
             yield from inline(node.value, "muted" if holds else None)

@@ -9,6 +9,7 @@ from inspector.drawing.lines import Line, Span, clip, plain, wrap
 from inspector.drawing.tables import table_lines
 from recorder.state.codec import Json, parse, to_text
 from recorder.state.keys import all_names
+from recorder.state.rows import baseline_of
 from recorder.state.values import ABSENT
 
 _LARGEST_PARSED = 200_000
@@ -21,7 +22,9 @@ _WORDS = re.compile(r"\w+|\s+|.", re.DOTALL)
 def inline(value: Json, tone: str | None = None) -> Iterator[Span]:
     """Lazy, so that the start of a huge value costs little. Quotes tell "1" from 1."""
     marks = tone or "muted"
-    if isinstance(value, dict | list):
+    if baseline_of(value) is not None:
+        yield f"({len(value):,} rows)", f"{marks} italic"
+    elif isinstance(value, dict | list):
         keyed = isinstance(value, dict)
         yield "{" if keyed else "[", marks
         for index, member in enumerate(value):
@@ -55,7 +58,7 @@ def unpacked(value: Json) -> Json:
 
 def outline(value: Json, width: int, indent: int = 0, *, tables: bool = False) -> Iterator[Line]:
     """A member to a line. One that does not fit is opened below its name. With `tables`, records are rows."""
-    if not value or not isinstance(value, dict | list):
+    if not value or not isinstance(value, dict | list) or baseline_of(value) is not None:
         yield from wrap([(value, "")] if isinstance(value, str) and value else inline(value), width)
         return
     margin = " " * min(indent, width // 2)

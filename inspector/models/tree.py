@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from recorder.state.codec import Json, to_text
 from recorder.state.keys import Keys
-from recorder.state.paths import Path, parse_path
+from recorder.state.paths import Path, parse_path, starts_with
+from recorder.state.rows import baseline_of
 from recorder.state.values import ABSENT, same
 
 _MOST_MATCHES = 1000
+_MOST_ROWS, _FIRST_ROWS = 5000, 200
 
 
 class Node(NamedTuple):
@@ -24,6 +26,7 @@ class StateTree:
         self.index = 0
         self.matches: list[Path] = []
         self._keys = keys
+        self._wanted: Path = ()
         self._state: Json = ABSENT
         self._initial: Json = ABSENT
 
@@ -74,18 +77,33 @@ class StateTree:
         self.reveal(self.matches[place % len(self.matches)])
 
     def _rebuild(self, wanted: Path) -> None:
+        self._wanted = wanted
         self.nodes = list(self._visible(self._state, ()))
         above = [row for row, node in enumerate(self.nodes) if node.path == wanted[: len(node.path)]]
         self.index = above[-1] if above else 0
 
+    def members(self, value: Json, path: Path) -> dict[str, Json]:
+        """Of a large table: its first rows, and those that were written, checked or asked for."""
+        base = baseline_of(value)
+        if base is None or (base.stored_whole and len(value) <= _MOST_ROWS):
+            return self._keys.members(value, path) or {}
+        rows = dict(islice(value.items(), _FIRST_ROWS)) if base.stored_whole else {}
+        asked = [
+            each[len(path)] for each in self.unfolded if len(each) > len(path) and starts_with(each, path)
+        ]
+        asked += self._wanted[len(path) : len(path) + 1] if starts_with(self._wanted, path) else ()
+        known = [*islice(value.written(), _MOST_ROWS), *islice(base.kept(), _MOST_ROWS), *asked]
+        return rows | {key: value[key] for key in known if key in value}
+
     def _visible(self, value: Json, path: Path) -> Iterator[Node]:
-        for name, member in (self._keys.members(value, path) or {}).items():
+        for name, member in self.members(value, path).items():
             yield (node := Node((*path, name), member))
             if node.path in self.unfolded:
                 yield from self._visible(member, node.path)
 
     def _holding(self, text: str, value: Json, path: Path) -> Iterator[Path]:
-        for name, member in (self._keys.members(value, path) or {}).items():
+        is_whole = (base := baseline_of(value)) is not None and base.stored_whole
+        for name, member in (value if is_whole else self.members(value, path)).items():
             holds = isinstance(member, dict | list)
             shown = "" if holds else member if isinstance(member, str) else to_text(member)
             if text in name.casefold() or text in shown.casefold():

@@ -39,6 +39,7 @@ from recorder.state.codec import Json, to_text
 from recorder.state.diff import Change
 from recorder.state.paths import format_path, parse_path
 from recorder.state.summary import Summary
+from recorder.state.tables import kept_part
 from recorder.state.values import ABSENT, or_null
 
 
@@ -252,7 +253,7 @@ class TrialScreen(RunScreenBase):
         self._copy(self._value())
 
     def _copy(self, value: Json) -> None:
-        text = value if isinstance(value, str) else to_text(or_null(value), 2)
+        text = value if isinstance(value, str) else to_text(kept_part(or_null(value))[0], 2)
         self.app.copy_to_clipboard(text.encode(errors="replace").decode())
         self.tell(f"Copied {one_line(text, 60)}")
 
