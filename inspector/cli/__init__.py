@@ -17,6 +17,7 @@ SECTIONS = {
     "Record": {
         "run": "Record an agent on a suite.",
         "resume": "Run the trials that are missing, interrupted or in error.",
+        "watch": "Record a long-lived agent on a system that is never reset.",
         "steer": "Pause, continue or cancel a run, or answer a held call.",
         "import": "Read logs of other tools, or a colleague's export.",
     },
@@ -44,6 +45,7 @@ SECTIONS = {
         "bisect": "Find the step after which the agent stops recovering.",
         "propose": "Propose an edit to the checks from a labelled discrepancy.",
         "accept": "Make a reviewed trial its task's expect and reference.",
+        "promote": "Add a trial, such as a watched conversation, to a suite as a task.",
         "regrade": "Judge a stored run again by edited checks.",
         "compare": "Compare runs, task by task.",
     },

@@ -52,7 +52,7 @@ def entry_lines(reviewed: ReviewedTrial, entry: Entry, width: int) -> Iterator[L
     if entry.kind == "task":
         yield from task_lines(reviewed.trial.task, width)
     elif entry.call:
-        yield from _call_lines(entry, entry.call, width)
+        yield from _call_lines(entry, entry.call, entry.step == reviewed.held, width)
     elif entry.outside:
         yield from prose(f"After step {entry.step}, {entry.text}.", width, "warn")
         drawn = change_lines(reviewed.reader.outside(entry.outside), width)
@@ -89,7 +89,7 @@ def _sub_agent(entry: Entry) -> Line:
 def _marks(reviewed: ReviewedTrial, step: int, returned: Returned | None, roomy: bool) -> Line:
     marks: Line = [LABELLED] if step in reviewed.labelled_steps else []
     if returned is None:
-        marks.append(("in flight", "warn"))
+        marks.append(("◆ held" if step == reviewed.held else "in flight", "warn"))
     elif returned.error is not None:
         marks.append(("! error" if roomy else "!", "warn bold"))
     if returned and returned.patch:
@@ -120,7 +120,7 @@ def _cost(said: Said | None) -> str:
     return " · ".join(filter(None, [used, duration(said.seconds or None)]))
 
 
-def _call_lines(entry: Entry, step: Step, width: int) -> Iterator[Line]:
+def _call_lines(entry: Entry, step: Step, held: bool, width: int) -> Iterator[Line]:
     called, returned = step.called, step.returned
     title = [*_sub_agent(entry), (called.tool, "bold"), (f"  {called.effect}", "muted")]
     yield from wrap(title, width, [(f"Step {called.step}  ", "muted")])
@@ -131,7 +131,9 @@ def _call_lines(entry: Entry, step: Step, width: int) -> Iterator[Line]:
     if called.args != {}:
         yield from outline(called.args, width, 2)
     if returned is None:
-        yield from prose("No result has been recorded.", width, "warn")
+        yield from prose(
+            "Held at a breakpoint. A answers it." if held else "No result has been recorded.", width, "warn"
+        )
         return
     took = f" after {duration(returned.seconds)}" if returned.seconds is not None else ""
     if returned.error is not None:

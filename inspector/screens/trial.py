@@ -14,7 +14,7 @@ from inspector.drawing.marks import trial_name
 from inspector.drawing.states import change_lines, history_lines
 from inspector.drawing.verdict import card_lines
 from inspector.messages import LeaveTrial
-from inspector.models.live_run import RunFeed, RunUpdate, wants_review
+from inspector.models.live_run import RunFeed, RunUpdate
 from inspector.models.reviewed_trial import ReviewedTrial
 from inspector.models.timeline import Cursor
 from inspector.screens.actions.fixing import FixActions
@@ -261,7 +261,7 @@ class TrialScreen(RunScreenBase):
         await self._go_on(lambda _: True, by, "There is no other trial.")
 
     async def action_unreviewed(self) -> None:
-        await self._go_on(wants_review, 1, "No other failure is left to review here.")
+        await self._go_on(self.live_run.wants_review, 1, "No other failure is left to review here.")
 
     async def _go_on(self, wanted: Callable[[TrialSummary], bool], by: int, otherwise: str) -> None:
         if found := self.live_run.next_after(self.reviewed.id, wanted, by, self._among):
