@@ -1,6 +1,7 @@
 """The observer reads all of a list in its true shape, or says that it cannot."""
 
 import json
+import shlex
 import sys
 import time
 
@@ -9,6 +10,7 @@ import pytest
 from recorder.errors import TrialFault
 from tests.environments import fake_mcp
 from tests.environments.served import session_on, suite_with
+from tests.model_server import Answer, Call, ModelServer
 
 RECORDS = [{"id": number} for number in range(6)]
 
@@ -134,3 +136,52 @@ async def test_the_suite_says_whether_one_block_is_a_list(tmp_path, source, expe
     suite = suite_with(tmp_path, {"kind": "mcp", "command": command, "observe": observe}, {"expect": expect})
     async with session_on(suite) as session:
         assert await session.observe() == {"it": [{"id": 1}] if is_list else {"id": 1}}
+
+
+CLIENT = """
+import asyncio, os
+from mcp import Client, types
+
+async def main():
+    notices = []
+
+    async def on_message(message):
+        notices.append(message)
+
+    async with Client(os.environ["TRIALSCOPE_MCP_URL"], mode="legacy", message_handler=on_message) as client:
+        assert client.instructions == "Sign in first."
+        await client.call_tool("sign_in", {})
+        assert "publish" in [tool.name for tool in (await client.list_tools()).tools]
+        await client.call_tool("publish", {})
+        assert [type(each) for each in notices] == [types.ToolListChangedNotification]
+
+asyncio.run(main())
+"""
+
+
+def test_instructions_and_new_tools_reach_a_model_and_a_program(cli, tmp_path):
+    notes_suite(tmp_path)
+    (tmp_path / "client.py").write_text(CLIENT)
+    with ModelServer(
+        [Answer(calls=[Call("sign_in")]), Answer(calls=[Call("publish")]), Answer("Done.")]
+    ) as model:
+        cli(
+            "run",
+            "suite.yaml",
+            "--model",
+            "openai/scripted-server",
+            "--base-url",
+            model.url,
+            "--name",
+            "model",
+        )
+    assert model.requests[0].body["messages"][0]["content"] == "Sign in first."
+    assert ["publish" in str(request.body["tools"]) for request in model.requests] == [False, True, True]
+    cli("run", "suite.yaml", "--agent", f"{shlex.quote(sys.executable)} client.py", "--name", "program")
+    for run in ("model", "program"):
+        trial = cli.json("show", f"{run}/t/1")
+        assert trial["verdict"] == "pass", trial["notes"]
+        assert [(step["tool"], step["error"]) for step in trial["steps"]] == [
+            ("sign_in", None),
+            ("publish", None),
+        ]
