@@ -10,7 +10,7 @@ from recorder.judging.causes import Cause
 from recorder.records.runs import RunRecord
 from recorder.records.verdicts import HANDED_OFF, RANKS
 from recorder.review.escalations import began_after_fix, cause_in_words
-from recorder.review.why import causes_in
+from recorder.review.why_cache import whys_as_causes
 from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.escalations import StoredEscalation, stored_escalations, with_cause
@@ -69,12 +69,11 @@ def queue_of(store: Store, run: RunRecord, among: Collection[str] | None = None)
 
 def queue_by_why(store: Store, run: RunRecord, among: Collection[str] | None = None) -> list[Group]:
     """Largest first. Each trial is in one group, and one with no diagnosis keeps its worst cause."""
-    whys = causes_in(store, run)
+    whys = whys_as_causes(store, run)
     groups: dict[Cause, Group] = {}
     for trial in _waiting(store, run, among):
-        why = whys.get(trial.id)
-        cause = Cause(why.kind, None, why.tool) if why else trial.causes[0]
-        groups.setdefault(cause, Group(cause, by_why=bool(why))).add(trial)
+        cause = whys.get(trial.id, trial.causes[0])
+        groups.setdefault(cause, Group(cause, by_why=trial.id in whys)).add(trial)
     by_cause = [group for group in queue_of(store, run, among) if group.escalation]
     for group in groups.values():
         _inherit(group, by_cause)

@@ -15,11 +15,12 @@ from recorder.review.statistics import Latency, latency_of
 from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.reviews import label_history
-from recorder.store.tasks import task_tags
+from recorder.store.tasks import task_ids, task_tags
 from recorder.store.totals import (
     Spending,
     TrialClass,
     classes_of,
+    durations,
     ever_passed,
     failed_trials,
     scored_trials,
@@ -90,10 +91,10 @@ class RunTotals:
         self._store, self._run = store, run
         self._classes = classes_of(store, run) if classes is None else classes
         self._spending = spending_by_task(store, run)
-        self._scored = scored_trials(store, run)
+        self._durations = durations(store, run)
         self._labels = current_labels(label_history(store, run))
         latest = classes is None  # what follows is kept for the latest grading only
-        self._failed = failed_trials(store, run) if latest else []
+        self._rule_breakers = failed_trials(store, run, "rule") if latest else []
         self._regressed = regressed_in(store, run) if latest else {}
         self._suspects = self._suspect_tasks() if latest and not run.watching else []
 
@@ -104,7 +105,7 @@ class RunTotals:
         run = self._run if tasks is None else replace(self._run, tasks=len(tasks))
         classes = Counter({alike: count for alike, count in self._classes.items() if chosen(alike.task)})
         machine = figures(run, classes)
-        failed = [trial for trial in self._failed if chosen(trial.task)]
+        failed = [trial for trial in self._rule_breakers if chosen(trial.task)]
         labels = [each for each in self._labels if tasks is None or self._task_of[each.trial] in tasks]
         rules = Counter(
             rule for trial in failed for rule in {c.pattern or "" for c in trial.causes if c.kind == "rule"}
@@ -115,7 +116,7 @@ class RunTotals:
             figures(run, classes, ruled=True) if any(alike.ruling for alike in classes) else machine,
             _review(classes, labels),
             Spending.total([spent for task, spent in self._spending.items() if chosen(task)]),
-            latency_of(seconds for trial, seconds in self._scored if chosen(trial.task)),
+            latency_of(seconds for task, seconds in self._durations if chosen(task)),
             [each for each in self._suspects if chosen(each.task)],
             dict(sorted(rules.items(), key=lambda pair: (-pair[1], pair[0]))),
             [
@@ -130,9 +131,12 @@ class RunTotals:
         return {trial.id: trial.task for trial in list_trials(self._store, self._run, all_attempts=True)}
 
     def _suspect_tasks(self) -> list[SuspectTask]:
-        trials = [trial for trial, _ in self._scored]
+        trials = scored_trials(self._store, self._run)
         never = {trial.task for trial in trials} - {trial.task for trial in trials if trial.passed}
-        return suspect_tasks(trials, ever_passed(self._store, self._run, never) if never else ())
+        found = suspect_tasks(trials, ever_passed(self._store, self._run, never) if never else ())
+        places = {task: place for place, task in enumerate(task_ids(self._store, self._run))} if found else {}
+        # That nothing ever passed is the weakest sign: the task may only be hard.
+        return sorted(found, key=lambda each: (each.kind == "never_passed", places.get(each.task, 0)))
 
 
 def report_of(store: Store, run: RunRecord, *, by_tag: bool = False) -> Report:

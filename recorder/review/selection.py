@@ -3,7 +3,7 @@
 from recorder.records.runs import RunRecord, TrialSummary
 from recorder.review.decisions import reviewer_name
 from recorder.review.escalations import get_escalation
-from recorder.review.why import causes_in
+from recorder.review.why_cache import whys_as_causes
 from recorder.store.database import Store
 from recorder.store.filtering import DERIVED_KEYS, TrialFilter
 from recorder.store.reviews import labelled_by
@@ -29,7 +29,7 @@ def select_trials(
         members = {trial for number in numbers for trial in get_escalation(store, int(number)).trials}
         found = [trial for trial in found if trial.id in members]
     if (kinds := wanted.values("why")) and found:
-        whys = causes_in(store, run)
+        whys = whys_as_causes(store, run)
         found = [trial for trial in found if trial.id in whys and whys[trial.id].kind in kinds]
     return found
 

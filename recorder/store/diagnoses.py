@@ -11,7 +11,7 @@ from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.packing import pack, unpack
 from recorder.store.runs import next_revision
-from recorder.store.tables import diagnoses
+from recorder.store.tables import diagnoses, why_cache
 
 
 class StoredDiagnosis(NamedTuple):
@@ -50,6 +50,21 @@ def insert_diagnoses(
     """One that is already there stays."""
     rows = [{**each._asdict(), "run_id": run.id, "data": pack(each.data)} for each in found]
     store.insert_new(connection, diagnoses, rows)
+
+
+def cached_whys(store: Store, run: RunRecord, basis: str) -> Json:
+    """None unless they were worked out from this same basis."""
+    query = select(why_cache.c.data).where(why_cache.c.run_id == run.id, why_cache.c.basis == basis)
+    with store.reading() as connection:
+        data = connection.scalar(query)
+    return data and unpack(data)
+
+
+def cache_whys(store: Store, run: RunRecord, basis: str, whys: Json) -> None:
+    with store.writing() as connection:
+        next_revision(connection, run.id)
+        connection.execute(why_cache.delete().where(why_cache.c.run_id == run.id))
+        connection.execute(why_cache.insert(), {"run_id": run.id, "basis": basis, "data": pack(whys)})
 
 
 def _read(store: Store, scope: ColumnElement[bool]) -> list[StoredDiagnosis]:

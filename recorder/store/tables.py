@@ -196,6 +196,15 @@ diagnoses = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
+# Each failure's kind of why and its tool, for a run that takes long to diagnose. It can be worked out again.
+why_cache = Table(
+    "why_cache",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("basis", Text, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
 # These three tables have no `run_id`, so their rows outlive every run. `cause` is a JSON list.
 escalations = Table(
     "escalations",

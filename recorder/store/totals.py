@@ -14,6 +14,7 @@ from recorder.records.runs import RunRecord
 from recorder.store.database import Store
 from recorder.store.tables import runs, trials
 
+_SCORED = trials.c.newest & ~trials.c.steered & trials.c.verdict.in_(("pass", "fail"))
 _PASSED = func.coalesce(trials.c.ruling, trials.c.verdict) == "pass"
 _MOST_BOUND_TASKS = 5000
 
@@ -81,30 +82,37 @@ def spending_by_task(store: Store, run: RunRecord) -> dict[str, Spending]:
     }
 
 
-def failed_trials(store: Store, run: RunRecord) -> list[FailedTrial]:
+def failed_trials(store: Store, run: RunRecord, kind: str | None = None) -> list[FailedTrial]:
+    """All of them, or those that have a cause of this kind."""
+    listed = (
+        trials.c.causes.contains(f'["{kind}",', autoescape=True) if kind else trials.c.causes.is_not(None)
+    )
     query = (
         select(*(trials.c[name] for name in FailedTrial._fields))
-        .where(trials.c.run_id == run.id, trials.c.newest, trials.c.causes.is_not(None))
+        .where(trials.c.run_id == run.id, trials.c.newest, listed)
         .order_by(trials.c.task, trials.c.repeat)
     )
     with store.reading() as connection:
         rows = connection.execute(query).all()
-    return [FailedTrial(trial, task, parse_causes(listed), *rest) for trial, task, listed, *rest in rows]
+    return [FailedTrial(trial, task, parse_causes(causes), *rest) for trial, task, causes, *rest in rows]
 
 
-def scored_trials(store: Store, run: RunRecord) -> list[tuple[ScoredTrial, float | None]]:
-    """Each with its seconds. A ruling stands in for the machine's verdict."""
-    query = select(
-        trials.c.task, _PASSED, trials.c.write_rejected, trials.c.end_state, trials.c.seconds
-    ).where(
-        trials.c.run_id == run.id, trials.c.newest, ~trials.c.steered, trials.c.verdict.in_(("pass", "fail"))
-    )
+def scored_trials(store: Store, run: RunRecord) -> list[ScoredTrial]:
+    """A ruling stands in for the machine's verdict."""
+    columns = trials.c.task, trials.c.ruling, trials.c.verdict, trials.c.write_rejected, trials.c.end_state
+    query = select(*columns, func.count()).where(trials.c.run_id == run.id, _SCORED).group_by(*columns)
+    found = []
     with store.reading() as connection:
-        rows = connection.execute(query).all()
-    return [
-        (ScoredTrial(task, passed, rejected, state), seconds)
-        for task, passed, rejected, state, seconds in rows
-    ]
+        for task, ruling, verdict, rejected, state, count in connection.execute(query):
+            found += [ScoredTrial(task, (ruling or verdict) == "pass", rejected, state)] * count
+    return found
+
+
+def durations(store: Store, run: RunRecord) -> Sequence[tuple[str, float]]:
+    """The task and seconds of each scored trial that has them."""
+    timed = trials.c.run_id == run.id, _SCORED, trials.c.seconds.is_not(None)
+    with store.reading() as connection:
+        return connection.execute(select(trials.c.task, trials.c.seconds).where(*timed)).all()
 
 
 def ever_passed(store: Store, run: RunRecord, tasks: Collection[str]) -> set[str]:

@@ -24,6 +24,12 @@ def upgrade() -> None:
         sa.Column("data", sa.LargeBinary, nullable=False),
     )
     op.create_table(
+        "why_cache",
+        sa.Column("run_id", sa.Text, primary_key=True),
+        sa.Column("basis", sa.Text, nullable=False),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
         "escalations",
         sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
         sa.Column("suite", sa.Text, nullable=False),
