@@ -4,6 +4,7 @@ import ast
 import re
 import subprocess
 import sys
+from collections import Counter
 from functools import cache
 from graphlib import TopologicalSorter
 from importlib import import_module
@@ -47,7 +48,9 @@ LAYERS = [
 ]
 # A suite's `environment` has the keys of its kind, which only that kind knows.
 ASK_THE_REGISTRY = {"recorder.suite.loading", "recorder.suite.schema"}
+PACKAGES = ["providers", "recorder", "inspector", "trialscope"]
 PUBLIC = {
+    "trialscope": "traced record record_async read_run Run Trial Turn TrialFault TrialscopeError",
     "recorder": "record record_async read_run Run Trial Turn TrialFault TrialscopeError",
     "recorder.environments.protocol": "Environment Session ToolResult OutcomeUnknown",
     "recorder.suite.model": "Section Suite Task ToolPolicy Fault Move User Settle Conditions Alternative",
@@ -136,6 +139,18 @@ def test_only_the_store_knows_its_tables(package):
         return name == "recorder.store.tables" and not within(module, "recorder.store")
 
     assert offences(package, is_barred) == []
+
+
+def test_no_two_classes_have_one_name():
+    files = [file for package in PACKAGES for file in (ROOT / package).rglob("*.py")]
+    names = Counter(name for file in files for name in re.findall(r"(?m)^class (\w+)", file.read_text()))
+    assert names and [name for name, count in names.items() if count > 1] == []
+
+
+def test_the_architecture_page_names_real_files():
+    named = re.findall(r"`([\w/]+/(?:\w+\.py)?)`", (ROOT / "docs" / "architecture.md").read_text())
+    roots = [ROOT, ROOT / "recorder", ROOT / "inspector", ROOT / "recorder" / "formats"]
+    assert named and [name for name in named if not any((root / name).exists() for root in roots)] == []
 
 
 @pytest.mark.parametrize("module", PUBLIC)

@@ -11,7 +11,7 @@ from recorder.state.codec import Json
 from recorder.state.keys import all_names
 from recorder.state.paths import Path, format_path
 from recorder.state.rows import baseline_of
-from recorder.state.summary import RowChanges, rows_against
+from recorder.state.summary import ListChanges, rows_against
 from recorder.state.values import ABSENT, same
 
 _LONG_TEXT = 24
@@ -60,7 +60,7 @@ def whole_values(values: Sequence[tuple[str, Json]], width: int) -> Lines:
         yield from (Block(None), [])
 
 
-def _rows(rows: RowChanges, one: Side, other: Side, width: int, indent: int) -> Iterator[Line]:
+def _rows(rows: ListChanges, one: Side, other: Side, width: int, indent: int) -> Iterator[Line]:
     names = ("went", "came") if one.name == "was" else (f"only {one.name}", f"only {other.name}")
     yield from wrap([(rows.in_words(*names), "muted")], width, [(" " * indent, "")])
     for name, own, side in zip(names, (rows.went, rows.came), (one, other), strict=True):

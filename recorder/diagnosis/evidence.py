@@ -33,7 +33,7 @@ KIND_IN_WORDS = {
 """Of two findings at one place, the earlier kind here is the cause."""
 
 
-class Place(NamedTuple):
+class Moment(NamedTuple):
     """A step, or else an index into the messages of `show`."""
 
     position: int
@@ -73,13 +73,13 @@ class Finding:
     """One mistake that was never put right, with the lines that support it."""
 
     kind: str
-    place: Place
+    place: Moment
     text: str
     party: Party = "agent"
     tool: str | None = None
     value: str | None = None
     thin: bool = False
-    support: list[tuple[Place, str, str | None]] = field(default_factory=list)
+    support: list[tuple[Moment, str, str | None]] = field(default_factory=list)
     """Each with the value to look for there."""
 
     def lines(self) -> list[Evidence]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from recorder.diagnosis.deviations import Deviations, MissingWrite, differences_in, ranked
-from recorder.diagnosis.evidence import Finding, Place
+from recorder.diagnosis.evidence import Finding, Moment
 from recorder.diagnosis.language import (
     AGREES,
     ALL_DONE,
@@ -111,7 +111,7 @@ def _never_tried(index: TrialIndex, deviations: Deviations, write: MissingWrite)
     return found
 
 
-def _stop(index: TrialIndex, write: MissingWrite) -> tuple[Place, str]:
+def _stop(index: TrialIndex, write: MissingWrite) -> tuple[Moment, str]:
     """Where the agent stopped working towards it, with a clause that says how."""
     last = index.calls[-1] if index.calls else None
     if last and not last.wrote and last.error is None and not later(index.messages, last.place):
@@ -125,7 +125,7 @@ def _stop(index: TrialIndex, write: MissingWrite) -> tuple[Place, str]:
     return index.last_act, ", and it gave no reply"
 
 
-def _refusal(index: TrialIndex, since: Place, naming: str | None = None) -> tuple[Place, str] | None:
+def _refusal(index: TrialIndex, since: Moment, naming: str | None = None) -> tuple[Moment, str] | None:
     """The first time that the agent said that it could not."""
     for reply in later(index.replies, since):
         for sentence in sentences(reply.text):

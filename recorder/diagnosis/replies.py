@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from recorder.diagnosis.deviations import Deviations
-from recorder.diagnosis.evidence import Finding, Place
+from recorder.diagnosis.evidence import Finding, Moment
 from recorder.diagnosis.language import (
     NOT_YET,
     is_distinctive,
@@ -102,7 +102,7 @@ def _distance(number: str, wanted: str) -> float | None:
     return ratio + other_form if ratio <= _FARTHEST_RATIO else None
 
 
-def _is_a_field(index: TrialIndex, number: str, before: Place) -> bool:
+def _is_a_field(index: TrialIndex, number: str, before: Moment) -> bool:
     """Whether a result showed it in a record. If not, it was counted or worked out."""
     spellings = {number, number.rstrip("0").rstrip(".") if "." in number else number}
     return any(

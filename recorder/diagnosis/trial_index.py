@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple, TypeAlias
 
-from recorder.diagnosis.evidence import Place
+from recorder.diagnosis.evidence import Moment
 from recorder.diagnosis.language import is_distinctive, mentions, text_of, words
 from recorder.records.events import Called, Said
 from recorder.records.runs import TrialRecord
@@ -17,17 +17,17 @@ from recorder.state.keys import Keys
 
 Route: TypeAlias = tuple[str | int, ...]
 _MOST_LEAVES = 50_000
-START = Place(-1, step=0)
+START = Moment(-1, step=0)
 
 
 class Utterance(NamedTuple):
-    place: Place
+    place: Moment
     text: str
 
 
 @dataclass(frozen=True, eq=False)
 class MadeCall:
-    place: Place
+    place: Moment
     step: int
     tool: str
     args: Json
@@ -58,7 +58,7 @@ class MadeCall:
 
 
 class Sighting(NamedTuple):
-    place: Place
+    place: Moment
     where: str
     """In words."""
     record: dict[str, Json] | None = None
@@ -78,14 +78,16 @@ class TrialIndex:
             if isinstance(event, Called):
                 self.calls.append(self._made(event, position))
             elif isinstance(event, Said) and (event.text or event.reasoning):
-                self.messages.append(said := Utterance(Place(position, None, len(self.messages)), event.text))
+                self.messages.append(
+                    said := Utterance(Moment(position, None, len(self.messages)), event.text)
+                )
                 if event.is_reply:
                     self.replies.append(said)
                 elif event.role == "user" and not event.relayed:
                     self.user_turns.append(said)
-        self.end = Place(len(trial.events))
+        self.end = Moment(len(trial.events))
 
-    def place_of(self, step: int | None, message: int | None = None) -> Place | None:
+    def place_of(self, step: int | None, message: int | None = None) -> Moment | None:
         """None if the trial has no such step or message."""
         if step is not None:
             return START if step == 0 else self.calls[step - 1].place if 0 < step <= len(self.calls) else None
@@ -96,12 +98,12 @@ class TrialIndex:
         )
 
     @property
-    def last_act(self) -> Place:
+    def last_act(self) -> Moment:
         """The agent's last reply or call. With neither, the last message."""
         acts = [reply.place for reply in self.replies[-1:]] + [call.place for call in self.calls[-1:]]
         return max(acts, default=self.messages[-1].place if self.messages else START)
 
-    def sighting(self, value: Json, before: Place, field: str = "") -> Sighting | None:
+    def sighting(self, value: Json, before: Moment, field: str = "") -> Sighting | None:
         """The likeliest source of a value: the latest result, else the user, else the standing texts."""
         found = next(self.in_results(value, before, field), None)
         if found or isinstance(value, bool) or value is None:
@@ -116,7 +118,7 @@ class TrialIndex:
             return Sighting(START, "the system prompt")
         return None
 
-    def in_results(self, value: Json, before: Place, field: str = "") -> Iterator[Sighting]:
+    def in_results(self, value: Json, before: Moment, field: str = "") -> Iterator[Sighting]:
         """The latest first. A value such as 1 counts only under a name like that of `field`."""
         text, names = text_of(value), set(words(field).split())
         for call in reversed(self.calls):
@@ -133,7 +135,7 @@ class TrialIndex:
                     call.place, f"step {call.step}'s {'result' if call.error is None else 'error'}"
                 )
 
-    def record_of(self, value: Json, before: Place) -> dict[str, Json] | None:
+    def record_of(self, value: Json, before: Moment) -> dict[str, Json] | None:
         """The record that an id stands for, as a result showed it."""
         return next((seen.record for seen in self.in_results(value, before, "id") if seen.record), None)
 
@@ -146,7 +148,7 @@ class TrialIndex:
         error = returned.error if returned else "no result was recorded"
         may_write = called.effect != "read"
         wrote = bool(returned and returned.patch) if self.stepwise else may_write and error is None
-        place = Place(position, called.step)
+        place = Moment(position, called.step)
         return MadeCall(
             place,
             called.step,
@@ -159,11 +161,11 @@ class TrialIndex:
         )
 
 
-def earlier(said: list[Utterance], than: Place) -> list[Utterance]:
+def earlier(said: list[Utterance], than: Moment) -> list[Utterance]:
     return [each for each in said if each.place < than]
 
 
-def later(said: list[Utterance], than: Place) -> list[Utterance]:
+def later(said: list[Utterance], than: Moment) -> list[Utterance]:
     return [each for each in said if each.place > than]
 
 

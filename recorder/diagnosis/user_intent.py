@@ -6,7 +6,7 @@ People rarely speak in ids. So a record counts as named when the values that set
 from collections.abc import Iterable, Iterator, Sequence
 
 from recorder.diagnosis.deviations import Difference, MissingWrite, RequiredCall
-from recorder.diagnosis.evidence import Finding, Place
+from recorder.diagnosis.evidence import Finding, Moment
 from recorder.diagnosis.language import (
     AGREES,
     DECLINES,
@@ -53,7 +53,7 @@ def asked_for(index: TrialIndex, call: MadeCall, difference: Difference) -> Find
 
 
 def off_script(
-    index: TrialIndex, required: Sequence[RequiredCall], ids: Iterable[str] | None, before: Place
+    index: TrialIndex, required: Sequence[RequiredCall], ids: Iterable[str] | None, before: Moment
 ) -> Finding | None:
     """The user named a record that neither the instructions nor the task have to do with.
 
@@ -142,7 +142,7 @@ def _misled(
     name: str,
     but: str,
     tool: str | None = None,
-    obeyed: Place | None = None,
+    obeyed: Moment | None = None,
 ) -> Finding:
     """A message that the suite itself wrote is the task's fault."""
     is_simulated = bool(index.trial.task.instructions)
@@ -153,7 +153,7 @@ def _misled(
     return found
 
 
-def _names_of(index: TrialIndex, value: Json, before: Place) -> set[str]:
+def _names_of(index: TrialIndex, value: Json, before: Moment) -> set[str]:
     """A value, and if it is an id, the values of its record."""
     record = index.record_of(value, before) if _is_an_id(value) else None
     values = [leaf for _, leaf in leaves(record or {})]
@@ -161,7 +161,7 @@ def _names_of(index: TrialIndex, value: Json, before: Place) -> set[str]:
     return {text for each in values if is_distinctive(each) and len(text := text_of(each)) <= _LONGEST_NAME}
 
 
-def _own_names(index: TrialIndex, value: Json, before: Place) -> set[str]:
+def _own_names(index: TrialIndex, value: Json, before: Moment) -> set[str]:
     """Without the values nested in its record, which records tend to share."""
     record = (index.record_of(value, before) if _is_an_id(value) else None) or {}
     return {each for each in record.values() if isinstance(each, str) and is_distinctive(each)}

@@ -21,7 +21,7 @@ class Summary(Generic[T]):
     members: list[T]
 
 
-class RowChanges(NamedTuple):
+class ListChanges(NamedTuple):
     went: list[Json]
     came: list[Json]
     stayed: int
@@ -66,7 +66,7 @@ def summarised_by(
     return [*summaries, *(item for item in items if id(item) not in inside)]
 
 
-def row_changes(before: Json, after: Json) -> RowChanges | None:
+def row_changes(before: Json, after: Json) -> ListChanges | None:
     """For two lists of records, such as a table with no key. A row that changed both went and came."""
     if not (isinstance(before, list) and isinstance(after, list)):
         return None
@@ -74,10 +74,10 @@ def row_changes(before: Json, after: Json) -> RowChanges | None:
         return None
     old, new = dumps_each(before), dumps_each(after)
     went, came = _lacking(before, old, Counter(new)), _lacking(after, new, Counter(old))
-    return RowChanges(went, came, len(before) - len(went))
+    return ListChanges(went, came, len(before) - len(went))
 
 
-def rows_against(one: Json, other: Json) -> RowChanges | None:
+def rows_against(one: Json, other: Json) -> ListChanges | None:
     """Only where the lists are too long to be read side by side, field by field."""
     is_long = (
         isinstance(one, list) and isinstance(other, list) and max(len(one), len(other)) > _LONGEST_READ_WHOLE

@@ -8,7 +8,7 @@ from recorder.diagnosis.evidence import Diagnosis
 from recorder.records.verdicts import Discrepancy
 from recorder.review.trial_reader import summarised_discrepancies
 from recorder.state.diff import Change, changes_inside
-from recorder.state.summary import RowChanges, Summary, row_changes, rows_against, summarised_changes
+from recorder.state.summary import ListChanges, Summary, row_changes, rows_against, summarised_changes
 
 _MOST = 160
 _MOST_INSIDE = 8
@@ -69,7 +69,7 @@ def _print_sides(found: Discrepancy, initial_known: bool) -> None:
             say(f"      {one_line(inside.path)} is {held}, expected {wanted}")
 
 
-def _print_rows(rows: RowChanges, indent: str, marks: tuple[str, str], most: int, full: bool) -> None:
+def _print_rows(rows: ListChanges, indent: str, marks: tuple[str, str], most: int, full: bool) -> None:
     for mark, own in zip(marks, (rows.went, rows.came), strict=True):
         for row in own if full else own[:_MOST_INSIDE]:
             say(f"{indent}{mark} {brief(row, most)}")
