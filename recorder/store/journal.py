@@ -12,22 +12,22 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
 from recorder.errors import StoreFailure
-from recorder.inputs.secrets import masked, masked_so_far
+from recorder.inputs.secrets import masked_so_far
 from recorder.records.events import ALERT_KINDS, Called, Event, Noted, Said
-from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
+from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary
 from recorder.state.codec import Json, dumps
 from recorder.state.patches import Patch
 from recorder.store.database import Store
 from recorder.store.free_text import storable
 from recorder.store.packing import transcript_json
 from recorder.store.reviews import refresh_standing, reviewed_among
-from recorder.store.runs import next_revision
+from recorder.store.runs import add_tasks, next_revision
 from recorder.store.tables import chunks
 from recorder.store.trial_writes import begin_trials, finish_trials, show_live_texts
 
 _BATCHING_SECONDS = 0.005
 _TEXT_SECONDS = 0.1
-_SHOWN_CHARACTERS = 200
+_SHOWN_CHARACTERS = 240
 _STREAMED_CHARACTERS = 4000
 _INSERT_CHUNK = chunks.insert()
 # SQLAlchemy takes longer over a row's parameters than SQLite takes to store it.
@@ -83,6 +83,7 @@ class _InlineWriter:
 
 @dataclass(slots=True)
 class _Batch:
+    tasks: list[TaskRecord] = field(default_factory=list)
     begun: list[TrialSummary] = field(default_factory=list)
     chunks: list[dict[str, Json]] = field(default_factory=list)
     texts: dict[str, str] = field(default_factory=dict)
@@ -107,7 +108,10 @@ class Journal:
         self._timer: asyncio.TimerHandle | None = None
         self._failure: Exception | None = None
 
-    def begin(self, summary: TrialSummary) -> "TrialEntry":
+    def begin(self, summary: TrialSummary, new_task: TaskRecord | None = None) -> "TrialEntry":
+        """`new_task` is for a run whose tasks are not known at its start."""
+        if new_task:
+            self._batch.tasks.append(new_task)
         self._batch.begun.append(summary)
         self._wake_soon()
         return TrialEntry(self, summary.id)
@@ -144,8 +148,14 @@ class Journal:
 
     async def close(self) -> None:
         self._streams.clear()
+        task = asyncio.current_task()
+        if interrupted := bool(task and task.cancelling()):
+            self._store.stop_waiting()
         try:
             await self.committed()
+        except StoreFailure:
+            if not interrupted:
+                raise
         finally:
             self._thread.shutdown(wait=False)
             if self._inline:
@@ -198,6 +208,8 @@ class Journal:
 
     def _write(self, batch: _Batch, connection: Connection) -> None:
         revision = next_revision(connection, self._run.id) if batch.begun or batch.finished else 0
+        if batch.tasks:
+            add_tasks(self._store, connection, self._run, batch.tasks)
         begin_trials(connection, revision, batch.begun)
         if batch.chunks and self._store.file:
             connection.exec_driver_sql(_INSERT_CHUNK_SQLITE, batch.chunks)
@@ -250,13 +262,14 @@ class TrialEntry:
             "trial": self.id,
             "position": self._position,
             "step": self._step,
-            "activity": storable(_activity(self._latest)),
-            "alert": storable("; ".join(alerts)) or None,
+            "activity": storable(_activity(self._latest))[:_SHOWN_CHARACTERS],
+            "alert": storable("; ".join(alerts)) if alerts else None,
             "data": dumps(chunk),
         }
 
 
 def _activity(event: Said | Called | None) -> str:
+    """Much longer than is shown, so that a secret is masked before it is cut."""
     if isinstance(event, Called):
-        return f"{event.tool} {dumps(masked(event.args))[:_SHOWN_CHARACTERS].decode(errors='ignore')}"
-    return f"{event.role}: {masked(event.text)[:_SHOWN_CHARACTERS]}" if event else ""
+        return f"{event.tool} {dumps(event.args)[:_STREAMED_CHARACTERS].decode(errors='ignore')}"
+    return f"{event.role}: {event.text[:_STREAMED_CHARACTERS]}" if event else ""

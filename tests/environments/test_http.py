@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from recorder.environments.protocol import OutcomeUnknown, ToolResult
 from recorder.environments.servers.http_client import Site, fill_path
 from recorder.errors import BadInput, TrialFault
+from recorder.inputs.secrets import for_agent, masked_error, masked_state
 from tests.environments.served import Canned, refusing_url, session_on, started, suite_with
 
 ORDER = {"order": {"method": "post", "path": "/orders"}}
@@ -169,11 +170,11 @@ async def test_secrets_are_sent_and_never_come_back(api, monkeypatch):
     suite = api.suite(headers={"X-Key": "${SHOP_KEY}"}, basic_auth="shop:${SHOP_KEY}")
     async with session_on(suite) as session:
         api.routes = {"/orders": echo(200), "/state": echo(200)}
-        seen = [await session.call("order", {}, 30), await session.observe()]
+        seen = [for_agent((await session.call("order", {}, 30)).value), masked_state(await session.observe())]
         api.routes = {"/orders": echo(400), "/state": echo(500)}
         with pytest.raises(TrialFault) as fault:
             await session.observe()
-        seen += [await session.call("order", {}, 30), fault.value, suite]
+        seen += [masked_error((await session.call("order", {}, 30)).error), fault.value, suite]
     token = base64.b64encode(f"shop:{secret}".encode()).decode()
     assert (api.requests[0].headers["X-Key"], api.requests[0].headers["Authorization"]) == (
         secret,
