@@ -9,12 +9,13 @@ import httpx
 from recorder.environments.http.openapi import OpenApi
 from recorder.environments.http.operations import Operation, add_cookies
 from recorder.environments.http.settings import HttpConfig
+from recorder.environments.observed.session import SessionSpec
+from recorder.environments.observed.settings import steps_of
 from recorder.environments.protocol import OutcomeUnknown, ToolResult
 from recorder.environments.servers.environment import ServerEnvironment
 from recorder.environments.servers.exposing import exposed
 from recorder.environments.servers.http_client import HttpReply, shown
-from recorder.environments.servers.session import Driver, SessionSpec
-from recorder.environments.servers.settings import steps_of
+from recorder.environments.servers.session import Driver
 from recorder.errors import TrialFault
 from recorder.limits import TOOL_RESULT_BYTES
 from recorder.state.codec import Json
@@ -23,7 +24,6 @@ from recorder.state.codec import Json
 class HttpEnvironment(ServerEnvironment):
     Config = HttpConfig
     config: HttpConfig
-    isolated = False
 
     def __init__(self, config: HttpConfig, suite_file: Path) -> None:
         super().__init__(config, suite_file)
