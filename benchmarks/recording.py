@@ -22,7 +22,7 @@ class _Clock(Progress):
 
 
 def record(
-    suite: Path, trials: int, model: str = "scripted/reference", **settings: Any
+    suite: Path, trials: int, model: str | None = "scripted/reference", **settings: Any
 ) -> tuple[Path, float]:
     """The store, and the seconds from the run's start to its last commit. Every trial must pass."""
     clock, store = _Clock(), suite.with_name(f"{new_id()}.db")

@@ -37,6 +37,10 @@ def _prices(context: click.Context, parameter: click.Parameter, given: str | Non
     }
 
 
+price_option = click.option(
+    "--price", "prices", callback=_prices, metavar="IN,OUT[,CACHED[,WRITE]]", help="Per million tokens."
+)
+
 limit_options = together(
     click.option("--concurrency", type=click.IntRange(1, 1024), help="Trials at once. Default: 16."),
     click.option("--rate-limit", type=_POSITIVE, metavar="PER_MINUTE", help="Most requests to the model."),
@@ -61,9 +65,7 @@ agent_options = together(
     ),
     click.option("--stream/--no-stream", default=None, help="Default: stream."),
     click.option("--retries", type=click.IntRange(0), help="Of a failed model request. Default: 5."),
-    click.option(
-        "--price", "prices", callback=_prices, metavar="IN,OUT[,CACHED[,WRITE]]", help="Per million tokens."
-    ),
+    price_option,
     click.option("--user-model", metavar="MODEL", help="Plays the user in tasks that have `instructions`."),
     click.option("--user-base-url", metavar="URL"),
     click.option("--judge-model", metavar="MODEL", help="Judges each task's `rubric`."),

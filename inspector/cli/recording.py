@@ -169,7 +169,10 @@ class Viewer(Progress):
     def alert(self, task: str, repeat: int, text: str) -> None:
         self._progress.alert(task, repeat, text)
 
-    def record(self, record: Record) -> Recorded:
+    def warn(self, text: str) -> None:
+        self._progress.warn(text)
+
+    def record(self, record: Callable[[Progress], Awaitable[T]]) -> T:
         """Returns once the run is over and the viewer has been closed."""
         try:
             return record_until_stopped(record, self)

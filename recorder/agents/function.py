@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 from providers.protocol import Usage
 from providers.reasoning import split_reasoning
 from recorder.agents.call_queue import CallQueue, TurnOver, messages_so_far, newest_prompt
-from recorder.agents.own_tools.reported import Report, ReportedCalls
+from recorder.agents.own_tools.reported import CallReport, ReportedCalls
 from recorder.errors import BadInput, TrialFault, describe
 from recorder.inputs.secrets import masked_error
 from recorder.records.events import Returned, Said
@@ -145,7 +145,7 @@ def _reporter(calls: ReportedCalls) -> tracing.Report:
 
     async def deliver(call_id: str, body: dict[str, Json]) -> dict[str, Json]:
         try:
-            return await calls.on_report(call_id, Report.read(call_id, body))
+            return await calls.on_report(call_id, CallReport.read(call_id, body))
         except TurnOver:
             return {"error": "The trial is over."}
 

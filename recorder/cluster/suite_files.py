@@ -81,7 +81,7 @@ def _roots(settings: RunSettings, suite: Path) -> Iterator[Path]:
     yield suite.parent
     written = read_yaml(suite).value
     named = [written.get(key) for key in ("environment", "system_file", "checks")]
-    named += [task.get(key) for task in written.get("tasks", ()) for key in ("checks", "setup")]
+    named += [task.get(key) for task in written.get("tasks", ()) for key in ("checks", "setup", "from")]
     yield from (_plain(suite.parent / path) for path in _UPWARD_PATH.findall(to_text(named)))
     words = [Path(word.strip("\"'")) for word in (settings.agent or "").split()]
     for path in (*_scripts(settings).values(), *(word for word in words if not word.is_absolute())):

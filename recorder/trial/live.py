@@ -53,7 +53,8 @@ class LiveTrial:
         """`initial` equals `observed`, and shares its parts with the task's initial state."""
         self.id, self.task, self.repeat = context.id, context.task, context.repeat
         self._log, self._control, self._suite = context.log, context.control, context.suite
-        self.system = "\n\n".join(filter(None, (self._suite.system_for(self.task), session.instructions)))
+        self.instructions = session.instructions
+        self.system = "\n\n".join(filter(None, (self._suite.system_for(self.task), self.instructions)))
         self.stream, self.spend, self.masked = self._log.stream, self._control.spend, session.masked
         self._events = EventLog(self._log, partial(self._control.alert, self.task.id, self.repeat))
         self.events, self.note = self._events.events, self._events.note
@@ -173,10 +174,6 @@ class LiveTrial:
         if not self._session.self_contained:
             self.own_calls.attribute(await self._changes(), self.own_calls.suspects())
         self.own_calls.close(CUT_OFF)
-
-    async def closing_changes(self) -> Patch:
-        await self.close()
-        return []
 
     async def _changes(self, settle: bool = True) -> Patch:
         if patch := await self._state.look(settle):

@@ -36,6 +36,12 @@ class OwnCall:
     seconds: float | None = None
     notes: list[tuple[NoteKind, str]] = field(default_factory=list)
 
+    def fits(self, args: dict[str, Json]) -> bool:
+        """Whether a function got these arguments for it. A framework may add some, such as a context."""
+        return isinstance(self.args, dict) and all(
+            args.get(name) == value for name, value in self.args.items()
+        )
+
 
 @dataclass(slots=True)
 class _Change:

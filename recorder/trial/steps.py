@@ -17,7 +17,7 @@ from recorder.records.events import (
     Returned,
     Said,
 )
-from recorder.records.verdicts import in_words
+from recorder.records.verdicts import Discrepancy, in_words
 from recorder.state.codec import Json
 from recorder.state.history import History
 from recorder.state.patches import Patch
@@ -49,6 +49,7 @@ class StepRecorder:
         self.history = History(initial)
         self.in_flight: Called | None = None
         self.note = log.note
+        self._noted_paths: set[str] = set()
         self._log, self._monitor, self._started = log, Monitor(judge, self.history), started
 
     def begin(
@@ -101,10 +102,16 @@ class StepRecorder:
         self._log.step = self.history.steps
         self._monitor.new_breaks(self._log.events, self._started)  # the inherited events hold the notes
 
+    def note_forbidden(self, found: Sequence[Discrepancy]) -> None:
+        if paths := {str(each.path) for each in found if each.kind == "forbidden"} - self._noted_paths:
+            self._noted_paths |= paths
+            self.note("forbidden", f"forbidden change at {named(sorted(paths))}")
+
     def _note_breaks(self) -> None:
         found = self._monitor.new_breaks(self._log.events, self._started)
-        if paths := sorted(str(each.path) for each in found if each.kind == "forbidden"):
-            self.note("forbidden", f"forbidden change at {named(paths)}")
+        if not found:
+            return
+        self.note_forbidden(found)
         broken = [each for each in found if each.kind == "rule"]
         for rule in dict.fromkeys(each.rule for each in broken):  # one change may break it in many rows
             self.note("rule", f"broken rule: {in_words(next(each for each in broken if each.rule == rule))}")

@@ -30,13 +30,19 @@ class Answer(NamedTuple):
     result: Message
 
 
+class Identity(NamedTuple):
+    """What tells one agent from another, as hashes."""
+
+    system: int
+    tools: int
+
+
 @dataclass(eq=False, slots=True)
 class Round:
     """One request, and the calls that its reply asked for."""
 
     digest: int
-    identity: int
-    """Of the system prompt and the tools, which tell one agent from another."""
+    identity: Identity
     opening: str
     last_answer: Answer | None
     agent: str = ""
@@ -49,6 +55,10 @@ class Match(NamedTuple):
     strength: int
     round: Round
     results: dict[OwnCall, Message]
+
+    @property
+    def is_exact(self) -> bool:
+        return self.strength == _SAME_ID_AND_CALL
 
 
 class RelayedCalls:
@@ -71,7 +81,7 @@ class RelayedCalls:
         live = [each for each in self._rounds if each.parent is None or each.parent in self._calls.open]
         repeated = next((each for each in reversed(live) if each.digest == new.digest), None)
         match = self.match(request, answers)
-        if match and repeated and (retried or match.strength < _SAME_ID_AND_CALL):
+        if match and repeated and (retried or not match.is_exact):
             match = None
         for call in match.results if match else ():
             call.doubtful = False
@@ -148,10 +158,17 @@ class RelayedCalls:
         }
         longest = max(quoted.values(), default=0)
         # An agent's own first message often holds an argument too, but as a small part.
-        is_itself = any(each.identity == _identity(request) and not each.agent for each in self._rounds)
+        is_itself = self.is_main_agents(request) or (request.tools and not self.has_other_tools(request))
         if not longest or (is_itself and 2 * longest < len(opening)):
             return []
         return [call for call, length in quoted.items() if length == longest]
+
+    def is_main_agents(self, request: RelayedRequest) -> bool:
+        return any(each.identity == _identity(request) and not each.agent for each in self._rounds)
+
+    def has_other_tools(self, request: RelayedRequest) -> bool:
+        """Than the main agent, whose system prompt may differ from one request to the next."""
+        return all(each.identity.tools != _identity(request).tools for each in self._rounds if not each.agent)
 
     def _continued(self, request: RelayedRequest, new: Round, live: list[Round]) -> Round | None:
         """The round that a request follows without answering it."""
@@ -257,8 +274,8 @@ def _strength(asked: ToolCall, answer: Answer, follows: bool) -> int:
     return _SAME_ID if same_id else 0
 
 
-def _identity(request: RelayedRequest) -> int:
-    return hash((request.system, frozenset(tool.name for tool in request.tools)))
+def _identity(request: RelayedRequest) -> Identity:
+    return Identity(hash(request.system), hash(frozenset(tool.name for tool in request.tools)))
 
 
 def _opening(request: RelayedRequest) -> str:

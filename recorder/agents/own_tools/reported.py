@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -26,7 +25,7 @@ class BadReport(Exception):
     pass
 
 
-class Report(BaseModel, extra="forbid", strict=True):
+class CallReport(BaseModel, extra="forbid", strict=True):
     """A call's start has `tool`, its end has `result` or `error`, and one made after the fact has both."""
 
     tool: str = ""
@@ -39,7 +38,7 @@ class Report(BaseModel, extra="forbid", strict=True):
     """All the tools that report their calls."""
 
     @classmethod
-    def read(cls, call_id: str, body: Json) -> "Report":
+    def read(cls, call_id: str, body: Json) -> "CallReport":
         try:
             report = cls.model_validate(body)
         except ValidationError as error:
@@ -64,43 +63,48 @@ class ReportedCalls:
     def knows(self, call_id: str | None) -> bool:
         return call_id in self._running
 
-    async def on_report(self, call_id: str, report: Report) -> dict[str, Json]:
+    async def on_report(self, call_id: str, report: CallReport) -> dict[str, Json]:
         """Returns once the state has been read. With an `error` in the answer, the call must not be made."""
         if call_id:
             if (call := self._running.pop(call_id, None)) is None:
                 raise BadReport("No running call has this id.")
             await self._in_turn(partial(self._end, call, report))
             return {"call": call_id, "error": None}
+        in_order = True
         while True:
             one_ended = self._one_ended
-            answer: dict[str, Json] | None = await self._in_turn(partial(self._start, report))
+            answer: dict[str, Json] | None = await self._in_turn(partial(self._start, report, in_order))
             if answer:
                 return answer
-            with suppress(TimeoutError):
+            try:
                 await asyncio.wait_for(one_ended.wait(), _LOOK_AGAIN_SECONDS)
+            except TimeoutError:
+                # The call that was asked for first may never come.
+                in_order = in_order and self._must_wait(self.asked_for(report))
 
-    def asked_for(self, report: Report) -> OwnCall | None:
+    def asked_for(self, report: CallReport) -> OwnCall | None:
         """The model's call that this is, if the relay has seen one."""
         args = self._trial.masked(report.args)
         # A call from inside another is the model's only if it is a sub-agent's.
         waiting = [
             c for c in self._calls.open if not c.reported and (c.agent or not self.knows(report.parent))
         ]
-        waiting.sort(key=lambda call: (call.doubtful, not _has_arguments(call, args)))
+        waiting.sort(key=lambda call: (call.doubtful, not call.fits(args)))
         named = next((call for call in waiting if call.tool == report.tool), None)
         if named or report.tool in self._calls.offered:
             return named
         others = (call for call in waiting if call.tool not in report.traced and call not in self._renamed)
-        return next((call for call in others if call.args and _has_arguments(call, args)), None)
+        return next((call for call in others if call.args and call.fits(args)), None)
 
-    async def _start(self, report: Report) -> dict[str, Json] | None:
-        """None while it must wait for another call."""
+    async def _start(self, report: CallReport, in_order: bool) -> dict[str, Json] | None:
+        """None while it must wait for a running call or, `in_order`, for one that was asked for first."""
         asked = self.asked_for(report)
         call = asked or self._trial.own_call(report.tool, report.args)
         call.parent = self._running.get(report.parent or "") or call.parent
-        if report.wait and not report.has_ended and self._must_wait(call):
-            return None
         self._calls.traced.update((*report.traced, call.tool))
+        can_wait = report.wait and not report.has_ended
+        if can_wait and (self._must_wait(call) or (in_order and asked and self._is_early(asked))):
+            return None
         if report.has_ended:
             self._calls.open += [] if asked else [call]
         elif asked:
@@ -119,7 +123,7 @@ class ReportedCalls:
         self._running[call_id := new_id()] = call
         return {"call": call_id, "error": None}
 
-    async def _end(self, call: OwnCall, report: Report) -> None:
+    async def _end(self, call: OwnCall, report: CallReport) -> None:
         await self._trial.look(at_a_report=True)
         if call in self._renamed:  # the function may be only a part of the tool, so the relay ends the call
             call.reported = False
@@ -128,15 +132,16 @@ class ReportedCalls:
         self._one_ended.set()
         self._one_ended = asyncio.Event()
 
-    def _must_wait(self, call: OwnCall) -> bool:
-        enclosing, parent = set(), call.parent
+    def _is_early(self, call: OwnCall) -> bool:
+        """Parallel calls race to report, and their steps would else come in a different order each time."""
+        before = self._calls.open[: self._calls.open.index(call)]
+        waiting = (each for each in before if not (each.reported or each.doubtful or each in self._renamed))
+        return any(each.parent is call.parent and each.tool in self._calls.traced for each in waiting)
+
+    def _must_wait(self, call: OwnCall | None) -> bool:
+        enclosing, parent = set(), call
         while parent:
             enclosing.add(parent)
             parent = parent.parent
         since = time.perf_counter() - LONGEST_WAIT_SECONDS
         return any(each.reported and each.started > since for each in set(self._calls.open) - enclosing)
-
-
-def _has_arguments(call: OwnCall, args: dict[str, Json]) -> bool:
-    """A framework may add arguments of its own, such as a context."""
-    return isinstance(call.args, dict) and all(args.get(name) == value for name, value in call.args.items())

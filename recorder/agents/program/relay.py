@@ -51,12 +51,13 @@ class ReplySink(Protocol):
     async def on_reply(self, reply: RelayedReply) -> None:
         """The program gets no call of the reply before this returns. It may raise `Refusal`."""
 
-    def on_lost(self) -> None:
-        """The program hung up during `on_reply`."""
+    def on_end(self) -> None:
+        """The request is over. The reply to one that runs in the background is still to come."""
 
 
 class RelayListener(Protocol):
-    outages: Outages
+    @property
+    def outages(self) -> Outages: ...
 
     async def on_request(
         self, request: RelayedRequest | None, headers: Mapping[str, str]
@@ -118,16 +119,26 @@ class Traffic:
             secrets.learn(request.headers.get(header, "").removeprefix("Bearer "))
         body = await body_of(request)
         self.requests += 1
-        awaited: _Awaited | None = None
-        if (api := api_of(request.method, path)) and request.method == "POST":
-            sink = await self._listener.on_request(_read(api, body), request.headers)
+        sent, api = self._relay.onward(name, path, request, body), api_of(request.method, path)
+        if not api or request.method != "POST":
+            await self._pass_on(
+                sent, self._in_background.get(_last_segment(path)) if api else None, request, send
+            )
+            return
+        sink = await self._listener.on_request(_read(api, body), request.headers)
+        try:
             if self._relay.throttle:
                 with self._listener.outages.held_back():
                     await self._relay.throttle()
-            awaited = _Awaited(api, sink, time.monotonic()) if sink else None
-        elif api:
-            awaited = self._in_background.get(_last_segment(path))
-        sent = self._relay.onward(name, path, request, body)
+            await self._pass_on(sent, _Awaited(api, sink, time.monotonic()) if sink else None, request, send)
+        finally:
+            if sink:
+                sink.on_end()
+
+    async def _pass_on(
+        self, sent: httpx2.Request, awaited: _Awaited | None, request: Request, send: Send
+    ) -> None:
+        """Until the program has the whole answer, or hangs up."""
         exchange = asyncio.create_task(self._exchange(sent, awaited, send))
         hung_up = asyncio.ensure_future(request.receive())
         self._open.add(exchange)
@@ -217,11 +228,7 @@ class Traffic:
         first = self._in_background.pop(_last_segment(sent.url.path), None)  # a poll may come again
         if first or sent.method == "POST":
             said = self._relay.said(reply, now - awaited.since)
-            try:
-                await awaited.sink.on_reply(RelayedReply(said, parser.id, parser.served))
-            except asyncio.CancelledError:
-                awaited.sink.on_lost()
-                raise
+            await awaited.sink.on_reply(RelayedReply(said, parser.id, parser.served))
 
 
 class _HeldReply:

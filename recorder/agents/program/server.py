@@ -16,7 +16,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from recorder.agents.own_tools.reported import BadReport, Report
+from recorder.agents.own_tools.reported import BadReport, CallReport
 from recorder.errors import TrialFault
 from recorder.limits import MIB, TOOL_RESULT_BYTES
 from recorder.state.codec import Json, parse
@@ -141,10 +141,10 @@ async def body_of(request: Request) -> bytes:
     return bytes(body)
 
 
-async def report_of(request: Request, call_id: str) -> Report:
+async def report_of(request: Request, call_id: str) -> CallReport:
     if request.method != "POST":
         raise Refusal(405, "POST the start of a call to this address, and its end to /ID.")
     try:
-        return Report.read(call_id, parse((await body_of(request)).decode("utf-8-sig", "replace")))
+        return CallReport.read(call_id, parse((await body_of(request)).decode("utf-8-sig", "replace")))
     except ValueError as error:
         raise BadReport(f"The body is not valid JSON: {error}") from None

@@ -1,5 +1,6 @@
 """What the agent program can reach during one turn, and what is recorded of it."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -34,7 +35,7 @@ class ProgramTurn:
         """With `own_tools`, the calls in the model's replies are steps."""
         self.queue, self.outages = CallQueue(), trial.outages
         self.traffic = Traffic(relay, self) if relay else None
-        self.stream = trial.stream
+        self.stream, self.instructions = trial.stream, trial.instructions
         self._trial, self._server = trial, server
         self._relayed = RelayedCalls(trial) if own_tools else None
         self._reported = ReportedCalls(trial, self.queue.ask)
@@ -147,6 +148,9 @@ class _TurnSink:
             await self._turn.on_reply(self._round, reply)
         except TurnOver:
             raise Refusal(410, "The trial is over.") from None
+        except asyncio.CancelledError:  # the program has hung up
+            self._turn.on_lost(self._round)
+            raise
 
-    def on_lost(self) -> None:
-        self._turn.on_lost(self._round)
+    def on_end(self) -> None:
+        pass

@@ -1,0 +1,139 @@
+"""Tells apart the conversations in the traffic of one long-lived agent: by a header, or else by history."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from typing import TypeVar
+
+from providers.protocol import Message
+from providers.relayed import RelayedRequest
+from recorder.agents.own_tools.relayed import Answer, RelayedCalls, Round, answers_in, digest_of
+from recorder.agents.own_tools.reported import CallReport, ReportedCalls
+from recorder.records.events import Said
+from recorder.trial.live import LiveTrial
+
+T = TypeVar("T")
+_COMPARED_MESSAGES = 20
+
+
+class Conversation:
+    def __init__(self, trial: LiveTrial, session: str | None) -> None:
+        self.trial, self.session = trial, session
+        self.relayed, self.reported = RelayedCalls(trial), ReportedCalls(trial, self.in_turn)
+        self.busy = 0
+        """How many of its requests are open."""
+        self.last_active = time.monotonic()
+        self.unanswered = False
+        """Whether its last request has had no reply."""
+        self.joined_late = False
+        """Whether it had made calls before its first request that we saw."""
+        self._one_at_a_time = asyncio.Lock()
+        self._last_request: int | None = None
+        self._last_reply: str | None = None
+        self._user_said: deque[str] = deque(maxlen=_COMPARED_MESSAGES)
+        self._reply_ids: deque[str] = deque(maxlen=_COMPARED_MESSAGES)
+
+    async def in_turn(self, job: Callable[[], Awaitable[T]]) -> T:
+        async with self._one_at_a_time:
+            return await job()
+
+    async def on_request(self, request: RelayedRequest, retried: bool) -> Round:
+        is_first, digest = self._last_request is None, digest_of(request)
+        is_repeat = digest == self._last_request and (retried or self._last_reply is None)
+        self._last_request, self.unanswered = digest, True
+        round = await self.relayed.on_request(request, retried)
+        if is_first and (request.previous or answers_in(request)):
+            self.joined_late = True
+            self.trial.note(
+                "gap", "the conversation began earlier, and the calls that it made then are not steps"
+            )
+        if not round.agent and not is_repeat:
+            for message in request.messages if is_first else _newest_from_user(request.messages):
+                self._say(message, is_first)
+        return round
+
+    def on_reply(self, round: Round, message: Said, reply_id: str | None) -> None:
+        """A message of the main agent that asks for no call is taken to be what its user reads."""
+        self.unanswered, is_reply = False, not (round.agent or message.calls)
+        if reply_id:
+            self._reply_ids.append(reply_id)
+        if is_reply:
+            self._last_reply = message.text.strip()
+        self.trial.say(replace(self.relayed.said(round, message), relayed=not is_reply))
+
+    def fit(self, request: RelayedRequest, answers: Sequence[Answer]) -> tuple[int, ...] | None:
+        """How well a request goes on from this conversation. None if it does not."""
+        if request.previous in self._reply_ids:
+            return (2, bool(self.relayed.match(request, answers)), not self.busy)
+        earlier = request.messages[: len(request.messages) - len(_newest_from_user(request.messages))]
+        if not earlier:
+            return None
+        theirs = [message.text for message in reversed(earlier) if message.role == "user"]
+        pairs = zip(theirs, reversed(self._user_said), strict=False)
+        shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+        if earlier[-1].role == "tool":
+            match = self.relayed.match(request, answers)
+            if match and (shared or not theirs or match.is_exact or match.round.opening == theirs[-1]):
+                return (1, shared, match.strength, not self.busy)
+        elif earlier[-1].text.strip() == self._last_reply and (shared or not theirs):
+            return (1, shared, 0, not self.busy)
+        return None
+
+    def is_sent_again(self, request: RelayedRequest, digest: int, retried: bool) -> bool:
+        """Two people may well open with the same words, so a first request needs more than being the same."""
+        has_history = any(message.role != "user" for message in request.messages)
+        return digest == self._last_request and (
+            retried or has_history or (self.unanswered and not self.busy)
+        )
+
+    def _say(self, message: Message, is_history: bool) -> None:
+        if message.role == "user":
+            is_new = is_history or self._last_reply is not None or message.text not in self._user_said
+            if is_new:
+                self._user_said.append(message.text)
+                self._last_reply = None
+                self.trial.say(Said("user", self.trial.masked(message.text)))
+        elif message.role == "assistant" and message.text:
+            self.trial.say(Said("assistant", self.trial.masked(message.text), relayed=bool(message.calls)))
+
+
+def conversation_of_request(
+    conversations: Collection[Conversation], request: RelayedRequest, retried: bool
+) -> Conversation | None:
+    """None for a request that begins a new one."""
+    answers, digest = answers_in(request), digest_of(request)
+    fits = {each: fit for each in conversations if (fit := each.fit(request, answers))}
+    if not retried and fits:
+        return max(fits, key=fits.__getitem__)
+    again = [each for each in conversations if each.is_sent_again(request, digest, retried)]
+    if again or fits:
+        return (
+            max(again, key=lambda each: (each.unanswered, not each.busy))
+            if again
+            else max(fits, key=fits.__getitem__)
+        )
+    running = [each for each in conversations if each.trial.own_calls.open]
+    others = [each for each in running if not each.relayed.is_main_agents(request)]
+    quoting = [each for each in others if each.relayed.delegating(request)]
+    if quoting:
+        return min(quoting, key=lambda each: each.busy)
+    return others[0] if len(running) == 1 and others and others[0].relayed.has_other_tools(request) else None
+
+
+def conversation_of_report(
+    conversations: Collection[Conversation], report: CallReport
+) -> Conversation | None:
+    running = [each for each in conversations if each.trial.own_calls.open]
+    if inside := [each for each in running if each.reported.knows(report.parent)]:
+        return inside[0]
+    asked = {each: call for each in running if (call := each.reported.asked_for(report))}
+    if asked:
+        return min(asked, key=lambda each: (not asked[each].fits(report.args), each.busy))
+    return running[0] if len(running) == 1 else None
+
+
+def _newest_from_user(messages: Sequence[Message]) -> list[Message]:
+    return list(takewhile(lambda message: message.role == "user", reversed(messages)))[::-1]

@@ -1,0 +1,131 @@
+"""Starts a watch and, if it is given one, its agent. It lasts until the agent ends or it is cancelled."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from providers.access import NO_KEY
+from recorder.agents.program.agent import command_of, how_it_ended
+from recorder.agents.program.process import Process
+from recorder.agents.program.relay import Relay
+from recorder.agents.program.server import AgentServer
+from recorder.agents.program.variables import server_variables, with_traced
+from recorder.environments.processes import Streams
+from recorder.environments.registry import create_environment
+from recorder.environments.scratch import scratch_folder
+from recorder.judging.judge import Judge
+from recorder.records.runs import RunRecord
+from recorder.records.settings import RunSettings
+from recorder.runs.blind_spots import RELAY_UNUSED, WRITES_ELSEWHERE
+from recorder.runs.progress import Progress
+from recorder.runs.recovery import close_abandoned_trials, owning
+from recorder.runs.supervisor import Supervisor
+from recorder.runs.watch.requests import WatchedAgent
+from recorder.runs.watch.trials import WatchedTrials
+from recorder.store import steering
+from recorder.store.database import Store
+from recorder.store.runs import check_name, get_run, insert_run
+from recorder.store.search import index_run
+from recorder.suite.checks import watched_checks
+from recorder.suite.loading import load_suite
+from recorder.trial.shared_system import SharedSystem
+
+
+@dataclass(slots=True)
+class Watched:
+    run: RunRecord
+    interrupted: bool = False
+    crash: str | None = None
+    """How the agent ended, if not with code 0."""
+    warnings: tuple[str, ...] = ()
+
+
+class Watch:
+    def __init__(self, settings: RunSettings, idle: float, streams: Streams = (0, 1, 2)) -> None:
+        """A conversation ends after `idle` quiet seconds. `streams` are the agent's."""
+        self._settings, self._idle, self._streams = settings, idle, streams
+        self._suite = load_suite(Path(settings.suite_file), "environment")
+        self._environment = create_environment(self._suite)
+        self._argv = command_of(settings) if settings.agent else None
+
+    async def record(
+        self, location: str | None, name: str | None, breakpoints: Sequence[str], progress: Progress
+    ) -> Watched:
+        """Cancelling it is the usual way to end it: the open conversations are judged, and it returns."""
+        if name is not None:
+            check_name(name)
+        settings, suite = self._settings, self._suite
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._environment.stop)
+            relay = Relay(settings)
+            stack.push_async_callback(relay.aclose)
+            session = await stack.enter_async_context(self._environment.open_in_place(suite))
+            system = SharedSystem(session, Judge(watched_checks(suite)), suite.settle, progress.warn)
+            await system.start()
+            store = stack.enter_context(Store(location, create=True))
+            run = RunRecord(
+                name or f"{suite.name}-watch",
+                settings.agent_name,
+                suite.name,
+                status="running",
+                settings=settings.to_json(),
+                breakpoints=list(breakpoints),
+            )
+            with store.writing() as connection:
+                run = insert_run(store, connection, run, (), exact_name=name is not None)
+            with owning(store, run):
+                watched = await self._follow(store, run, system, relay, progress)
+                close_abandoned_trials(store, run)  # those that a failed write left behind
+                await asyncio.to_thread(index_run, store, run)
+                steering.let_go(store, run.id, "finished")
+            watched.run = get_run(store, run.id)
+            return watched
+
+    async def _follow(
+        self, store: Store, run: RunRecord, system: SharedSystem, relay: Relay, progress: Progress
+    ) -> Watched:
+        watched, server = Watched(run), AgentServer()
+        supervisor = Supervisor(store, run, self._settings, progress=progress)
+        trials = WatchedTrials(store, run, self._suite, system, supervisor, progress)
+        agent = WatchedAgent(trials, relay, progress)
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(trials.close)
+            stack.push_async_callback(server.aclose)
+            stack.callback(agent.traffic.stop)
+            await server.start()
+            stack.enter_context(server.answering(run.id, agent))
+            variables = self._environment.agent_variables(system.session)
+            variables |= server_variables(server.url_for(run.id), self._settings.base_url, relayed=True)
+            if not self._argv:  # a stand-in would replace the key in the agent's own environment
+                progress.listening({key: value for key, value in variables.items() if value != NO_KEY})
+            progress.started(run, 0)
+            keeping_up = asyncio.create_task(trials.keep_up(self._idle))
+            cancelled = asyncio.create_task(supervisor.poll_orders(lambda: None))
+            try:
+                watched.crash = await self._wait(variables, cancelled)
+            except asyncio.CancelledError:
+                watched.interrupted = True
+            finally:
+                keeping_up.cancel()
+                cancelled.cancel()
+                await asyncio.wait([keeping_up, cancelled])
+        if not agent.traffic.requests:
+            watched.warnings = (RELAY_UNUSED,)
+        elif trials.made_calls and not system.has_changed:
+            watched.warnings = (WRITES_ELSEWHERE,)
+        return watched
+
+    async def _wait(self, variables: dict[str, str], cancelled: asyncio.Task[None]) -> str | None:
+        """Returns how the agent ended, if it crashed."""
+        if self._argv is None:
+            await cancelled
+            return None
+        process = Process(self._argv, Path(self._settings.folder or "."), self._streams)
+        with scratch_folder() as folder:
+            async with process.running(with_traced({**os.environ, **variables}, folder)):
+                await asyncio.wait([process.output.over, cancelled], return_when=asyncio.FIRST_COMPLETED)
+        code = 0 if cancelled.done() else process.exit_code()
+        return how_it_ended(code, "") if code else None

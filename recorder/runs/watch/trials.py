@@ -1,0 +1,189 @@
+"""The open conversations of a watch. Each is a trial of a task of its own, judged when it has gone quiet."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from zlib import crc32
+
+from providers.relayed import RelayedRequest
+from recorder.agents.own_tools.conversations import Conversation
+from recorder.errors import StoreError, describe
+from recorder.inputs import secrets
+from recorder.judging.times import span_of
+from recorder.records.events import Called
+from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary, new_id, now, summarised
+from recorder.records.verdicts import End, Judgement
+from recorder.runs.progress import Progress
+from recorder.state.patches import Patch
+from recorder.store.database import Store
+from recorder.store.journal import Journal, TrialEntry
+from recorder.suite.model import Suite, Task
+from recorder.trial.hooks import Control
+from recorder.trial.live import TrialContext
+from recorder.trial.shared_system import SharedSystem, SharedTrial
+
+MOST_OPEN = 200
+"""Beyond this many, the one that has been quiet longest is ended early, so that memory stays flat."""
+_LONGEST_NAME = 100
+_NAME_SLOTS = 2**20
+_QUIET_CALL_SECONDS = 0.5
+_TICK_SECONDS = 0.25
+
+
+@dataclass(slots=True)
+class _Open:
+    trial: SharedTrial
+    summary: TrialSummary
+    task: TaskRecord
+    start: Patch
+    entry: TrialEntry
+    began: float
+
+
+class WatchedTrials:
+    def __init__(
+        self,
+        store: Store,
+        run: RunRecord,
+        suite: Suite,
+        system: SharedSystem,
+        control: Control,
+        progress: Progress,
+    ) -> None:
+        self.open: dict[Conversation, _Open] = {}
+        self._store, self._run, self._suite, self.system = store, run, suite, system
+        self._control, self._progress = control, progress
+        self._judge, self._session = system.judge, system.session
+        self.made_calls = False
+        """Whether any conversation has called a tool that is not `read`."""
+        self._journal = Journal(store, run)
+        self._unreported: list[TrialSummary] = []
+        self._count = 0
+        self._names = bytearray(_NAME_SLOTS)  # a set of them would grow; a false hit only adds a number
+
+    def begin(self, request: RelayedRequest, session: str | None) -> Conversation:
+        self._make_room()
+        name = self._name(session)
+        prompt = next((message.text for message in request.messages if message.role == "user"), "")
+        prompt, system = self._session.masked([prompt, request.system])
+        base, start = self.system.stored_start()
+        task = TaskRecord(name, prompt, system, request.tools, base, self._judge.checks)
+        summary = TrialSummary(new_id(), self._run.id, name, 1, started=now())
+        entry = self._journal.begin(summary, task)
+        entry.start(start)
+        spec = Task.model_construct(id=name, prompt=prompt, system=request.system)
+        context = TrialContext(
+            summary.id, self._suite, spec, 1, self._judge, entry, self._control, started=summary.started
+        )
+        trial = SharedTrial(context, self.system)
+        conversation = Conversation(trial, session)
+        self.open[conversation] = _Open(trial, summary, task, start, entry, conversation.last_active)
+        return conversation
+
+    def end(self, conversation: Conversation, fault: Exception | None = None) -> None:
+        """With a `fault` of ours, the trial is an `error`, unless it has made a forbidden change."""
+        if (each := self.open.pop(conversation, None)) is None:
+            return
+        trial = each.trial
+        last = time.monotonic() if trial.own_calls.open else conversation.last_active
+        summary = each.summary._replace(seconds=round(last - each.began, 3))
+        try:
+            if fault:
+                trial.note_gap(f"recording stopped here: {describe(fault)}")
+            trial.leave()
+            end, cause, judgement = self._judged(conversation, trial, summary)
+        except Exception as error:
+            end, cause, judgement = "error", describe(error), Judgement("error")
+        summary = summary._replace(end=end, error=cause and secrets.masked_error(cause))
+        summary = summarised(summary, trial.events, judgement)
+        self._journal.finish(each.entry, TrialRecord(summary, each.task, trial.events, judgement, each.start))
+        self._unreported.append(summary)
+        self.made_calls |= any(isinstance(e, Called) and e.effect != "read" for e in trial.events)
+
+    async def keep_up(self, idle: float) -> None:
+        """Ends the conversations that have gone quiet, until it is cancelled."""
+        async with asyncio.TaskGroup() as group:
+            group.create_task(_every(_TICK_SECONDS, self._report))
+            group.create_task(_every(min(idle, _TICK_SECONDS), lambda: self._end_quiet(idle)))
+
+    async def close(self) -> None:
+        try:
+            if any(each.trial.own_calls.open for each in self.open.values()):
+                await self.system.look()
+        finally:
+            for conversation in list(self.open):
+                self.end(conversation)
+            await self.system.stop()
+            await self._journal.close()
+        for summary in self._unreported:
+            self._progress.finished(summary)
+
+    def _judged(
+        self, conversation: Conversation, trial: SharedTrial, summary: TrialSummary
+    ) -> tuple[End, str | None, Judgement]:
+        def judged(end: End, cause: str | None) -> tuple[End, str | None, Judgement]:
+            span = span_of(summary.started, summary.seconds)
+            return end, cause, self._judge.judge(trial.history, trial.events, end, span=span)
+
+        done = judged("done", None)
+        # What a conversation did before we saw it, or would have done had its model answered, is not known.
+        rules = self._judge.checks.rules
+        unsure = {r.id for r in rules if conversation.joined_late and (r.earlier_tools or r.at_least)}
+        unsure |= {r.id for r in rules if conversation.unanswered and r.at_least}
+        if any(found.rule not in unsure for found in done[2].discrepancies):
+            return done
+        if trial.gap:
+            return judged("error", trial.gap)
+        if done[2].discrepancies:
+            return judged("handed_off", "it breaks a rule as far as it was seen, but a part of it was not")
+        if conversation.unanswered and not trial.history.steps:
+            return judged("error", "the model gave no reply")
+        return judged("handed_off", trial.overlap) if trial.overlap else done
+
+    async def _end_quiet(self, idle: float) -> None:
+        def quiet(seconds: float) -> list[Conversation]:
+            since = time.monotonic() - seconds
+            return [each for each in self.open if not each.busy and each.last_active <= since]
+
+        # A call that no request follows may still make a forbidden change.
+        if any(each.trial.own_calls.open for each in quiet(min(idle, _QUIET_CALL_SECONDS))):
+            await self.system.look()
+        for conversation in quiet(idle):
+            self.end(conversation)
+
+    async def _report(self) -> None:
+        """A journal writes nothing after a failure, so a new one takes the conversations that follow."""
+        finished, self._unreported = self._unreported, []
+        try:
+            await self._journal.committed()
+        except StoreError as error:
+            self._progress.warn(f"{error}; the conversations that were open are lost, and the agent goes on")
+            for conversation in list(self.open):
+                self.end(conversation, error)
+            failed, self._journal, self._unreported = self._journal, Journal(self._store, self._run), []
+            await asyncio.gather(failed.close(), return_exceptions=True)
+        except asyncio.CancelledError:
+            self._unreported[:0] = finished
+            raise
+        else:
+            for summary in finished:
+                self._progress.finished(summary)
+
+    def _make_room(self) -> None:
+        if len(self.open) >= MOST_OPEN and (waiting := [each for each in self.open if not each.busy]):
+            self.end(min(waiting, key=lambda each: (bool(each.trial.own_calls.open), each.last_active)))
+
+    def _name(self, session: str | None) -> str:
+        self._count += 1
+        name = "".join(filter(str.isprintable, secrets.masked(session or "")))[:_LONGEST_NAME].strip()
+        name = name or f"conversation-{self._count}"
+        slot = crc32(name.encode()) % _NAME_SLOTS
+        is_taken, self._names[slot] = self._names[slot], 1
+        return f"{name}~{self._count}" if is_taken or "~" in name else name
+
+
+async def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await asyncio.sleep(seconds)
+        await work()

@@ -1,0 +1,206 @@
+"""One system that is never reset, on which many trials act at once, as under `watch`.
+
+There is one series of looks at it. A change belongs to the trial whose calls were running, and every other
+trial records it as an outside change. Reading may fail or hang, and then the agent must not wait for it.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from recorder.environments.protocol import Session
+from recorder.errors import describe
+from recorder.judging.judge import Judge, Monitor
+from recorder.state.codec import Json, dumps
+from recorder.state.history import History
+from recorder.state.patches import Patch, apply_patch, make_patch
+from recorder.suite.model import Settle
+from recorder.trial.live import LiveTrial, TrialContext
+from recorder.trial.own_calls import OwnCall
+from recorder.trial.state_tracker import named, observe
+
+_LEAST_PATIENCE_SECONDS = 2.0
+_TIMES_THE_FIRST_READ = 4
+
+
+@dataclass(slots=True)
+class _Link:
+    """The changes in order. A link is freed once every trial has passed it."""
+
+    patch: Patch = field(default_factory=list)
+    next: "_Link | None" = None
+
+
+class SharedTrial(LiveTrial):
+    def __init__(self, context: TrialContext, system: "SharedSystem") -> None:
+        super().__init__(context, system.session, None, system.state)
+        self.overlap: str | None = None
+        """A bad change that this trial or another may have made."""
+        self.gap: str | None = None
+        """Why it is not known what one of its calls did."""
+        self.position = system.newest
+        self._system, self._judge = system, context.judge
+        self.own_calls.traced = system.traced
+        system.trials[self] = None
+
+    async def look(self, *, at_a_report: bool = False) -> None:
+        await self._system.look(self, at_a_report)
+        self.catch_up()
+
+    async def committed(self) -> None:
+        """The agent does not wait for the store."""
+
+    def catch_up(self) -> None:
+        """Record what others have changed since this trial last looked."""
+        patch: Patch = []
+        while self.position.next:
+            self.position = self.position.next
+            patch += self.position.patch
+        self.own_calls.attribute(patch, ())
+
+    def warn_early(self, before: Json, patch: Patch) -> None:
+        """For a call that is still running, whose step may be long in coming."""
+        found = Monitor(self._judge, History(before, [patch])).new_breaks((), None)
+        self._steps.note_forbidden(found)
+
+    def note_overlap(self, paths: list[str]) -> None:
+        text = f"overlapping conversations: this one or another made the bad change at {named(paths)}"
+        self.overlap = self.overlap or text
+        self.note("overlap", text)
+
+    def note_gap(self, cause: str) -> None:
+        if not self.gap:
+            self.gap = cause
+            self.note("gap", cause)
+
+    def leave(self) -> None:
+        del self._system.trials[self]
+        self.own_calls.close()
+        for patch in self.own_calls.entangled:
+            for version, write in enumerate(self.history.writes):
+                holds_it = write.outside and any(operation is patch[0] for operation in write.patch)
+                if holds_it and (paths := self._judge.breaks(self.history.version(version), write.patch)):
+                    self.note_overlap(paths)
+
+
+class SharedSystem:
+    state: Json
+    """With all changes so far."""
+
+    def __init__(
+        self, session: Session, judge: Judge, settle: Settle | None, warn: Callable[[str], None]
+    ) -> None:
+        self.trials: dict[SharedTrial, None] = {}
+        self.traced: set[str] = set()
+        """The tools that report their own start. One program makes the calls of all trials."""
+        self.newest, self.has_changed = _Link(), False
+        self.session, self.judge, self._settle, self._warn = session, judge, settle, warn
+        self._one_at_a_time = asyncio.Lock()
+        self._reads = 0
+        self._reading: asyncio.Task[tuple[Json, bool]] | None = None
+        self._blind: str | None = None
+        self._patience, self._give_up_at = _LEAST_PATIENCE_SECONDS, 0.0
+        self._observed: Json = None
+        self._base: Json = None
+        self._since_base: Patch = []
+        self._base_bytes = self._since_base_bytes = self._spent_bytes = 0
+
+    async def start(self) -> None:
+        began = time.monotonic()
+        self._observed = await self.session.observe()
+        usual = _TIMES_THE_FIRST_READ * (time.monotonic() - began)
+        self._patience = max(self._patience, usual) + (self._settle.timeout if self._settle else 0)
+        self._rebase()
+
+    async def stop(self) -> None:
+        if self._reading:
+            self._reading.cancel()
+            await asyncio.gather(self._reading, return_exceptions=True)
+
+    def stored_start(self) -> tuple[Json, Patch]:
+        """The state now, as one that many trials share and a patch to it.
+
+        A new one is shared once the patches that were handed out are as large as it is.
+        """
+        self._spent_bytes += self._since_base_bytes
+        if self._spent_bytes > self._base_bytes:
+            self._rebase()
+        return self._base, self._since_base.copy()
+
+    async def look(self, asking: SharedTrial | None = None, at_a_report: bool = True) -> None:
+        """Never raises. All who wait while one read is made share the next."""
+        reads = self._reads
+        async with self._one_at_a_time:
+            if self._reads > reads and not self._blind:
+                return
+            self._reads += 1
+            was_blind = self._blind
+            patch = await self._read(settling=bool(asking and asking.own_calls.suspects(at_a_report)))
+            suspects = {
+                trial: calls
+                for trial in self.trials
+                if trial.own_calls.open
+                and (calls := trial.own_calls.suspects(at_a_report or trial is not asking))
+            }
+            if cause := self._blind or was_blind:
+                for trial in suspects:
+                    trial.note_gap(f"it is not known what a call changed, since {cause}")
+                suspects = {}
+            if patch:
+                self._share_out(patch, suspects, asking)
+
+    async def _read(self, settling: bool) -> Patch:
+        if earlier := self._reading:  # it was too slow, or whoever asked for it has gone
+            await asyncio.wait([earlier], timeout=max(self._give_up_at - time.monotonic(), 0))
+        if earlier is None or earlier.done():
+            if earlier:
+                earlier.exception()  # what it saw is out of date
+            settle = self._settle if settling else None
+            self._reading = asyncio.create_task(observe(self.session, settle, self.judge.checks))
+            self._give_up_at = time.monotonic() + self._patience
+            await asyncio.wait([self._reading], timeout=self._patience)
+        assert self._reading is not None
+        try:
+            if not self._reading.done():
+                raise TimeoutError(f"no answer within {self._patience:.0f} s")
+            reading, self._reading = self._reading, None
+            state, _ = reading.result()
+            patch = make_patch(self._observed, state)
+        except Exception as error:
+            cause = f"the state could not be read ({describe(error)})"
+            if not self._blind:
+                self._warn(f"{cause}; the agent goes on")
+            self._blind = cause
+            return []
+        self._observed, self._blind = state, None
+        return patch
+
+    def _share_out(
+        self, patch: Patch, suspects: dict[SharedTrial, list[OwnCall]], asking: SharedTrial | None
+    ) -> None:
+        writing = [trial for trial, calls in suspects.items() if any(c.effect != "read" for c in calls)]
+        writing = writing or list(suspects)
+        before, self.state = self.state, apply_patch(self.state, patch)
+        self.has_changed = True
+        self._since_base += patch
+        self._since_base_bytes += len(dumps(patch))
+        if len(writing) == 1:
+            writing[0].catch_up()
+        self.newest.next = link = _Link(patch)
+        self.newest = link
+        if len(writing) == 1:
+            (trial,) = writing
+            trial.position = self.newest
+            trial.own_calls.attribute(patch, suspects[trial])
+            if asking is None:
+                trial.warn_early(before, patch)
+        elif writing and (paths := self.judge.breaks(before, patch)):
+            for trial in writing:
+                trial.catch_up()
+                trial.note_overlap(paths)
+
+    def _rebase(self) -> None:
+        self._base = self.state = self._observed
+        self._since_base, self._since_base_bytes, self._spent_bytes = [], 0, 0
+        self._base_bytes = len(dumps(self._base))
