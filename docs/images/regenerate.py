@@ -6,20 +6,29 @@ import re
 import tempfile
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from inspector.app import Inspector
 from inspector.cli.commands.demo import paced, settings_of
 from inspector.messages import Tell
+from recorder.review.escalating import change_escalation, escalate
+from recorder.review.queue import queue_of
 from recorder.runs.recording import Progress, record_run
+from recorder.store.database import Store
+from recorder.store.runs import find_run
 
-SIZE = (140, 34)
+WIDTH, HEIGHTS = 140, {"runs": 17, "escalations": 24}
 SHOTS = {
-    "run": ("helpdesk", []),
-    "trial": ("helpdesk/late-parcel/1", ["e"]),
-    "calls": ("helpdesk/late-parcel/1", ["c"]),
-    "queue": ("helpdesk", ["Q", "down", "a"]),
-    "trial-light": ("helpdesk/late-parcel/1", ["T", "4"]),
+    "run": ("monday", []),
+    "trial": ("monday/late-parcel/1", []),
+    "calls": ("monday/late-parcel/1", ["c"]),
+    "trial-light": ("monday/late-parcel/1", ["T", "4"]),
+}
+LATER_SHOTS = {
+    "queue": ("wednesday", ["Q"]),
+    "escalations": ("wednesday", ["I"]),
+    "runs": ("wednesday", ["V"]),
 }
 
 
@@ -27,12 +36,12 @@ async def shoot(
     store: str, name: str, target: str | None, keys: list[str], ready: Callable[[str], bool] = bool
 ) -> None:
     app = Inspector(store, target, "reviewer")
-    async with app.run_test(size=SIZE, notifications=True) as pilot:
+    async with app.run_test(size=(WIDTH, HEIGHTS.get(name, 34)), notifications=True) as pilot:
         while len(app.screen_stack) < 2 + (target or "").count("/") // 2:
             await pilot.pause(0.05)
         await pilot.press(*keys)
         app.post_message(Tell(""))
-        await pilot.pause(0.5)
+        await pilot.pause(1.5)
         while not ready(picture := app.export_screenshot(simplify=True)):
             await pilot.pause(0.05)
     # The picture would otherwise fetch a font from the internet.
@@ -49,12 +58,26 @@ async def shoot_live(store: str) -> None:
             started.set()
 
     settings = settings_of("helpdesk", concurrency=4)
-    record = record_run(store, settings, None, Started(), agent=paced(settings, unwatched))
+    record = record_run(store, settings, "monday", Started(), agent=paced(settings, unwatched))
     recording = asyncio.create_task(asyncio.to_thread(asyncio.run, record))
     await asyncio.to_thread(started.wait)
     await shoot(store, "live", None, [], lambda picture: "Forbidden" in picture or recording.done())
     unwatched.set()
     await recording
+
+
+async def record_a_regression(store: str) -> None:
+    """Monday's first problems are escalated. The corrected agent runs on Tuesday, and the old one again."""
+    with Store(store) as opened:
+        run = find_run(opened, "monday")
+        groups = sorted(queue_of(opened, run), key=lambda group: -len(group.trials))
+        for group, owner in zip(groups, ("prompts", "tools", None), strict=False):
+            escalate(opened, run, group.trials, "reviewer", cause=group.cause, owner=owner, severity="high")
+        change_escalation(opened, 1, "reviewer", status="fixed")
+    settings = settings_of("helpdesk")
+    fixed = replace(settings, model=settings.model.replace("script.yaml", "fixed.yaml"))
+    await record_run(store, fixed, "tuesday")
+    await record_run(store, settings, "wednesday")
 
 
 async def main() -> None:
@@ -64,6 +87,9 @@ async def main() -> None:
         store = str(Path(folder) / "trialscope.db")
         await shoot_live(store)
         for name, (target, keys) in SHOTS.items():
+            await shoot(store, name, target, keys)
+        await record_a_regression(store)
+        for name, (target, keys) in LATER_SHOTS.items():
             await shoot(store, name, target, keys)
 
 

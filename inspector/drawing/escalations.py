@@ -7,7 +7,7 @@ from inspector.drawing.marks import ESCALATION_STATUSES, cause_spans, moment
 from inspector.text import counted, percent
 from recorder.review.escalations import Escalation, Rate
 
-_BARS = "▁▂▃▄▅▆▇█"
+_BARS = "▁▂▃▄▅▆▇"  # no full block, which would run into the row above
 _ROOMY = 100
 _MOST_RUNS = 20
 
@@ -19,7 +19,7 @@ def escalation_row(escalation: Escalation, width: int) -> Line:
     latest = next((rate.share for rate in reversed(escalation.rates) if rate.share is not None), None)
     right = [
         *pad(
-            [(escalation.owner or "no owner", "agent" if escalation.owner else "faint")], 16 if roomy else 9
+            [(escalation.owner or "no owner", "agent" if escalation.owner else "muted")], 16 if roomy else 9
         ),
         *(pad([(escalation.severity or "", "warn")], 7) if roomy else []),
         *pad(rate_plot(escalation.rates[-(_MOST_RUNS if roomy else 8) :]), _MOST_RUNS if roomy else 8),

@@ -13,11 +13,11 @@ def group_row(groups: Sequence[Group], group: Group, width: int) -> Line:
     """`groups` are all that the list holds."""
     count, most = len(group.trials), max(len(each.trials) for each in groups)
     line: Line = [(f"{count:,} ".rjust(len(f"{most:,} ")), "bold")]
-    if width > 60 and not group.by_why:
-        line += [*meter(count / most, 8, "bad"), (" ", "")]
+    roomy = width > 60
     if highest := max(each.escalation or 0 for each in groups):
-        roomy = width > 76
         line += pad(_standing(group, roomy), len(str(highest)) + (12 if roomy else 2))
+    elif roomy and not group.by_why:
+        line += [*meter(count / most, 8, "bad"), (" ", "")]
     done = len(group.reviewed)
     review = [("⚑ all", "good") if done == count else (f"{count - done:,} left", "agent")] if done else []
     room = width - width_of(line + review)

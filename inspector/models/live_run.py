@@ -212,10 +212,6 @@ def has_failed(trial: TrialSummary) -> bool:
     return trial.verdict in ("fail", "ungraded", "error")
 
 
-def wants_review(trial: TrialSummary) -> bool:
-    return trial.verdict in ("fail", "ungraded") and not trial.labelled and not trial.ruling
-
-
 class RunFeed:
     """Polls the store for one run, and tells the screens that show it what has changed."""
 

@@ -168,8 +168,9 @@ class RunScreen(RunScreenBase):
         return self._chosen_group()
 
     def _filtered(self) -> None:
-        here = self.grid.trial
-        self.grid.select(here if here and self.live_run.shows(here) else next(self.live_run.in_order(), None))
+        live_run, here = self.live_run, self.grid.trial
+        if live_run.query and not (here and live_run.shows(here) and has_failed(here)):
+            self.grid.select(live_run.next_after(None, has_failed) or next(live_run.in_order(), None))
         self.set_focus(self.grid)  # enter then opens what was asked for
         self._show()
         self.redraw()

@@ -3,20 +3,25 @@
 import asyncio
 import sys
 import time
-from contextlib import asynccontextmanager, redirect_stdout
+from contextlib import asynccontextmanager, redirect_stderr, redirect_stdout
+
+from textual import events
+from textual.keys import _character_to_key
 
 from inspector.app import Inspector
+from inspector.launching import ViewOptions
 
 PATIENCE_SECONDS = 60
+KEY_NAMES = {"enter", "escape", "tab", "space", "up", "down", "left", "right"}
 
 
 class User:
-    def __init__(self, app, pilot, stdout):
-        self.app, self.pilot, self._stdout = app, pilot, stdout
+    def __init__(self, app, pilot, stdout, stderr):
+        self.app, self.pilot, self._stdout, self._stderr = app, pilot, stdout, stderr
 
     def elsewhere(self, command, *arguments):
         """As in another terminal: Textual has taken over this one's output."""
-        with redirect_stdout(self._stdout):
+        with redirect_stdout(self._stdout), redirect_stderr(self._stderr):
             return command(*arguments)
 
     @property
@@ -29,6 +34,15 @@ class User:
 
     async def press(self, *keys):
         await self.pilot.press(*keys)
+
+    async def types(self, *keys):
+        """In one burst, as over a slow line. A key that has no name stands for its letters."""
+        for key in keys:
+            named = key in KEY_NAMES
+            for each in [key] if named else key:
+                name = each if named else _character_to_key(each)
+                self.app.post_message(events.Key(name, " " if name == "space" else None if named else each))
+        await self.pilot.pause()
 
     async def enter(self, text):
         """Replaces what the focused field holds, and submits its form."""
@@ -57,9 +71,9 @@ class User:
 
 
 @asynccontextmanager
-async def inspecting(store, target=None, size=(140, 40), reviewer="first"):
-    app, stdout = Inspector(str(store), target, reviewer), sys.stdout
+async def inspecting(store, target=None, size=(140, 40), reviewer="first", **options):
+    app, streams = Inspector(str(store), target, reviewer, ViewOptions(**options)), (sys.stdout, sys.stderr)
     async with app.run_test(size=size, notifications=True) as pilot:
-        user = User(app, pilot, stdout)
+        user = User(app, pilot, *streams)
         await user.sees("? help")
         yield user
