@@ -13,7 +13,7 @@ from inspector.messages import OpenRun
 from inspector.screens.base import BaseScreen
 from inspector.text import percent
 from inspector.widgets.page import Page
-from inspector.widgets.rows import Rows
+from inspector.widgets.rows import RowList
 from recorder.records.runs import RunRecord
 from recorder.review.comparison import CHANGES, Comparison, TaskChange
 from recorder.store.database import Store
@@ -35,7 +35,9 @@ class ComparisonScreen(BaseScreen):
     def __init__(self, store: Store, comparison: Comparison, after: RunRecord) -> None:
         super().__init__()
         self._store, self._comparison, self._after = store, comparison, after
-        self.tasks: Rows[TaskChange] = Rows("Tasks", _task_row, "tasks", "The runs share no scored task.")
+        self.tasks: RowList[TaskChange] = RowList(
+            "Tasks", _task_row, "tasks", "The runs share no scored task."
+        )
         self.tasks.show(sorted(comparison.tasks, key=lambda each: CHANGES.index(each.change)))
         self.finding, self.causes = Page("Finding", "finding"), Page("Causes that are new or gone")
         self.finding.show(self._finding_lines)

@@ -17,7 +17,7 @@ from inspector.text import one_line, visible
 from inspector.widgets.buttons import Buttons
 from inspector.widgets.choice import Choice
 from inspector.widgets.page import Draw, Page
-from inspector.widgets.rows import Item, Rows
+from inspector.widgets.rows import Item, RowList
 from inspector.widgets.text_field import TextField
 from recorder.errors import describe
 
@@ -155,7 +155,7 @@ class Menu(ModalScreen[Item], ClosesOnlyItself[Item], Generic[Item]):
 
     def __init__(self, title: str, items: Sequence[Item], draw: Callable[[Item, int], Line]) -> None:
         super().__init__()
-        self._rows = Rows(title, draw)
+        self._rows = RowList(title, draw)
         self._rows.show(items)
         self._rows.styles.height = len(items) + 2
 

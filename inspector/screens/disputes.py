@@ -18,7 +18,7 @@ from inspector.screens.actions.reviewing import ReviewActions
 from inspector.screens.base import RunScreenBase
 from inspector.widgets.page import Page
 from inspector.widgets.preview import Preview
-from inspector.widgets.rows import Rows
+from inspector.widgets.rows import RowList
 from recorder.records.runs import TrialSummary
 from recorder.review.report import report_of
 
@@ -36,7 +36,7 @@ class DisputesScreen(RunScreenBase):
 
     def __init__(self, feed: RunFeed) -> None:
         super().__init__(feed)
-        self.trials: Rows[TrialSummary] = Rows("Disputes", _row, "disputes")
+        self.trials: RowList[TrialSummary] = RowList("Disputes", _row, "disputes")
         self.details, self.preview = Page("Figures of the whole run", "review"), Preview(feed)
         self.details.can_focus = False
         self._places: dict[str, tuple[bool, int]] = {}

@@ -20,7 +20,7 @@ from inspector.screens.dialogs import Answers, Field, Form
 from inspector.widgets.canvas import Banner
 from inspector.widgets.page import Page
 from inspector.widgets.pane import Pane
-from inspector.widgets.rows import Rows
+from inspector.widgets.rows import RowList
 from recorder.errors import BadInput
 from recorder.records.escalations import Status
 from recorder.records.labels import SEVERITIES
@@ -37,7 +37,7 @@ _NONE = (
 )
 
 
-class _Member(NamedTuple):
+class _Failure(NamedTuple):
     run: RunRecord
     trial: str
 
@@ -55,8 +55,8 @@ class EscalationsScreen(BaseScreen):
     def __init__(self, review: ReviewSession, chosen: int | None = None) -> None:
         super().__init__()
         self._review, self._chosen = review, chosen
-        self.escalations: Rows[Escalation] = Rows("Escalations", escalation_row, "escalations", _NONE)
-        self.members: Rows[_Member] = Rows(
+        self.escalations: RowList[Escalation] = RowList("Escalations", escalation_row, "escalations", _NONE)
+        self.members: RowList[_Failure] = RowList(
             "Its trials", self._member_row, "belonging", "No failure belongs to it."
         )
         self.details = Page("", "escalation")
@@ -184,7 +184,7 @@ class EscalationsScreen(BaseScreen):
         if escalation := self.escalations.item:
             self._chosen, here = escalation.id, self.members.item
             members = [
-                _Member(rate.run, trial) for rate in reversed(escalation.rates) for trial in rate.trials
+                _Failure(rate.run, trial) for rate in reversed(escalation.rates) for trial in rate.trials
             ]
             ids = [member.trial for member in members]
             self.members.show(
@@ -194,7 +194,7 @@ class EscalationsScreen(BaseScreen):
             self.details.show(partial(escalation_lines, escalation), keep_place=keep_place)
         self.redraw()
 
-    def _member_row(self, member: _Member, width: int) -> Line:
+    def _member_row(self, member: _Failure, width: int) -> Line:
         summary = self._summaries.get(member.trial)
         return spread(
             trial_row(summary) if summary else [(member.trial, "")], [(member.run.name, "muted")], width

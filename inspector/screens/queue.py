@@ -21,7 +21,7 @@ from inspector.screens.base import RunScreenBase
 from inspector.text import counted
 from inspector.widgets.canvas import Banner
 from inspector.widgets.preview import Preview
-from inspector.widgets.rows import Rows
+from inspector.widgets.rows import RowList
 from recorder.errors import BadInput
 from recorder.judging.causes import Cause
 from recorder.records.runs import TrialSummary
@@ -41,8 +41,8 @@ class QueueScreen(RunScreenBase):
 
     def __init__(self, feed: RunFeed, cause: Cause | None = None) -> None:
         super().__init__(feed)
-        self.groups: Rows[Group] = Rows("", self._group_row, "groups")
-        self.members: Rows[str] = Rows("Its trials", self._member_row, "members")
+        self.groups: RowList[Group] = RowList("", self._group_row, "groups")
+        self.members: RowList[str] = RowList("Its trials", self._member_row, "members")
         self.preview = Preview(feed)
         self._cause = cause
         self._planned: list[Group] | None = None

@@ -27,7 +27,7 @@ from inspector.widgets.grid import Grid
 from inspector.widgets.page import Page
 from inspector.widgets.pane import Pane
 from inspector.widgets.preview import Preview
-from inspector.widgets.rows import Rows
+from inspector.widgets.rows import RowList
 from recorder.errors import BadInput
 from recorder.records.runs import TrialSummary
 from recorder.review.queue import Group, standing_counts
@@ -50,10 +50,10 @@ class RunScreen(RunScreenBase):
         live_run = self.live_run
         self.grid = Conversations(live_run) if live_run.run.watching else Grid(live_run)
         self.preview = Preview(feed)
-        self.causes: Rows[Group] = Rows(
+        self.causes: RowList[Group] = RowList(
             "", lambda group, width: group_row(self.causes.items, group, width), "causes", "No failures."
         )
-        self.running: Rows[TrialSummary] = Rows(
+        self.running: RowList[TrialSummary] = RowList(
             "Running",
             lambda each, width: running_row(live_run, each, width),
             "running",

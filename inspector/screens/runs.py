@@ -13,7 +13,7 @@ from inspector.messages import CompareRun, OpenEscalations, OpenRun, OpenSideByS
 from inspector.screens.base import BaseScreen
 from inspector.text import percent
 from inspector.widgets.canvas import Banner
-from inspector.widgets.rows import Rows
+from inspector.widgets.rows import RowList
 from recorder.errors import BadInput, NoStore
 from recorder.records.runs import RunRecord
 from recorder.review.metrics import Figures
@@ -42,7 +42,7 @@ class RunsScreen(BaseScreen):
 
     def __init__(self, open_store: Callable[[], Store], current: RunRecord | None = None) -> None:
         super().__init__()
-        self.runs: Rows[RunRecord] = Rows("Runs", self._row, "runs")
+        self.runs: RowList[RunRecord] = RowList("Runs", self._row, "runs")
         self._open_store, self._opened = open_store, current
         self._figures: dict[str, tuple[RunRecord, Figures]] = {}
         self._marked: set[str] = set()

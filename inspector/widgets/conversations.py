@@ -4,11 +4,11 @@ from inspector.drawing.lines import Line, pad, spread
 from inspector.drawing.marks import HELD, cause_spans, review_mark, verdict_mark
 from inspector.models.live_run import LiveRun
 from inspector.text import counted
-from inspector.widgets.rows import Rows
+from inspector.widgets.rows import RowList
 from recorder.records.runs import TrialSummary
 
 
-class Conversations(Rows[str]):
+class Conversations(RowList[str]):
     def __init__(self, live_run: LiveRun) -> None:
         super().__init__("Conversations", self._row, "conversations")
         self._live_run = live_run

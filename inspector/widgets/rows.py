@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 _MARGIN = 3
 
 
-class Rows(Pane, Generic[Item]):
+class RowList(Pane, Generic[Item]):
     def __init__(
         self, title: str, draw: Callable[[Item, int], Line], id: str | None = None, empty: str = ""
     ) -> None:
@@ -68,3 +68,6 @@ class Rows(Pane, Generic[Item]):
 
     def action_move(self, by: int) -> None:
         self.go_to(self.index + by)
+
+
+Rows = RowList

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from rich.cells import cell_len
 
 from inspector.drawing.lines import Line, clip, meter, pad, shortened
-from inspector.widgets.rows import Rows
+from inspector.widgets.rows import RowList
 from recorder.review.statistics import Score
 
 _NARROWEST, _WIDEST = 14, 28
 _SHORTEST_NAME, _LONGEST_NAME = 19, 36
 
 
-class RunTable(Rows[str]):
+class RunTable(RowList[str]):
     def __init__(self, runs: int) -> None:
         super().__init__("", self._row, "table")
         self.runs, self.column = runs, runs - 1
