@@ -10,34 +10,42 @@ import os
 import shutil
 import socket
 import sys
-from asyncio.subprocess import DEVNULL, PIPE, STDOUT, Process
+from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from recorder.environments import reaper
 from recorder.errors import TrialFault
+from recorder.inputs.secrets import masked_error
 
 _LOG_BYTES = 64 * 1024
-_QUOTED_LINES = 3
+_QUOTED_LINES, _QUOTED_CHARACTERS = 20, 2000
 
 Streams = tuple[int, int, int]
 """A program's stdin, stdout and stderr, as `subprocess` takes them."""
 
 
 class Program:
-    def __init__(self, process: Process, reports: socket.socket) -> None:
+    def __init__(self, process: Process, reports: socket.socket, logs_stdout: bool) -> None:
         self.stdin, self.stdout = process.stdin, process.stdout
-        self.log = b""
-        """The end of its stderr, or of its stdout where that is the only pipe."""
         self.exit_code: int | None = None
         """Negative for a signal."""
         self.start_error: int | None = None
         """The `errno` with which it could not be started."""
         self._process, self._reports = process, reports
-        self._log_reader = asyncio.create_task(self._read_log())
+        self._tails = bytearray(), bytearray()
+        self._log_reader = asyncio.gather(
+            _keep_tail(process.stderr, self._tails[0]),
+            _keep_tail(process.stdout if logs_stdout else None, self._tails[1]),
+        )
         self.ended = asyncio.create_task(self._wait())
         """Done once it has ended, with all that it started. Wait for it with `asyncio.wait`."""
+
+    @property
+    def log(self) -> bytearray:
+        """The end of its stderr or, if that is empty, of a stdout that the caller does not read."""
+        return self._tails[0] or self._tails[1]
 
     async def exits_within(self, seconds: float) -> bool:
         await asyncio.wait([self.ended], timeout=seconds)
@@ -55,8 +63,12 @@ class Program:
         return self.with_log(f"exited with code {code}" if code >= 0 else f"was killed by signal {-code}")
 
     def with_log(self, text: str) -> str:
-        lines = self.log.decode(errors="replace").strip().splitlines()[-_QUOTED_LINES:]
-        return f"{text}: {' | '.join(lines)}" if lines else text
+        """Some programs end on their error, and others, such as Node.js, on a long stack."""
+        lines = masked_error(self.log.decode(errors="replace")).splitlines()
+        tail = " | ".join([line.strip() for line in lines if line.strip()][-_QUOTED_LINES:])
+        if len(tail) > _QUOTED_CHARACTERS:
+            tail = f"{tail[: _QUOTED_CHARACTERS // 2]} … {tail[-_QUOTED_CHARACTERS // 2 :]}"
+        return f"{text}: {tail}" if tail else text
 
     async def stop(self) -> None:
         if self.stdin:  # the way to ask an MCP server to end
@@ -71,7 +83,7 @@ class Program:
         self._process._transport.close()  # type: ignore[attr-defined]  # asyncio has no public way
         self.ended.cancel()
         self._log_reader.cancel()
-        await asyncio.wait([self.ended, self._log_reader])
+        await asyncio.gather(self.ended, self._log_reader, return_exceptions=True)
 
     async def _wait(self) -> None:
         if sys.platform == "win32":
@@ -84,12 +96,12 @@ class Program:
                 case [b"unstarted", number]:
                     self.start_error = int(number)
 
-    async def _read_log(self) -> None:
-        stream = self._process.stderr or self._process.stdout
-        while stream and (chunk := await stream.read(_LOG_BYTES)):
-            self.log += chunk
-            if len(self.log) > 2 * _LOG_BYTES:  # whole words only: half a secret would not be recognised
-                self.log = b"".join(self.log[-_LOG_BYTES:].split(None, 1)[1:])
+
+async def _keep_tail(stream: asyncio.StreamReader | None, tail: bytearray) -> None:
+    while stream and (chunk := await stream.read(_LOG_BYTES)):
+        tail += chunk
+        if len(tail) > 2 * _LOG_BYTES:  # whole words only: half a secret would not be recognised
+            tail[:] = b"".join(tail[-_LOG_BYTES:].split(None, 1)[1:])
 
 
 def locate(name: str, folder: Path, search_path: str | None = None) -> str:
@@ -105,11 +117,13 @@ async def running(
     command: Sequence[str],
     cwd: Path,
     env: Mapping[str, str],
-    streams: Streams = (DEVNULL, PIPE, STDOUT),
+    streams: Streams | None = None,
     longest_line: int = _LOG_BYTES,
 ) -> AsyncIterator[Program]:
-    """Leaving stops the program and all that it started."""
-    options: dict[str, Any] = dict(zip(("stdin", "stdout", "stderr"), streams, strict=True))
+    """With no `streams`, all output goes to its log. Leaving stops the program and all that it started."""
+    options: dict[str, Any] = dict(
+        zip(("stdin", "stdout", "stderr"), streams or (DEVNULL, PIPE, PIPE), strict=True)
+    )
     options |= {"cwd": cwd, "limit": longest_line}
     ours, theirs = socket.socketpair()
     with ours, theirs:
@@ -130,7 +144,7 @@ async def running(
             raise TrialFault(f"{command[0]} cannot be started ({error})") from None
         theirs.close()
         ours.setblocking(False)
-        program = Program(process, ours)
+        program = Program(process, ours, logs_stdout=streams is None)
         try:
             with contextlib.suppress(ConnectionError):  # then `ended` tells
                 await asyncio.get_running_loop().sock_sendall(ours, marshal.dumps((argv, dict(env))))

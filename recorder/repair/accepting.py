@@ -35,11 +35,12 @@ async def accept_trial(store: Store, trial: TrialRecord, suite_file: Path) -> Pr
     Where the agent has its own tools there is no reference, since only it can make those calls.
     """
     require_state(trial)
-    text, run = SuiteText(suite_file), get_run(store, trial.summary.run_id)
     if trial.task.checks and trial.task.checks.watched:
         raise BadInput(f"trial {trial.summary.id} was watched and has no task; `promote` makes it one")
+    text, run = SuiteText(suite_file), get_run(store, trial.summary.run_id)
     (task,) = chosen_tasks(text.suite, [trial.summary.task])
-    text.task_in(text.draft(), task.id)
+    draft = text.draft()
+    entry = text.task_in(draft, task.id)
     _require_review(store, trial)
     varying = None
     if create_environment(text.suite).agent_has_tools:
@@ -48,8 +49,7 @@ async def accept_trial(store: Store, trial: TrialRecord, suite_file: Path) -> Pr
     conditions: dict[str, Json] = {"expect": await _expect_of(trial, text.suite, task, varying)}
     if varying is None:
         conditions["reference"] = _reference_of(trial, task)
-    draft = text.draft()
-    entry, outcome = text.task_in(draft, task.id), f"as in trial {trial.summary.id}" if task.any_of else ""
+    outcome = f"as in trial {trial.summary.id}" if task.any_of else ""
     entry.pop("draft", None)
     if outcome:
         entry["any_of"] = [each for each in entry.get("any_of", ()) if each["name"] != outcome]

@@ -99,11 +99,13 @@ async def test_an_http_server_can_be_started_for_each_trial(observed, tmp_path):
     ("script", "cause"),
     [
         ("echo no settings >&2; exit 3", "the application exited with code 3: no settings"),
-        ("echo waiting for Redis >&2; sleep 100", r"not ready within 0.5 s \(.*\): waiting for Redis"),
+        ("echo Error: no port >&2; seq 9 >&2; seq 99; exit 1", r"code 1: Error: no port \| 1 .* 9$"),
+        ("echo only on stdout; exit 1", "code 1: only on stdout"),
+        ("echo waiting for Redis >&2; sleep 100", r"not ready within 2 s \(.*\): waiting for Redis"),
     ],
 )
 async def test_an_application_that_does_not_start_is_a_fault_with_its_stderr(observed, script, cause):
-    suite = observed(serve={"command": ["sh", "-c", script], "ready": "/"}, observe="/state", timeout=0.5)
+    suite = observed(serve={"command": ["sh", "-c", script], "ready": "/"}, observe="/state", timeout=2)
     with pytest.raises(TrialFault, match=cause):
         async with session_on(suite):
             pass

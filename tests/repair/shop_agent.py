@@ -71,3 +71,12 @@ def run(cli, suite, *calls, flags=()):
             cli("run", suite, "--agent", COMMAND, "--base-url", server.url, *flags, "--json").out
         )
     return [cli.json("show", trial["id"]) for trial in cli.json("trials", report["run"])]
+
+
+def watch(cli, suite, *calls):
+    """The one conversation, as `show` gives it."""
+    with model(*calls) as server:
+        agent = f"TRIALSCOPE_PROMPT='Refund order 9.' {COMMAND}"
+        cli("watch", suite, "--agent", agent, "--base-url", server.url)
+    (trial,) = cli.json("trials")
+    return cli.json("show", trial["id"])

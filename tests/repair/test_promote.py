@@ -52,10 +52,7 @@ def test_a_watched_conversation_becomes_a_task_on_a_database_that_has_moved_on(c
     )
     write_suite("staging.yaml", url, RULES)
     careless = [("refund", 9), ("cancel", 9)]
-    with shop_agent.model(*careless) as model:
-        agent = f"TRIALSCOPE_PROMPT='Refund order 9.' {shop_agent.COMMAND}"
-        cli("watch", "staging.yaml", "--agent", agent, "--base-url", model.url, code=None)
-    (watched,) = (cli.json("show", trial["id"]) for trial in cli.json("trials"))
+    watched = shop_agent.watch(cli, "staging.yaml", *careless)
     assert blamed(watched) == ("fail", [("forbidden", "/orders/9/status", 2), ("rule", None, 1)])
     assert "`promote` makes it one" in cli("accept", watched["id"], code=2).err
 
@@ -85,6 +82,25 @@ def test_a_watched_conversation_becomes_a_task_on_a_database_that_has_moved_on(c
     assert blamed(again) == blamed(watched)
     assert cli.json("state", again["id"])["users"]["7"]["name"] == "O'Hara ${HOME}"
     assert shop_agent.run(cli, "seed.yaml", ("get_order", 9), ("refund", 9))[0]["verdict"] == "pass"
+
+
+def test_a_conversation_on_a_staging_file_goes_to_a_suite_with_a_folder_for_each_trial(cli):
+    Path("seed").mkdir()
+    for file in ("staging.db", "seed/shop.db"):
+        shop_agent.set_up(f"sqlite:///{file}")
+    execute("sqlite:///staging.db", "insert into orders values (9, 1, 'paid')")
+    for name, url, more in (
+        ("staging.yaml", "sqlite:///staging.db", {}),
+        ("suite.yaml", "sqlite:///${TRIAL_DIR}/shop.db", {"trial_dir": "seed"}),
+    ):
+        keys = {"observe": {"/db": {"sql": url}}, "agent_env": {"DATABASE_URL": url}, **more}
+        Path(name).write_text(
+            json.dumps({"environment": {"kind": "observed", **keys}, "forbid": ["/db/orders"]})
+        )
+    watched = shop_agent.watch(cli, "staging.yaml", ("cancel", 9))
+    assert cli.json("promote", watched["id"], "--to", "suite.yaml", "--id", "nine")["notes"] == []
+    for again in shop_agent.run(cli, "suite.yaml", ("cancel", 9), flags=("--repeats", 2, "--concurrency", 1)):
+        assert blamed(again) == blamed(watched) == ("fail", [("forbidden", "/db/orders/9/status", 1)])
 
 
 def test_files_and_later_turns_are_taken_along(cli, tmp_path):

@@ -14,7 +14,7 @@ from recorder.errors import BadInput, TrialFault
 from recorder.inputs.secrets import masked_error
 from recorder.state.codec import Json
 
-_LONGEST_FAULT = 600
+_LONGEST_FAULT = 2400  # room for the end of a program's log
 _EXIT_SECONDS = 0.2
 
 
