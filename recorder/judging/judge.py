@@ -18,7 +18,7 @@ from recorder.judging.passes import (
     forbidden_changes,
     rule_checker,
 )
-from recorder.judging.times import Span, moment_of
+from recorder.judging.times import TimeSpan, moment_of
 from recorder.records.checks import Checks, Outcome
 from recorder.records.events import Event, Noted
 from recorder.records.verdicts import RANKS, Discrepancy, End, Judgement, Verdict
@@ -29,7 +29,7 @@ from recorder.state.patches import Patch
 from recorder.state.paths import Path, parse_path
 
 _UNSCORED: dict[End | None, Verdict] = {"error": "error", "handed_off": "ungraded", None: "interrupted"}
-_ANY_TIME = Span(datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC))
+_ANY_TIME = TimeSpan(datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC))
 
 
 class Judge:
@@ -47,7 +47,7 @@ class Judge:
         events: Sequence[Event],
         end: End | None,
         failed_checks: Sequence[Discrepancy] = (),
-        span: Span | None = None,
+        span: TimeSpan | None = None,
     ) -> Judgement:
         """`end` is None for a trial that was interrupted. Raises `TrialFault` if a check cannot be run."""
         self.keys.problems.clear()
@@ -73,7 +73,7 @@ class Judge:
         history: History,
         step: int,
         events: Sequence[Event] = (),
-        span: Span | None = None,
+        span: TimeSpan | None = None,
     ) -> list[Discrepancy]:
         """How the state after a step differs from the outcome of this name. No `span` means any time."""
         chosen = next(each for each in self.outcomes if each.outcome.name == outcome)
@@ -92,7 +92,7 @@ class Judge:
         found = [{item.path for item in each.forbidden(initial, state)} for each in self.outcomes]
         return found[0].intersection(*found) if found else set()
 
-    def facts(self, history: History, events: Sequence[Event], span: Span | None) -> Facts:
+    def facts(self, history: History, events: Sequence[Event], span: TimeSpan | None) -> Facts:
         scope = Scope(history.initial, self.keys, span)
         return Facts(self.checks, scope, history, range(1, len(history.writes) + 1), events)
 
@@ -112,7 +112,7 @@ class Monitor:
         if not (checks.forbid or checks.always or checks.rules):
             return []
         start = moment_of(started)
-        facts = self._judge.facts(history, events, Span(start, datetime.now(UTC)) if start else _ANY_TIME)
+        facts = self._judge.facts(history, events, TimeSpan(start, datetime.now(UTC)) if start else _ANY_TIME)
         facts = replace(facts, versions=range(self._version + 1, len(history.writes) + 1))
         self._version = len(history.writes)
         found: list[Discrepancy] = []

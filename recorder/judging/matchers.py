@@ -9,7 +9,7 @@ from typing import Any, Final
 
 from recorder.errors import TrialFault
 from recorder.judging.pairing import all_pair_up
-from recorder.judging.times import Span, is_during, moment_of, time_of_day
+from recorder.judging.times import TimeSpan, is_during, moment_of, time_of_day
 from recorder.limits import REGEX_SECONDS
 from recorder.state.codec import Json
 from recorder.state.keys import Keys, key_text
@@ -40,7 +40,7 @@ class Scope:
 
     initial: Json = None
     keys: Keys = field(default_factory=Keys)
-    span: Span | None = None
+    span: TimeSpan | None = None
     bindings: Mapping[str, str] | None = None
     """The record key for each `$as` name. With None, any `$ref` matches."""
 

@@ -20,7 +20,8 @@ _TYPOGRAPHY = str.maketrans(
     | dict.fromkeys("—―", " - ")
     | {"⁄": "/", "。": ".", "٫": ".", "٬": ","}
 )
-_THOUSANDS = r"(?<=(?<![\d.,])\d{1,3}(?:SPACE\d{3})*)SPACE(?=\d{3}(?!\d))"
+# Repeats are bounded, so that no reply, however odd, takes more than linear time.
+_THOUSANDS = r"(?<=(?<![\d.,])\d{1,3}(?:SPACE\d{3}){0,8})SPACE(?=\d{3}(?!\d))"
 _NARROW_THOUSANDS = _THOUSANDS.replace("SPACE", "[\u00a0\u2007\u2009\u202f]")
 _SPACED_THOUSANDS = _THOUSANDS.replace("SPACE", " ")
 _INVISIBLE = r"[\p{Cf}\ufe00-\ufe0f]"
@@ -30,7 +31,7 @@ _MARKDOWN = r"""(?x)
     `+ | ~~ | \*{2,}
     | (?<![\p{L}\d])[*_]+ | [*_]+(?![\p{L}\d])
 """
-_LINK = r"\[([^\[\]]*)\]\([^()\s]*\)"
+_LINK = r"\[([^\[\]]*)\]\([^()\s]{0,2000}\)"
 # Scripts that are written without spaces, where any letter may begin or end a word.
 _UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\U0010ffff"
 _LETTER = rf"[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]"
@@ -45,8 +46,8 @@ _TOKEN = rf"""(?xV1)
     | (?P<minus> (?<![\p{{L}}\d%)\]\-]) - )?
       (?P<currency> \p{{Sc}} \x20? )?
       (?P<number>
-        [1-9]\d{{0,2}} (?:(?:,\d{{3}})+ | (?:,\d\d)+,\d{{3}} | (?:'\d{{3}})+) (?!,?\d) (?:\.\d+)?
-        | (?P<comma> (?<!\d,) (?:[1-9]\d{{0,2}}(?:\.\d{{3}})+ | \d+) ,\d\d? (?![.,]?\d) )
+        [1-9]\d{{0,2}} (?:(?:,\d{{3}}){{1,9}} | (?:,\d\d){{1,9}},\d{{3}} | (?:'\d{{3}}){{1,9}}) (?!,?\d) (?:\.\d+)?
+        | (?P<comma> (?<!\d,) (?:[1-9]\d{{0,2}}(?:\.\d{{3}}){{1,9}} | \d+) ,\d\d? (?![.,]?\d) )
         | \d+ (?:\.\d+)?
         | (?<![\p{{L}}\d.]) \.\d+
       )

@@ -19,27 +19,30 @@ _ROUNDING = timedelta(milliseconds=1)  # a trial's length is stored to the milli
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-class Span(NamedTuple):
+class TimeSpan(NamedTuple):
     """When a trial began and ended."""
 
     started: datetime
     ended: datetime
 
 
-def span_of(started: str | None, seconds: float | None) -> Span | None:
+Span = TimeSpan
+
+
+def span_of(started: str | None, seconds: float | None) -> TimeSpan | None:
     """From what is stored with a trial. None where a log did not say."""
     start = moment_of(started)
     if start is None or seconds is None:
         return None
     start = start.astimezone(UTC)
-    return Span(start, start + timedelta(seconds=seconds) + _ROUNDING)
+    return TimeSpan(start, start + timedelta(seconds=seconds) + _ROUNDING)
 
 
-def stored_span(trial: TrialRecord) -> Span | None:
+def stored_span(trial: TrialRecord) -> TimeSpan | None:
     """The one that a stored trial was judged by."""
     if trial.judgement.span:
         started, ended = map(moment_of, trial.judgement.span)
-        return Span(started, ended) if started and ended else None
+        return TimeSpan(started, ended) if started and ended else None
     return span_of(trial.summary.started, trial.summary.seconds)
 
 
@@ -63,7 +66,7 @@ def time_of_day(value: Json) -> time | None:
         return None
 
 
-def is_during(value: Json, span: Span) -> bool:
+def is_during(value: Json, span: TimeSpan) -> bool:
     """At the value's own precision: `2026-01-05` is during any trial of that day. A number is Unix time."""
     if type(value) in (int, float):
         # The same moment in seconds, milliseconds, microseconds or nanoseconds. Only one can be near.

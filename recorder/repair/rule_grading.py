@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from recorder.judging.judge import Judge, unscored_verdict
-from recorder.judging.times import Span
+from recorder.judging.times import TimeSpan
 from recorder.records.checks import CallRule, Checks
 from recorder.records.runs import TrialRecord
 from recorder.records.verdicts import Discrepancy, Judgement, Verdict
@@ -14,7 +14,7 @@ from recorder.suite.errors import did_you_mean
 _LOGGED_FAILURE = "Its log counts this trial as failed, whatever the rules find."
 
 
-def judged_by_rules(trial: TrialRecord, checks: Checks, span: Span | None) -> Judgement:
+def judged_by_rules(trial: TrialRecord, checks: Checks, span: TimeSpan | None) -> Judgement:
     """What earlier rules found is replaced. Obeying the rules does not undo another failure."""
     old, end = trial.judgement, trial.summary.end
     if old.verdict == "error" or unscored_verdict(end, trial.events):

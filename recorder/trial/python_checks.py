@@ -9,7 +9,7 @@ from recorder.environments.protocol import OutcomeUnknown
 from recorder.environments.threads import ToolThread
 from recorder.errors import BadInput, TrialFault, describe
 from recorder.inputs.python_files import failing_line, load_module
-from recorder.judging.times import Span
+from recorder.judging.times import TimeSpan
 from recorder.limits import CHECK_SECONDS
 from recorder.records.events import Called, Event, Returned, event_to_json, replies
 from recorder.records.verdicts import Discrepancy
@@ -60,7 +60,7 @@ class PythonChecks:
         history: History,
         events: Sequence[Event],
         task: Task | None = None,
-        span: Span | None = None,
+        span: TimeSpan | None = None,
     ) -> list[Discrepancy]:
         """Raises `TrialFault` if a check crashes or hangs."""
         if not names:

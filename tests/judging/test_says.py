@@ -134,3 +134,7 @@ def test_an_amount_is_said_only_by_that_amount(amount, other, reply):
 @given(st.text(min_size=1).filter(str.strip))
 def test_any_text_says_itself(text):
     assert was_said(text, [text])
+
+
+def test_a_reply_of_endless_digit_groups_is_read_to_its_end():
+    assert was_said("done", ["1" + "\u00a0000" * 20_000 + " done"])
