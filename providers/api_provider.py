@@ -9,7 +9,7 @@ from typing import ClassVar
 from providers import backoff
 from providers.call_ids import CallIds, is_portable
 from providers.endpoint import Assembler, Endpoint, reading_reply
-from providers.failures import ADVICE, Failure, Fault, Unreachable, reply_instead, whose_fault
+from providers.failures import ADVICE, Blame, Failure, Unreachable, reply_instead, whose_fault
 from providers.history import sendable
 from providers.json_text import Document, encode, storable, well_formed, without_nulls
 from providers.outages import Exchange, Outages
@@ -125,11 +125,11 @@ class ApiProvider(ABC):
                 if reply := reply_instead(failure, fault):
                     return reply
                 ours = sent.keys() & self.optional_fields - self._settings.options.keys()
-                if fault is Fault.REQUEST and (refused := failure.names_field(ours)):
+                if fault is Blame.REQUEST and (refused := failure.names_field(ours)):
                     self._refused_fields.add(refused)
                     continue
                 wait = backoff.seconds_to_wait(retries, failure.headers)
-                if not (fault is Fault.OUTAGE and self._worth_retrying(failure, retries, wait)):
+                if not (fault is Blame.OUTAGE and self._worth_retrying(failure, retries, wait)):
                     self._gave_up = True
                     raise self._error(failure, fault, retries) from None
             await sleep(wait)
@@ -162,25 +162,25 @@ class ApiProvider(ABC):
         never_there = isinstance(failure, Unreachable) and self._gave_up and not self._answered
         return retries < self._settings.retries and wait <= backoff.LONGEST_ASKED_WAIT and not never_there
 
-    def _error(self, failure: Failure, fault: Fault, retries: int) -> ProviderError:
+    def _error(self, failure: Failure, fault: Blame, retries: int) -> ProviderError:
         where = f"{self._model} at {self._endpoint.host}"
         if advice := self._setup_advice(failure, fault):
             return ProviderSetupError(f"{where}: {advice} ({failure.quoted()})")
         attempts = f" after {retries + 1} attempts" if retries else ""
         return ProviderError(f"{where} failed{attempts}: {failure.quoted()}")
 
-    def _setup_advice(self, failure: Failure, fault: Fault) -> str | None:
+    def _setup_advice(self, failure: Failure, fault: Blame) -> str | None:
         """What to change, if every other request would fail in the same way."""
         access, options = self._endpoint.access, self._settings.options
-        if fault is Fault.KEY and access.key:
+        if fault is Blame.KEY and access.key:
             return f"the API key in {access.key_variable} was refused"
-        if fault is Fault.KEY:
+        if fault is Blame.KEY:
             return f"the server wants an API key; set {access.key_variable}"
-        if fault is Fault.REQUEST and (option := failure.names_field(options)):
+        if fault is Blame.REQUEST and (option := failure.names_field(options)):
             return f"the option {option!r} was refused"
-        if fault is Fault.OUTPUT_LIMIT or (fault is Fault.REQUEST and failure.names_field(["max_tokens"])):
+        if fault is Blame.OUTPUT_LIMIT or (fault is Blame.REQUEST and failure.names_field(["max_tokens"])):
             name = next((name for name in _OUTPUT_LIMITS if name in options), "max_tokens")
-            return f"{ADVICE[Fault.OUTPUT_LIMIT]}; set the option {name!r} lower, with --option {name}=N"
+            return f"{ADVICE[Blame.OUTPUT_LIMIT]}; set the option {name!r} lower, with --option {name}=N"
         return ADVICE.get(fault)
 
 

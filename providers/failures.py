@@ -13,7 +13,7 @@ _LONGEST_TEXT = 2000
 _LONGEST_QUOTE = 400
 
 
-class Fault(Enum):
+class Blame(Enum):
     OUTAGE = auto()
     """The server's. The request may be sent again, and the trial is never scored."""
     KEY = auto()
@@ -32,38 +32,38 @@ class Fault(Enum):
 
 
 ADVICE = {
-    Fault.KEY: "the API key was refused",
-    Fault.MODEL: "no such model there; check its name and the base URL",
-    Fault.CREDIT: "the account has no credit left, or has reached its spending limit",
-    Fault.ACCOUNT: "the account may not make these requests",
-    Fault.OUTPUT_LIMIT: "the model allows less output than the request asks for",
+    Blame.KEY: "the API key was refused",
+    Blame.MODEL: "no such model there; check its name and the base URL",
+    Blame.CREDIT: "the account has no credit left, or has reached its spending limit",
+    Blame.ACCOUNT: "the account may not make these requests",
+    Blame.OUTPUT_LIMIT: "the model allows less output than the request asks for",
 }
 """For each fault in the setup."""
 
-STOPS: dict[Fault, Stop] = {
-    Fault.CONTEXT_FULL: "truncated",
-    Fault.OUTPUT_FULL: "truncated",
-    Fault.REFUSED: "refused",
+STOPS: dict[Blame, Stop] = {
+    Blame.CONTEXT_FULL: "truncated",
+    Blame.OUTPUT_FULL: "truncated",
+    Blame.REFUSED: "refused",
 }
 """The model's own faults that end its trial."""
 
 # `error.details.error_code` in Anthropic's SDK, and `error.code` or `error.type` in OpenAI's and elsewhere.
 _CODES = {
-    Fault.CREDIT: r"\w*(spend|usage|hard)_limit_(reached|exceeded)|insufficient_quota|billing_\w+"
+    Blame.CREDIT: r"\w*(spend|usage|hard)_limit_(reached|exceeded)|insufficient_quota|billing_\w+"
     r"|credit_balance_exhausted|\w+_billing_\w+|\w+_not_billable|(session_)?budget_exceeded",
-    Fault.KEY: r"invalid_api_key|authentication_error|api_key_invalid",
-    Fault.MODEL: r"model_not_found|model_decommissioned|deploymentnotfound",
-    Fault.ACCOUNT: r"organization_(on_hold|type_not_supported)|account_deactivated|access_terminated"
+    Blame.KEY: r"invalid_api_key|authentication_error|api_key_invalid",
+    Blame.MODEL: r"model_not_found|model_decommissioned|deploymentnotfound",
+    Blame.ACCOUNT: r"organization_(on_hold|type_not_supported)|account_deactivated|access_terminated"
     r"|cmek_(key_disabled|key_network_blocked|not_approved)|claude_code_\w+|inference_geo_required"
     r"|data_residency_mismatch|unsupported_country\w*|sandbox_egress_restricted|workspace_policy_violation"
     r"|user_profile_(required|not_found)",
-    Fault.CONTEXT_FULL: r"context_length_exceeded|exceed_context_size\w*|model_context_window_exceeded",
-    Fault.OUTPUT_FULL: r"max_output_tokens",
-    Fault.REFUSED: r"content_filter|\w*policy_?violation|(bio|cyber)_policy|moderation_blocked",
-    Fault.BROKEN_CALL: r"tool_use_failed|output_parse_failed|json_validate_failed|malformed_function_call",
-    Fault.OUTAGE: r"rate_limit_(exceeded|error)|ramp_limit_exceeded|(server|api|internal|timeout)_error"
+    Blame.CONTEXT_FULL: r"context_length_exceeded|exceed_context_size\w*|model_context_window_exceeded",
+    Blame.OUTPUT_FULL: r"max_output_tokens",
+    Blame.REFUSED: r"content_filter|\w*policy_?violation|(bio|cyber)_policy|moderation_blocked",
+    Blame.BROKEN_CALL: r"tool_use_failed|output_parse_failed|json_validate_failed|malformed_function_call",
+    Blame.OUTAGE: r"rate_limit_(exceeded|error)|ramp_limit_exceeded|(server|api|internal|timeout)_error"
     r"|overloaded_error|server_overloaded|\w+_(unavailable|timeout)|connection_failed",
-    Fault.REQUEST: r"(previous_response|thread|item|conversation|file|container)_not_found|\w*image\w*"
+    Blame.REQUEST: r"(previous_response|thread|item|conversation|file|container)_not_found|\w*image\w*"
     r"|organization_\w+_disabled",
 }
 _BY_CODE = {fault: re.compile(codes, re.IGNORECASE) for fault, codes in _CODES.items()}
@@ -148,53 +148,53 @@ class Unreachable(Failure):
     """No connection could be made."""
 
 
-def whose_fault(failure: Failure, *, first_request: bool = False) -> Fault:
+def whose_fault(failure: Failure, *, first_request: bool = False) -> Blame:
     """In the `first_request` of a conversation, the model has written nothing that could fill its context."""
     words = failure.message[:_LONGEST_TEXT]
     fault = _by_code(failure.codes) or _by_status_and_wording(failure, words)
-    if first_request and fault in (Fault.CONTEXT_FULL, Fault.REQUEST) and _asks_for_too_much_output(words):
-        return Fault.OUTPUT_LIMIT
+    if first_request and fault in (Blame.CONTEXT_FULL, Blame.REQUEST) and _asks_for_too_much_output(words):
+        return Blame.OUTPUT_LIMIT
     return fault
 
 
-def reply_instead(failure: Failure, fault: Fault) -> Reply | None:
+def reply_instead(failure: Failure, fault: Blame) -> Reply | None:
     """The model's own fault as the reply that another server would have sent. Its calls must not be run."""
     cause = failure.quoted()
-    if fault is Fault.BROKEN_CALL:
+    if fault is Blame.BROKEN_CALL:
         named = _CALLED_TOOL.search(f"{failure.generation[:_LONGEST_TEXT]}\n{cause}")
         call = ToolCall("", named[1] if named else "unknown", failure.generation)
         return Reply(Message("assistant", calls=(call,)), cause=cause)
     return Reply(Message("assistant"), STOPS[fault], cause=cause) if fault in STOPS else None
 
 
-def _by_code(codes: list[str]) -> Fault | None:
+def _by_code(codes: list[str]) -> Blame | None:
     exact = (code for code in codes if code not in _VAGUE_CODES)
     return next((fault for code in exact for fault, known in _BY_CODE.items() if known.fullmatch(code)), None)
 
 
-def _by_status_and_wording(failure: Failure, words: str) -> Fault:
+def _by_status_and_wording(failure: Failure, words: str) -> Blame:
     status = failure.status
     if status == 402 or _NO_CREDIT.search(words):
-        return Fault.CREDIT
+        return Blame.CREDIT
     if status in _TRANSIENT_STATUSES:
-        return Fault.OUTAGE
+        return Blame.OUTAGE
     # llama.cpp and Ollama report these two with a 500.
     if _CONTEXT_FULL.search(words):
-        return Fault.CONTEXT_FULL
+        return Blame.CONTEXT_FULL
     if _BROKEN_CALL.search(words):
-        return Fault.BROKEN_CALL
+        return Blame.BROKEN_CALL
     if status is not None and status >= 500:
-        return Fault.OUTAGE
+        return Blame.OUTAGE
     if _UNKNOWN_REFERENCE.search(words) and not _WRONG_MODEL.search(words):
-        return Fault.REQUEST
+        return Blame.REQUEST
     if status in (404, 405) or _WRONG_MODEL.search(words):
-        return Fault.MODEL
+        return Blame.MODEL
     if failure.codes or status:  # otherwise the words are ours, and may quote a page of any kind
         if _FILTERED.search(words):  # OpenRouter answers 403, but to this conversation alone
-            return Fault.REFUSED
+            return Blame.REFUSED
         if status in (401, 403) or _WRONG_KEY.search(words):
-            return Fault.KEY
-    return Fault.REQUEST if status or any("invalid" in code for code in failure.codes) else Fault.OUTAGE
+            return Blame.KEY
+    return Blame.REQUEST if status or any("invalid" in code for code in failure.codes) else Blame.OUTAGE
 
 
 def _asks_for_too_much_output(words: str) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from time import monotonic
 from typing import cast
 
-from providers.failures import ADVICE, STOPS, Failure, Fault, whose_fault
+from providers.failures import ADVICE, STOPS, Blame, Failure, whose_fault
 from providers.protocol import Provider, ProviderError, ProviderSetupError, Reply, Request, Stop
 
 # A server has stalled once it is silent for twice as long as it ever was before an answer in this trial,
@@ -110,7 +110,7 @@ class Outages:
                 waited = exchange.of_a_model and exchange.silence >= self._stalled_after(_SHORTEST_WAIT)
                 if waited or (crashed and not exchange.last_heard):
                     raise ProviderError(_trouble(exchange))
-            elif exchange.of_a_model or (crashed and self._fault(exchange.failure) is Fault.OUTAGE):
+            elif exchange.of_a_model or (crashed and self._fault(exchange.failure) is Blame.OUTAGE):
                 stop = STOPS.get(self._raise_unless_agents(exchange, exchange.failure))
                 if stop and (crashed or stop == "refused"):
                     ending = ending or (stop, exchange.failure.quoted())
@@ -136,15 +136,15 @@ class Outages:
     def _stalled_after(self, least: float) -> float:
         return max(least, _TIMES_THE_USUAL_SILENCE * (self._usual_silence or 0))
 
-    def _fault(self, failure: Failure) -> Fault:
+    def _fault(self, failure: Failure) -> Blame:
         return whose_fault(failure, first_request=self._usual_silence is None)
 
-    def _raise_unless_agents(self, exchange: Exchange, failure: Failure, context: str = "") -> Fault:
+    def _raise_unless_agents(self, exchange: Exchange, failure: Failure, context: str = "") -> Blame:
         fault = self._fault(failure)
-        if fault is Fault.OUTAGE:
+        if fault is Blame.OUTAGE:
             raise ProviderError(context + _trouble(exchange))
         if fault in ADVICE:
-            change = "; lower max_tokens in the agent" if fault is Fault.OUTPUT_LIMIT else ""
+            change = "; lower max_tokens in the agent" if fault is Blame.OUTPUT_LIMIT else ""
             raise ProviderSetupError(f"{exchange.host}: {ADVICE[fault]}{change} ({failure.quoted()})")
         return fault
 
@@ -156,7 +156,7 @@ class Outages:
             self._usual_silence = max(self._usual_silence or 0, good.longest_silence)
             over = [each for each in self._unrecovered if each.went_wrong_before(good.started)]
             self._unrecovered = [each for each in self._unrecovered if each not in over]
-            if lost := [e for e in over if not e.failure or self._fault(e.failure) is Fault.OUTAGE]:
+            if lost := [e for e in over if not e.failure or self._fault(e.failure) is Blame.OUTAGE]:
                 self._lost_seconds += good.started - lost[0].started
                 self._lost_to = _trouble(lost[-1])
 

@@ -7,9 +7,11 @@ from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote
 
+import psycopg
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sqlalchemy import make_url
 
 from recorder.inputs import secrets
 from recorder.store.packing import decompress
@@ -183,3 +185,27 @@ def test_no_spelling_or_beginning_of_a_secret_is_left(tail, around, arrived):
 @given(st.from_regex(re.compile(secrets.KEY_SHAPE, re.ASCII), fullmatch=True))
 def test_every_well_known_shape_is_masked_but_not_in_a_state(shaped):
     assert (secrets.masked(f"a\n{shaped}"), secrets.masked_state([shaped])) == ("a\n[key]", [shaped])
+
+
+def test_a_cell_that_equals_the_databases_password_is_read_and_judged_as_it_is(
+    cli, monkeypatch, postgres_url
+):
+    address = make_url(postgres_url).set(drivername="postgresql")
+    role = address.database
+    with psycopg.connect(address.render_as_string(hide_password=False), autocommit=True) as db:
+        db.execute(f"CREATE ROLE {role} SUPERUSER LOGIN PASSWORD 'postgres'")
+        db.execute("CREATE TABLE apps (id int PRIMARY KEY, engine text); INSERT INTO apps VALUES (1, 'none')")
+    monkeypatch.setenv("DATABASE_URL", f"postgresql://{role}:postgres@127.0.0.1:{address.port}/{role}")
+    update = "UPDATE apps SET engine = 'postgres' RETURNING engine"
+    Path("tools.py").write_text(f"def switch(db):\n    return db.exec_driver_sql({update!r}).scalar()")
+    environment = {"kind": "sql", "url": "${DATABASE_URL}", "tools": "tools.py"}
+    task = {
+        "id": "t",
+        "prompt": "Go.",
+        "expect": {"/apps/1/engine": "postgres"},
+        "reference": [{"tool": "switch"}],
+    }
+    Path("suite.yaml").write_text(json.dumps({"name": "s", "environment": environment, "tasks": [task]}))
+    assert cli.json("run", "suite.yaml", "--model", "scripted/reference")["passed"] == 1
+    assert cli.json("show", "s/t/1")["steps"][0]["result"] == "postgres"
+    assert cli.json("regrade", "s", "--suite", "suite.yaml")["flips"] == []
