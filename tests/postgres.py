@@ -40,11 +40,46 @@ class Unavailable(Exception):
     pass
 
 
-@dataclass(frozen=True)
+@dataclass
 class PostgresServer:
     port: int
     password: str
     bin: Path
+    process: dict
+    supervisor: subprocess.Popen | None = None
+
+    def start(self):
+        log = self.process["cwd"] / "log"
+        command = [self.bin / "postgres", "-D", "data", "-p", str(self.port)]
+        command += [f"--{setting}" for setting in SETTINGS.split()]
+        with log.open("w") as output:
+            self.supervisor = subprocess.Popen(
+                ["sh", "-c", SUPERVISOR, "sh", *command],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                **self.process,
+            )
+        while self.supervisor.poll() is None:
+            if "ready to accept connections" in log.read_text():
+                return True
+            time.sleep(0.02)
+        self.close()
+        return False
+
+    def close(self):
+        self.supervisor.communicate()
+
+    @contextlib.contextmanager
+    def stopped(self):
+        with self.connect() as connection:
+            connection.execute("CHECKPOINT")  # so that it has little to recover
+        self.close()
+        try:
+            yield
+        finally:
+            assert self.start()
 
     def url(self, database="postgres"):
         return f"postgresql+psycopg://{USER}:{self.password}@127.0.0.1:{self.port}/{database}"
@@ -58,15 +93,22 @@ class PostgresServer:
             return {name for (name,) in connection.execute("SELECT datname FROM pg_database")}
 
 
-@pytest.fixture(scope="session")
-def postgres_server():
-    try:
-        programs = _find_programs()
-    except Unavailable as cause:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs PostgreSQL: {cause}")
+@contextlib.contextmanager
+def temporary_server():
+    """Raises `Unavailable`."""
+    programs = _find_programs()
     # Not under pytest's own temporary folder, which other users cannot enter.
     with tempfile.TemporaryDirectory(prefix="postgres-") as folder, _serve(programs, Path(folder)) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    try:
+        with temporary_server() as server:
+            yield server
+    except Unavailable as cause:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs PostgreSQL: {cause}")
 
 
 @pytest.fixture
@@ -136,28 +178,13 @@ def _serve(programs, folder):
     done = subprocess.run([programs / "initdb", *options.split()], capture_output=True, text=True, **process)
     if done.returncode:
         pytest.fail(f"initdb failed: {done.stderr}")
-    log = folder / "log"
     for _ in range(5):  # another process may take the port first
-        server = PostgresServer(_free_port(), password, programs)
-        command = [programs / "postgres", "-D", "data", "-p", str(server.port)]
-        command += [f"--{setting}" for setting in SETTINGS.split()]
-        with (
-            log.open("w") as output,
-            subprocess.Popen(
-                ["sh", "-c", SUPERVISOR, "sh", *command],
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-                **process,
-            ) as supervisor,
-        ):
-            while supervisor.poll() is None:
-                if "ready to accept connections" in log.read_text():
-                    yield server
-                    return
-                time.sleep(0.02)
-    pytest.fail(f"PostgreSQL did not start: {log.read_text()}")
+        server = PostgresServer(_free_port(), password, programs, process)
+        if server.start():
+            with contextlib.closing(server):
+                yield server
+            return
+    pytest.fail(f"PostgreSQL did not start: {(folder / 'log').read_text()}")
 
 
 def _within_reach(programs, folder):

@@ -1,5 +1,6 @@
 """A progress bar on stderr."""
 
+import logging
 import sys
 import time
 from collections import Counter
@@ -16,6 +17,28 @@ _MOST_ERRORS = 5
 _TOLD = {"error": "is an error", "crashed": "crashed"}
 
 
+class _SetUpLines(logging.Handler):
+    """What an environment says during a long set-up. Each text is written once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+        self._last = -_LOGGED_SECONDS
+
+    def emit(self, record: logging.LogRecord) -> None:
+        is_due = sys.stderr.isatty() or time.monotonic() - self._last >= _LOGGED_SECONDS
+        if (text := one_line(record.getMessage())) not in self._said and (is_due or not record.args):
+            self._said.add(text)
+            self._last = time.monotonic()
+            warn(text)
+
+
+def show_set_up() -> None:
+    log = logging.getLogger("trialscope.setup")
+    log.handlers, log.propagate = [_SetUpLines()], False
+    log.setLevel(logging.INFO)
+
+
 class ProgressBar(Progress):
     """Without a terminal it writes a plain line now and then."""
 
@@ -25,6 +48,7 @@ class ProgressBar(Progress):
         self._errors: set[str] = set()
         self._total, self._began, self._drawn = 0, 0.0, 0.0
         self._on_terminal = sys.stderr.isatty()
+        show_set_up()
 
     def started(self, run: RunRecord, trials: int) -> None:
         self.clear()

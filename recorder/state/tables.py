@@ -17,7 +17,7 @@ import zstandard
 from recorder.errors import StoreError
 from recorder.limits import STATE_BYTES
 from recorder.state.codec import Json, dumps, loads
-from recorder.state.patches import Patch, apply_patch, kept_rows, plain_bytes
+from recorder.state.patches import LARGE, Patch, apply_patch, kept_rows, plain_bytes
 from recorder.state.paths import Path, parse_path
 from recorder.state.rows import Baseline, NotKept, Rows, baseline_of
 from recorder.state.values import ABSENT
@@ -25,6 +25,7 @@ from recorder.state.values import ABSENT
 _TABLES = "$trialscope:tables"
 _SEARCHES_BEFORE_INDEX = 200
 _SAMPLE = 100
+_MOST_NAMED_AT_ONCE = 10_000
 
 
 class Pages:
@@ -162,7 +163,7 @@ def with_named_rows(state: Json, checks: Json) -> Json:
             if len(path) > len(place) and path[: len(place)] == place:
                 if (key := path[len(place)]) not in ("*", "**"):
                     rows[key] = rows.get(key, ABSENT)
-            elif place[: len(path)] == path and _needs_every_row(expected) and not _base(rows).stored_whole:
+            elif place[: len(path)] == path and _needs_every_row(expected, rows):
                 for name, row in list(rows.items()):
                     rows.note(name, row)
                     rows[name] = row
@@ -181,6 +182,18 @@ def kept_part(state: Json) -> tuple[Json, str | None]:
     shown, total = sum(len(kept(rows)) for rows in partial.values()), sum(map(len, partial.values()))
     note = f"This run kept only touched rows (keep: touched), so {shown:,} of {total:,} rows are shown."
     return _replaced(state, partial, kept), note
+
+
+def abridged(value: Json) -> Json:
+    """To be quoted in a discrepancy: a table that is large, or is not kept, stands as `{"$count": N}`."""
+
+    def quoted(rows: Rows) -> Json:
+        return (
+            dict(rows.items()) if _base(rows).stored_whole and len(rows) <= LARGE else {"$count": len(rows)}
+        )
+
+    tables = tables_in(value) if isinstance(value, dict) else None
+    return _replaced(value, tables, quoted) if tables else value
 
 
 def sample_of(rows: Rows, key: str) -> dict[str, Json]:
@@ -231,7 +244,10 @@ def _paths_in(value: Json, expected: Json = ABSENT) -> Iterator[tuple[Path, Json
             yield parse_path(value), expected
     elif isinstance(value, dict):
         for name, member in value.items():
-            if name not in ("keys", "reference", "reference_patch", "says"):
+            if name == "reference_patch":
+                kept = (operation for operation in member or () if operation[0] == "kept")
+                yield from (((*route, key), ABSENT) for _, route, _, rows in kept for key in rows)
+            elif name not in ("keys", "reference", "says"):
                 yield from _paths_in(name, member)
                 yield from _paths_in(member)
     elif isinstance(value, list):
@@ -239,8 +255,9 @@ def _paths_in(value: Json, expected: Json = ABSENT) -> Iterator[tuple[Path, Json
             yield from _paths_in(member)
 
 
-def _needs_every_row(expected: Json) -> bool:
-    if expected is ABSENT:
+def _needs_every_row(expected: Json, rows: Rows) -> bool:
+    """A larger table is searched in the database, so such a check cannot be judged again later."""
+    if expected is ABSENT or _base(rows).stored_whole or len(rows) > _MOST_NAMED_AT_ONCE:
         return False
     return not (
         isinstance(expected, dict) and expected and expected.keys() <= {"$added", "$count", "$absent"}

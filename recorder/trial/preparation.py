@@ -130,7 +130,7 @@ class TaskPreparer:
         observed, _ = await observe(session, self.suite.settle, checks)
         if _is_plain(task) and self._first_initial is None:
             self._first_initial = observed
-        initial = with_named_rows(self._first_initial if _is_plain(task) else observed, checks.to_json())
+        initial = self._first_initial if _is_plain(task) else observed
         bare = PreparedTask(replace(outline_of(self.suite, task), tools=session.tools, initial=initial))
         bare.fresh_start(observed)
         golden = None if task.any_of else await session.golden()
@@ -146,7 +146,9 @@ class TaskPreparer:
             for each in checks.outcomes
         ]
         checks = with_reference_patches(checks, patches if golden is None else [make_patch(initial, golden)])
-        return replace(bare.record, checks=checks), session
+        return replace(
+            bare.record, initial=with_named_rows(initial, checks.to_json()), checks=checks
+        ), session
 
     async def left_by(self, task: Task, bare: PreparedTask, session: Session, moves: list[Json]) -> Patch:
         observed, _ = await observe(session, self.suite.settle, bare.judge.checks)

@@ -49,6 +49,9 @@ def assert_values(db, cases):
     run(db, f"CREATE TABLE t (id int PRIMARY KEY, {columns}); INSERT INTO t VALUES (1, {values})")
     state = read_tables(db, None)
     check(state)
+    catalog = catalog_of(db)
+    [columns] = catalog.pages(*catalog.tables())
+    assert repr([value for (value,) in columns]) == repr(list(state["t"]["1"].values()))
     found = list(state["t"]["1"].values())[1:]
     assert [(case, value) for case, value in zip(cases, found, strict=True) if not same(case[2], value)] == []
 
@@ -109,6 +112,11 @@ def test_postgres_values(postgres):
             ("numeric", "1e30", 10**30),
             ("numeric", "1e5000", "1" + "0" * 5000),
             ("numeric", "'NaN'", "NaN"),
+            ("numeric", "0.000010", 0.00001),
+            ("numeric", "-100.0", -100),
+            ("timestamptz", "'0044-03-15 12:00+00 BC'", "0044-03-15T12:00:00+00:00 BC"),
+            ("timestamp", "NULL", None),
+            ("mood", "'sad'", "sad"),
             ("real", "0.1", 0.1),
             ("float8", "'-Infinity'", "-Infinity"),
             ("money", "19.99", 19.99),

@@ -1,17 +1,21 @@
 """A database that is not our copy. It is opened read-only, and anew each time: a reset may replace it."""
 
 import logging
+import os
 import sqlite3
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from sqlalchemy import Engine, NullPool, create_engine
 
 from recorder.environments.sql.address import resolve
 from recorder.environments.sql.capture import FullRead
+from recorder.environments.sql.catalog import Catalog
 from recorder.environments.sql.copies import driver_error
 from recorder.environments.sql.initial import Keep, read_shared
 from recorder.environments.sql.postgres_catalog import HiddenRows
+from recorder.environments.sql.sqlite_capture import connect_to_read
 from recorder.environments.sql.state import Reader, catalog_of
 from recorder.environments.sql.tracking import Mask, Tracker
 from recorder.errors import BadInput, TrialFault, describe
@@ -40,6 +44,9 @@ class Database:
         self._name = address.set(query={}).render_as_string(hide_password=True)
         self._suite_file, self._tables, self._keep, self._mask = suite_file, tables, keep, mask
         self._tracker: Tracker | None = None
+        self._last: tuple[object, Json] = None, None
+        self._file: str | None = None
+        self._kept_open: tuple[object, sqlite3.Connection] | None = None
         self._engine: Engine
         if address.get_backend_name() != "sqlite":
             try:
@@ -48,22 +55,23 @@ class Database:
                 raise ValueError("PostgreSQL needs its driver: install trialscope[postgres]") from None
             self._engine = engine.execution_options(postgresql_readonly=True)
         elif address.database:
-            uri = f"{Path(address.database).as_uri()}?mode=ro"
-            self._engine = create_engine(
-                "sqlite://", creator=lambda: sqlite3.connect(uri, uri=True), poolclass=NullPool
-            )
+            self._file = address.database
+            creator = partial(connect_to_read, self._file)
+            self._engine = create_engine("sqlite://", creator=creator, poolclass=NullPool)
         else:
             raise ValueError("sql must name a file, since a database in memory cannot be shared")
 
-    def read(self, tables: Sequence[str] | None = None) -> Json:
-        tables = tables or self._tables
+    def read(self) -> Json:
+        """It reads the tables only if something has been committed since the last time."""
         try:
             with self._engine.connect() as connection:
                 catalog = catalog_of(connection)
+                if (version := self._version(catalog)) == self._last[0]:
+                    return self._last[1]
                 if self._tracker:
-                    return self._tracker.read(FullRead(catalog))
-                reader = Reader()
-                first = read_shared(catalog, tables, self._keep, reader, self._mask)
+                    state = self._tracker.read(FullRead(catalog))
+                else:
+                    self._tracker, state = self._first_read(catalog)
         except (HiddenRows, BadInput) as refused:
             # Before the agent has acted it is a mistake in the suite. Later it may be the agent's doing.
             cause = f"{self._name}: {refused}"
@@ -72,11 +80,35 @@ class Database:
             raise
         except Exception as error:  # the drivers' own errors pass through as well
             raise TrialFault(f"{self._name} cannot be read ({describe(driver_error(error))})") from None
-        if (count := sum(map(len, first.values.values()))) > _SLOW_ROWS:
-            _log.info(f"{self._name} is not a private copy, so each step reads all its {count:,} rows")
-        self._tracker = Tracker(first, tables, self._mask, reader)
-        self._tracker.begin()
-        return first.values
+        # What a view or a foreign table shows can change with no commit here.
+        is_stored = all(table.kind in ("table", "r", "p") for table in self._tracker.contents.tables)
+        self._last = (version if is_stored else None), state
+        return state
 
     def close(self) -> None:
-        self._tracker = None
+        if self._kept_open:
+            self._kept_open[1].close()
+        self._tracker, self._kept_open, self._last = None, None, (None, None)
+
+    def _first_read(self, catalog: Catalog) -> tuple[Tracker, Json]:
+        reader = Reader()
+        first = read_shared(catalog, self._tables, self._keep, reader, self._mask)
+        if (count := sum(map(len, first.values.values()))) > _SLOW_ROWS:
+            _log.info(
+                f"{self._name} is not a private copy, so all its {count:,} rows are read after each write"
+            )
+        tracker = Tracker(first, self._tables, self._mask, reader)
+        tracker.begin()
+        return tracker, first.values
+
+    def _version(self, catalog: Catalog) -> object:
+        """Differs after any commit. SQLite counts those for one connection, so one stays open."""
+        if self._file is None:
+            return catalog.query("SELECT pg_current_snapshot()::text")
+        stat = os.stat(self._file)
+        written = stat.st_ino, stat.st_size, stat.st_mtime_ns
+        if self._kept_open is None or self._kept_open[0] != written:
+            if self._kept_open:
+                self._kept_open[1].close()
+            self._kept_open = written, connect_to_read(self._file)
+        return written, self._kept_open[1].execute("PRAGMA data_version").fetchall()

@@ -8,7 +8,7 @@ from recorder.environments.sql.catalog import Catalog, Record, Table
 Changed: TypeAlias = Literal["nothing", "rows", "schema"]
 
 
-class RowChanges(NamedTuple):
+class CapturedRows(NamedTuple):
     """A row that was edited is in both."""
 
     went: list[Record]
@@ -26,7 +26,7 @@ class Capture(ABC):
         """What may have been committed since the last call. Unless nothing, ask about every table next."""
 
     @abstractmethod
-    def changes_in(self, table: Table) -> RowChanges | None:
+    def changes_in(self, table: Table) -> CapturedRows | None:
         """None on any doubt, and the table must then be read whole."""
 
     def undo(self) -> bool:

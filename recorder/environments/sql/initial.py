@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from recorder.environments.sql.catalog import Catalog, Table
 from recorder.environments.sql.state import Reader, tables_of
-from recorder.environments.sql.tracking import Mask, Snapshot
+from recorder.environments.sql.tracking import Contents, Mask
 from recorder.errors import BadInput
 from recorder.limits import MIB, STATE_BYTES
 from recorder.state.codec import Json, digest, dumps
@@ -28,7 +28,7 @@ class TooLarge(BadInput):
 
 def read_template(
     catalog: Catalog, wanted: Sequence[str] | None, keep: Keep, reopen: Reopen, report: Callable[[str], None]
-) -> Snapshot:
+) -> Contents:
     """Of our own copy, which stays as it is, so that `reopen` can look up a row at any time."""
     tables = tables_of(catalog, wanted)
     counts = {table: catalog.count(table) for table in tables if catalog.has_regular_keys(table)}
@@ -49,12 +49,12 @@ def read_template(
             report(f"checking the {count:,} rows of {table.name}")
             baselines.append(Baseline(table.name, catalog.digest(table), count, _InDatabase(table, reopen)))
     values |= {base.name: Rows(base) for base in baselines}
-    return Snapshot(tables, {table.name: values[table.name] for table in tables}, catalog.definitions())
+    return Contents(tables, {table.name: values[table.name] for table in tables}, catalog.definitions())
 
 
 def read_shared(
     catalog: Catalog, wanted: Sequence[str] | None, keep: Keep, reader: Reader, mask: Mask | None
-) -> Snapshot:
+) -> Contents:
     """Of a database that goes on changing, so all its rows stay in memory even if few are stored."""
     tables = tables_of(catalog, wanted)
     values = {name: mask(value) if mask else value for name, value in reader.read(catalog, tables).items()}
@@ -64,7 +64,7 @@ def read_shared(
         for name, rows in values.items():
             if isinstance(rows, dict):
                 values[name] = Rows(Baseline(name, digest(dumps(rows)), len(rows), _InMemory(rows)))
-    return Snapshot(tables, values, catalog.definitions())
+    return Contents(tables, values, catalog.definitions())
 
 
 def _paged(

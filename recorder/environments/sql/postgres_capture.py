@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import psycopg
 
-from recorder.environments.sql.capture import Capture, Changed, RowChanges
+from recorder.environments.sql.capture import Capture, CapturedRows, Changed
 from recorder.environments.sql.catalog import Table
 from recorder.environments.sql.postgres_catalog import OUR_TRIGGER, PostgresCatalog
 from recorder.environments.sql.postgres_trigger import USERS_RELATIONS, rows_in, went_and_came
@@ -90,12 +90,12 @@ class PostgresCapture(Capture):
         self._reread |= {name for name in self._parts | before if before.get(name) != self._parts.get(name)}
         return "schema"
 
-    def changes_in(self, table: Table) -> RowChanges | None:
+    def changes_in(self, table: Table) -> CapturedRows | None:
         name = table.schema, table.local_name
         parts = self._parts.get(name, [])
         if name in self._reread or not parts or not all(part.followed for part in parts):
             return None
-        changes, convert = RowChanges([], []), self.catalog.converter(table)
+        changes, convert = CapturedRows([], []), self.catalog.converter(table)
         try:
             for part in (part for part in parts if part.oid in self._new):
                 for records, texts in zip(changes, went_and_came(self._new[part.oid]), strict=True):

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
 from recorder.environments.sql.catalog import PAGE_ROWS, Catalog, Definition, Record, Table, quoted
 from recorder.environments.sql.values import binary, parse_exactly
 from recorder.errors import TrialFault
-from recorder.state.codec import Json, digest
+from recorder.state.codec import Json, digest, loads
 
 OUR_TRIGGER = "trialscope_capture"
 _NAME = "CASE WHEN pg_table_is_visible(c.oid) THEN c.relname::text ELSE n.nspname || '.' || c.relname END"
@@ -41,6 +42,10 @@ SELECT set_config('TimeZone', 'UTC0', true), set_config('IntervalStyle', 'iso_86
 _BETWEEN_ROWS = "\x01"  # JSON never holds a raw control character
 _NATIVE = ("int2out", "int4out", "int8out", "boolout", "textout", "varcharout")
 """The driver reads these as the JSON that the server would write, and faster."""
+_AS_TEXT = ("date_out", "uuid_out", "enum_out", "timestamp_out", "timestamptz_out", "numeric_out")
+"""Their text is that JSON, or nearly, and the server writes it several times as fast."""
+_NO_FRACTION = re.compile(r"\.00+\b")
+_FLOAT_DIGITS = 15
 _CASTS = {"cash_out": "::numeric", "cash_out[]": "::numeric[]"}
 _UNSEARCHABLE = re.compile(r"\[\]$|^(bytea|jsonb_|record_|cash_|reg)")
 
@@ -110,16 +115,17 @@ class PostgresCatalog(Catalog):
         return convert
 
     def pages(self, table: Table) -> Iterator[list[Sequence[Json]]]:
-        columns = ", ".join(
-            quoted(name)
-            if printer in _NATIVE
-            else f"coalesce(to_json({quoted(name)}{_CASTS.get(printer, '')})::text, 'null')"
-            for name, printer in table.columns
-        )
+        columns = ", ".join(_column(name, printer) for name, printer in table.columns)
         printers = [printer for _, printer in table.columns]
-        with self._reading(), self.driver.cursor("pages", binary=True) as cursor:
+        with (
+            self._reading(),
+            self.driver.cursor("pages", binary=True) as cursor,
+            ThreadPoolExecutor(1) as ahead,
+        ):
             cursor.execute(f"SELECT {columns} FROM {table.own_rows} t {_order(table)}")
-            while rows := cursor.fetchmany(PAGE_ROWS):
+            page = ahead.submit(cursor.fetchmany, PAGE_ROWS)
+            while rows := page.result():
+                page = ahead.submit(cursor.fetchmany, PAGE_ROWS)  # the server works while we convert
                 yield list(map(_converted, zip(*rows, strict=True), printers))
 
     def candidates(self, table: Table, parts: Sequence[str]) -> list[Any]:
@@ -182,10 +188,24 @@ def _order(table: Table) -> str:
     return "ORDER BY " + ", ".join(f"t.{quoted(column)}" for column in table.key) if table.key else ""
 
 
+def _column(name: str, printer: str) -> str:
+    if printer in _NATIVE or printer in _AS_TEXT:
+        return quoted(name) + ("" if printer in _NATIVE else "::text")
+    return f"to_json({quoted(name)}{_CASTS.get(printer, '')})::text"
+
+
 def _converted(column: Sequence[Any], printer: str) -> Sequence[Json]:
-    if printer in _NATIVE:
+    if printer == "timestamp_out":
+        return [text and text.replace(" ", "T", 1) for text in column]
+    if printer == "timestamptz_out":
+        return [text and text.replace(" ", "T", 1).replace("+00", "+00:00") for text in column]
+    if printer in (*_NATIVE, *_AS_TEXT) and printer != "numeric_out":
         return column
-    values: list[Json] = parse_exactly(f"[{','.join(column)}]")
+    texts = [text or "null" for text in column]
+    listed = f"[{','.join(texts)}]"
+    if printer == "numeric_out" and max(map(len, texts)) <= _FLOAT_DIGITS and not re.search("[NI]", listed):
+        return list(loads(_NO_FRACTION.sub("", listed)))  # a float holds so few digits exactly
+    values: list[Json] = parse_exactly(listed)
     return list(map(_from_hex, values)) if printer.startswith("byteaout") else values
 
 

@@ -35,7 +35,7 @@ from recorder.environments.sql.postgres_catalog import HiddenRows
 from recorder.environments.sql.scripts import Script, read_script, scripts_of
 from recorder.environments.sql.sqlite_capture import SqliteCapture
 from recorder.environments.sql.state import UnknownTable
-from recorder.environments.sql.tracking import Mask, Snapshot, Tracker
+from recorder.environments.sql.tracking import Contents, Mask, Tracker
 from recorder.environments.threads import ToolThread
 from recorder.errors import BadInput, TrialFault
 from recorder.limits import MIB
@@ -54,7 +54,7 @@ _log = logging.getLogger("trialscope.setup")
 @dataclass(frozen=True, slots=True)
 class _Template:
     name: str
-    snapshot: Snapshot
+    contents: Contents
 
 
 class DatabaseCopy:
@@ -125,7 +125,7 @@ class PrivateDatabase:
         """`at` is where a SQLite copy must be. All that writes to it must have ended before leaving."""
         with explained():
             template, name, capture = await self._once_it_is_back(scripts, at)
-        tracker = Tracker(template.snapshot, self._tables, mask)
+        tracker = Tracker(template.contents, self._tables, mask)
         copy = DatabaseCopy(name, self.copies.url(str(at or name)), capture, tracker)
         try:
             yield copy
@@ -212,7 +212,7 @@ class PrivateDatabase:
         name = self.copies.copy_original()
         self._run(name, self._first_scripts)
         template = self._read(name)
-        if self._first_scripts and not template.snapshot.tables:
+        if self._first_scripts and not template.contents.tables:
             raise BadInput("leaves the database with no table", self._first_scripts[0].file)
         return template
 
@@ -220,16 +220,16 @@ class PrivateDatabase:
         """A large database is not read again: the setup's changes are captured, as a trial's are."""
         first = self._templates[()]
         name = self.copies.copy(first.name)
-        if not any(isinstance(value, Rows) for value in first.snapshot.values.values()):
+        if not any(isinstance(value, Rows) for value in first.contents.values.values()):
             self._run(name, scripts)
             return self._read(name)
-        tracker = Tracker(first.snapshot, self._tables)
+        tracker = Tracker(first.contents, self._tables)
         with closing(self.copies.follow(name, first.name)) as capture:
             capture.resume()
             self._run(name, scripts)
             tracker.read(capture)
         self.copies.make_template(name)
-        return _Template(name, tracker.snapshot)
+        return _Template(name, tracker.contents)
 
     def _run(self, name: str, scripts: Setup) -> None:
         for script in scripts:

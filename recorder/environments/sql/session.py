@@ -20,9 +20,17 @@ _UNWIND_SECONDS = 1.0
 
 
 class SqlSession(Session):
-    def __init__(self, copies: Copies, copy: DatabaseCopy, functions: Mapping[str, FunctionTool]) -> None:
+    def __init__(
+        self,
+        copies: Copies,
+        copy: DatabaseCopy,
+        functions: Mapping[str, FunctionTool],
+        further: Session | None = None,
+    ) -> None:
+        """`further` observes the copy together with the suite's further paths."""
         self.tools = [function.spec for function in functions.values()]
-        self.variables = {"TRIAL_DATABASE_URL": copy.url}
+        self.variables = further.variables if further else {"TRIAL_DATABASE_URL": copy.url}
+        self._observed = further or copy
         self._copies, self._copy, self._functions = copies, copy, functions
         self._tools_db = ToolConnection(copies, copy.name)
         self._tool_thread = ToolThread()
@@ -46,7 +54,7 @@ class SqlSession(Session):
                 raise OutcomeUnknown(str(silence), still_running=not await self._cut_off()) from None
 
     async def observe(self) -> Json:
-        return await self._copy.observe()
+        return await self._observed.observe()
 
     async def close(self) -> None:
         self._tools_db.revoked = True

@@ -18,10 +18,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from recorder.environments.sql.capture import Capture, Changed, RowChanges
+from recorder.environments.sql.capture import Capture, CapturedRows, Changed
 from recorder.environments.sql.catalog import Table, quoted
 from recorder.environments.sql.sqlite_catalog import SqliteCatalog
-from recorder.environments.sql.sqlite_file import Cell, DatabaseFile, Trees, first_columns
+from recorder.environments.sql.sqlite_file import DatabaseFile, RowCell, Trees, first_columns
 from recorder.errors import TrialFault
 
 UNWRITTEN = 1_000_000_000 * 10**9
@@ -98,7 +98,7 @@ class SqliteCapture(Capture):
         self._trees.adopt(_SCHEMA_ROOT, self._read_new)
         return "schema"
 
-    def changes_in(self, table: Table) -> RowChanges | None:
+    def changes_in(self, table: Table) -> CapturedRows | None:
         if self._lost:
             return None
         root, sql = self._listing[table.local_name]
@@ -109,14 +109,14 @@ class SqliteCapture(Capture):
             self._trees.adopt(root, self._read_new)
             return None
         if root == old_root and not self._trees.is_affected(root):
-            return RowChanges([], [])
+            return CapturedRows([], [])
         cells = self._trees.changed_cells(old_root, self._read_old, root, self._read_new)
         try:
             was, now = (self._rows_in(catalog, table, cells) for catalog in (self._old, self.catalog))
         except ValueError:
             return None
         convert = self.catalog.converter(table)
-        changes = RowChanges(*([*map(convert, _beyond(a, b))] for a, b in ((was, now), (now, was))))
+        changes = CapturedRows(*([*map(convert, _beyond(a, b))] for a, b in ((was, now), (now, was))))
         return None if self._repeats_a_key(table, changes) else changes
 
     def undo(self) -> bool:
@@ -178,7 +178,7 @@ class SqliteCapture(Capture):
             return self._pages.read(number)
         return os.pread(self._log.fileno(), self._pages.usable, self._offset(frames[number]) + _FRAME_HEADER)
 
-    def _rows_in(self, catalog: SqliteCatalog, table: Table, cells: set[Cell]) -> list[Any]:
+    def _rows_in(self, catalog: SqliteCatalog, table: Table, cells: set[RowCell]) -> list[Any]:
         """Raises ValueError if the rows of these cells cannot be asked for."""
         select = f"SELECT * FROM {table.sql} WHERE "
         if rowids := sorted({cell.rowid for cell in cells if cell.rowid is not None}):
@@ -194,7 +194,7 @@ class SqliteCapture(Capture):
         # Under NOCASE two keys may find one row.
         return list({repr(row): row for key in keys for row in catalog.query(select, *key)}.values())
 
-    def _repeats_a_key(self, table: Table, changes: RowChanges) -> bool:
+    def _repeats_a_key(self, table: Table, changes: CapturedRows) -> bool:
         """SQLite tells 1 from '1', and a path does not."""
         if [dict(table.columns)[column] for column in table.key] in ([], ["INTEGER"]):
             return False
@@ -202,7 +202,7 @@ class SqliteCapture(Capture):
         keys = (table.key_of(record) for record in changes.came)
         return any(len(self.catalog.find(table, key)) > 1 for key in keys if key and key not in known)
 
-    def _changes_in_virtual(self, table: Table, sql: str) -> RowChanges | None:
+    def _changes_in_virtual(self, table: Table, sql: str) -> CapturedRows | None:
         """A view or a virtual table has no pages, but a search index has tables of its own to watch."""
         if table.kind == "view" or not _OWN_CONTENT.search(sql):
             return None
@@ -217,7 +217,7 @@ class SqliteCapture(Capture):
                 if root != old_root or self._trees.is_affected(root):
                     self._trees.adopt(root, self._read_new)
                     changed = True
-        return None if changed else RowChanges([], [])
+        return None if changed else CapturedRows([], [])
 
 
 def _listing(catalog: SqliteCatalog) -> dict[str, tuple[int, str]]:

@@ -21,13 +21,13 @@ Read: TypeAlias = Callable[[int], bytes]
 """Gives a page by its number, as it was at one moment."""
 
 
-class Cell(NamedTuple):
+class RowCell(NamedTuple):
     rowid: int | None
     """None in a table WITHOUT ROWID, whose key is the first columns of the payload."""
     payload: bytes
 
 
-class Page:
+class TreePage:
     def __init__(self, number: int, read: Read) -> None:
         self.number, self.data, self._read = number, read(number), read
         start = _FILE_HEADER if number == 1 else 0
@@ -61,7 +61,7 @@ class Page:
         long = (at for at in self._starts if _varint(self.data, at + skip)[0] > most)
         return [number for at in long for number in self.parse(self.data[at:])[1]]
 
-    def parse(self, data: bytes) -> tuple[Cell, list[int]]:
+    def parse(self, data: bytes) -> tuple[RowCell, list[int]]:
         """A cell, and the overflow pages that it goes on in."""
         size, at = _varint(data, 4 * self._is_branch)
         rowid = None
@@ -69,7 +69,7 @@ class Page:
             rowid, at = _varint(data, at)
             rowid -= (rowid >> 63) << 64
         if size <= (most := self._most_local()):
-            return Cell(rowid, data[at : at + size]), []
+            return RowCell(rowid, data[at : at + size]), []
         usable = len(self.data)
         least = (usable - 12) * 32 // 255 - 23
         local = least + (size - least) % (usable - 4)
@@ -80,7 +80,7 @@ class Page:
             page = self._read(chain[-1])
             following = page[:4]
             parts.append(page[4:])
-        return Cell(rowid, b"".join(parts)[:size]), chain
+        return RowCell(rowid, b"".join(parts)[:size]), chain
 
     def _most_local(self) -> int:
         usable = len(self.data)
@@ -146,37 +146,37 @@ class Trees:
         for page in descend(root, read):
             self._parents |= dict.fromkeys((*page.children(), *page.overflow_pages()), page.number)
 
-    def changed_cells(self, old_root: int, old: Read, new_root: int, new: Read) -> set[Cell]:
+    def changed_cells(self, old_root: int, old: Read, new_root: int, new: Read) -> set[RowCell]:
         """The cells that a table holds at only one of two moments."""
         untouched: set[int] = set()
         old_pages, waiting = set(), [old_root]
         while waiting:
             if (number := waiting.pop()) in self._affected:
                 old_pages.add(number)
-                children = set(Page(number, old).children())
+                children = set(TreePage(number, old).children())
                 untouched |= children - self._affected
                 waiting += children & self._affected
             else:
                 untouched.add(number)
-        cells: set[Cell] = set()
+        cells: set[RowCell] = set()
         waiting = [] if new_root in untouched else [new_root]
         untouched.discard(new_root)
         while waiting:
-            page = Page(waiting.pop(), new)
+            page = TreePage(waiting.pop(), new)
             children = set(page.children())
             self._parents |= dict.fromkeys(children, page.number)
             waiting += children - untouched
             untouched -= children
-            before = Page(page.number, old) if page.number in old_pages else None
+            before = TreePage(page.number, old) if page.number in old_pages else None
             old_pages.discard(page.number)
             cells ^= self._differing(before, page)
         unlinked = (page for number in untouched for page in descend(number, old))
-        for pages in (unlinked, (Page(number, old) for number in old_pages)):
+        for pages in (unlinked, (TreePage(number, old) for number in old_pages)):
             for page in pages:
                 cells ^= {page.parse(data)[0] for data in page.cell_bytes()}
         return cells
 
-    def _differing(self, before: Page | None, after: Page) -> set[Cell]:
+    def _differing(self, before: TreePage | None, after: TreePage) -> set[RowCell]:
         was, now = before.cell_bytes() if before else set(), after.cell_bytes()
         # An overflow page can be rewritten in place, with no change to the cell that points to it.
         if before and before.kind == after.kind and after.number not in self._above_written:
@@ -194,10 +194,10 @@ class Trees:
         return self._parents.get(number, first)
 
 
-def descend(root: int, read: Read) -> Iterator[Page]:
+def descend(root: int, read: Read) -> Iterator[TreePage]:
     waiting = [root]
     while waiting:
-        page = Page(waiting.pop(), read)
+        page = TreePage(waiting.pop(), read)
         waiting += page.children()[::-1]
         yield page
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from recorder.environments.sql.capture import Capture, FullRead, RowChanges
+from recorder.environments.sql.capture import Capture, CapturedRows, FullRead
 from recorder.environments.sql.catalog import Definition, Table
 from recorder.environments.sql.state import Reader, chosen, rank
 from recorder.errors import TrialFault
@@ -21,7 +21,7 @@ MOST_ROWS_CHANGED = 2_000_000
 
 
 @dataclass(frozen=True, slots=True)
-class Snapshot:
+class Contents:
     tables: list[Table]
     values: dict[str, Json]
     definitions: list[Definition]
@@ -30,42 +30,42 @@ class Snapshot:
 class Tracker:
     def __init__(
         self,
-        start: Snapshot,
+        start: Contents,
         wanted: Sequence[str] | None,
         mask: Mask | None = None,
         reader: Reader | None = None,
     ) -> None:
         """`mask` is applied to each row that is read from here on."""
-        self.snapshot, self._wanted, self._mask = start, wanted, mask or (lambda value: value)
+        self.contents, self._wanted, self._mask = start, wanted, mask or (lambda value: value)
         self._state: Json = start.values
         self._reader = reader or Reader()
-        self._first: Snapshot | None = None
+        self._first: Contents | None = None
         self._schema_changes: dict[str, Json] = {}
         self._grown = 0
         self._interrupted = False
 
     def begin(self) -> None:
         """Fix the schema from which `/$schema` tells the differences. The first `read` does so by itself."""
-        self._first = self._first or self.snapshot
+        self._first = self._first or self.contents
 
     def read(self, capture: Capture) -> Json:
         if self._interrupted:
             raise TrialFault("an earlier read of the database failed, so some changes may have been lost")
         self._interrupted = not isinstance(capture, FullRead)
         if (changed := capture.advance()) != "nothing":
-            before = self.snapshot
-            self.snapshot = self._next(capture, changed == "schema")
+            before = self.contents
+            self.contents = self._next(capture, changed == "schema")
             if changed == "schema" and self._first:
-                self._schema_changes = self._differences(self._first, self.snapshot)
-            if self.snapshot.values is not before.values or changed == "schema":
+                self._schema_changes = self._differences(self._first, self.contents)
+            if self.contents.values is not before.values or changed == "schema":
                 schema = {SCHEMA: self._schema_changes} if self._schema_changes else {}
-                self._state = self.snapshot.values | schema if schema else self.snapshot.values
+                self._state = self.contents.values | schema if schema else self.contents.values
         self.begin()
         self._interrupted = False
         return self._state
 
-    def _next(self, capture: Capture, schema_changed: bool) -> Snapshot:
-        last = now = self.snapshot
+    def _next(self, capture: Capture, schema_changed: bool) -> Contents:
+        last = now = self.contents
         if schema_changed:
             tables = chosen(capture.catalog.tables(), self._wanted)
             now = replace(last, tables=tables, definitions=capture.catalog.definitions())
@@ -83,7 +83,7 @@ class Tracker:
         unchanged = values.keys() == last.values.keys() and all(values[n] is last.values[n] for n in values)
         return now if unchanged else replace(now, values=values)
 
-    def _changed(self, table: Table, value: Json, changes: RowChanges | None) -> Json:
+    def _changed(self, table: Table, value: Json, changes: CapturedRows | None) -> Json:
         """None if the table has to be read whole after all."""
         if changes is None or not (changes.went or changes.came):
             return value
@@ -112,7 +112,7 @@ class Tracker:
         _refuse_too_many(name, len(edits))
         return _with_rows(old, edits) if edits else old
 
-    def _differences(self, first: Snapshot, now: Snapshot) -> dict[str, Json]:
+    def _differences(self, first: Contents, now: Contents) -> dict[str, Json]:
         named = {table.name for table in (*first.tables, *now.tables)}
         was, text = (
             {(d.kind, d.name): d.text for d in each.definitions if self._wanted is None or d.table in named}
