@@ -39,6 +39,10 @@ def test_every_shipped_suite_meets_it(validator, file):
         ({"environment": {**PYTHON, "url": "a"}}, False),
         ({"environment": PYTHON, "tools": {"a": {"effect": "write"}}}, False),
         ({"tasks": []}, False),
+        ({"rules": [{"id": "a", "call": "pay", "at_most": 1}]}, True),
+        ({"rules": [{"id": "a", "call": "pay", "before": {}}]}, False),
+        ({"environment": PYTHON, "tasks": [{"from": "a.csv", "id": "{a}", "max_steps": "{n}"}]}, True),
+        ({"environment": PYTHON, "tasks": [{"from": "a.csv", "id": "{a}", "expct": {}}]}, False),
     ],
 )
 def test_it_tells_good_keys_from_bad(validator, suite, valid):
