@@ -128,7 +128,8 @@ def test_a_password_that_is_a_word_is_masked_in_its_url_alone(cli, monkeypatch):
 def test_a_held_call_and_the_events_of_a_running_trial_are_masked(cli, tmp_path):
     ledger = Ledger(tmp_path, {"a": [{"say": f"Noting {KEY}."}, call("note", text="x" * 220 + KEY)]})
     with ledger.recording("trialscope.db", options={"breakpoints": ["note"]}):
-        until(lambda: stored().count("x[key:acme_api_key]") == 2)
+        # In the message that asks for it, in its step, and where it is held.
+        until(lambda: stored().count("x[key:acme_api_key]") >= 3)
         assert "acme-" not in stored()
 
 

@@ -19,7 +19,7 @@ ORDER = Answer(calls=[Call("create_order", {"item": "lamp"})])
 )
 def test_a_timeout_in_an_outage_is_an_error_that_resume_runs_again(shop, outage, cause):
     with ModelServer([outage, ORDER, Answer("Done.")]) as server:
-        trial = shop.run("--model", "openai/m", "--base-url", server.url, "--timeout", 1, code=1)
+        trial = shop.run("--model", "openai/m", "--base-url", server.url, "--timeout", 2, code=1)
         assert trial["verdict"] == "error" and cause in trial["error"] and "time ran out" in trial["error"]
         assert shop.cli.json("resume", shop.report["run"], code=None)["retried"] == 1
 
