@@ -24,11 +24,12 @@ _PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 # libyaml is twenty times as fast as a full YAML 1.2 parser, but it refuses these characters in these
 # places. It is given a Unicode noncharacter for each, which `_text_of` turns back.
-_STAND_INS = {"\\": "\ufdd0", ":": "\ufdd1", "\t": "\ufdd2"}
+_STAND_INS = {each: chr(0xFDD0 + index) for index, each in enumerate("\\:\t\x85\u2028\u2029")}
 _REFUSED = re.compile(
     r"""\\\\                                  # an escaped backslash, which stays
     | \\(?=u[dD][89a-fA-F][0-9a-fA-F]{2})     # JSON's "\ud83d\ude00"
-    | [\[,][ ]*:(?=[^\s"'\[{])                # [::1]
+    | (?:[\[,][ ]*|:[ ]+):(?=[^\s"'\[{])      # [::1] and {mood: :-)}
+    | [\x85\u2028\u2029](?<=[\w.!?].)(?=\w)   # in pasted text; they end a line only in YAML 1.1
     | :(?<=[^\s"'\]}]:)(?=[,\]}])             # [Total:]
     | [|>][-+]?\n[ ]+\t                       # a block of text that starts with a tab
     """,

@@ -103,6 +103,7 @@ def test_any_value_in_any_place_loads_or_is_refused_with_a_line(file):
         ("[::1, :x, Total:, 'a, :b', [c:]]", ["::1", ":x", "Total:", "a, :b", ["c:"]]),
         ('{"a" :1, "b":[], c: 12:30}', {"a": 1, "b": [], "c": "12:30"}),
         ("a: |\n  \tindented\n  text\n", {"a": "\tindented\ntext\n"}),
+        ('{mood: :-), "a\u2028b": c\u2029d}', {"mood": ":-)", "a\u2028b": "c\u2029d"}),
         ("a:\tb\tc\t# d\n", {"a": "b\tc"}),
     ],
 )
