@@ -71,6 +71,14 @@ def test_a_replayed_timestamp_stays_within_its_trial_on_regrade(cli, edit):
     assert cli.json("regrade", "log", "--suite", "suite.yaml")["changed"] == 0
 
 
+def test_a_fork_keeps_the_timestamps_and_the_lookups_that_it_inherits(cli, edit):
+    cli("run", "suite.yaml", "--model", "scripted/reference", "--task", "refund-T-1")
+    for step in (1, 2):
+        name = f"after-{step}"
+        assert cli.json("fork", "refunds/refund-T-1/1", "--step", step, "--name", name)["passed"] == 1
+        assert cli.json("regrade", name)["changed"] == 0
+
+
 def test_the_example_validates(cli, edit):
     assert cli.json("validate", "suite.yaml")["findings"] == []
 

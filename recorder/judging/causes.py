@@ -37,7 +37,7 @@ def pattern_of(path: Path, states: Sequence[Json], keys: Keys) -> str:
     """The path with record keys as `*`. `states` are those in which its containers can be seen."""
     parts = list(path)
     for depth in range(1, len(path)):
-        containers = [keys.get(state, path[:depth]) for state in states]
+        containers = (keys.get(state, path[:depth]) for state in states)
         if any(_holds_records(container, path[depth]) for container in containers if container is not ABSENT):
             parts[depth] = "*"
     return format_path(parts)

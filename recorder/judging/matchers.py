@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
+from itertools import chain
 from typing import Any, Final
 
 from recorder.errors import TrialFault
@@ -14,6 +15,7 @@ from recorder.limits import REGEX_SECONDS
 from recorder.state.codec import Json
 from recorder.state.keys import Keys, key_text
 from recorder.state.paths import parse_path
+from recorder.state.rows import Rows
 from recorder.state.values import ABSENT, same
 
 COMPARISONS: Final[dict[str, Callable[[Any, Any], bool]]] = {
@@ -177,7 +179,12 @@ def _contains(operand: Json, actual: Json, scope: Scope) -> bool:
     if isinstance(actual, dict):
         if isinstance(operand, str) and operand in actual:
             return True
-        actual = list(actual.values())
+        # In a large table the rows that the trial wrote are at hand, and the likeliest.
+        written = (
+            (actual[key] for key in actual.written() if key in actual) if isinstance(actual, Rows) else ()
+        )
+        rows = chain(written, actual.values())
+        return any(has_fields(operand, row, scope) for row in rows)
     return isinstance(actual, list) and any(has_fields(operand, item, scope) for item in actual)
 
 

@@ -19,6 +19,7 @@ from recorder.records.verdicts import UNFINISHED, Discrepancy, End
 from recorder.state.history import History, Timelines, Write, narrowed
 from recorder.state.keys import Keys
 from recorder.state.paths import Path, Patterns, format_path, parse_path
+from recorder.state.tables import abridged
 from recorder.state.values import ABSENT
 
 
@@ -104,7 +105,13 @@ def broken_invariants(facts: Facts) -> Iterator[Discrepancy]:
                 seen.add(key)
                 name = invariant.pattern
                 found = Discrepancy(
-                    "rule", format_path(path), invariant.expected, now, was, pattern=name, rule=name
+                    "rule",
+                    format_path(path),
+                    invariant.expected,
+                    abridged(now),
+                    abridged(was),
+                    pattern=name,
+                    rule=name,
                 )
                 yield facts.blamed(found, version)
 
@@ -163,5 +170,5 @@ def _version_to_blame(mismatch: Mismatch, timelines: Timelines) -> int:
 def _discrepancy(mismatch: Mismatch, version: int, facts: Facts, expected: Expectations) -> Discrepancy:
     history, path = facts.history, mismatch.path
     pattern = pattern_of(path, (history.version(version), history.initial, expected.reference), expected.keys)
-    values = mismatch.expected, mismatch.actual, mismatch.was
+    values = abridged(mismatch.expected), abridged(mismatch.actual), abridged(mismatch.was)
     return facts.blamed(Discrepancy(mismatch.kind, format_path(path), *values, pattern=pattern), version)

@@ -5,6 +5,7 @@ import click
 
 from inspector.cli.options import common_options, run_argument, suite_option
 from inspector.cli.output import print_json, say
+from inspector.cli.progress import show_set_up
 from inspector.cli.text.escalations import warn_of
 from inspector.cli.text.regrade import print_regrade
 from recorder.repair.forking import suite_file_of
@@ -28,6 +29,7 @@ def command(
     Earlier gradings and all labels stay. A changed reference is run in a fresh environment. A changed
     prompt or initial state is refused. A suite of rules alone judges any log, even one with no states.
     """
+    show_set_up()
     with Store(location) as store:
         run = find_run(store, run_name)
         regrade = asyncio.run(

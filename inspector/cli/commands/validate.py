@@ -6,6 +6,7 @@ import click
 
 from inspector.cli.options import common_options
 from inspector.cli.output import print_json, say, warn
+from inspector.cli.progress import show_set_up
 from inspector.text import counted, one_line
 from recorder.trial.state_tracker import named
 from recorder.validation.findings import Validation
@@ -31,6 +32,7 @@ def command(
 
     It calls the suite's tools, from a fresh state each time. It calls no model and stores nothing.
     """
+    show_set_up()
     shown = time.monotonic()
 
     def progress(done: int, total: int) -> None:
