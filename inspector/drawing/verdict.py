@@ -61,10 +61,10 @@ def verdict_lines(reviewed: ReviewedTrial, width: int, first: Cause | None = Non
             if label.discrepancy == discrepancy.id:
                 yield from wrap(label_spans(label), width, [("  ", "")])
         yield from (Block(None), [])
-    if summary.verdict == "pass" and trial.history:
+    if summary.verdict == "pass":
         yield from _why_it_passed(reviewed.reader, width)
-    elif not found and summary.verdict in ("pass", "fail"):
-        yield from prose(f"The trial {summary.verdict}ed.", width, "")
+    elif not found and summary.verdict == "fail":
+        yield from prose("The trial failed.", width, "")
     for remark in filter(None, [STATE_KEPT.get(summary.states), *trial.judgement.warnings]):
         yield from prose(remark, width)
 
@@ -133,8 +133,11 @@ def _sides_of(found: Discrepancy) -> list[Side]:
 def _why_it_passed(reader: TrialReader, width: int) -> Lines:
     checks, history = reader.trial.task.checks, reader.trial.history
     outcome = reader.outcome
+    obeyed = [[("obeyed the rule ", ""), (rule.id, "good")] for rule in (checks.rules if checks else ())]
     if not checks or not outcome or not history:
         yield from prose("The trial passed.", width, "")
+        for line in obeyed:
+            yield from wrap(line, width, [("✓ ", "good bold")])
         return
     for pointer, expected in (outcome.expect or {}).items():
         was, now = (reader.keys.get(state, parse_path(pointer)) for state in (history.initial, history.final))
@@ -154,6 +157,8 @@ def _why_it_passed(reader: TrialReader, width: int) -> Lines:
     held_too = [
         *([("said ", ""), *inline(entry, "good")] for entry in outcome.says),
         *([("never touched ", ""), (pattern, "good")] for pattern in checks.forbid),
+        *obeyed,
+        *([("always held ", ""), (each.pattern, "good")] for each in checks.always),
         *([("passed the check ", ""), (name, "good")] for name in checks.functions),
         *([("a model judged: ", ""), (rule, "good")] for rule in checks.rubric),
         [
