@@ -62,9 +62,7 @@ class ExpectationReader:
                     "$delta is measured from the initial value at a path, and here there is none",
                 )
             elif wanted := _wanted(name, operand):
-                is_text = isinstance(operand, str) and "number" in wanted
-                hint = "; a dataset's column is text unless `types` makes it a number" if is_text else ""
-                yield (*at, name), f"{name} takes {wanted}, not {shown(operand)}{hint}"
+                yield (*at, name), f"{name} takes {wanted}, not {shown(operand)}"
             else:
                 yield from self._operand(name, operand, (*at, name), has_initial and name not in _UNPLACED)
         is_near = "$approx" in matcher or (_is_amount(matcher.get("$delta")) and "$tol" in matcher)

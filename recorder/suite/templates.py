@@ -24,6 +24,7 @@ _Role: TypeAlias = Literal["text", "value", "expected", "path", "regex", "sql", 
 # `{2,3}` belongs to a regex. In a `setup`, `${NAME}` may be a variable of the environment.
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(?![\d,]+\})([^{}]+)\}")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*(:-.*)?")
+_WANTS_TYPE = re.compile(r'(a (whole )?number|true or false).*, not "')
 _PATTERN_LISTS = ("allow", "forbid", "ignore", "generated")
 _KEYED_BY_PATH = ("expect", "always", "state", "keys")
 _TEXT_LISTS = ("tags", "says", "rubric", "turns")
@@ -59,7 +60,10 @@ class RowDocument(Document):
     def error(self, route: Route, cause: str) -> BadInput:
         for depth in range(len(route), 2, -1):
             if column := self.columns.get(tuple(route[:depth])):
-                return self.cell_error(column, route, cause)
+                hint = (
+                    "; a CSV cell is text unless `types` says otherwise" if _WANTS_TYPE.search(cause) else ""
+                )
+                return self.cell_error(column, route, cause + hint)
         return super().error(route, cause)
 
     def cell_error(self, column: str, route: Route, cause: str) -> BadInput:
@@ -97,7 +101,8 @@ def _columns_in(template: Json, at: Place, document: Document) -> Iterator[str]:
                 yield found[1]
     elif isinstance(template, dict):
         for key, member in template.items():
-            if len(template) == 1 and member is None and document.source((*at, key)) == "":
+            is_bare = len(template) == 1 and member is None and not key.startswith(("/", "$"))
+            if is_bare and document.source((*at, key)) == "":
                 raise document.error(at, f'{name_of(at[2:])}: put a placeholder in quotes, as "{{{key}}}"')
             yield from _columns_in(key, (*at, key), document)
             yield from _columns_in(member, (*at, key), document)

@@ -177,3 +177,11 @@ def test_a_mistake_of_the_template_is_reported_in_the_suite(tasks, rows, templat
     with pytest.raises(BadInput, match=cause) as raised:
         tasks(rows, **template)
     assert raised.value.file.name == "suite.yaml"
+
+
+def test_a_placeholder_that_yaml_took_for_a_mapping_is_explained(tmp_path):
+    (file := tmp_path / "suite.yaml").write_text(
+        f"environment: {PYTHON}\ntasks:\n  - from: a.csv\n    id: {{id}}"
+    )
+    with pytest.raises(BadInput, match=r'line 4: id: put a placeholder in quotes, as "\{id\}"'):
+        load_suite(file)
