@@ -15,6 +15,7 @@ from recorder.state.values import ABSENT, or_null, same, same_kind
 _RECORD_DEPTH = 2
 _RECORD_FIELDS = 64
 _BULK = 20
+_PLAIN = {str, int, float, bool, type(None)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,9 +55,11 @@ def changed_records(
     before, after = opened(before, path), opened(after, path)
     if same(before, after):
         return
+    if len(path) >= _RECORD_DEPTH and _is_record(before) and _is_record(after):
+        yield path, before, after
+        return
     old, new = keys.children(before, path), keys.children(after, path)
-    records = len(path) >= _RECORD_DEPTH and _is_record(before) and _is_record(after)
-    if records or old is None or new is None or not same_kind(before, after):
+    if old is None or new is None or not same_kind(before, after):
         yield path, before, after
         return
     for name in all_names(old, new):
@@ -69,7 +72,7 @@ def _changed_columns(row: str, before: dict[str, Json], after: dict[str, Json]) 
     if before.keys() != after.keys():
         return None
     found = []
-    for name in sorted(name for name, was in before.items() if was is not after[name]):
+    for name in sorted([name for name, was in before.items() if was is not after[name]]):
         if isinstance(was := before[name], dict | list):
             return None
         if not same(was, after[name]):
@@ -79,11 +82,10 @@ def _changed_columns(row: str, before: dict[str, Json], after: dict[str, Json]) 
 
 def _is_record(value: Json) -> bool:
     """Small enough for DeepDiff: neither a collection nor a wrapper around one."""
-    return (
-        type(value) is dict
-        and len(value) <= _RECORD_FIELDS
-        and all(_is_record(member) for member in value.values() if isinstance(member, dict))
-    )
+    if type(value) is not dict or len(value) > _RECORD_FIELDS:
+        return False
+    is_flat = _PLAIN.issuperset(map(type, value.values()))
+    return is_flat or all(_is_record(member) for member in value.values() if isinstance(member, dict))
 
 
 def _change(path: Path, before: Json, after: Json) -> Change:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import sqlite3
 
 import pytest
@@ -206,6 +207,15 @@ def test_a_secret_in_a_page_is_masked_and_put_back_for_a_regrade(cli, write_suit
 def test_too_little_disk_is_refused_before_the_run_starts(cli, write_suite, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda folder: type("Usage", (), {"free": 30_000}))
     assert "too little disk: 3 copies" in record(cli, write_suite("all", "own-setup"), code=2).err
+
+
+def test_trials_take_turns_where_the_disk_has_room_for_one_copy(cli, write_suite, monkeypatch, tmp_path):
+    free = (tmp_path / "app.db").stat().st_size * 2.5
+    monkeypatch.setattr("shutil.disk_usage", lambda folder: type("Usage", (), {"free": free}))
+    made, copy = [], shutil.copyfile
+    monkeypatch.setattr("shutil.copyfile", lambda *files: made.append(files) or copy(*files))
+    report = cli.json("run", write_suite("all", "count"), "--model", "scripted/script.json", "--repeats", 4)
+    assert (report["passed"], len(made)) == (4, 1)
 
 
 def test_a_long_set_up_says_what_it_is_doing(cli, write_suite, monkeypatch):

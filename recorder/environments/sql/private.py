@@ -29,6 +29,7 @@ from recorder.environments.sql.capture import Capture
 from recorder.environments.sql.catalog import Catalog, Table
 from recorder.environments.sql.cleanup import CleanupProcess
 from recorder.environments.sql.copies import Copies, cause_of, driver_error
+from recorder.environments.sql.copy_queue import CopyQueue
 from recorder.environments.sql.dialects import copies_of
 from recorder.environments.sql.initial import Keep, read_template
 from recorder.environments.sql.postgres_catalog import HiddenRows
@@ -46,6 +47,8 @@ from recorder.suite.model import Task
 T = TypeVar("T")
 Setup: TypeAlias = tuple[Script, ...]
 RESTART_SECONDS = 60.0
+_OF_THE_DISK = 0.9
+_WORTH_WAITING_ROWS = 100_000
 _RETRY_SECONDS = 0.25
 _PROGRESS_SECONDS = 2.0
 _log = logging.getLogger("trialscope.setup")
@@ -92,6 +95,7 @@ class PrivateDatabase:
         self._first_scripts: Setup = ()
         self._templates: dict[tuple[str, ...], _Template] = {}
         self._idle: list[tuple[_Template, str, Capture]] = []
+        self._queue = CopyQueue()
         self._preparing = asyncio.Lock()
         self._copies_needed = 2
         self._down_since: float | None = None
@@ -123,6 +127,11 @@ class PrivateDatabase:
         self, scripts: Setup = (), at: Path | None = None, mask: Mask | None = None
     ) -> AsyncIterator[DatabaseCopy]:
         """`at` is where a SQLite copy must be. All that writes to it must have ended before leaving."""
+        async with self._queue.turn(), self._lent(scripts, at, mask) as copy:
+            yield copy
+
+    @asynccontextmanager
+    async def _lent(self, scripts: Setup, at: Path | None, mask: Mask | None) -> AsyncIterator[DatabaseCopy]:
         with explained():
             template, name, capture = await self._once_it_is_back(scripts, at)
         tracker = Tracker(template.contents, self._tables, mask)
@@ -208,10 +217,15 @@ class PrivateDatabase:
                 f"{room.each * self._copies_needed / MIB:,.0f} MiB, and {room.place} has "
                 f"{room.free / MIB:,.0f} MiB free"
             )
-        self._doing = "copying the database"
+        if room and room.each:
+            self._queue.most = max(1, int(room.free / room.each * _OF_THE_DISK) - self._copies_needed + 1)
+        self._doing, began = "copying the database", time.monotonic()
         name = self.copies.copy_original()
+        took = time.monotonic() - began
         self._run(name, self._first_scripts)
         template = self._read(name)
+        if sum(map(len, template.contents.values.values())) > _WORTH_WAITING_ROWS:
+            self._queue.patience = took
         if self._first_scripts and not template.contents.tables:
             raise BadInput("leaves the database with no table", self._first_scripts[0].file)
         return template

@@ -30,7 +30,8 @@ _LOG_HEADER, _FRAME_HEADER, _INDEX_HEADER = 32, 24, 48
 _SCHEMA_ROOT = 1
 _TRIES = 1000
 _AT_ONCE = 500
-_LISTING = "SELECT name, rootpage, sql FROM main.sqlite_master ORDER BY name"
+# A trigger may have the name of a table.
+_LISTING = "SELECT iif(type = 'trigger', char(0), '') || name, rootpage, sql FROM main.sqlite_master"
 _OWN_CONTENT = re.compile(r"\bUSING\s+(fts\d|rtree)(?!.*\bcontent\s*=)", re.IGNORECASE | re.DOTALL)
 
 

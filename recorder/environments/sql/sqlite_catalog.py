@@ -96,15 +96,14 @@ class SqliteCatalog(Catalog):
 
     def digest(self, table: Table) -> str:
         [(_, _, file), *_] = self.query("PRAGMA database_list")
-        [(root,)] = self.query("SELECT rootpage FROM main.sqlite_master WHERE name = ?", table.local_name)
         with closing(DatabaseFile(file)) as pages:
-            return pages.digest(root, repr(table.columns))
+            return pages.digest(self._root_page(table), repr(table.columns))
 
     def has_regular_keys(self, table: Table) -> bool:
         """A key may be null, or be 1 in one row and '1' in another, unless it is the rowid."""
         indexes = self._pragma(f"PRAGMA main.index_list({quoted(table.local_name)})")
         if not table.key or not any(index.origin == "pk" for index in indexes):
-            return bool(table.key) and table.kind == "table" and not self._is_virtual(table)
+            return bool(table.key) and self._root_page(table) > 0
         types = " || ".join(f"typeof({quoted(column)})" for column in table.key)
         found = self.query(f"SELECT DISTINCT {types} FROM {table.sql} LIMIT 2")
         return len(found) < 2 and not any("null" in kinds for (kinds,) in found)
@@ -130,10 +129,10 @@ class SqliteCatalog(Catalog):
         finally:
             self.driver.text_factory = text_factory
 
-    def _is_virtual(self, table: Table) -> bool:
-        return not self.query("SELECT rootpage FROM main.sqlite_master WHERE name = ?", table.local_name)[0][
-            0
-        ]
+    def _root_page(self, table: Table) -> int:
+        """0 for a view or a virtual table."""
+        query = "SELECT max(rootpage) FROM main.sqlite_master WHERE name = ?"
+        return int(self.query(query, table.local_name)[0][0])
 
     def _pragma(self, pragma: str) -> list[Any]:
         cursor = self.driver.cursor()
