@@ -5,13 +5,10 @@ import os
 from dataclasses import replace
 
 from recorder.errors import BadInput
-from recorder.judging.causes import cause_of
 from recorder.records.labels import Label, LabelName, Ruling, last_ruling
 from recorder.records.runs import Ruled, RunRecord, TrialRecord, fingerprint, new_id, now
-from recorder.review.queue import Group
 from recorder.store.database import Store
 from recorder.store.reviews import add_reviews, ruling_history
-from recorder.store.transcripts import judgements_of
 
 
 def reviewer_name(given: str | None = None) -> str:
@@ -36,19 +33,6 @@ def give_label(store: Store, trial: TrialRecord, label: Label) -> None:
     if label.step is not None and not 0 <= label.step <= len(trial.steps):
         raise BadInput(f"trial {trial.summary.id} has no step {label.step}; it has {len(trial.steps)} steps")
     add_reviews(store, trial.summary.run_id, [label])
-
-
-def label_group(store: Store, run: RunRecord, group: Group, pattern: Label) -> list[Label]:
-    """Gives `pattern` to each discrepancy with the group's cause, or else to its trial."""
-    labels, judged = [], judgements_of(store, group.trials)
-    for trial in group.trials:
-        found = judged[trial].discrepancies if trial in judged else []
-        subjects: list[str | None] = [each.id for each in found if cause_of(each) == group.cause]
-        labels += [
-            replace(pattern, trial=trial, discrepancy=each, id=new_id()) for each in subjects or [None]
-        ]
-    add_reviews(store, run.id, labels)
-    return labels
 
 
 def give_ruling(

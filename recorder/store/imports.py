@@ -32,7 +32,9 @@ Judged: TypeAlias = tuple[TrialRecord, dict[int, Judgement]]
 _AT_ONCE = 200
 
 
-class Place(NamedTuple):
+class AttemptKey(NamedTuple):
+    """No two trials of a run have the same."""
+
     task: str
     repeat: int
     attempt: int

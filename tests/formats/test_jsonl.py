@@ -105,3 +105,16 @@ def test_nothing_that_an_export_names_is_run(cli):
     cli("resume", "desk", *OTHER, code=2)
     cli("fork", "desk/0/1", "--step", 1, "--model", "scripted/noop", *OTHER, code=2)
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("event", "cause"),
+    [
+        ({"type": "SAID"}, "'SAID' is not a type of event"),
+        ({"type": "outside", "after_step": 9, "patch": []}, "after step 9, which has not been taken"),
+    ],
+)
+def test_an_event_that_cannot_be_placed_is_refused(cli, event, cause):
+    records = records_of((LOGS / "export-1.jsonl").read_text())
+    next(each for each in records if each["type"] == "trial")["events"].append(event)
+    assert cause in cli("import", write("run.jsonl", lines(records)), code=2).err

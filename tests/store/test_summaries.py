@@ -58,6 +58,7 @@ def test_three_runs_side_by_side_and_the_gate_on_broken_tasks(cli, stockroom):
     cli("compare", *runs, "--max-broken", 0, "--tag", "large")
     assert cli.json("compare", *runs, "--max-broken", 0, "--tag", "fragile", code=1)["broken"] == ["b2"]
     assert "no task" in cli("compare", *runs, "--max-broken", 0, "--tag", "typo", code=2).err
+    assert "could not judge 1 task" in cli("compare", "one", "two", "--max-broken", 0).err
     cli("compare", "one", code=2)
     cli("compare", *runs, "--markdown", "--json", code=2)
 

@@ -60,6 +60,9 @@ def command(
     if max_broken is not None and len(broken := comparison.tasks_that_are("broken")) > max_broken:
         listed = one_line(", ".join(each.task for each in broken))
         unmet.append(f"{counted(len(broken), 'task')} broken, where at most {max_broken} may be: {listed}")
+    if max_broken is not None and comparison.left_out:
+        unseen = counted(len(comparison.left_out), "task")
+        warn(f"--max-broken could not judge {unseen}, which the first or the last run has not scored.")
     for reason in unmet:
         warn(f"Gate not met: {reason}")
     return 1 if unmet else 0

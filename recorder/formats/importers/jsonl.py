@@ -19,7 +19,7 @@ from recorder.judging.judge import Judge
 from recorder.limits import TASK_ID_CHARACTERS
 from recorder.records.checks import Checks
 from recorder.records.escalations import EscalationEvent
-from recorder.records.events import Called, Event, Noted, Returned, Said, event_from_json
+from recorder.records.events import Called, ChangedOutside, Event, Noted, Returned, Said, event_from_json
 from recorder.records.labels import Label, Ruling
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary
 from recorder.records.verdicts import RANKS, Judgement
@@ -32,7 +32,7 @@ from recorder.store.diagnoses import StoredDiagnosis
 from recorder.store.escalations import StoredEscalation
 from recorder.store.free_text import storable
 from recorder.store.gradings import Grading
-from recorder.store.imports import Place
+from recorder.store.imports import AttemptKey
 from recorder.store.runs import check_name
 
 Entry = TypeVar("Entry", Label, Ruling)
@@ -49,7 +49,7 @@ def read_batches(source: Source) -> Iterator[Batch]:
     for record in source.records(deepest=_DEEPEST):
         kind = need(record, "type", str)
         if kind == "run":
-            reader = _Reader(record)
+            reader = _ExportReader(record)
             yield reader.batch
         elif reader is None:
             raise Malformed("an export starts with its run")
@@ -62,7 +62,7 @@ def read_batches(source: Source) -> Iterator[Batch]:
         source.warn("is cut off; all before the cut was read")
 
 
-class _Reader:
+class _ExportReader:
     def __init__(self, record: Json) -> None:
         if (version := need(record, "trialscope", int)) > VERSION:
             cause = f"was written by a newer trialscope (format {version}; this one reads up to {VERSION})"
@@ -83,7 +83,7 @@ class _Reader:
         self.batch = Batch(run, gradings, {each.number: {} for each in gradings})
         self.batch.escalations = [] if version > 1 else None
         self._values: dict[str, Json] = {}
-        self._taken: set[Place] = set()
+        self._taken: set[AttemptKey] = set()
 
     def add(self, kind: str, record: Json) -> None:
         if kind == "value":
@@ -124,7 +124,7 @@ class _Reader:
     def _add_trial(self, record: Json) -> None:
         batch = self.batch
         summary = conforming(TrialSummary(run_id="", **{name: record[name] for name in TRIAL_FIELDS}))
-        events = [conforming(event_from_json(event)) for event in need(record, "events", list)]
+        events = [_event(each) for each in need(record, "events", list)]
         judgements = {}
         for each in need(record, "judgements", list):
             judgement = conforming(Judgement.from_json({k: v for k, v in each.items() if k != "grading"}))
@@ -140,7 +140,7 @@ class _Reader:
         trial = TrialRecord(
             summary, task, events, latest, need(record, "start", list), need(record, "closing", list)
         )
-        place = Place(summary.task, summary.repeat, summary.attempt)
+        place = AttemptKey(summary.task, summary.repeat, summary.attempt)
         if _checked_id(summary.id) in batch.places or place in self._taken:
             raise Malformed(f"the trial {summary.task}/{summary.repeat} is given twice")
         if not (1 <= summary.repeat <= batch.run.repeats and summary.attempt):
@@ -171,6 +171,14 @@ class _Reader:
         if trial not in self.batch.places:
             raise Malformed(f"there is no trial {trial!r} before this line")
         return trial
+
+
+def _event(record: Json) -> Event:
+    written = need(record, "type", str)
+    try:
+        return conforming(event_from_json(record))
+    except KeyError:
+        raise Malformed(f"{written[:40]!r} is not a type of event") from None
 
 
 def _escalation(record: Json) -> StoredEscalation:
@@ -210,6 +218,8 @@ def _check_steps(trial: TrialRecord, judgements: list[Judgement]) -> None:
             raise Malformed(f"step {event.step} is out of order")
         if isinstance(event, Noted) and (event.step or 0) > step:
             raise Malformed(f"a note is about step {event.step}, which has not been taken")
+        if isinstance(event, ChangedOutside) and event.after_step > step:
+            raise Malformed(f"a change comes after step {event.after_step}, which has not been taken")
         answered = answered or isinstance(event, Returned)
     for found in (found for judgement in judgements for found in judgement.discrepancies):
         parse_path(found.path or "")

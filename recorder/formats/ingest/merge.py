@@ -10,7 +10,7 @@ from recorder.records.runs import RunRecord, now
 from recorder.state.codec import digest
 from recorder.store.database import Store
 from recorder.store.gradings import Grading
-from recorder.store.imports import ImportWriter, Judged, Place, importing
+from recorder.store.imports import AttemptKey, ImportWriter, Judged, importing
 
 
 def merge_batches(store: Store, batches: Iterable[Batch], *, named: bool) -> list[Imported]:
@@ -95,7 +95,10 @@ def _merge_copy(writer: ImportWriter, batch: Batch, run: RunRecord, named: bool)
     if named and run.name != batch.run.name:
         notes.append(f"This run is already here as {run.name!r}.")
     rows = writer.summaries(run)
-    ours, taken = {row.id for row in rows}, {Place(row.task, row.repeat, row.attempt): row.id for row in rows}
+    ours, taken = (
+        {row.id for row in rows},
+        {AttemptKey(row.task, row.repeat, row.attempt): row.id for row in rows},
+    )
     fitting = {trial for trial, place in batch.places.items() if taken.get(place, trial) == trial}
     alike = _gradings_in_common(writer.gradings(run), batch.gradings)
     in_step = not run.live and alike == min(run.grading, batch.run.grading)

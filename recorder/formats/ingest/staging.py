@@ -13,7 +13,7 @@ from recorder.records.verdicts import Judgement
 from recorder.store.diagnoses import StoredDiagnosis
 from recorder.store.escalations import StoredEscalation
 from recorder.store.gradings import Grading
-from recorder.store.imports import Judged, Place
+from recorder.store.imports import AttemptKey, Judged
 from recorder.store.packing import pack, transcript_json, unpack
 
 REPLAYED = "replayed"
@@ -48,7 +48,7 @@ class Batch:
     diagnoses: list[StoredDiagnosis] = field(default_factory=list)
     escalations: list[StoredEscalation] | None = None
     """None for an export that is older than escalations."""
-    places: dict[str, Place] = field(default_factory=dict)
+    places: dict[str, AttemptKey] = field(default_factory=dict)
     """By trial id."""
     unfinished: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
@@ -60,7 +60,7 @@ class Batch:
 
     def add(self, trial: TrialRecord, judgements: dict[int, Judgement]) -> None:
         summary = trial.summary
-        self.places[summary.id] = Place(summary.task, summary.repeat, summary.attempt)
+        self.places[summary.id] = AttemptKey(summary.task, summary.repeat, summary.attempt)
         if summary.verdict == "interrupted":
             self.unfinished.add(summary.id)
         judged = [[grading, judgement.to_json()] for grading, judgement in sorted(judgements.items())]
