@@ -199,7 +199,9 @@ def _doubtful_records(trial: TrialRecord) -> Iterator[str]:
 
 
 def _unknown_steps(trial: TrialRecord) -> set[int]:
-    """The side effects whose outcome is unknown."""
+    """The calls whose outcome is unknown. Other calls with such a note were safe to send again, and were."""
     noted = {e.step for e in trial.events if isinstance(e, Noted) and e.kind == "unknown_outcome" and e.step}
-    last = {len(trial.steps)} if trial.summary.end == "handed_off" and trial.steps else set()
-    return {step for step in noted | last if trial.steps[step - 1].called.effect == "side_effect"} | last
+    stopped_at = len(trial.steps) if trial.summary.end == "handed_off" else None
+    return {
+        step for step in noted if step == stopped_at or trial.steps[step - 1].called.effect == "side_effect"
+    }
