@@ -11,7 +11,19 @@ import click
 
 from benchmarks.measuring import Bench, Row, Skipped
 
-NAMES = ("throughput", "sdk", "step", "growth", "disk", "study", "why", "own_tools", "screen", "startup")
+NAMES = (
+    "throughput",
+    "sdk",
+    "step",
+    "growth",
+    "databases",
+    "disk",
+    "study",
+    "why",
+    "own_tools",
+    "screen",
+    "startup",
+)
 
 
 @click.command()

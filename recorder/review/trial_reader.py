@@ -16,10 +16,12 @@ from recorder.state.diff import Change, changes
 from recorder.state.history import History, Timelines, narrowed
 from recorder.state.keys import Keys
 from recorder.state.paths import parse_path
+from recorder.state.rows import NotKept
 from recorder.state.summary import Summary, summarised_by
 from recorder.state.values import ABSENT
 
 Direction: TypeAlias = Literal["toward", "away", "mixed", "neutral"]
+_BULK = 2000
 STATE_KEPT = {
     "none": "No state was kept for this trial. For a log, `import --suite` can rebuild it.",
     "final": "Its log kept only the last state, so no step can be blamed.",
@@ -108,7 +110,7 @@ class TrialReader:
 
     def standing(self, step: int) -> list[Discrepancy]:
         """Like `state_discrepancies`, at one cost however long the trial: it blames no earlier step."""
-        if not self.stepwise and step == self.last_step:
+        if step == self.last_step and (not self.stepwise or step >= self._first_bulk_step):
             return [each for each in self.trial.judgement.discrepancies if each.path is not None]
         history, index = self._place(step)
         found = self._against_outcome(history.before(index), history.at(index))
@@ -128,9 +130,14 @@ class TrialReader:
         returned = self.trial.steps[step - 1].returned
         if not self.stepwise or not self.outcome or not returned or not returned.patch:
             return None
+        if step >= self._first_bulk_step:  # judging it again would take seconds, so only the verdict speaks
+            return "away" if step in self.blamed_steps else None
         if step not in self._directions:
             history = self._place(step)[0]
-            self._directions[step] = self._direction(history.before(step), history.at(step))
+            try:
+                self._directions[step] = self._direction(history.before(step), history.at(step))
+            except NotKept:
+                return None
         return self._directions[step]
 
     def history_of(self, pointer: str) -> list[tuple[int, Json]]:
@@ -184,6 +191,11 @@ class TrialReader:
     def _outside_versions(self) -> dict[int, int]:
         writes = self.trial.history.writes if self.trial.history else []
         return {id(write.patch): version for version, write in enumerate(writes, 1) if write.outside}
+
+    @cached_property
+    def _first_bulk_step(self) -> int:
+        writes = self.trial.history.writes if self.trial.history else []
+        return next((write.step for write in writes if len(write.patch) > _BULK), self.last_step + 1)
 
     def _changes_of(self, version: int) -> list[Change]:
         """The last answer is kept, since several panes ask for the same step."""
