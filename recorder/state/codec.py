@@ -19,6 +19,7 @@ from recorder.state.paths import Path, format_path
 Json: TypeAlias = Any
 
 _STRICT = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
+_CONTAINERS, _ALWAYS_JSON = (dict, list, tuple), {str, int, bool, type(None)}
 
 
 class NotJson(ValueError):
@@ -68,15 +69,19 @@ def parse(text: str | bytes) -> Json:
 
 def check(value: object, path: Path = (), deepest: int = NESTING) -> None:
     """Raise `NotJson`, with its path, at the first thing that JSON cannot hold."""
-    if isinstance(value, dict | list | tuple):
+    if isinstance(value, _CONTAINERS):
         if len(path) >= deepest:
             raise NotJson(path[:4], f"nested deeper than the limit of {NESTING} levels, or holds itself")
-        keyed = isinstance(value, dict)
-        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-            if keyed and not isinstance(key, str):
-                raise NotJson(path, f"the key {key!r} is not text")
-            if type(child) is not str and type(child) is not int:
-                check(child, (*path, str(key)), deepest)
+        if isinstance(value, dict):
+            for key, child in value.items():
+                if type(key) is not str and not isinstance(key, str):
+                    raise NotJson(path, f"the key {key!r} is not text")
+                if type(child) not in _ALWAYS_JSON:
+                    check(child, (*path, key), deepest)
+        else:
+            for index, child in enumerate(value):
+                if type(child) not in _ALWAYS_JSON:
+                    check(child, (*path, str(index)), deepest)
     elif isinstance(value, float):
         if not math.isfinite(value):
             raise NotJson(path, f"{value} is not a JSON number")

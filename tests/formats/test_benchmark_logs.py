@@ -95,3 +95,9 @@ def test_the_difference_from_tau2s_own_figure_is_stated(cli):
     said = cli("import", write("results.json", results)).err
     assert "1 of 2 pass" in said and "its own figure is 1 of 3" in said
     assert "scores it 0" in cli.json("trials")[0]["error"]
+
+
+def test_an_action_that_a_tool_calling_agent_only_wrote_is_no_step(cli):
+    trial = tau_trial([], reply='Action:\n{"name": "set_status", "arguments": {}}')
+    trial["traj"].append({"role": "user", "content": "What?"})
+    assert steps(trials_in(write("log.json", [trial]))[0]) == []

@@ -160,6 +160,9 @@ def test_a_claude_code_session(cli):
     shown = replayed(cli, write("s.jsonl", lines(records)), empty, refunds=[1, 2])
     assert (shown["verdict"], len(shown["steps"]), shown["input_tokens"]) == ("pass", 3, 30)
     assert talk(trials_in("s.jsonl")[0]) == ["Refund.", "Stop there.", "Done."]
+    cli("export", "-o", "own.jsonl")
+    cli("import", "own.jsonl", "--suite", "suite.yaml", "--store", "other.db")
+    assert cli.json("trials", "--store", "other.db")[0]["verdict"] == "pass"
     assert "holds no trial" in cli("import", empty, code=2).err
 
 

@@ -64,7 +64,7 @@ def _read(source: Source) -> Iterator[LoggedTrial]:
     for trajectory in source.records():
         if not (version := text(trajectory, "schema_version") or "ATIF-v1.").startswith("ATIF-v1."):
             raise Malformed(f"its version is {version[:40]!r}, and only ATIF-v1 can be read")
-        reader, transcript = _Reader(source), Transcript()
+        reader, transcript = _TrajectoryReader(source), Transcript()
         reader.add(trajectory, transcript, source, has_context=False)
         models = (text(step, "model_name") for step in items(trajectory, "steps"))
         trial = replace(
@@ -78,7 +78,7 @@ def _read(source: Source) -> Iterator[LoggedTrial]:
         yield _with_result(trial, source)
 
 
-class _Reader:
+class _TrajectoryReader:
     def __init__(self, source: Source) -> None:
         self.times: list[str] = []
         self._read = {source.file.resolve()}

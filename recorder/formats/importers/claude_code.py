@@ -94,7 +94,7 @@ def _is_message(record: Json) -> bool:
 
 
 def _trial(records: list[Json], source: Source) -> LoggedTrial:
-    session, transcript = _Session(records, source), Transcript(_effect_of)
+    session, transcript = _ClaudeSession(records, source), Transcript(_effect_of)
     session.add(session.main, transcript)
     for name in list(session.sidechains):
         if chain := session.sidechains.pop(name, None):
@@ -124,7 +124,7 @@ def _ending(records: list[Json]) -> tuple[End, str]:
     return _ENDS.get(reason, "done"), reason if reason in _ENDS else ""
 
 
-class _Session:
+class _ClaudeSession:
     def __init__(self, records: list[Json], source: Source) -> None:
         self.main: list[Json] = []
         self.sidechains: defaultdict[str, list[Json]] = defaultdict(list)

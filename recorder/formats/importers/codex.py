@@ -76,7 +76,7 @@ def _spawning(meta: Json) -> Json:
 
 
 def _read(source: Source) -> Iterator[LoggedTrial]:
-    session, transcript = _Session(), Transcript(_effect_of)
+    session, transcript = _CodexSession(), Transcript(_effect_of)
     records = session.add(source, transcript)
     trial = transcript.trial()
     if not trial.events:
@@ -111,7 +111,7 @@ def _ending(records: list[Json]) -> tuple[End, str]:
     return "done", ""
 
 
-class _Session:
+class _CodexSession:
     def __init__(self) -> None:
         self.tokens: list[tuple[int, int]] = []
         self._calls: set[str] = set()

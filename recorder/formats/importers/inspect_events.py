@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from providers.protocol import ToolCall, Usage
 from recorder.formats.importers.messages import entries_in, plain_text
 from recorder.formats.importers.transcript import Entry, LoggedCall, Result, Transcript, tool_call
-from recorder.formats.reading.fields import get, items, mapping, need, text
+from recorder.formats.reading.fields import Malformed, get, items, mapping, need, text
 from recorder.records.events import Said
 from recorder.state.codec import Json
 from recorder.state.patches import Patch
@@ -102,7 +102,7 @@ class SampleReader:
         waiting: list[tuple[LoggedCall, _Event | None]] = []
         copied = False  # after a handoff, Inspect copies the sub-agent's messages among the main ones
         for message in self._messages:
-            role, event = need(message, "role", str), self._event_of(message)
+            role, event = need(message, "role", str).strip().lower(), self._event_of(message)
             call_id = text(message, "tool_call_id")
             copied = copied and not event and message.get("source") != "input"
             if role == "tool" and (pair := next((p for p in waiting if p[0].call.id == call_id), None)):
@@ -119,10 +119,11 @@ class SampleReader:
                     self._next = at + 1
                 output = event.data.get("output") if event and not event.is_tool else None
                 waiting = self._add_reply(message, output, self.transcript) + waiting
+            elif role in ("system", "user"):
+                said = plain_text(message.get("content"))
+                self.transcript.add(Said("system" if role == "system" else "user", said))
             else:
-                self.transcript.add(
-                    Said("system" if role == "system" else "user", plain_text(message.get("content")))
-                )
+                raise Malformed(f"a message has the unknown role {role!r}")
         for call, event in waiting:
             self._answer_from_events(call, event)
 

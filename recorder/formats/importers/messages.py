@@ -130,6 +130,8 @@ def _message(message: Json, error_marks: tuple[str, ...]) -> Iterator[Entry]:
         yield Noted("info", f"the log has an item of type {kind}, which is not shown")
     elif role == "system":
         yield Said("system", plain_text(content))
+    elif role == "user" and isinstance(content, str):
+        yield Said("user", content)
     elif role in ("user", "assistant", "tool"):
         yield from _turn(message, role, parts, error_marks)
     elif kind and not role:
@@ -158,7 +160,7 @@ def _turn(message: Json, role: str, parts: list[Json], error_marks: tuple[str, .
 
 def _reply(message: Json, parts: list[Json]) -> Iterator[Entry]:
     listed = items(message, "tool_calls") or items(message, "toolCalls")
-    listed = listed or items(message, "additional_kwargs.tool_calls")
+    listed = listed or items(message.get("additional_kwargs"), "tool_calls")
     listed = [*listed, *filter(None, [get(message, "function_call", dict)])]
     ids = {_call_id(call) for call in listed} - {""}
     thoughts, said, strange = [], [], []
@@ -177,9 +179,14 @@ def _reply(message: Json, parts: list[Json]) -> Iterator[Entry]:
     yield reply(plain_text(said) or text(message, "refusal"), calls, "\n".join(filter(None, thoughts)))
     yield from strange
     yield from (unread("a call's arguments are not understood", call) for call in listed if _hides_args(call))
-    for name in message.keys() - _KNOWN_FIELDS:
-        if isinstance(message[name], dict | list) and message[name] and _CALL_FIELDS.search(name):
-            yield unread(f"a reply's {name} is not understood", message[name])
+    for name, value in message.items():
+        if (
+            value
+            and isinstance(value, dict | list)
+            and name not in _KNOWN_FIELDS
+            and _CALL_FIELDS.search(name)
+        ):
+            yield unread(f"a reply's {name} is not understood", value)
 
 
 def _call(call: Json) -> ToolCall:
@@ -193,7 +200,7 @@ def _named(call: Json) -> Json:
 
 
 def _call_id(holder: Json) -> str:
-    return next(filter(None, (text(holder, name) for name in _CALL_IDS)), "")
+    return next((call_id for name in _CALL_IDS if name in holder and (call_id := text(holder, name))), "")
 
 
 def _hides_args(call: Json) -> bool:
@@ -259,9 +266,11 @@ def _kind(part: Json) -> str:
         return "text"
     if not isinstance(part, dict):
         raise Malformed(f"a message has the part {to_text(part)[:60]}, which is neither text nor an object")
+    if kind := text(part, "type"):
+        return kind
     keys = [name for name, value in part.items() if value is not None and name != "thought"]
     named = next((name for name in keys if name not in _UNSHOWN), keys[0] if keys else "text")
-    return text(part, "type") or ("text" if "text" in keys else named)
+    return "text" if "text" in keys else named
 
 
 def _body(part: Json) -> Json:

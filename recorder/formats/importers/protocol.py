@@ -20,6 +20,8 @@ from recorder.records.verdicts import Discrepancy, End
 from recorder.state.codec import Json
 
 LoggedVerdict: TypeAlias = Literal["pass", "fail", "error"]
+NEVER_RAN = "the log says that this call never reached its tool"
+"""The note on such a step, by which a replay knows not to send it, from an export too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,8 +65,6 @@ class LoggedTrial:
     """False where `task` is only a stand-in, made from the first message."""
     had_faults: bool = False
     """It was recorded here, so a replay injects the suite's faults again."""
-    refused: Sequence[int] = ()
-    """The steps whose calls never reached their tools. A replay does not send them."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -106,7 +106,7 @@ def _trial(simulation: Json, info: Json, tasks: dict[str, Json]) -> LoggedTrial:
 
 def _add(transcript: Transcript, message: Json) -> None:
     """The simulated user has tools of its own. Its calls are not the agent's steps."""
-    role, content = need(message, "role", str), text(message, "content")
+    role, content = need(message, "role", str).strip().lower(), text(message, "content")
     calls = [
         tool_call(text(call, "id"), need(call, "name", str), call.get("arguments"))
         for call in items(message, "tool_calls")
@@ -124,6 +124,8 @@ def _add(transcript: Transcript, message: Json) -> None:
         transcript.add(Result(text(message, "id"), content, content if message.get("error") else None))
     elif role == "system":
         transcript.add(Said("system", content))
+    elif role != "user":
+        raise Malformed(f"a message has the unknown role {role!r}")
     else:
         if content or not calls:
             transcript.add(Said("user", content))

@@ -76,17 +76,17 @@ def _acts_in_text(messages: list[Json]) -> bool:
         return False
     for message in messages:
         role, content = text(message, "role"), plain_text(message.get("content"))
-        if role == "system" and "\n#Available tools\n" in content:
+        action = (
+            _action(content.rpartition(_ACTION)[2]) if role == "assistant" and _ACTION in content else None
+        )
+        listed = role == "system" and "\n#Available tools\n" in content
+        if listed or (role == "user" and content.startswith(_OUTPUT)) or (action and action[0] == "respond"):
             return True
-        if role == "user" and content.startswith(_OUTPUT):
-            return True
-    contents = (plain_text(each.get("content")) for each in messages if text(each, "role") == "assistant")
-    return any(_ACTION in content and _action(content.rpartition(_ACTION)[2]) for content in contents)
+    return False
 
 
 def _written_actions(messages: list[Json]) -> Iterator[Entry]:
     """As `ChatReActAgent` reads them: what follows the last `Action:` is a call, or else the reply."""
-    asked = False
     for entry in entries_in(messages, _ERROR_MARKS):
         if isinstance(entry, Said) and entry.role == "assistant":
             thought, _, written = entry.text.rpartition(_ACTION)
@@ -94,12 +94,12 @@ def _written_actions(messages: list[Json]) -> Iterator[Entry]:
             thought = "\n".join(
                 filter(None, (entry.reasoning, thought.strip().removeprefix("Thought:").strip()))
             )
-            if asked := name != "respond":
+            if name != "respond":
                 yield reply("", [tool_call("", name, arguments)], thought)
             else:
                 yield reply(plain_text(arguments.get("content")), reasoning=thought)
-        elif isinstance(entry, Said) and entry.role == "user" and (asked or entry.text.startswith(_OUTPUT)):
-            result, asked = entry.text.removeprefix(_OUTPUT).removeprefix(" "), False
+        elif isinstance(entry, Said) and entry.role == "user" and entry.text.startswith(_OUTPUT):
+            result = entry.text.removeprefix(_OUTPUT).removeprefix(" ")
             yield Result("", result, result if result.startswith(_ERROR_MARKS) else None)
         else:
             yield entry

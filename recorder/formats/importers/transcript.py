@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from providers.protocol import ToolCall, Usage
 from providers.reasoning import split_reasoning
-from recorder.formats.importers.protocol import LoggedTrial
+from recorder.formats.importers.protocol import NEVER_RAN, LoggedTrial
 from recorder.formats.reading.fields import moment
 from recorder.inputs.secrets import masked
 from recorder.records.events import Called, Effect, Event, Noted, Returned, Said
@@ -140,9 +140,8 @@ class Transcript:
         events: list[Event] = []
         steps: list[LoggedCall] = []
         self._write(events, steps, None)
-        refused = [step for step, each in enumerate(steps, 1) if each.result and each.result.refused]
         name = self._task_from_prompt() if task is None else task
-        return LoggedTrial(name, events, system=self.system, names_task=task is not None, refused=refused)
+        return LoggedTrial(name, events, system=self.system, names_task=task is not None)
 
     def _as_heard(self, said: Said) -> Said:
         """The user neither instructs a sub-agent nor reads its answers."""
@@ -184,6 +183,7 @@ class Transcript:
                 if result := entry.result:
                     value = result.value if result.error is None else None
                     events.append(Returned(step, value, result.error, result.patch, result.seconds))
+                    events += [Noted("info", NEVER_RAN, step)] if result.refused else []
                 for inner in entry.inside:
                     inner._write(events, steps, step)
             else:

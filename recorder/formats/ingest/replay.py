@@ -1,13 +1,13 @@
 """Replays a log's calls on a suite's environment, to rebuild each state and judge it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Self, assert_never
 
 from recorder.errors import TrialFault
-from recorder.formats.importers.protocol import LoggedTrial
+from recorder.formats.importers.protocol import NEVER_RAN, LoggedTrial
 from recorder.formats.ingest.trials import failure_notes, prompt_of
 from recorder.formats.reading.fields import Malformed
 from recorder.judging.times import span_of
@@ -111,16 +111,10 @@ async def _play(live: LiveTrial, logged: LoggedTrial, summary: TrialSummary, sui
     calls = {
         e.step: replace(e, tool=_as_offered(e.tool, offered)) for e in logged.events if isinstance(e, Called)
     }
-    unsent = dict.fromkeys(logged.refused, "the log says that it never ran")
-    for step, call in calls.items():
-        if step in results and call.tool in offered and suite.policy(call.tool).effect != "read":
-            outer = call.within
-            while outer in calls and outer < step:
-                unsent[outer], step, outer = (
-                    "the calls made inside it were, instead",
-                    outer,
-                    calls[outer].within,
-                )
+    refused = {e.step for e in logged.events if isinstance(e, Noted) and e.text == NEVER_RAN}
+    sent = (call for step, call in calls.items() if step in results and step not in refused)
+    writes = (call for call in sent if call.tool in offered and suite.policy(call.tool).effect != "read")
+    around_writes = {step for call in writes for step in _steps_around(call, calls)}
     numbers: dict[int | None, int] = {}
     if logged.system.strip() not in ("", live.system.strip()):
         live.say(Said("system", logged.system))
@@ -129,19 +123,18 @@ async def _play(live: LiveTrial, logged: LoggedTrial, summary: TrialSummary, sui
             case Said():
                 live.say(event)
             case Called(step=step) if step in results:
-                why = unsent.get(step)
                 returned = await live.call(
                     calls[step].tool,
                     event.args,
                     event.call_id,
                     results[step],
-                    mistake=results[step].text if why else None,
+                    mistake=results[step].text if step in refused or step in around_writes else None,
                     agent=event.agent,
                     within=numbers.get(event.within),
                 )
                 numbers[step] = returned.step
-                if why:
-                    live.note("info", f"this call was not replayed: {why}")
+                if step in around_writes:
+                    live.note("info", "this call was not replayed, since the calls made inside it were")
             case Called():
                 live.note("info", f"the log has no result for a call to {event.tool}, so it was not replayed")
             case Noted() if event.kind not in _MADE_AGAIN:
@@ -152,6 +145,12 @@ async def _play(live: LiveTrial, logged: LoggedTrial, summary: TrialSummary, sui
                 assert_never(event)
     if summary.end not in ("done", None):
         raise TrialEnded(summary.end or "done", summary.error)
+
+
+def _steps_around(call: Called, calls: dict[int, Called]) -> Iterator[int]:
+    while call.within is not None and call.within < call.step and call.within in calls:
+        call = calls[call.within]
+        yield call.step
 
 
 def _as_offered(tool: str, offered: set[str]) -> str:

@@ -30,6 +30,12 @@ def need(record: Json, name: str, kind: type[T]) -> T:
 
 def get(record: Json, name: str, kind: type[T]) -> T | None:
     """None where the field is null or absent. `name` may be a dotted route. `float` takes any number."""
+    if (
+        type(record) is dict
+        and "." not in name
+        and ((held := record.get(name)) is None or type(held) is kind)
+    ):
+        return held  # nearly every look-up of an import
     for part in name.split("."):
         if record is None:
             return None
@@ -57,7 +63,10 @@ def mapping(record: Json, name: str) -> dict[str, Json]:
 
 def first(record: Json, *names: str) -> Json:
     """The first of these fields that is not null, whatever its type."""
-    return next((value for name in names if (value := record.get(name)) is not None), None)
+    for name in names:
+        if (value := record.get(name)) is not None:
+            return value
+    return None
 
 
 def identifier(record: Json, name: str) -> str:

@@ -6,6 +6,7 @@ Three conventions name them: OpenTelemetry's (`gen_ai.input.messages`), its olde
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from providers.protocol import ToolCall, ToolSpec, Usage
@@ -15,11 +16,12 @@ from recorder.formats.importers.transcript import Entry, Result, tool_call, unre
 from recorder.formats.reading.fields import first, items, mapping
 from recorder.records.events import Said
 from recorder.records.verdicts import End
-from recorder.state.codec import Json, parse
+from recorder.state.codec import Json, dumps, loads, parse
 
 SpanKind: TypeAlias = Literal["request", "tool", "agent", "other"]
 Attributes: TypeAlias = dict[str, Json]
 
+_REMEMBERED = 1024
 _OPERATIONS: dict[str, SpanKind] = {
     **dict.fromkeys(("chat", "generate_content", "text_completion", "llm", "completion"), "request"),
     **dict.fromkeys(("execute_tool", "tool", "tools/call"), "tool"),
@@ -141,14 +143,14 @@ def request_in(span: RawSpan) -> ModelRequest:
     stop = next(filter(None, [*stops, *(held.get("gen_ai.response.finish_reasons") or ())[:1]]), "")
     if _are_choices(outputs, held.get("gen_ai.request.choice.count") or options.get("n")):
         outputs = outputs[:1]
-    given = list(entries_in(inputs, ERROR_MARKS))
+    given = [entry for message in inputs for entry in _entries_of(dumps(message))]
     opening = next((at for at, each in enumerate(given) if not _is_system(each)), len(given))
     system = [plain_text(_structured(held.get("gen_ai.system_instructions")))]
     system += [each.text for each in given[:opening] if isinstance(each, Said) and each.text not in system]
     counts = [int(first(held, *names) or 0) for names in _TOKENS]
     return ModelRequest(
-        [*given[opening:], *_cut_short(held, _INPUTS[0])],
-        [*entries_in(outputs, ERROR_MARKS), *_cut_short(held, _OUTPUTS[0])],
+        [*given[opening:], *_cut_short(held, _INPUTS[0], inputs)],
+        [*entries_in(outputs, ERROR_MARKS), *_cut_short(held, _OUTPUTS[0], outputs)],
         "\n\n".join(filter(None, system)),
         tool_specs(_tools(held)),
         str(first(held, "gen_ai.request.model", "gen_ai.response.model", "llm.model_name") or ""),
@@ -183,6 +185,12 @@ def tool_run_in(span: RawSpan) -> ToolRun:
             error = error or ("error" if message.get("status") == "error" else None)
     result = None if value is None else Result(call_id, value)
     return ToolRun(tool_call(call_id, name, arguments), arguments is not None, result, error)
+
+
+@lru_cache(_REMEMBERED)
+def _entries_of(message: bytes) -> tuple[Entry, ...]:
+    """Every request repeats the messages before it, so most have just been read."""
+    return tuple(entries_in([loads(message)], ERROR_MARKS))
 
 
 def _messages(held: Attributes, names: tuple[str, str, str]) -> list[Json]:
@@ -256,15 +264,15 @@ def _with_lists(value: Json) -> Json:
 
 def _are_choices(outputs: list[Json], asked_for: Json) -> bool:
     """Several messages are meant to be alternatives, but some libraries write one for each call."""
-    if isinstance(asked_for, int) and asked_for > 1:
+    if len(outputs) < 2 or (isinstance(asked_for, int) and asked_for > 1):
         return True
     plain = all(not isinstance(entry, Said) or not entry.calls for entry in entries_in(outputs[1:]))
     asks = any(isinstance(entry, Said) and entry.calls for entry in entries_in(outputs[:1]))
     return plain and not asks and all(each.get("finish_reason") == "stop" for each in outputs)
 
 
-def _cut_short(held: Attributes, name: str) -> list[Entry]:
-    if name in held and not isinstance(_structured(held[name]), list):
+def _cut_short(held: Attributes, name: str, messages: list[Json]) -> list[Entry]:
+    if not messages and name in held and not isinstance(_structured(held[name]), list):
         return [unread(f"a span's {name} is not a list; was it cut to a length limit?")]
     return []
 

@@ -60,7 +60,9 @@ def trial_of(spans: list[Span], tree: SpanTree) -> LoggedTrial:
     trial = replace(
         transcript.trial(),
         suite=next((span.agent for span in (*main.requests, *spans) if span.agent), ""),
-        started=datetime.fromtimestamp(max(min(spans[0].start, _LATEST_TIME), 0), UTC).isoformat(),
+        started=datetime.fromtimestamp(max(min(spans[0].start, _LATEST_TIME), 0), UTC).isoformat(
+            "T", "milliseconds"
+        ),
         seconds=round(max(max(span.end for span in spans) - spans[0].start, 0), 2),
     )
     if not main.requests:

@@ -1,19 +1,22 @@
 """Links spans into trees by their ids, and keeps one span for each request that was traced twice."""
 
+import json
 import pickle
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from tempfile import TemporaryFile
 from typing import NamedTuple, Self
 
+from providers.protocol import ToolCall
 from recorder.formats.importers.spans import conventions
 from recorder.formats.importers.spans.conventions import ModelRequest, SpanKind, ToolRun
 from recorder.formats.importers.spans.files import RawSpan
 from recorder.formats.importers.transcript import Entry, arguments_of
 from recorder.formats.reading.fields import Malformed
 from recorder.records.events import Said
-from recorder.state.codec import Json, to_text
+from recorder.state.codec import to_text
 
 
 class Content(NamedTuple):
@@ -70,7 +73,7 @@ def utterances(entry: Entry) -> list[tuple[str, ...]]:
     if not isinstance(entry, Said) or entry.role == "system":
         return []
     said: list[tuple[str, ...]] = [(entry.role, entry.text.strip())] if entry.text.strip() else []
-    return said + [("call", call.name, to_text(_ordered(arguments_of(call)))) for call in entry.calls]
+    return said + [("call", call.name, _spelled_alike(call.arguments)) for call in entry.calls]
 
 
 def prompts_in(request: ModelRequest) -> list[str]:
@@ -276,7 +279,6 @@ def _standing_in(agents: list[Span], requests: list[Span]) -> Iterator[Span]:
             yield agent
 
 
-def _ordered(value: Json) -> Json:
-    if isinstance(value, dict):
-        return {name: _ordered(value[name]) for name in sorted(value)}
-    return [_ordered(each) for each in value] if isinstance(value, list) else value
+@lru_cache(1024)
+def _spelled_alike(arguments: str) -> str:
+    return json.dumps(arguments_of(ToolCall("", "", arguments)), sort_keys=True)
