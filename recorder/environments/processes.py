@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import marshal
 import os
+import re
 import shutil
 import socket
 import sys
@@ -20,7 +21,8 @@ from recorder.errors import TrialFault
 from recorder.inputs.secrets import masked_error
 
 _LOG_BYTES = 64 * 1024
-_QUOTED_LINES, _QUOTED_CHARACTERS = 20, 2000
+_SHOWN_LINES, _QUOTED_LINES, _QUOTED_CHARACTERS = 3, 20, 2000
+_NAMES_AN_ERROR = re.compile(r"[\w.]*(Error|Exception)\b|\w+(\.\w+){2,}: ")
 
 Streams = tuple[int, int, int]
 """A program's stdin, stdout and stderr, as `subprocess` takes them."""
@@ -63,9 +65,12 @@ class Program:
         return self.with_log(f"exited with code {code}" if code >= 0 else f"was killed by signal {-code}")
 
     def with_log(self, text: str) -> str:
-        """Some programs end on their error, and others, such as Node.js, on a long stack."""
-        lines = masked_error(self.log.decode(errors="replace")).splitlines()
-        tail = " | ".join([line.strip() for line in lines if line.strip()][-_QUOTED_LINES:])
+        """A line that names an error comes first, since a list of errors shows only the start of each."""
+        printed = masked_error(self.log.decode(errors="replace")).splitlines()
+        lines = [line.strip() for line in printed if line.strip(" \t^~")][-_QUOTED_LINES:]
+        if named := [line for line in lines[_SHOWN_LINES:] if _NAMES_AN_ERROR.match(line)]:
+            lines[:0] = [named[-1], "…"]
+        tail = " | ".join(lines)
         if len(tail) > _QUOTED_CHARACTERS:
             tail = f"{tail[: _QUOTED_CHARACTERS // 2]} … {tail[-_QUOTED_CHARACTERS // 2 :]}"
         return f"{text}: {tail}" if tail else text

@@ -63,6 +63,8 @@ async def accept_trial(store: Store, trial: TrialRecord, suite_file: Path) -> Pr
     if varying is None:
         _require_reproducible(proposal, task.id, outcome)
     notes = varying.notes() if varying else []
+    if varying and trial.steps and not conditions["expect"]:
+        notes.append("The trial changed nothing. If it should have, the agent may be writing somewhere else.")
     if left := sorted({found.kind for found in proposal.left_in(trial)}):
         notes.append(f"The trial itself still fails, as {' and '.join(left)}: `expect` does not decide that.")
     return proposal.with_notes(notes)

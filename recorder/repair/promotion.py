@@ -12,7 +12,7 @@ from recorder.records.events import Said
 from recorder.records.runs import TrialRecord
 from recorder.repair.proposals import require_state
 from recorder.repair.starting_state import task_keys_for
-from recorder.repair.stored_parts import looking_at
+from recorder.repair.stored_parts import is_shared, looking_at
 from recorder.repair.suite_edits import SuiteEdit, SuiteText
 from recorder.repair.touched_records import TouchedRecords
 from recorder.state.codec import Json
@@ -134,7 +134,7 @@ def _require_same_paths(wanted: dict[Path, Json], target: Json, keys: Keys, suit
 
 
 async def _other_start(suite: Suite, task: Task, wanted: dict[Path, Json], keys: Keys) -> list[str]:
-    if not create_environment(suite).isolated:
+    if is_shared(create_environment(suite)):
         return ["Trials of this suite share one system, so the task's start was not tried on it."]
     try:
         async with looking_at(suite, task) as (session, _):

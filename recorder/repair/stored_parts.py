@@ -28,12 +28,11 @@ class StoredPart(NamedTuple):
 async def looking_at(suite: Suite, task: Task) -> AsyncIterator[tuple[Session, list[StoredPart]]]:
     """The system as a trial of this task finds it. One that is shared is not reset. Deepest parts first."""
     environment = create_environment(suite)
+    in_place = is_shared(environment)
     try:
-        if environment.isolated:
+        if not in_place:
             await environment.start(suite)
-        async with (
-            environment.open(task) if environment.isolated else environment.open_in_place(suite) as session
-        ):
+        async with environment.open_in_place(suite) if in_place else environment.open(task) as session:
             parts = [
                 StoredPart(state_path(path), source, _schema_of(source, suite, session))
                 for path, source in _sources_of(environment, suite).items()
@@ -41,6 +40,11 @@ async def looking_at(suite: Suite, task: Task) -> AsyncIterator[tuple[Session, l
             yield session, sorted(parts, key=lambda part: -len(part.path))
     finally:
         await environment.stop()
+
+
+def is_shared(environment: Environment) -> bool:
+    """Whether opening it for a task would reset a system that others may be using."""
+    return isinstance(environment, ObservedEnvironment) and not environment.isolated
 
 
 def part_at(path: Path, parts: Sequence[StoredPart]) -> StoredPart | None:

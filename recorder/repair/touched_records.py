@@ -12,7 +12,7 @@ from recorder.repair.stored_parts import StoredPart, foreign_keys_in, part_at
 from recorder.state.codec import Json, parse
 from recorder.state.history import narrowed
 from recorder.state.keys import Keys, key_text
-from recorder.state.paths import Path, parse_path
+from recorder.state.paths import Path, parse_path, starts_with
 from recorder.state.rows import NotKept
 from recorder.state.values import ABSENT, same
 from recorder.trial.state_tracker import changed_paths
@@ -59,7 +59,8 @@ class TouchedRecords:
                     try:
                         then = self._keys.get(state, record)
                     except NotKept:
-                        self.not_kept.append(record)
+                        if key.isdigit() or self._keys.get(self._target, record) is not ABSENT:
+                            self.not_kept.append(record)
                         continue
                     if then is not ABSENT and not same(then, self._keys.get(self._target, record)):
                         record = self._record_of(record, [state])
@@ -90,8 +91,9 @@ class TouchedRecords:
         if part and part.schema and len(path) > len(part.path):
             yield from [path] if isinstance(value, dict) else ()
         elif members := self._keys.children(value, path):
-            first = (*path, next(iter(members)))
-            if path and pattern_of(first, [self._history.initial], self._keys).endswith("/*"):
+            first, states = (*path, next(iter(members))), [self._history.initial]
+            holds_parts = any(starts_with(each.path, path) for each in self._parts if each.schema)
+            if path and not holds_parts and pattern_of(first, states, self._keys).endswith("/*"):
                 yield path
             else:
                 for name, member in members.items():

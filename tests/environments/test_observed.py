@@ -100,6 +100,7 @@ async def test_an_http_server_can_be_started_for_each_trial(observed, tmp_path):
     [
         ("echo no settings >&2; exit 3", "the application exited with code 3: no settings"),
         ("echo Error: no port >&2; seq 9 >&2; seq 99; exit 1", r"code 1: Error: no port \| 1 .* 9$"),
+        ("seq 9 >&2; echo KeyError: port >&2; exit 1", r"code 1: KeyError: port \| … \| 1 "),
         ("echo only on stdout; exit 1", "code 1: only on stdout"),
         ("echo waiting for Redis >&2; sleep 100", r"not ready within 2 s \(.*\): waiting for Redis"),
     ],

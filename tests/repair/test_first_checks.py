@@ -16,13 +16,15 @@ def test_a_good_trial_gives_checks_that_the_next_good_trial_meets(cli):
         "init", "evals", "--agent", f"{shop_agent.COMMAND} --api-key hunter2hunter2", "--database", "shop.db"
     )
     assert "trialscope accept draft/first/1" in told.out and "hunter2" not in told.out
+    suite = Path("evals/suite.yaml")
+    suite.write_text(suite.read_text().replace("kind: observed", "kind: observed\n  keep: touched"))
     good = [("refund", 2), ("cancel", 2)]
     first, twin = shop_agent.run(cli, "evals", *good, flags=("--repeats", 2))
     assert (first["verdict"], twin["verdict"]) == ("ungraded", "ungraded")
     effect = cli.json("accept", first["id"])["effect"]
     assert [flip["after"] for flip in effect["flips"]] == ["pass", "pass"]
     assert any("/refunds/1/token, /refunds/1/code" in note for note in effect["notes"])
-    (task,) = read_yaml(Path("evals/suite.yaml")).value["tasks"]
+    (task,) = read_yaml(suite).value["tasks"]
     refund = {
         "order_id": 2,
         "user_id": 1,

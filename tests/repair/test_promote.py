@@ -45,7 +45,8 @@ def blamed(trial):
     return trial["verdict"], [(each["kind"], each["path"], each["step"]) for each in trial["discrepancies"]]
 
 
-def test_a_watched_conversation_becomes_a_task_on_a_database_that_has_moved_on(cli, url):
+def test_a_watched_conversation_becomes_a_task_on_a_database_that_has_moved_on(cli, postgres_url):
+    url = postgres_url
     shop_agent.set_up(url)
     execute(
         url, "insert into users values (7, 'O''Hara ${HOME}')", "insert into orders values (9, 7, 'paid')"
@@ -91,7 +92,7 @@ def test_a_conversation_on_a_staging_file_goes_to_a_suite_with_a_folder_for_each
     execute("sqlite:///staging.db", "insert into orders values (9, 1, 'paid')")
     for name, url, more in (
         ("staging.yaml", "sqlite:///staging.db", {}),
-        ("suite.yaml", "sqlite:///${TRIAL_DIR}/shop.db", {"trial_dir": "seed"}),
+        ("suite.yaml", "sqlite:///${TRIAL_DIR}/shop.db", {"trial_dir": "seed", "keep": "touched"}),
     ):
         keys = {"observe": {"/db": {"sql": url}}, "agent_env": {"DATABASE_URL": url}, **more}
         Path(name).write_text(
@@ -101,6 +102,9 @@ def test_a_conversation_on_a_staging_file_goes_to_a_suite_with_a_folder_for_each
     assert cli.json("promote", watched["id"], "--to", "suite.yaml", "--id", "nine")["notes"] == []
     for again in shop_agent.run(cli, "suite.yaml", ("cancel", 9), flags=("--repeats", 2, "--concurrency", 1)):
         assert blamed(again) == blamed(watched) == ("fail", [("forbidden", "/db/orders/9/status", 1)])
+    assert cli.json("promote", again["id"], "--to", "suite.yaml", "--id", "twice")["records"] == [
+        "/db/orders/9"
+    ]
 
 
 def test_files_and_later_turns_are_taken_along(cli, tmp_path):

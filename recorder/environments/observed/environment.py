@@ -135,6 +135,7 @@ class ObservedEnvironment(Environment):
             elif in_place and self.config.database:
                 variables["TRIAL_DATABASE_URL"] = self._databases.original_url()
             spec = self._spec(task, variables, readers)
+            stack.callback(spec.observer.close)
             steps = [] if in_place else spec.steps
             env = {**os.environ, **self._program_variables(variables)}
             # Commands and files that come first may make what a server needs in order to start.

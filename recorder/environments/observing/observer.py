@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from typing import Protocol
 
@@ -60,7 +60,7 @@ class Observer:
         self._keys, self._web, self._site, self._timeout = Keys(suite.keys | task.keys), web, site, timeout
         self._suite_file, self._shapes = suite.file, ListShapes(suite, task)
         self._bytes_left = STATE_BYTES
-        self._mask, self._readers = mask, dict(copies)
+        self._mask, self._readers, self._databases = mask, dict(copies), ExitStack()
         for path, source in sources.items():
             if source.get is not None:
                 site.headers(site.url(source.get), source.headers)
@@ -84,12 +84,17 @@ class Observer:
                 raise TrialFault(f"observing {path}: {fault}") from None
         return state
 
+    def close(self) -> None:
+        self._databases.close()
+
     def _blocking_reader(self, source: StateSource) -> Callable[[], Json]:
         folder = self._suite_file.parent
         if source.sql is not None:
             from recorder.environments.observing.database import Database  # SQLAlchemy is slow to import
 
-            return Database(source.sql, self._suite_file, source.tables, source.keep, self._mask).read
+            database = Database(source.sql, self._suite_file, source.tables, source.keep, self._mask)
+            self._databases.callback(database.close)
+            return database.read
         # A SQLite file that is read as tables is not a file as well: its bytes change when its rows do not.
         urls = [each.sql.partition("?")[0] for each in self._sources.values() if each.sql]
         files = [folder / url.removeprefix("sqlite:///") for url in urls if url.startswith("sqlite:///")]

@@ -14,8 +14,6 @@ from recorder.inputs.secrets import for_agent
 from recorder.state.codec import Json
 from recorder.suite.model import Suite
 
-__all__ = ["Driver", "ServerSession", "SessionSpec"]
-
 
 class Driver(ABC):
     """How the agent's calls reach the server."""

@@ -1,8 +1,6 @@
 """The keys that the `http` and `mcp` kinds have in common."""
 
-from recorder.environments.observed.settings import Method, SystemConfig, Text, steps_of
-
-__all__ = ["Method", "ServerConfig", "Text", "steps_of"]
+from recorder.environments.observed.settings import SystemConfig
 
 
 class ServerConfig(SystemConfig):
