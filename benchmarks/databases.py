@@ -18,7 +18,7 @@ from recorder.records.settings import RunSettings
 from recorder.runs.recording import Progress, record_run
 
 _SMALL, _LARGE, _HUGE = 10_000, 1_000_000, 10_000_000
-_REPEATS, _MANY_WRITES = 9, 103
+_REPEATS, _MANY_WRITES = 6, 53
 
 
 class _Costs(NamedTuple):

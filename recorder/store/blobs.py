@@ -39,7 +39,9 @@ class BlobCache:
             known = (*self._written, *((each, key) for key, each in self._values.items()))
             if (key := next((key for each, key in known if each is value), None)) is None:
                 key = digest(data := _masked(value))
-                self._written.append((value, key))
+            # Last again, or a state that task after task shares would drop out and be hashed anew.
+            others = (pair for pair in self._written if pair[0] is not value)
+            self._written = deque([*others, (value, key)], maxlen=_KEPT)
         if connection.scalar(select(blobs.c.digest).where(blobs.c.digest == key)):
             return key, []
         return key, [{"digest": key, "data": compress(data or _masked(value))}]

@@ -152,22 +152,29 @@ class PostgresCatalog(Catalog):
             return super().count(table)
 
     def _rows_of(self, table: Table, source: str) -> list[Any]:
-        with self._reading():
-            [(text,)] = self.driver.execute(f"SELECT {_select(table, source)}", prepare=False)
+        """Each step asks this, so it is one message to the server, which makes it one transaction too."""
+        with _all_rows_seen():
+            cursor = self.driver.execute(f"{_SETTINGS}; SELECT {_select(table, source)}", prepare=False)
+        cursor.nextset()
+        [(text,)] = cursor
         return text.split(_BETWEEN_ROWS) if text else []
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
-        from psycopg.errors import InsufficientPrivilege
+        with _all_rows_seen(), self.driver.transaction():
+            self.driver.execute(_SETTINGS)
+            yield
 
-        try:
-            with self.driver.transaction():
-                self.driver.execute(_SETTINGS)
-                yield
-        except InsufficientPrivilege as error:
-            cause = error.diag.message_primary
-            advice = "connect as a role that may read it all (BYPASSRLS), or leave it out of `tables`"
-            raise HiddenRows(f"not every row can be seen: {cause}; {advice}") from None
+
+@contextmanager
+def _all_rows_seen() -> Iterator[None]:
+    from psycopg.errors import InsufficientPrivilege
+
+    try:
+        yield
+    except InsufficientPrivilege as error:
+        advice = "connect as a role that may read it all (BYPASSRLS), or leave it out of `tables`"
+        raise HiddenRows(f"not every row can be seen: {error.diag.message_primary}; {advice}") from None
 
 
 def literal(value: object) -> str:
