@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from recorder.errors import BadInput, StoreFailure, TrialFault
 from recorder.judging.judge import Judge
+from recorder.records.events import Called, Noted, Said
 from recorder.records.runs import RunRecord, TrialRecord, summarised
 from recorder.records.verdicts import Judgement
 from recorder.runs.worker import PendingTrial
@@ -36,7 +37,9 @@ def owning(store: Store, run: RunRecord) -> Iterator[None]:
     threading.Thread(target=beat, name="trialscope-heartbeat", daemon=True).start()
     try:
         yield
-    except BaseException:
+    except BaseException as error:
+        if not isinstance(error, Exception):
+            store.stop_waiting()
         _interrupt(store, run)
         raise
     finally:
@@ -66,6 +69,7 @@ def _interrupt(store: Store, run: RunRecord) -> None:
 def close_abandoned_trials(store: Store, run: RunRecord, worker_index: int | None = None) -> None:
     """Those left `running` become `interrupted`, or `fail` if they had made a forbidden change."""
     for trial in each_trial(store, run, claims.unfinished_trials(store, run, worker_index)):
+        trial = replace(trial, events=[*trial.events, *_own_calls_in_flight(trial)])
         judgement = _judged_so_far(trial)
         closed = replace(
             trial, summary=summarised(trial.summary, trial.events, judgement), judgement=judgement
@@ -92,6 +96,17 @@ def trials_left(store: Store, run: RunRecord) -> list[PendingTrial]:
         PendingTrial(*place, newest[place].attempt + 1 if place in newest else 1)
         for place in places
         if place not in newest or newest[place].verdict in ("interrupted", "error")
+    ]
+
+
+def _own_calls_in_flight(trial: TrialRecord) -> list[Noted]:
+    """A call that an agent runs by itself becomes a step only with its result."""
+    last = next((event for event in reversed(trial.events) if isinstance(event, Said | Called)), None)
+    if not (isinstance(last, Said) and last.relayed):
+        return []
+    return [
+        Noted("gap", f"the model had asked for {call.name} {call.arguments}, which the agent may have run")
+        for call in last.calls
     ]
 
 

@@ -60,9 +60,7 @@ class LiveTrial:
         self.events, self.note = self._events.events, self._events.note
         self._steps = StepRecorder(self._events, context.judge, initial, context.started)
         self.history, self.own_calls = self._steps.history, OwnCalls(self._steps)
-        self._state = StateTracker(
-            session, observed, self.history, context.judge, self._suite.settle, self.note
-        )
+        self._state = StateTracker(session, observed, context.judge.checks, self._suite.settle, self.note)
         self.outages, self._bounds = Outages(), TrialBounds()
         self.inherited = 0
         """How many of the first events were taken over from the trial that this one was forked from."""

@@ -14,7 +14,7 @@ from recorder.environments.registry import create_environment
 from recorder.errors import BadInput, StoreError, TrialFault, describe
 from recorder.inputs import secrets
 from recorder.judging.judge import Judge
-from recorder.judging.times import Span, moment_of, span_of
+from recorder.judging.times import TimeSpan, moment_of, span_of
 from recorder.records.events import Event, Noted
 from recorder.records.runs import TaskRecord, TrialRecord, TrialSummary, new_id, now, summarised
 from recorder.records.verdicts import Discrepancy, End, Judgement
@@ -56,7 +56,7 @@ class _Attempt:
     """How far a trial got."""
 
     started: str
-    span: Span | None = None
+    span: TimeSpan | None = None
     record: TaskRecord | None = None
     judge: Judge | None = None
     live: LiveTrial | None = None

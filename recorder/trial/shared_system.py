@@ -15,6 +15,8 @@ from recorder.judging.judge import Judge, Monitor
 from recorder.state.codec import Json, dumps
 from recorder.state.history import History
 from recorder.state.patches import Patch, apply_patch, make_patch
+from recorder.state.rows import baseline_of
+from recorder.state.tables import tables_in
 from recorder.suite.model import Settle
 from recorder.trial.live import LiveTrial, TrialContext
 from recorder.trial.own_calls import OwnCall
@@ -22,6 +24,7 @@ from recorder.trial.state_tracker import named, observe
 
 _LEAST_PATIENCE_SECONDS = 2.0
 _TIMES_THE_FIRST_READ = 4
+_ROW_BYTES = 100
 
 
 @dataclass(slots=True)
@@ -181,7 +184,7 @@ class SharedSystem:
     ) -> None:
         writing = [trial for trial, calls in suspects.items() if any(c.effect != "read" for c in calls)]
         writing = writing or list(suspects)
-        before, self.state = self.state, apply_patch(self.state, patch)
+        before, self.state = self.state, apply_patch(self.state, patch, versioned=True)
         self.has_changed = True
         self._since_base += patch
         self._since_base_bytes += len(dumps(patch))
@@ -201,6 +204,13 @@ class SharedSystem:
                 trial.note_overlap(paths)
 
     def _rebase(self) -> None:
-        self._base = self.state = self._observed
+        tables = tables_in(self._observed)
+        # The store would write a table's changed rows once for each trial, and a plain mapping only once.
+        changed = (
+            ["set", list(path), dict(rows.items())]
+            for path, rows in tables.items()
+            if (base := baseline_of(rows)) is not None and base.stored_whole and any(rows.written())
+        )
+        self._base = self.state = apply_patch(self._observed, list(changed))
         self._since_base, self._since_base_bytes, self._spent_bytes = [], 0, 0
-        self._base_bytes = len(dumps(self._base))
+        self._base_bytes = _ROW_BYTES * sum(map(len, tables.values())) or len(dumps(self._base))

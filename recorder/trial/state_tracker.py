@@ -6,14 +6,12 @@ from collections.abc import Callable
 
 from recorder.environments.protocol import Session
 from recorder.judging.compare_states import StateComparer
-from recorder.judging.judge import Judge
 from recorder.records.checks import Checks
 from recorder.records.events import NoteKind
 from recorder.state.codec import Json
-from recorder.state.history import History
 from recorder.state.keys import Keys
 from recorder.state.patches import Patch, make_patch
-from recorder.state.paths import Path, Patterns, format_path
+from recorder.state.paths import Patterns, format_path
 from recorder.suite.model import Settle
 
 _LOOKS_IN_QUIET = 4
@@ -54,19 +52,17 @@ class StateTracker:
         self,
         session: Session,
         observed: Json,
-        history: History,
-        judge: Judge,
+        checks: Checks,
         settle: Settle | None,
         note: Callable[[NoteKind, str], None],
     ) -> None:
-        self._session, self._history, self._judge = session, history, judge
+        self._session, self._checks = session, checks
         self._settle, self._note = settle, note
         self._before = self._observed = observed
-        self._forbidden: set[Path] = set()
 
     async def look(self, settle: bool = True) -> Patch:
         """What has changed since the last look."""
-        state, settled = await observe(self._session, self._settle if settle else None, self._judge.checks)
+        state, settled = await observe(self._session, self._settle if settle else None, self._checks)
         if self._settle and not settled:
             self._note("unsettled", f"the state was still changing after {self._settle.timeout:g} s")
         self._before, self._observed = self._observed, state
@@ -74,12 +70,4 @@ class StateTracker:
 
     def changed(self) -> str:
         """Where the last look found changes that are not ignored. Empty if nowhere."""
-        return named(changed_paths(self._before, self._observed, self._judge.checks))
-
-    def newly_forbidden(self) -> str:
-        """Where the history's last state has forbidden changes that were not yet reported."""
-        if not self._judge.checks.forbid:
-            return ""
-        new = self._judge.forbidden_paths(self._history.initial, self._history.final) - self._forbidden
-        self._forbidden |= new
-        return named(sorted(map(format_path, new)))
+        return named(changed_paths(self._before, self._observed, self._checks))

@@ -80,14 +80,24 @@ def test_workers_record_such_an_agent(desk):
     assert steps(desk.cli.json("show", "desk/late/2")) == [("set_status", ["/desk/T-1.json/status"])]
 
 
-def test_the_conversation_file_does_not_outlive_a_killed_run(desk):
-    source = "Path('file').write_text(os.environ['TRIALSCOPE_MESSAGES'])\nimport time; time.sleep(100)"
-    with spawned("run", "suite.yaml", "--agent", desk.command(source)) as run:
-        eventually(lambda: Path("file").exists() and Path("file").read_text())
-        file = Path(Path("file").read_text())
-        assert "T-1 is late" in file.read_text()
-        run.signal(signal.SIGKILL)
-    eventually(lambda: not file.exists())
+def test_a_killed_run_leaves_no_conversation_file_and_says_what_was_in_flight(desk):
+    source = """
+        import time
+        calls = Chat().ask()
+        if not Path("file").exists():
+            Path("file").write_text(os.environ["TRIALSCOPE_MESSAGES"])
+            time.sleep(100)
+    """
+    with LenientServer(lambda _: Answer(calls=[MAIL])) as server:
+        with spawned("run", "suite.yaml", "--agent", desk.command(source), "--base-url", server.url) as run:
+            eventually(lambda: Path("file").exists() and Path("file").read_text())
+            file = Path(Path("file").read_text())
+            assert "T-1 is late" in file.read_text()
+            run.signal(signal.SIGKILL)
+        eventually(lambda: not file.exists())
+        (killed,) = desk.cli.json("trials")
+        desk.cli("resume")
+    assert "had asked for send_mail" in notes(desk.cli.json("show", killed["id"]), "gap")[0]
 
 
 def test_run_takes_the_tasks_with_a_tag(shop):

@@ -149,6 +149,15 @@ def test_a_bad_change_that_either_of_two_may_have_made_goes_to_a_person(desk, fi
         }
 
 
+def test_of_two_conversations_that_read_alike_the_one_with_the_same_results_goes_on(desk):
+    source = """
+        first, second = Chat(prompt="look"), Chat(prompt="look")
+        first.run(); set_status("T-1", "new"); second.run()
+        first.go_on("mail")
+    """
+    assert [len(each["steps"]) for each in watch(desk, source)] == [2, 1]
+
+
 def test_a_change_that_nobody_was_calling_for_fails_nobody(desk):
     source = "chat = Chat(prompt='look')\nchat.run()\nset_status('T-2', 'spam')\nchat.go_on('hold')"
     (trial,) = watch(desk, source)

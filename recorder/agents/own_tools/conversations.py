@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import replace
 from itertools import takewhile
-from typing import TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from providers.protocol import Message
 from providers.relayed import RelayedRequest
@@ -17,6 +17,21 @@ from recorder.trial.live import LiveTrial
 
 T = TypeVar("T")
 _COMPARED_MESSAGES = 20
+
+
+class _Past(NamedTuple):
+    """What a request holds before the user's newest messages."""
+
+    last: Message | None
+    user_said: list[str]
+    """The newest first."""
+    answers: list[Answer]
+
+    @classmethod
+    def of(cls, request: RelayedRequest) -> Self:
+        earlier = request.messages[: len(request.messages) - len(_newest_from_user(request.messages))]
+        user_said = [message.text for message in reversed(earlier) if message.role == "user"]
+        return cls(earlier[-1] if earlier else None, user_said, answers_in(request))
 
 
 class Conversation:
@@ -32,6 +47,8 @@ class Conversation:
         """Whether it had made calls before its first request that we saw."""
         self._one_at_a_time = asyncio.Lock()
         self._last_request: int | None = None
+        self._awaits_results = False
+        self._last_answers: list[Answer] = []
         self._last_reply: str | None = None
         self._user_said: deque[str] = deque(maxlen=_COMPARED_MESSAGES)
         self._reply_ids: deque[str] = deque(maxlen=_COMPARED_MESSAGES)
@@ -45,7 +62,9 @@ class Conversation:
         is_repeat = digest == self._last_request and (retried or self._last_reply is None)
         self._last_request, self.unanswered = digest, True
         round = await self.relayed.on_request(request, retried)
-        if is_first and (request.previous or answers_in(request)):
+        if not round.agent:
+            self._last_answers = [round.last_answer] if round.last_answer else []
+        if is_first and (request.previous or round.last_answer):
             self.joined_late = True
             self.trial.note(
                 "gap", "the conversation began earlier, and the calls that it made then are not steps"
@@ -58,36 +77,37 @@ class Conversation:
     def on_reply(self, round: Round, message: Said, reply_id: str | None) -> None:
         """A message of the main agent that asks for no call is taken to be what its user reads."""
         self.unanswered, is_reply = False, not (round.agent or message.calls)
+        self._awaits_results = not is_reply or bool(self.trial.own_calls.open)
         if reply_id:
             self._reply_ids.append(reply_id)
         if is_reply:
             self._last_reply = message.text.strip()
         self.trial.say(replace(self.relayed.said(round, message), relayed=not is_reply))
 
-    def fit(self, request: RelayedRequest, answers: Sequence[Answer]) -> tuple[int, ...] | None:
+    def fit(self, request: RelayedRequest, past: _Past) -> tuple[int, ...] | None:
         """How well a request goes on from this conversation. None if it does not."""
-        if request.previous in self._reply_ids:
-            return (2, bool(self.relayed.match(request, answers)), not self.busy)
-        earlier = request.messages[: len(request.messages) - len(_newest_from_user(request.messages))]
-        if not earlier:
+        if request.previous and request.previous in self._reply_ids:
+            return (2, bool(self.relayed.match(request, past.answers)), not self.busy)
+        if past.last is None:
             return None
-        theirs = [message.text for message in reversed(earlier) if message.role == "user"]
-        pairs = zip(theirs, reversed(self._user_said), strict=False)
-        shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
-        if earlier[-1].role == "tool":
-            match = self.relayed.match(request, answers)
-            if match and (shared or not theirs or match.is_exact or match.round.opening == theirs[-1]):
-                return (1, shared, match.strength, not self.busy)
-        elif earlier[-1].text.strip() == self._last_reply and (shared or not theirs):
-            return (1, shared, 0, not self.busy)
+        if past.last.role == "tool":
+            match = self.relayed.match(request, past.answers) if self._awaits_results else None
+            if match and (
+                match.is_exact or past.user_said[-1:] in ([], [match.round.opening]) or self._shared(past)
+            ):
+                return (1, self._shared(past), match.strength, not self.busy)
+        elif past.last.text.strip() == self._last_reply and (self._shared(past) or not past.user_said):
+            return (1, self._shared(past), past.answers[-1:] == self._last_answers, not self.busy)
         return None
 
-    def is_sent_again(self, request: RelayedRequest, digest: int, retried: bool) -> bool:
-        """Two people may well open with the same words, so a first request needs more than being the same."""
-        has_history = any(message.role != "user" for message in request.messages)
-        return digest == self._last_request and (
-            retried or has_history or (self.unanswered and not self.busy)
-        )
+    def is_sent_again(self, digest: int, is_telling: bool) -> bool:
+        """Two people may well open with the same words, so being the same is not always telling."""
+        return digest == self._last_request and (is_telling or (self.unanswered and not self.busy))
+
+    def _shared(self, past: _Past) -> int:
+        """How many of the user's latest messages are the same in both."""
+        pairs = zip(past.user_said, reversed(self._user_said), strict=False)
+        return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
     def _say(self, message: Message, is_history: bool) -> None:
         if message.role == "user":
@@ -104,17 +124,14 @@ def conversation_of_request(
     conversations: Collection[Conversation], request: RelayedRequest, retried: bool
 ) -> Conversation | None:
     """None for a request that begins a new one."""
-    answers, digest = answers_in(request), digest_of(request)
-    fits = {each: fit for each in conversations if (fit := each.fit(request, answers))}
-    if not retried and fits:
-        return max(fits, key=fits.__getitem__)
-    again = [each for each in conversations if each.is_sent_again(request, digest, retried)]
-    if again or fits:
-        return (
-            max(again, key=lambda each: (each.unanswered, not each.busy))
-            if again
-            else max(fits, key=fits.__getitem__)
-        )
+    past, digest = _Past.of(request), digest_of(request)
+    fits = {each: fit for each in conversations if (fit := each.fit(request, past))}
+    if retried or not fits:
+        is_first = not (past.last or request.previous)
+        if again := [each for each in conversations if each.is_sent_again(digest, retried or not is_first)]:
+            return max(again, key=lambda each: (each.unanswered, not each.busy))
+    if fits:
+        return max(fits, key=lambda each: (fits[each], each.last_active))
     running = [each for each in conversations if each.trial.own_calls.open]
     others = [each for each in running if not each.relayed.is_main_agents(request)]
     quoting = [each for each in others if each.relayed.delegating(request)]

@@ -46,6 +46,8 @@ class ProgramAgent:
         """All that is slow happens here, and not on a trial's clock."""
         self._own_tools = environment.agent_has_tools
         self._scratch = self._stack.enter_context(scratch_folder())
+        if self._relay:
+            await self._relay.start()
         if self._own_tools:
             await self._server.start()
         else:

@@ -4,12 +4,15 @@ While it holds a request, or a reply that asks for calls, the program waits. Tha
 """
 
 import asyncio
+import codecs
 import contextlib
 import time
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
+import anyio
 import httpx2
 from starlette.requests import Request
 from starlette.types import Send
@@ -23,6 +26,7 @@ from providers.usage import priced
 from recorder.agents.program.server import Refusal, body_of
 from recorder.agents.program.variables import upstream_addresses
 from recorder.inputs import secrets
+from recorder.limits import MIB
 from recorder.records.events import Said
 from recorder.records.settings import RunSettings
 from recorder.state.codec import parse
@@ -31,6 +35,8 @@ SESSION_HEADER = "x-trialscope-session"
 _OF_ONE_HOP = {b"connection", b"keep-alive", b"transfer-encoding", b"content-length", b"upgrade", b"te"}
 _NOT_SENT_ON = _OF_ONE_HOP | {b"host", b"accept-encoding", b"expect", SESSION_HEADER.encode()}
 _NOT_SENT_BACK = _OF_ONE_HOP | {b"content-encoding"}
+_LARGEST_REQUEST = 256 * MIB
+"""Well past what a model service takes, so that it is the one to refuse."""
 _CONNECT_SECONDS = 10.0
 _SHOW_SECONDS = 0.1
 _MOST_IN_THE_BACKGROUND = 1000
@@ -77,14 +83,15 @@ class Relay:
         self._prices = settings.model_settings().prices
 
     def onward(self, name: str, path: str, request: Request, body: bytes) -> httpx2.Request:
-        url = httpx2.URL(self.addresses[name])
-        theirs = request.scope["query_string"]
-        given = httpx2.QueryParams(theirs)
-        ours = str(httpx2.QueryParams([pair for pair in url.params.multi_items() if pair[0] not in given]))
-        query = b"&".join(filter(None, (ours.encode(), theirs)))
-        url = url.copy_with(path=f"{url.path.rstrip('/')}/{path}", query=query or None)
+        url = _onward_url(self.addresses[name], path, request.scope["query_string"])
         headers = [(key, value) for key, value in request.headers.raw if key not in _NOT_SENT_ON]
-        return self.client.build_request(request.method, url, headers=headers, content=body)
+        # Not the client's `build_request`, which would add the cookies of other trials' replies.
+        return httpx2.Request(request.method, url, headers=headers, content=body)
+
+    async def start(self) -> None:
+        """Loads what the first request would load, on a trial's clock."""
+        await anyio.sleep(0)
+        codecs.lookup("idna")
 
     def said(self, reply: Reply, seconds: float) -> Said:
         message, usage = reply.message, priced(reply.usage, self._prices)
@@ -117,7 +124,7 @@ class Traffic:
             raise Refusal(404, "There is nothing at this address.")
         for header in ("authorization", "x-api-key", "api-key"):
             secrets.learn(request.headers.get(header, "").removeprefix("Bearer "))
-        body = await body_of(request)
+        body = await body_of(request, _LARGEST_REQUEST)
         self.requests += 1
         sent, api = self._relay.onward(name, path, request, body), api_of(request.method, path)
         if not api or request.method != "POST":
@@ -255,6 +262,15 @@ class _HeldReply:
 def is_retry(headers: Mapping[str, str]) -> bool:
     """OpenAI's and Anthropic's SDKs count their retries in a header."""
     return headers.get("x-stainless-retry-count", "0") != "0"
+
+
+@lru_cache(maxsize=16)
+def _onward_url(address: str, path: str, query: bytes) -> httpx2.URL:
+    """The program's own query wins over that of the address."""
+    url, given = httpx2.URL(address), httpx2.QueryParams(query)
+    ours = str(httpx2.QueryParams([pair for pair in url.params.multi_items() if pair[0] not in given]))
+    whole = b"&".join(filter(None, (ours.encode(), query)))
+    return url.copy_with(path=f"{url.path.rstrip('/')}/{path}", query=whole or None)
 
 
 def _read(api: Api, body: bytes) -> RelayedRequest | None:

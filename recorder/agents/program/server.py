@@ -132,12 +132,12 @@ def json_response(answer: Json) -> Response:
     return Response(json.dumps(answer), media_type="application/json")
 
 
-async def body_of(request: Request) -> bytes:
+async def body_of(request: Request, most: int = TOOL_RESULT_BYTES) -> bytes:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > TOOL_RESULT_BYTES:
-            raise Refusal(413, f"A request may hold at most {TOOL_RESULT_BYTES // MIB} MiB.")
+        if len(body) > most:
+            raise Refusal(413, f"A request may hold at most {most // MIB} MiB.")
     return bytes(body)
 
 

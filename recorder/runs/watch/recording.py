@@ -95,6 +95,7 @@ class Watch:
             stack.push_async_callback(trials.close)
             stack.push_async_callback(server.aclose)
             stack.callback(agent.traffic.stop)
+            await relay.start()
             await server.start()
             stack.enter_context(server.answering(run.id, agent))
             variables = self._environment.agent_variables(system.session)
