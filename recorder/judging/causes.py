@@ -50,6 +50,8 @@ def _holds_records(container: Json, name: str) -> bool:
     if isinstance(container, Rows):
         return not isinstance(container.base, dict) or _holds_records(container.base, name)
     sample = dict(islice(container.items(), _SAMPLE))
+    if any(isinstance(member, Rows) for member in sample.values()):  # the tables of a database
+        return False
     if all(any(letter.isdigit() for letter in key) for key in (name, *sample)):
         return True
     records = list(sample.values())

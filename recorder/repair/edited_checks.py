@@ -16,7 +16,7 @@ from recorder.suite.model import Suite, Task
 from recorder.trial.preparation import PreparedTask, TaskPreparer, outline_of, with_reference_patches
 from recorder.trial.state_tracker import changed_paths, named, observe
 
-_PRIVATE_KINDS = ("python", "tau-bench", "sql")
+_PRIVATE_KINDS = ("python", "tau-bench", "sql", "observed")
 """Opening one of these resets nobody's system, so it can be done just to look at the initial state."""
 
 
@@ -30,7 +30,9 @@ class EditedChecks:
         self._tasks = {task.id: task for task in suite.tasks}
         self._preparer: TaskPreparer | None = None
         self._plain_initial: Json = None
-        if suite.tasks and suite.environment["kind"] not in _PRIVATE_KINDS:
+        if suite.tasks and not (
+            suite.environment["kind"] in _PRIVATE_KINDS and create_environment(suite).isolated
+        ):
             self.unverified = "that would reset the system"
 
     async def record_for(self, stored: TaskRecord) -> TaskRecord:
