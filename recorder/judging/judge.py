@@ -87,11 +87,6 @@ class Judge:
         history = History(before, [patch])
         return list(dict.fromkeys(str(found.path) for found in Monitor(self, history).new_breaks((), None)))
 
-    def forbidden_paths(self, initial: Json, state: Json) -> set[Path]:
-        """The changes that fail a trial under every outcome."""
-        found = [{item.path for item in each.forbidden(initial, state)} for each in self.outcomes]
-        return found[0].intersection(*found) if found else set()
-
     def facts(self, history: History, events: Sequence[Event], span: TimeSpan | None) -> Facts:
         scope = Scope(history.initial, self.keys, span)
         return Facts(self.checks, scope, history, range(1, len(history.writes) + 1), events)

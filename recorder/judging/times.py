@@ -26,9 +26,6 @@ class TimeSpan(NamedTuple):
     ended: datetime
 
 
-Span = TimeSpan
-
-
 def span_of(started: str | None, seconds: float | None) -> TimeSpan | None:
     """From what is stored with a trial. None where a log did not say."""
     start = moment_of(started)
