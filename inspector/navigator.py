@@ -150,7 +150,9 @@ class Navigator:
             return then
 
         about = "Your labels, rulings and escalations carry this name."
-        self._app.push_screen(Form("Who is reviewing?", [Field("name", self._reviewer.known)], submit, about))
+        self._app.push_screen(
+            Form("Who is reviewing?", [Field("name", self._reviewer.known)], submit, about, quick=True)
+        )
 
     def copy_link(self) -> None:
         if place := self._place():

@@ -124,8 +124,8 @@ def _watched_metrics(live_run: LiveRun) -> list[_Metric]:
     return [
         _Metric("all", f"conversations, {going}", going, f"{figures.trials:,}", ended, None, "accent"),
         share("clean", "broke nothing", "broke nothing", figures.passed, "good"),
-        share("failed", "broke a rule, or did worse", "a rule or worse", figures.failed, "bad"),
-        share("forbidden", "made a forbidden change", "changed a path", figures.forbidden, "bad"),
+        share("failed", "by a rule or a change", "rule or change", figures.failed, "bad"),
+        share("forbidden", "made a forbidden change", "of those", figures.forbidden, "bad"),
     ]
 
 

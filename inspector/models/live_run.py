@@ -31,13 +31,14 @@ _IDLE_SECONDS = 0.5
 
 
 class Reading(NamedTuple):
-    """What `LiveRun.read` found. The last three are None where they were not read again."""
+    """What `LiveRun.read` found. The last four are None where they were not read again."""
 
     update: Update
     changed: list[TrialSummary]
     """As this reviewer may see them."""
     escalated: bool
     """Whether an escalation has changed."""
+    figures: Figures | None = None
     tasks: list[str] | None = None
     queue: RunQueue | None = None
     suspects: dict[str, str] | None = None
@@ -70,6 +71,7 @@ class LiveRun:
         self.held: list[HeldCall] = []
         self._review, self._watcher = review, Watcher(review.store, run.id)
         self._cells: dict[tuple[str, int], TrialSummary] = {}
+        self._classes: dict[str, TrialClass] = {}
         self._kinds: Counter[TrialClass] = Counter()
         self._notices = NoticeFinder()
         self._stale, self._next_regroup, self._escalation_events = True, 0.0, 0
@@ -87,7 +89,8 @@ class LiveRun:
         """With a `query`, that becomes the filter, and the queue is read whether or not it is due."""
         review, began = self._review, time.monotonic()
         # A bad filter must fail before the poll, which gives each change only once.
-        queue = None if query is None else self.queue.read(review, self.run, query, self.by_why)
+        is_new = query is not None and query != self.query
+        queue = self.queue.read(review, self.run, query or "", self.by_why) if is_new else None
         update = self._watcher.poll()
         run, changed = update.run, update.changed
         if review.blind and any(each.labelled or each.disputed or each.ruling for each in changed):
@@ -96,11 +99,17 @@ class LiveRun:
         escalated = update.escalation_events != self._escalation_events
         self._stale |= bool(changed) or escalated
         self._escalation_events = update.escalation_events
-        if queue is None and self._stale and (not run.live or began >= self._next_regroup):
+        due = self._stale and (not run.live or began >= self._next_regroup)
+        due = not is_new and (due or query is not None)
+        if due:
             queue, self._stale = self.queue.read(review, run, self.query, self.by_why), False
-            self._next_regroup = began + max(_REGROUP_SECONDS, (time.monotonic() - began) / _REGROUP_SHARE)
         tasks = None if queue is None else task_ids(review.store, run)
-        return Reading(update, changed, escalated, tasks, queue, self._read_suspects(run))
+        self._count(changed)
+        counted = queue is not None or (changed and len(self._classes) <= _MANY_TASKS * run.repeats)
+        totals = figures(run, +self._kinds) if counted else None
+        if due:
+            self._next_regroup = began + max(_REGROUP_SECONDS, (time.monotonic() - began) / _REGROUP_SHARE)
+        return Reading(update, changed, escalated, totals, tasks, queue, self._read_suspects(run))
 
     def apply(self, reading: Reading) -> RunUpdate | None:
         """None if nothing has changed."""
@@ -117,9 +126,10 @@ class LiveRun:
         held = [] if self.held else update.held
         self.run, self.activity, self.held = now
         for trial in reading.changed:
-            self._keep(trial)
-        if queue is not None or (reading.changed and len(self._cells) <= _MANY_TASKS * self.run.repeats):
-            self.figures = figures(self.run, +self._kinds)
+            self.trials[trial.id] = trial
+            if trial.newest:
+                self._cells[trial.task, trial.repeat] = trial
+        self.figures = reading.figures or self.figures
         if queue is not None and reading.tasks is not None:
             self._regroup(queue, reading.tasks)
         if reading.suspects is not None:
@@ -199,13 +209,12 @@ class LiveRun:
     def _position(self, trial: str) -> int | None:
         return self.activity[trial].position if trial in self.activity else None
 
-    def _keep(self, trial: TrialSummary) -> None:
-        if earlier := self.trials.get(trial.id):
-            self._kinds[kind_of(earlier)] -= 1
-        self._kinds[kind_of(trial)] += 1
-        self.trials[trial.id] = trial
-        if trial.newest:
-            self._cells[trial.task, trial.repeat] = trial
+    def _count(self, changed: list[TrialSummary]) -> None:
+        for trial in changed:
+            if earlier := self._classes.get(trial.id):
+                self._kinds[earlier] -= 1
+            self._classes[trial.id] = kind = kind_of(trial)
+            self._kinds[kind] += 1
 
 
 def has_failed(trial: TrialSummary) -> bool:

@@ -32,12 +32,12 @@ class NoticeFinder:
             for text in activity.alerts[self._alerts_seen.get(trial, 0) :]:
                 title = next((title for start, title in _TITLES.items() if text.startswith(start)), "Notice")
                 self._told.add((trial, title))
-                yield Notice(trials[trial], title, text)
+                yield Notice(trials[trial], title, text.removeprefix("broken rule: "))
         self._alerts_seen = {trial: len(activity.alerts) for trial, activity in update.activity.items()}
         ended = [(each.id, _FORBIDDEN, "forbidden change") for each in update.changed if each.forbidden]
         for group in groups:
             if group.cause.kind == "rule":
-                ended += [(trial, _RULE, f"broken rule: {group.cause.pattern}") for trial in group.trials]
+                ended += [(trial, _RULE, f"rule {group.cause.pattern} was broken") for trial in group.trials]
         fresh = [each for each in ended if each[:2] not in self._told and each[0] in trials]
         self._told.update(each[:2] for each in fresh)
         yield from (Notice(trials[trial], title, text) for trial, title, text in fresh)

@@ -106,7 +106,13 @@ class BaseScreen(ClosesOnlyItself[object]):
             self.maximize(self.focused, container=False)
 
     def action_help(self) -> None:
-        self.app.push_screen(Sheet("Help", lambda width: help_lines(self.PLACE, self.ABOUT, width)))
+        """It leads on to the palette, where the mouse reaches what a narrow footer has no room for."""
+        sheet = Sheet("Help", lambda width: help_lines(self.PLACE, self.ABOUT, width), "all commands")
+        self.app.push_screen(sheet, self._open_palette)
+
+    def _open_palette(self, wanted: object) -> None:
+        if wanted:
+            self.app.action_command_palette()
 
     @cached_property
     def _actions(self) -> list[Action]:

@@ -53,10 +53,13 @@ class Form(ModalScreen[None], ClosesOnlyItself[None]):
         submit: Callable[[Answers], Awaitable[Then]],
         about: str | Draw = "",
         verb: str = "save",
+        *,
+        quick: bool = False,
     ) -> None:
-        """`about` stands below the fields: a few sentences, or a page that scrolls."""
+        """`about` stands below the fields: a few sentences, or a page that scrolls. Keys that are typed
+        after enter wait for a `quick` form however long it takes. Another can be left with escape."""
         super().__init__()
-        self._heading, self._submit, self._verb = title, submit, verb
+        self._heading, self._submit, self._verb, self._quick = title, submit, verb, quick
         self._inputs = {
             field.name: Choice(field.choices, field.value)
             if field.choices
@@ -99,9 +102,10 @@ class Form(ModalScreen[None], ClosesOnlyItself[None]):
     async def action_submit(self) -> None:
         if self._work is None or self._work.done():
             self._work = asyncio.create_task(self._run_submit())
-            # Keys that were typed ahead wait for a quick answer. A slow one can be left with escape.
             if not (await asyncio.wait([self._work], timeout=_QUICK_SECONDS))[0] and self.is_active:
                 self._say("Working…")
+                if self._quick:
+                    await self._work
 
     async def _run_submit(self) -> None:
         try:

@@ -113,7 +113,7 @@ class EscalationsScreen(BaseScreen):
             await self._change(escalation, "is saved", **edited)
 
         about = f"As {self._review.reviewer}."
-        self.app.push_screen(Form(f"Escalation {escalation.id}", fields, submit, about))
+        self.app.push_screen(Form(f"Escalation {escalation.id}", fields, submit, about, quick=True))
 
     async def action_fix(self) -> None:
         await self._change(

@@ -1,7 +1,7 @@
 """One run at a glance: its metrics, the grid of trials, the causes of failure, and what is running."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
@@ -14,13 +14,13 @@ from inspector.drawing.plot import plot_lines
 from inspector.drawing.rows import group_row, running_row
 from inspector.messages import CompareRun, OpenQueue, OpenRuns, OpenSideBySide, OpenTrial
 from inspector.models.live_run import RunFeed, RunUpdate, has_failed
-from inspector.models.notices import NoticeLimit
+from inspector.models.notices import Notice, NoticeLimit
 from inspector.screens.actions.filtering import FilterActions
 from inspector.screens.actions.fixing import FixActions
 from inspector.screens.actions.reviewing import ReviewActions
 from inspector.screens.actions.steering import SteerActions
 from inspector.screens.base import RunScreenBase
-from inspector.text import counted
+from inspector.text import counted, one_line
 from inspector.widgets.canvas import Banner
 from inspector.widgets.conversations import Conversations
 from inspector.widgets.grid import Grid
@@ -33,6 +33,7 @@ from recorder.records.runs import TrialSummary
 from recorder.review.queue import Group, standing_counts
 
 _LEGEND = "✓ pass · ✗ fail · ⊘ forbidden"
+_LONGEST_NOTICE = 120
 
 
 class RunScreen(RunScreenBase):
@@ -98,13 +99,10 @@ class RunScreen(RunScreenBase):
         failed = live_run.next_after(None, lambda trial: trial.verdict == "fail")
         self.grid.select(self._first or (None if live_run.run.live else failed))
         self._show()
+        self.set_interval(1, self._raise)  # for those that were held back
 
     async def show_update(self, update: RunUpdate) -> None:
-        shown, more = self._limit.let_through(update.notices, time.monotonic())
-        for trial, title, text in shown:
-            self.alert(f"{trial_name(trial)}: {text}", "error", title)
-        if more:
-            self.alert(f"{counted(more, 'more notice')}. Q groups the failures.", "warning")
+        self._raise(update.notices)
         for call in update.held[:1]:
             name = trial_name(self.live_run.trials[call.trial])
             self.alert(f"{name} wants to call {call.tool}. Press A to answer.", "warning", "◆ Breakpoint")
@@ -155,6 +153,14 @@ class RunScreen(RunScreenBase):
 
     def action_back(self) -> None:
         self.app.call_next(self.attempt, self._filter.apply(""))
+
+    def _raise(self, notices: Sequence[Notice] = ()) -> None:
+        shown, more = self._limit.let_through(notices, time.monotonic())
+        for trial, title, text in shown:
+            name = trial.task if self.live_run.run.watching else trial_name(trial)
+            self.alert(one_line(f"{name}: {text}", _LONGEST_NOTICE), "error", title)
+        if more:
+            self.alert(f"{counted(more, 'more notice')}. Q groups the failures.", "warning")
 
     def _chosen_group(self) -> Group | None:
         return self.causes.item if self.focused is self.causes else None

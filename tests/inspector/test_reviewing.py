@@ -112,3 +112,19 @@ async def test_view_opens_at_a_step_and_a_key_copies_the_way_back(store, cli):
         assert user.app.clipboard == f"trialscope view {trial} --step 3 --store {store}"
     assert "has no step 99" in cli("view", FIRST, "--step", 99, "--web", code=2).err
     assert "needs a trial" in cli("view", "helpdesk", "--step", 1, "--web", code=2).err
+
+
+async def test_the_mouse_alone_reaches_a_form_through_the_help_and_saves_or_closes_it(store, cli):
+    async with inspecting(store, size=(80, 24)) as user:
+        await user.click_on("? help")
+        await user.click_on("[ All commands")
+        await user.types("severity")
+        await user.sees(gone=["Next failed trial"])
+        await user.click_on("Label with a severity")
+        await user.click_on("check_wrong")
+        await user.click_on("[ Save")
+        await user.sees("⚑ check_wrong (")
+        await user.types("R")
+        await user.click_on("[ Close")
+        await user.sees(gone=["Rule on"])
+    assert labels(cli, "label") == [("check_wrong",)]

@@ -129,6 +129,7 @@ def test_the_whys_of_a_large_run_are_kept_until_it_changes(cli, stockroom, monke
     stockroom.run("one", wrong=["a1"], moves={"b2": []})
     first = cli.json("queue", "--by", "why")
     cli("label", "one/c3/1", "--as", "acceptable")
+    why_cache._last.clear()  # as in another process
     assert cli.json("queue", "--by", "why") == first and len(read) == 1
     cli("regrade", "one", "--suite", stockroom.write_suite(task={"expect": {}}))
     assert {group["kind"] for group in cli.json("queue", "--by", "why")} == {"unrequired"}

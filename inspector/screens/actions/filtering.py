@@ -32,7 +32,7 @@ class FilterActions(SharedActions):
             await self.apply(given["filter"])
 
         fields = [Field("filter", self.live_run.query, hint="such as: refund verdict:fail is:silent")]
-        self.app.push_screen(Form("Filter trials", fields, submit, _HELP, "filter"))
+        self.app.push_screen(Form("Filter trials", fields, submit, _HELP, "filter", quick=True))
 
     async def action_not_mine(self) -> None:
         query = self.live_run.query

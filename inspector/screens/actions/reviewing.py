@@ -92,7 +92,7 @@ class ReviewActions(SharedActions):
         about = f"As {self.review.reviewer}."
         if words := [word for word, _ in used.most_common() if word][:_MOST_WORDS]:
             about += f" Words in use: {', '.join(words)}."
-        self.app.push_screen(Form(f"Label {_words(target)}", fields, submit, about))
+        self.app.push_screen(Form(f"Label {_words(target)}", fields, submit, about, quick=True))
 
     async def action_undo(self) -> None:
         undone = await asyncio.to_thread(self.review.undo)
@@ -120,7 +120,7 @@ class ReviewActions(SharedActions):
             fields.append(Field("stands", upheld or "", ("no label", *given)))
         about = [f"≠ {reason}" for reason in reviewed.disputes[:_MOST_REASONS]]
         about.append(f"As {reviewer}. The machine's verdict, {summary.verdict}, stays beside your ruling.")
-        self.app.push_screen(Form(f"Rule on {name}", fields, submit, "\n".join(about), "rule"))
+        self.app.push_screen(Form(f"Rule on {name}", fields, submit, "\n".join(about), "rule", quick=True))
 
     def action_disputes(self) -> None:
         self.app.post_message(OpenDisputes(self.feed))

@@ -88,7 +88,7 @@ class SteerActions(SharedActions):
         ]
         self.app.clear_notifications()  # they would cover the dialog
         self.app.post_message(ShowTrial(self.feed, reviewed.trial.summary))
-        form = Form(title, fields, submit, partial(held_lines, reviewed.reader, call), "answer")
+        form = Form(title, fields, submit, partial(held_lines, reviewed.reader, call), "answer", quick=True)
         self.app.call_next(self.app.push_screen, form)
 
     async def _request(self, wanted: steering.Request) -> None:
