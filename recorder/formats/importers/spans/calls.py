@@ -75,7 +75,8 @@ def call_for(
     """The call that a tool's span belongs to. `outer` is that of the tool's span above it."""
     if outer and not (span.in_agent or span.in_request) and _is_same_call(run, outer):
         return outer
-    scored = [(score, call) for call in calls if (score := _likeness(span, run, call))]
+    possible = (call for call in calls if span.start <= call.closes or call.asked.id == run.call.id != "")
+    scored = [(score, call) for call in possible if (score := _likeness(span, run, call))]
     return max(scored, key=lambda pair: pair[0])[1] if scored else None
 
 

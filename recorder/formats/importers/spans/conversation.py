@@ -57,13 +57,13 @@ def trial_of(spans: list[Span], tree: SpanTree) -> LoggedTrial:
     if main.system:
         transcript.add(Said("system", main.system))
     conversation.write(main, transcript)
+    timed = [*spans, *(span.in_agent for span in spans if span.in_agent)]
+    start, finish = min(span.start for span in timed), max(span.end for span in timed)
     trial = replace(
         transcript.trial(),
         suite=next((span.agent for span in (*main.requests, *spans) if span.agent), ""),
-        started=datetime.fromtimestamp(max(min(spans[0].start, _LATEST_TIME), 0), UTC).isoformat(
-            "T", "milliseconds"
-        ),
-        seconds=round(max(max(span.end for span in spans) - spans[0].start, 0), 2),
+        started=datetime.fromtimestamp(max(min(start, _LATEST_TIME), 0), UTC).isoformat("T", "milliseconds"),
+        seconds=round(max(finish - start, 0), 2),
     )
     if not main.requests:
         return trial
