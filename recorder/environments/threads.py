@@ -141,6 +141,10 @@ class ToolLoop:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
 
+    @property
+    def is_busy(self) -> bool:
+        return self._loop is not None and bool(asyncio.all_tasks(self._loop))
+
     def wait_for(self, call: Callable[[], Awaitable[T]], timeout: float) -> T:
         """Blocks, so call it through a `Caller`, with `with_grace(timeout)` as that caller's limit."""
 
@@ -172,7 +176,9 @@ class ToolLoop:
         with self._lock:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
-                threading.Thread(target=_run_loop, args=(self._loop,), daemon=True).start()
+                threading.Thread(
+                    target=_run_loop, args=(self._loop,), name="trialscope-loop", daemon=True
+                ).start()
             return self._loop
 
 

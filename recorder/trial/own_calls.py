@@ -174,13 +174,6 @@ class OwnCalls:
             self._steps.finish(call.result, own, call.seconds, together=together)
             for kind, text in call.notes:
                 self._steps.note(kind, text)
-        if together and len(writers) > 1:
-            steps = ", ".join(str(first + calls.index(call)) for call in writers)
-            self._steps.note(
-                "info",
-                f"steps {steps} ran at the same time, so any of them may have made these changes; "
-                "put @traced on the tools to tell them apart",
-            )
 
 
 def writers_among(calls: Sequence[OwnCall]) -> Sequence[OwnCall]:

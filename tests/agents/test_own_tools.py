@@ -50,7 +50,7 @@ def test_calls_of_one_reply_share_the_blame_but_not_with_a_read(desk):
     trial = desk.run([calling(CLOSE, MAIL, LOOK), DONE])
     assert [tool for tool, _ in steps(trial)] == ["set_status", "send_mail", "get_ticket"]
     assert blame(trial) == [("wrong", 2, [1, 2])]
-    assert "@traced" in notes(trial, "info")[0]
+    assert "@traced" in desk.cli("show", trial["id"]).out
     assert blame(desk.run([calling(LOOK, CLOSE, LOOK), DONE])) == [("wrong", 2, [2])]
 
 
@@ -147,14 +147,22 @@ def test_a_last_call_that_no_request_follows_is_a_step(desk, ending, end, error)
     assert (bool(trial["steps"][0]["error"]), blame(trial)[0]) == (error, ("wrong", 1, [1]))
 
 
-def test_a_frameworks_words_for_an_error_make_one(desk):
-    source = """
+@pytest.mark.parametrize(
+    ("text", "is_error"),
+    [
+        ("An error occurred while running the tool.", True),
+        ('{"error": "no"}', True),
+        ('{"error": null}', False),
+    ],
+)
+def test_a_frameworks_words_for_an_error_make_one(desk, text, is_error):
+    source = f"""
         chat = Chat()
         chat.answer(chat.ask(), ["x"])
-        chat.messages[-1]["content"] = "An error occurred while running the tool."
+        chat.messages[-1]["content"] = {text!r}
         chat.ask()
     """
-    assert desk.run([calling(CLOSE), DONE], source)["steps"][0]["error"].startswith("An error")
+    assert desk.run([calling(CLOSE), DONE], source)["steps"][0]["error"] == (text if is_error else None)
 
 
 def test_responses_that_the_server_keeps(desk):

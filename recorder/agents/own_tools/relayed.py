@@ -4,6 +4,7 @@ Ids cannot be trusted to be unique, nor a history to be whole, so a result is ma
 of its call. A request that answers nothing is a retry, a sub-agent's, or has had its results trimmed away.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -21,6 +22,7 @@ _SAME_ID, _SAME_CALL, _SAME_ID_AND_CALL = 1, 2, 3
 # OpenAI's APIs have no flag for an error. These are the words of the Agents SDK, LangChain and pydantic-ai.
 _ERROR_OPENINGS = ("Error:", "error:", "Error ", "An error occurred while ")
 _ERROR_ENDING = "Fix the errors and try again."
+_ERROR_OBJECT = re.compile(r'\s*\{\s*"error"')
 
 
 class Answer(NamedTuple):
@@ -225,7 +227,7 @@ class RelayedCalls:
                 self._calls.finish_unseen(call, "the agent's next request did not hold it")
             return
         text = result.text
-        failed = result.is_error or text.startswith(_ERROR_OPENINGS) or text.endswith(_ERROR_ENDING)
+        failed = result.is_error or _reads_as_an_error(text)
         self._trial.finish_own_call(call, None if failed else text, text if failed else None)
 
 
@@ -272,6 +274,13 @@ def _strength(asked: ToolCall, answer: Answer, follows: bool) -> int:
     if read_arguments(answer.call.arguments)[0] == read_arguments(asked.arguments)[0]:
         return _SAME_ID_AND_CALL if same_id else _SAME_CALL
     return _SAME_ID if same_id else 0
+
+
+def _reads_as_an_error(text: str) -> bool:
+    if _ERROR_OBJECT.match(text):
+        value = read_arguments(text)[0]
+        return isinstance(value, dict) and len(value) == 1 and bool(value["error"])
+    return text.startswith(_ERROR_OPENINGS) or text.endswith(_ERROR_ENDING)
 
 
 def _identity(request: RelayedRequest) -> Identity:

@@ -75,6 +75,9 @@ class PythonEnvironment(InMemoryEnvironment):
             return failure_of(error)
         return result_of(tool, returned)
 
+    def has_tasks_running(self) -> bool:
+        return self._loop.is_busy
+
     def _read_state(self) -> Json:
         if not isinstance(self.config.state, str):
             return self.config.state

@@ -1,5 +1,6 @@
 """What the kinds whose state is a Python mapping share: a pool of live copies, reset between trials."""
 
+import threading
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -17,6 +18,8 @@ from recorder.state.codec import Json, NotJson
 from recorder.state.patches import apply_patch, make_patch
 from recorder.suite.model import Task
 
+_OUR_THREADS = ("trialscope-", "asyncio_")
+
 
 class InMemoryEnvironment(Environment):
     tools: Sequence[ToolSpec]
@@ -33,6 +36,10 @@ class InMemoryEnvironment(Environment):
         self, thread: Caller, state: dict[str, Json], tool: str, args: dict[str, Json], timeout: float
     ) -> ToolResult:
         """Run a tool off the event loop."""
+
+    def has_tasks_running(self) -> bool:
+        """Whether an async tool may have left work behind."""
+        return False
 
     def initial_state(self, task: Task) -> Json:
         return self.baseline.value
@@ -70,7 +77,7 @@ class _InMemorySession(Session):
     def __init__(self, environment: InMemoryEnvironment, live_state: LiveState, thread: Caller) -> None:
         self.tools = environment.tools
         self.cut_off = False
-        """A call that was cut off may yet write to this copy, so no other trial may have it."""
+        """A call that was cut off, or a thread that it left, may yet write, so this copy is not reused."""
         self.unobserved = False
         self._environment, self._live_state, self._thread = environment, live_state, thread
         self._last_tool: str | None = None
@@ -78,8 +85,14 @@ class _InMemorySession(Session):
     async def call(self, tool: str, args: dict[str, Json], timeout: float) -> ToolResult:
         self._last_tool, was_cut_off, self.cut_off = tool, self.cut_off, True
         self.unobserved = True
+        threads = threading.enumerate()
         result = await self._environment.invoke(self._thread, self._live_state.live, tool, args, timeout)
-        self.cut_off = was_cut_off
+        left_a_thread = any(
+            not t.name.startswith(_OUR_THREADS) for t in set(threading.enumerate()).difference(threads)
+        )
+        self.cut_off = was_cut_off or left_a_thread
+        if left_a_thread or self._environment.has_tasks_running():
+            self.self_contained = False  # the state may now change between calls
         return result
 
     async def observe(self) -> Json:
