@@ -8,7 +8,7 @@ import pytest
 from recorder.errors import BadInput
 from recorder.records.settings import RunSettings
 from recorder.runs.recording import fork_trial, record_run
-from recorder.starter import write_starter
+from recorder.starter import starter_files, write_files
 from recorder.store.database import Store
 from recorder.store.trials import list_trials, load_trial
 from recorder.suite.loading import load_suite
@@ -84,7 +84,7 @@ async def test_the_corrected_agent_passes_every_task_and_a_fork_of_the_nine_call
 
 
 async def test_the_starter_validates_and_runs(tmp_path):
-    write_starter(folder := tmp_path / "new" / "suite")
+    write_files(folder := tmp_path / "new" / "suite", starter_files())
     assert (await validate(folder / "suite.yaml")).findings == []
     recorded = await record_run(tmp_path / "store.db", settings(folder, "script.yaml", 2))
     told = stories(tmp_path / "store.db", recorded.run)
@@ -94,15 +94,15 @@ async def test_the_starter_validates_and_runs(tmp_path):
 def test_the_starter_writes_nothing_where_one_of_its_files_exists(tmp_path):
     (mine := tmp_path / "tools.py").write_text("mine")
     with pytest.raises(BadInput, match=r"already holds tools\.py"):
-        write_starter(tmp_path)
+        write_files(tmp_path, starter_files())
     with pytest.raises(BadInput, match="is not a folder"):
-        write_starter(mine)
+        write_files(mine, starter_files())
     assert (list(tmp_path.iterdir()), mine.read_text()) == ([mine], "mine")
 
 
 async def test_the_manual_has_a_sound_example_and_names_every_key(tmp_path):
     manual = (ROOT / "docs" / "suites.md").read_text(encoding="utf-8")
-    write_starter(tmp_path)
+    write_files(tmp_path, starter_files())
     (file := tmp_path / "suite.yaml").write_text(re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1])
     assert (await validate(file)).findings == []
     suite = load_suite(file)

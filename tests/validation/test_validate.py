@@ -4,7 +4,7 @@ from textwrap import dedent
 import pytest
 
 from recorder.errors import BadInput
-from recorder.starter import write_starter
+from recorder.starter import starter_files, write_files
 from recorder.validation.validate import validate
 
 MORE_TOOLS = """
@@ -31,7 +31,7 @@ CLOSED = {"/tickets/T-1/status": "closed"}
 @pytest.fixture
 def checked(tmp_path):
     """Validates a suite of one task on the starter's tools and state."""
-    write_starter(tmp_path)
+    write_files(tmp_path, starter_files())
     with (tmp_path / "tools.py").open("a") as tools:
         tools.write(MORE_TOOLS)
 
@@ -179,7 +179,7 @@ async def test_a_dirty_reset_names_what_was_left(checked, monkeypatch):
 
 
 async def test_a_finding_has_its_line_and_a_task_can_be_picked(tmp_path):
-    write_starter(tmp_path)
+    write_files(tmp_path, starter_files())
     text = """\
         environment: {kind: python, tools: tools.py, state: state.json}
         tasks:
