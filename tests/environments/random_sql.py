@@ -126,19 +126,22 @@ DDL = {
 _WRITER = """
 import json, sqlite3, sys
 for line in sys.stdin:
-    url, script = json.loads(line)
+    url, scripts = json.loads(line)
     if url.startswith("sqlite"):
         db = sqlite3.connect(url.removeprefix("sqlite:///"), isolation_level=None, timeout=0)
-        run, script = db.executescript, "PRAGMA foreign_keys = ON; PRAGMA synchronous = OFF; " + script
+        run = db.executescript
+        run("PRAGMA foreign_keys = ON")
     else:
         import psycopg
         db = psycopg.connect(url, autocommit=True)
         run = db.execute
-    try:
-        run(script)
-        error = None
-    except Exception as refused:
-        error = str(refused)
+    error = None
+    for script in scripts:
+        try:
+            run(script)
+        except Exception as refused:
+            error = str(refused)
+            db.rollback()
     db.close()
     print(json.dumps(error), flush=True)
 """
@@ -157,12 +160,12 @@ def statement(random, templates):
 
 @contextlib.contextmanager
 def second_process():
-    """Gives a function that runs SQL on a new connection in another process, and returns its error."""
+    """Gives a function that runs scripts on a new connection there, and returns the last error."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", _WRITER], **pipes) as writer:
 
-        def run(url, script):
-            print(json.dumps([url, script]), file=writer.stdin, flush=True)
+        def run(url, *scripts):
+            print(json.dumps([url, scripts]), file=writer.stdin, flush=True)
             return json.loads(writer.stdout.readline())
 
         yield run

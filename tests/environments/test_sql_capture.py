@@ -48,7 +48,10 @@ def database(kind, request, tmp_path, write, monkeypatch):
 
     @contextlib.asynccontextmanager
     async def started(layout="page_size = 4096", change_url=str, **settings):
-        assert write(url, (f"PRAGMA {layout};" if is_sqlite else "") + SCHEMAS[kind]) is None
+        assert (
+            write(url, (f"PRAGMA {layout}; PRAGMA synchronous = OFF;" if is_sqlite else "") + SCHEMAS[kind])
+            is None
+        )
         private = PrivateDatabase(change_url(url), tmp_path / "suite.yaml", **settings)
         try:
             await private.start()
@@ -60,8 +63,13 @@ def database(kind, request, tmp_path, write, monkeypatch):
     return started
 
 
+def connect(url):
+    url = url.replace("postgresql:", "postgresql+psycopg:")
+    return create_engine(url, poolclass=NullPool, isolation_level="AUTOCOMMIT").connect()
+
+
 def full_read(url):
-    with create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool).connect() as db:
+    with connect(url) as db:
         return read_tables(db, None)
 
 
@@ -83,18 +91,18 @@ async def test_captured_changes_equal_the_difference_of_two_full_reads(database,
     async with database(random.choice(LAYOUTS), keep=keep) as private:
         as_made, names = full_read(database.url), []
         for templates in (WRITES[kind], WRITES[kind] + DDL[kind] * 2, []):
-            async with private.open() as copy:
+            async with private.open() as copy, contextlib.AsyncExitStack() as stack:
                 names.append(copy.name)
-                state, truth = await copy.observe(), full_read(copy.url)
+                oracle = stack.enter_context(connect(copy.url))
+                state, truth = await copy.observe(), read_tables(oracle, None)
                 assert same(truth, as_made) and same(state, truth)
                 history = History(from_stored_form(*loads(dumps(stored_form(state)))))
                 for _ in range(20 if templates else 0):
                     ran = [statement(random, templates) for _ in range(random.choice([1, 1, 2, 4]))]
-                    for script in ran:
-                        write(copy.url, script)
+                    write(copy.url, *ran)
                     (before, state), (was, truth) = (
                         (state, await copy.observe()),
-                        (truth, full_read(copy.url)),
+                        (truth, read_tables(oracle, None)),
                     )
                     assert same(tables(state), truth), [each[:200] for each in ran]
                     history.append(loads(dumps(make_patch(before, state))))
@@ -178,7 +186,7 @@ async def test_an_agent_that_lists_the_tables_meets_none_of_ours(database, kind)
     async with database() as private, private.open() as copy:
         found = []
         for url in (database.url, copy.url):
-            with create_engine(url.replace("ql:", "ql+psycopg:"), poolclass=NullPool).connect() as db:
+            with connect(url) as db:
                 found.append(sorted(db.exec_driver_sql(listing[kind]).scalars()))
     assert found[0] == found[1]
 

@@ -80,8 +80,7 @@ class Database:
             raise
         except Exception as error:  # the drivers' own errors pass through as well
             raise TrialFault(f"{self._name} cannot be read ({describe(driver_error(error))})") from None
-        # What a view or a foreign table shows can change with no commit here.
-        is_stored = all(table.kind in ("table", "r", "p") for table in self._tracker.contents.tables)
+        is_stored = all(table.is_stored for table in self._tracker.contents.tables)
         self._last = (version if is_stored else None), state
         return state
 

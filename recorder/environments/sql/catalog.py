@@ -35,6 +35,11 @@ class Table:
         """For a FROM clause. In PostgreSQL, a table that inherits from this is read under its own name."""
         return f"ONLY {self.sql}" if self.kind == "r" else self.sql
 
+    @property
+    def is_stored(self) -> bool:
+        """False for a view or a foreign table, whose rows can change with no write to it."""
+        return self.kind in ("table", "r", "p")
+
     def key_of(self, record: Record) -> str | None:
         parts = [record[column] for column in self.key]
         return key_text(parts) if parts and None not in parts else None
@@ -85,8 +90,8 @@ class Catalog(ABC):
         """Whether each row is sure to have a key of its own."""
         return bool(table.key)
 
-    def count(self, table: Table) -> int:
-        return int(self.query(f"SELECT count(*) FROM {table.own_rows}")[0][0])
+    def counts(self, tables: Sequence[Table]) -> dict[Table, int]:
+        return {table: self.query(f"SELECT count(*) FROM {table.own_rows}")[0][0] for table in tables}
 
     def find(self, table: Table, key: str) -> list[Record]:
         parts = [key] if len(table.key) == 1 else [unquote(part) for part in key.split(",")]

@@ -31,7 +31,7 @@ def read_template(
 ) -> Contents:
     """Of our own copy, which stays as it is, so that `reopen` can look up a row at any time."""
     tables = tables_of(catalog, wanted)
-    counts = {table: catalog.count(table) for table in tables if catalog.has_regular_keys(table)}
+    counts = catalog.counts([table for table in tables if catalog.has_regular_keys(table)])
     if keep != "touched" and sum(counts.values()) <= PAGED_ABOVE_ROWS:
         counts = {}
     values = Reader().read(catalog, [table for table in tables if table not in counts])

@@ -95,8 +95,7 @@ class PostgresCatalog(Catalog):
 
     def rows(self, tables: Sequence[Table]) -> list[list[Any]]:
         selects = ", ".join(_select(table, table.own_rows) for table in tables)
-        with self._reading():
-            [(texts,)] = self.query(f"SELECT ARRAY[{selects}]::text[]")
+        texts = self._value(f"ARRAY[{selects}]::text[]")
         return [text.split(_BETWEEN_ROWS) if text else [] for text in texts]
 
     def rows_from_text(self, table: Table, row_type: str, texts: Sequence[str]) -> list[Any]:
@@ -147,17 +146,20 @@ class PostgresCatalog(Catalog):
             found = self.query(f"SELECT sum(hashtextextended(ROW(t.*)::text, 0)) FROM {table.own_rows} t")
         return digest(repr((table.columns, found)).encode())
 
-    def count(self, table: Table) -> int:
-        with self._reading():
-            return super().count(table)
+    def counts(self, tables: Sequence[Table]) -> dict[Table, int]:
+        selects = ", ".join(f"(SELECT count(*) FROM {table.own_rows})" for table in tables)
+        return dict(zip(tables, self._value(f"ARRAY[{selects}]::bigint[]") if tables else (), strict=True))
 
     def _rows_of(self, table: Table, source: str) -> list[Any]:
-        """Each step asks this, so it is one message to the server, which makes it one transaction too."""
-        with _all_rows_seen():
-            cursor = self.driver.execute(f"{_SETTINGS}; SELECT {_select(table, source)}", prepare=False)
-        cursor.nextset()
-        [(text,)] = cursor
+        text = self._value(_select(table, source))
         return text.split(_BETWEEN_ROWS) if text else []
+
+    def _value(self, expression: str) -> Any:
+        """One message to the server, which makes it one transaction even in autocommit mode."""
+        with _all_rows_seen():
+            cursor = self.driver.execute(f"{_SETTINGS}; SELECT {expression}", prepare=False)
+        cursor.nextset()
+        return cursor.fetchone()[0]
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -70,8 +70,8 @@ class Reader:
 
     def read(self, catalog: Catalog, tables: Sequence[Table]) -> dict[str, Json]:
         """All from one moment."""
-        for table in tables:
-            if table.kind in ("table", "r", "p") and (count := catalog.count(table)) > MOST_ROWS_READ:
+        for table, count in catalog.counts([table for table in tables if table.is_stored]).items():
+            if count > MOST_ROWS_READ:
                 raise TrialFault(
                     f"{table.name} has to be read whole, and its {count:,} rows are over the limit of "
                     f"{MOST_ROWS_READ:,}; leave it out of `tables`"
