@@ -27,7 +27,7 @@ from recorder.review.decisions import reviewer_name
 from recorder.store.database import Store
 
 _HOST = "127.0.0.1"
-_QUIT_SECONDS = 1
+_QUIT_SECONDS = 0.3
 
 
 class _Tab(AppService):
