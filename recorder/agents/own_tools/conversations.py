@@ -5,13 +5,14 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple, Self, TypeVar
 
 from providers.protocol import Message
 from providers.relayed import RelayedRequest
 from recorder.agents.own_tools.relayed import Answer, RelayedCalls, Round, answers_in, digest_of
-from recorder.agents.own_tools.reported import CallReport, ReportedCalls
+from recorder.agents.own_tools.reported import CallReport, InTurn, ReportedCalls
 from recorder.records.events import Said
 from recorder.trial.live import LiveTrial
 
@@ -37,6 +38,8 @@ class _Past(NamedTuple):
 class Conversation:
     def __init__(self, trial: LiveTrial, session: str | None) -> None:
         self.trial, self.session = trial, session
+        # Not a method, whose reference cycle would keep an ended conversation in memory.
+        self.in_turn: InTurn = partial(_with_lock, asyncio.Lock())
         self.relayed, self.reported = RelayedCalls(trial), ReportedCalls(trial, self.in_turn)
         self.busy = 0
         """How many of its requests are open."""
@@ -45,17 +48,12 @@ class Conversation:
         """Whether its last request has had no reply."""
         self.joined_late = False
         """Whether it had made calls before its first request that we saw."""
-        self._one_at_a_time = asyncio.Lock()
         self._last_request: int | None = None
         self._awaits_results = False
         self._last_answers: list[Answer] = []
         self._last_reply: str | None = None
         self._user_said: deque[str] = deque(maxlen=_COMPARED_MESSAGES)
         self._reply_ids: deque[str] = deque(maxlen=_COMPARED_MESSAGES)
-
-    async def in_turn(self, job: Callable[[], Awaitable[T]]) -> T:
-        async with self._one_at_a_time:
-            return await job()
 
     async def on_request(self, request: RelayedRequest, retried: bool) -> Round:
         is_first, digest = self._last_request is None, digest_of(request)
@@ -150,6 +148,11 @@ def conversation_of_report(
     if asked:
         return min(asked, key=lambda each: (not asked[each].fits(report.args), each.busy))
     return running[0] if len(running) == 1 else None
+
+
+async def _with_lock(lock: asyncio.Lock, job: Callable[[], Awaitable[T]]) -> T:
+    async with lock:
+        return await job()
 
 
 def _newest_from_user(messages: Sequence[Message]) -> list[Message]:

@@ -65,7 +65,7 @@ class WatchedAgent:
         if conversation is None:
             return None
         with self.recording(conversation):
-            round = await conversation.in_turn(lambda: conversation.on_request(request, retried))
+            round: Round = await conversation.in_turn(lambda: conversation.on_request(request, retried))
             await conversation.trial.checkpoint()
             return _WatchSink(self, conversation, round)
         return None
