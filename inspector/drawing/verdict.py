@@ -13,7 +13,7 @@ from inspector.models.timeline import first_of
 from inspector.text import counted
 from recorder.judging.causes import Cause, cause_of
 from recorder.records.verdicts import MODEL_JUDGED, Discrepancy
-from recorder.review.trial_reader import STATE_KEPT, TrialReader
+from recorder.review.trial_reader import TrialReader, remarks_on
 from recorder.state.paths import parse_path
 from recorder.state.summary import Summary
 from recorder.state.values import ABSENT
@@ -65,7 +65,7 @@ def verdict_lines(reviewed: ReviewedTrial, width: int, first: Cause | None = Non
         yield from _why_it_passed(reviewed.reader, width)
     elif not found and summary.verdict == "fail":
         yield from prose("The trial failed.", width, "")
-    for remark in filter(None, [STATE_KEPT.get(summary.states), *trial.judgement.warnings]):
+    for remark in remarks_on(trial):
         yield from prose(remark, width)
 
 

@@ -16,7 +16,7 @@ from inspector.models.reviewed_trial import ReviewedTrial
 from inspector.screens.base import RunScreenBase
 from inspector.widgets.canvas import Banner
 from inspector.widgets.page import Page
-from inspector.widgets.rows import Rows
+from inspector.widgets.rows import RowList
 from recorder.errors import BadInput
 from recorder.records.runs import TrialSummary
 from recorder.review.alignment import Pair, align, calls_of, first_divergence, reference_calls
@@ -51,7 +51,7 @@ class CallsScreen(RunScreenBase):
         self._reviewed, self._sides = reviewed, sides
         self._other: ReviewedTrial | None = None
         self._first: Pair | None = None
-        self.pairs: Rows[Pair] = Rows("Calls", self._row, "pairs", "Neither side made a call.")
+        self.pairs: RowList[Pair] = RowList("Calls", self._row, "pairs", "Neither side made a call.")
         self.difference, self.endings = Page("This call", "difference"), Page("Final states", "endings")
 
     def body(self) -> ComposeResult:

@@ -68,6 +68,3 @@ class RowList(Pane, Generic[Item]):
 
     def action_move(self, by: int) -> None:
         self.go_to(self.index + by)
-
-
-Rows = RowList

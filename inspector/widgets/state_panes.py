@@ -10,7 +10,7 @@ from inspector.drawing.states import expected_lines, initial_lines, node_line, s
 from inspector.models.tree import Node, StateTree
 from inspector.widgets.page import Page
 from inspector.widgets.pane import Pane
-from inspector.widgets.rows import Rows
+from inspector.widgets.rows import RowList
 from recorder.errors import BadInput
 from recorder.review.trial_reader import TrialReader
 
@@ -24,7 +24,7 @@ class StatePanes:
     def __init__(self, reader: TrialReader) -> None:
         self.tree = StateTree(reader.keys)
         self.page = Page(id="state")
-        self.rows: Rows[Node] = Rows("", lambda node, width: node_line(self.tree, node, width), "tree")
+        self.rows: RowList[Node] = RowList("", lambda node, width: node_line(self.tree, node, width), "tree")
         self._shown: tuple[TrialReader, int, str] | None = None
         self.tab = ""
         only_the_last = reader.trial.summary.states == "final"

@@ -15,7 +15,7 @@ from inspector.models.timeline import Cursor, Entry, first_of
 from inspector.widgets.canvas import Banner
 from inspector.widgets.page import Page
 from inspector.widgets.pane import Pane
-from inspector.widgets.rows import Rows
+from inspector.widgets.rows import RowList
 from inspector.widgets.state_panes import StatePanes
 from recorder.diagnosis.evidence import Evidence
 from recorder.records.verdicts import Discrepancy
@@ -27,7 +27,7 @@ class TrialPanes:
 
     def __init__(self, cursor: Cursor) -> None:
         self.cursor = cursor
-        self.timeline: Rows[Entry] = Rows("Timeline", self._row, "timeline")
+        self.timeline: RowList[Entry] = RowList("Timeline", self._row, "timeline")
         self.event, self.verdict = Page("Event", "event"), Page("Verdict", "verdict")
         self.why = Page("Why", "why")
         self.state = StatePanes(cursor.reviewed.reader)

@@ -18,7 +18,7 @@ End: TypeAlias = Literal[
 
 HANDED_OFF, LOGGED_FAILURE = "handed_off", "logged_failure"
 MEANINGS = {
-    HANDED_OFF: "a call's outcome is unknown",
+    HANDED_OFF: "what a call did is not known",
     "forbidden": "changed, though that was forbidden",
     "rule": "a rule was broken",
     "duplicate": "a second copy of a record",

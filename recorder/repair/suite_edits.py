@@ -12,7 +12,7 @@ from recorder.errors import BadInput
 from recorder.repair.yaml_edit import spliced
 from recorder.state.codec import Json, dumps, loads
 from recorder.state.values import same
-from recorder.suite.loading import Needs, load_suite, suite_from
+from recorder.suite.loading import Needs, load_suite, suite_file, suite_from
 from recorder.suite.model import Suite
 from recorder.suite.yaml_reader import Document, parse_yaml
 
@@ -46,6 +46,7 @@ class SuiteText:
     """A suite both as it is written and as it is understood."""
 
     def __init__(self, file: Path, needs: Needs = "tasks") -> None:
+        file = suite_file(file)
         self.file, self.suite = file, load_suite(file, needs)
         self._bytes = file.read_bytes()
         self._encoding = json.detect_encoding(self._bytes)

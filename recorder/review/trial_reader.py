@@ -22,10 +22,6 @@ from recorder.state.values import ABSENT
 
 Direction: TypeAlias = Literal["toward", "away", "mixed", "neutral"]
 _BULK = 2000
-STATE_KEPT = {
-    "none": "No state was kept for this trial. For a log, `import --suite` can rebuild it.",
-    "final": "Its log kept only the last state, so no step can be blamed.",
-}
 
 
 class _GivenStates(History):
@@ -259,6 +255,16 @@ class TrialReader:
         if history.initial is None or (step and not history.stepwise):
             raise BadInput(f"{name} has no state for step {step}: its log kept only the last")
         return history, step
+
+
+def remarks_on(trial: TrialRecord) -> list[str]:
+    """What a reader must know of how far the trial could be judged."""
+    summary, warnings = trial.summary, trial.judgement.warnings
+    if summary.states == "final":
+        return ["Its log kept only the last state, so no step can be blamed.", *warnings]
+    if summary.states == "none" and summary.verdict in ("pass", "fail", "ungraded"):
+        return ["No state was kept for this trial. For a log, `import --suite` can rebuild it.", *warnings]
+    return warnings
 
 
 def speaker_of(said: Said) -> str:

@@ -59,8 +59,13 @@ class _Written(NamedTuple):
     at: Place
 
 
+def suite_file(given: Path) -> Path:
+    """A folder stands for the `suite.yaml` in it."""
+    return given / "suite.yaml" if given.is_dir() else given
+
+
 def load_suite(file: Path, needs: Needs = "tasks") -> Suite:
-    return suite_from(read_yaml(file), needs)
+    return suite_from(read_yaml(suite_file(file)), needs)
 
 
 def suite_from(document: Document, needs: Needs = "tasks") -> Suite:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from recorder.runs.setup import chosen_tasks
-from recorder.suite.loading import suite_from
+from recorder.suite.loading import suite_file, suite_from
 from recorder.suite.yaml_reader import read_yaml
 from recorder.trial.runner import TrialRunner
 from recorder.validation.findings import SuiteProblems, TaskResult, Validation
@@ -27,7 +27,7 @@ async def validate(
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Validation:
     """Raises `BadInput` for a suite that cannot be loaded, and `TrialFault` if its system cannot start."""
-    document = read_yaml(file)
+    document = read_yaml(suite_file(file))
     suite = suite_from(document, needs="rules")
     tasks = chosen_tasks(suite, task_ids)
     findings, results = SuiteProblems(document, suite), list[TaskResult]()

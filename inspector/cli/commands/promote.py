@@ -10,6 +10,7 @@ from inspector.text import counted, one_line
 from recorder.repair.promotion import promote_trial
 from recorder.store.database import Store
 from recorder.store.trials import find_trial, load_trial
+from recorder.suite.loading import suite_file
 
 
 @click.command()
@@ -27,7 +28,7 @@ def command(
     """
     with Store(location) as store:
         trial = load_trial(store, find_trial(store, reference))
-    file = suite / "suite.yaml" if suite.is_dir() else suite
+    file = suite_file(suite)
     promotion = asyncio.run(promote_trial(trial, file, task))
     if not dry_run:
         promotion.edit.write()

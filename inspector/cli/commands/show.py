@@ -9,7 +9,7 @@ from inspector.text import brief, one_line
 from recorder.diagnosis.diagnose import diagnose
 from recorder.records.events import Called, ChangedOutside, Noted, Returned, Said
 from recorder.records.labels import current_labels
-from recorder.review.trial_reader import STATE_KEPT, TrialReader, speaker_of, together_in_words
+from recorder.review.trial_reader import TrialReader, remarks_on, speaker_of, together_in_words
 from recorder.review.why import why_of
 from recorder.store.database import Store
 from recorder.store.reviews import label_history, ruling_history
@@ -49,7 +49,7 @@ def command(reference: str, full: bool, grading: int | None, location: str | Non
     say(" · ".join(filter(None, marks)) + "\n")
     _print_events(reader, full)
     say()
-    for line in filter(None, [summary.error, STATE_KEPT.get(summary.states), *trial.judgement.warnings]):
+    for line in filter(None, [summary.error, *remarks_on(trial)]):
         say(line)
     if trial.judgement.discrepancies or (summary.verdict == "pass" and reader.judge):
         print_discrepancies(

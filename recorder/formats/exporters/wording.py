@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from recorder.records.runs import TrialRecord
 from recorder.records.verdicts import MEANINGS as MEANINGS
 from recorder.records.verdicts import Discrepancy, in_words
-from recorder.review.trial_reader import STATE_KEPT
+from recorder.review.trial_reader import remarks_on
 from recorder.state.codec import Json, to_text
 from recorder.state.diff import changes_inside
 from recorder.state.summary import rows_against
@@ -45,5 +45,5 @@ def in_a_line(found: Discrepancy) -> str:
 
 def remarks(trial: TrialRecord) -> list[str]:
     """What a reader must know besides the discrepancies."""
-    lines = [trial.summary.error, STATE_KEPT.get(trial.summary.states), *trial.judgement.warnings]
+    lines = [trial.summary.error, *remarks_on(trial)]
     return [cleaned(line) for line in lines if line]
