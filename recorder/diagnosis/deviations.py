@@ -3,14 +3,16 @@
 One wrong argument often spoils several fields. Setting the calls beside the required ones finds it.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice, zip_longest
 from typing import NamedTuple
 
-from recorder.diagnosis.language import is_distinctive, text_of
-from recorder.diagnosis.trial_index import MadeCall, TrialIndex, leaves, values_in
+from recorder.diagnosis.initial_records import noun_of
+from recorder.diagnosis.language import is_distinctive, text_of, words
+from recorder.diagnosis.trial_index import MadeCall, TrialIndex, leaves, name_at, values_in
 from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import Json
 from recorder.state.history import Timelines
@@ -174,7 +176,8 @@ def _from_discrepancies(
         path = parse_path(each.path or "")
         if each.kind == "wrong":
             inside = differences_in(each.actual, each.expected, path[-1] if path else "")
-            yield from (d for d in inside if d.used is not ABSENT and text_of(d.used) in call.arg_values)
+            passed = [d for d in inside if d.used is not ABSENT and text_of(d.used) in call.arg_values]
+            yield from (as_argument(call, difference) for difference in passed)
             continue
         for other in found:  # the right change to the wrong record
             if (
@@ -182,8 +185,21 @@ def _from_discrepancies(
                 and other.pattern == each.pattern
                 and same(other.expected, each.actual)
             ):
-                pairs = zip(path, parse_path(other.path or ""), strict=False)
-                yield from (Difference("id", a, b) for a, b in pairs if a != b and a in call.arg_values)
+                parts = zip(("id", *path), path, parse_path(other.path or ""), strict=False)
+                for collection, used, wanted in parts:
+                    if used != wanted and used in call.arg_values:
+                        yield as_argument(call, Difference(noun_of(collection), used, wanted))
+
+
+def as_argument(call: MadeCall, difference: Difference) -> Difference:
+    """By the name and type that the call gave it. A key in a path is always text."""
+    field, used, wanted = difference
+    passed = [
+        (name_at(route), value) for route, value in leaves(call.args) if text_of(value) == text_of(used)
+    ]
+    name, value = max(passed, key=lambda each: words(field) in words(each[0]))
+    is_number = isinstance(value, int) and isinstance(wanted, str) and re.fullmatch(r"[0-9]{1,20}", wanted)
+    return Difference(name or field, value, int(wanted) if is_number else wanted)
 
 
 def _missing(

@@ -2,15 +2,20 @@
 
 from collections.abc import Iterator
 
-from recorder.diagnosis.deviations import Deviations, MissingWrite, differences_in, ranked
+from recorder.diagnosis.claims import claimed
+from recorder.diagnosis.deviations import (
+    Deviations,
+    Difference,
+    MissingWrite,
+    as_argument,
+    differences_in,
+    ranked,
+)
 from recorder.diagnosis.evidence import Finding, Moment
+from recorder.diagnosis.initial_records import Record, noun_of
 from recorder.diagnosis.language import (
     AGREES,
-    ALL_DONE,
-    DONE,
-    NOT_YET,
     UNABLE,
-    asserts,
     mentions,
     plain,
     quoted,
@@ -18,15 +23,14 @@ from recorder.diagnosis.language import (
     sentences,
     shown,
     text_of,
-    words,
 )
-from recorder.diagnosis.trial_index import START, MadeCall, TrialIndex, later, leaves
+from recorder.diagnosis.trial_index import START, MadeCall, TrialIndex, later, leaves, values_in
 from recorder.diagnosis.user_intent import asked_for, declined, off_script, withheld
 from recorder.diagnosis.wrong_writes import effect_of, traced
 from recorder.records.events import Noted
 from recorder.records.verdicts import UNFINISHED
-
-_SHORTEST_STEM = 3
+from recorder.state.codec import Json
+from recorder.state.paths import Path, parse_path
 
 
 def missing_writes(index: TrialIndex, deviations: Deviations) -> Iterator[Finding]:
@@ -35,17 +39,25 @@ def missing_writes(index: TrialIndex, deviations: Deviations) -> Iterator[Findin
         found = (
             _refused(index, deviations, write, attempt) if attempt else _never_tried(index, deviations, write)
         )
-        for finding in filter(None, (found, _claimed(index, write, attempt))):
+        claim = claimed(index, write, attempt)
+        if attempt and claim and found and found.kind == "gave_up":
+            # The refusal was not the agent's mistake. Passing it off as a success was.
+            claim.support.append((found.place, found.text, None))
+            found = None
+        for finding in filter(None, (found, claim)):
             finding.support += [(finding.place, effect_of(each), None) for each in write.discrepancies[:1]]
             yield finding
 
 
 def _attempt_at(index: TrialIndex, write: MissingWrite) -> MadeCall | None:
     """The first call that tried to make it, and changed nothing."""
-    required, key = write.required, write.record[-1:]
+    required, record = write.required, write.record
     for call in index.calls:
         if call.may_write and not call.wrote and call.tool == (required.tool or call.tool):
-            aims_at_it = call.arg_values.issuperset(key) if key else call.arg_values & required.arg_values
+            aims_at_it = index.aims_at(call, record) if record else call.arg_values & required.arg_values
+            if not (aims_at_it or record or required.tool):  # the new record may be made from another
+                named = [each.fields for each in _records_named(index, call.args)]
+                aims_at_it = values_in(named) & required.arg_values
             if aims_at_it and (call.error is not None or required.tool):
                 return call
     return None
@@ -57,10 +69,13 @@ def _refused(index: TrialIndex, deviations: Deviations, write: MissingWrite, att
     if any(isinstance(e, Noted) and e.kind == "fault" and e.step == attempt.step for e in index.trial.events):
         text = f"{refusal}. The task injected that fault, and the agent never got past it"
         return Finding("gave_up", attempt.place, text, tool=attempt.tool)
-    differences = list(differences_in(attempt.args, write.required.args)) if write.required.tool else []
+    differences = list(
+        differences_in(attempt.args, write.required.args if write.required.tool else _wanted(attempt, write))
+    )
     if not differences and (blocker := _blocker(index, deviations, write, attempt)):
-        text = f"after {blocker.tool} changed {write.record[-1]}, the required {attempt.tool} was refused"
-        found = Finding("blocked", blocker.place, text, tool=blocker.tool)
+        text = f"after {blocker.tool} {shown(blocker.args)}, the required {attempt.tool} was refused"
+        is_sure = write.required.tool or (write.record and index.aims_at(blocker, write.record))
+        found = Finding("blocked", blocker.place, text, tool=blocker.tool, thin=not is_sure)
     elif differences:
         difference = ranked(differences, write.discrepancies)[0]
         found = asked_for(index, attempt, difference) or traced(index, attempt, difference)
@@ -70,25 +85,56 @@ def _refused(index: TrialIndex, deviations: Deviations, write: MissingWrite, att
     return found
 
 
+def _wanted(attempt: MadeCall, write: MissingWrite) -> Json:
+    """With no required call: the attempt's arguments, put right where a field of that name is expected."""
+    if not isinstance(attempt.args, dict):
+        return attempt.args
+    expected: dict[str, Json] = {}
+    for each in write.discrepancies:
+        last = parse_path(each.path or "")[-1:]
+        expected |= each.expected if isinstance(each.expected, dict) else dict.fromkeys(last, each.expected)
+    expected.pop("id", None)  # that of a new record, where the argument names an old one
+    return {name: expected.get(name, value) for name, value in attempt.args.items()}
+
+
 def _blocker(
     index: TrialIndex, deviations: Deviations, write: MissingWrite, attempt: MadeCall
 ) -> MadeCall | None:
-    """An earlier write to the same record, which the reference makes later or not at all."""
-    for call in index.calls[: attempt.step - 1]:
-        if call.wrote and write.record and write.record[-1] in call.arg_values:
-            counterpart = deviations.counterparts.get(call)
-            if counterpart is None or counterpart.order > write.required.order:
-                return call
-    return None
+    """An earlier write which the reference makes later or not at all, to this record or one linked to it."""
+    early = [
+        call
+        for call in index.calls[: attempt.step - 1]
+        if call.wrote
+        and (
+            call not in deviations.counterparts or deviations.counterparts[call].order > write.required.order
+        )
+    ]
+    for call in early:
+        if write.record and index.aims_at(call, write.record):
+            return call
+    linked = _records_named(index, attempt.args)
+    linked += [other for record in linked for other in _records_named(index, record.fields)]
+    return next((call for call in early if any(r in linked for r in _records_named(index, call.args))), None)
+
+
+def _records_named(index: TrialIndex, values: Json) -> list[Record]:
+    named = values.items() if isinstance(values, dict) else ()
+    found = (index.records.meant_by(name, value) for name, value in named if isinstance(value, str | int))
+    return [record for record in found if record]
+
+
+def _in_words(record: Path) -> str:
+    """A number says little without its collection."""
+    return " ".join([*map(noun_of, record[-2:-1]), record[-1]]) if record[-1].isdigit() else record[-1]
 
 
 def _never_tried(index: TrialIndex, deviations: Deviations, write: MissingWrite) -> Finding | None:
-    tool, key = write.required.tool, write.record[-1:]
-    what = f"{tool or 'the required change'}{f' on {key[0]}' if key else ''}"
+    tool = write.required.tool
+    what = f"{tool or 'the required change'}{f' on {_in_words(write.record)}' if write.record else ''}"
     if index.trial.summary.end in UNFINISHED:
         return None
-    if denial := withheld(index, write):
-        return denial
+    if other := withheld(index, write) or _made_up_key(index, write):
+        return other
     if not index.calls:
         place, how = _stop(index, write)
         text = f"the agent made no call at all{how}"
@@ -109,6 +155,22 @@ def _never_tried(index: TrialIndex, deviations: Deviations, write: MissingWrite)
     if place.step and (refusal := _refusal(index, last_write)):
         found.support.append((refusal[0], f"the agent had said {quoted(refusal[1])}", refusal[1]))
     return found
+
+
+def _made_up_key(index: TrialIndex, write: MissingWrite) -> Finding | None:
+    """The write was tried with a key that no record has and nobody gave, and never again."""
+    last = next((call for call in reversed(index.calls) if call.may_write), None)
+    if not (write.record and last and last.error and last.tool == (write.required.tool or last.tool)):
+        return None
+    key, required = write.record[-1], write.required.args
+    for name, used in last.args.items() if isinstance(last.args, dict) else ():
+        wanted = required.get(name) if isinstance(required, dict) else key
+        is_its_key = text_of(wanted) == key and (write.required.tool or index.records.meant_by(name, key))
+        if is_its_key and isinstance(used, str | int) and not index.sighting(used, last.place, name):
+            found = traced(index, last, as_argument(last, Difference(name, used, wanted)))
+            found.support.append((last.place, f"that call failed: {quoted(last.error)}", None))
+            return found
+    return None
 
 
 def _stop(index: TrialIndex, write: MissingWrite) -> tuple[Moment, str]:
@@ -139,21 +201,27 @@ def _unopened(index: TrialIndex, write: MissingWrite) -> Finding | None:
         return None
     key, history = write.record[-1], index.trial.history
     record = index.keys.get(history.initial, write.record) if history else {}
-    if not isinstance(record, dict) or any(key in call.arg_values for call in index.calls):
+    if not isinstance(record, dict) or any(index.aims_at(call, write.record) for call in index.calls):
         return None
-    sightings = list(index.in_results(key, index.end, "id"))
+    field = " ".join([*map(noun_of, write.record[-2:-1]), "id"]) if key.isdigit() else "id"
+    sightings = list(index.in_results(key, index.end, field))
     if any(seen.record and 2 * len(seen.record.keys() & record.keys()) >= len(record) for seen in sightings):
         return None
+    was_named = any(index.names(turn.text, key, field) for turn in index.user_turns)
+    if was_named and (not sightings or _refusal(index, index.calls[-1].place)):
+        return None
     if not sightings:
-        if any(mentions(turn.text, key) for turn in index.user_turns):
-            return None
         place, how = _stop(index, write)
-        return Finding("never_looked", place, f"{key} had to change, and no call ever reached it{how}")
+        return Finding(
+            "never_looked",
+            place,
+            f"{_in_words(write.record)} had to change, and no call ever reached it{how}",
+        )
     listing = index.calls[(sightings[-1].place.step or 1) - 1]
     siblings = [call for call in index.calls[listing.step :] if not call.may_write]
     siblings = [call for call in siblings if not call.arg_values.isdisjoint(_listed_with(listing, key))]
     replies = later(index.replies, (siblings[-1] if siblings else listing).place)
-    text = f"{key} had to change. It was listed at step {listing.step}, and never opened"
+    text = f"{_in_words(write.record)} had to change. It was listed at step {listing.step}, and never opened"
     found = Finding("never_looked", replies[0].place if replies else index.last_act, text)
     found.support.append((listing.place, f"{key} is in {sightings[-1].where}", key))
     if siblings:
@@ -180,38 +248,3 @@ def _user_left(index: TrialIndex, what: str) -> Finding | None:
         return None
     text = f"the user said {quoted(agreed)} and ended the conversation, so {what} was never made"
     return Finding("user_left", turn.place, text, "user", value=agreed, thin=True)
-
-
-def _claimed(index: TrialIndex, write: MissingWrite, attempt: MadeCall | None) -> Finding | None:
-    """A reply reports the change as made: by its value, by a word of its tool's name, or as "all done"."""
-    tool, written = write.required.tool, [call for call in index.calls if call.wrote]
-    taken = words(" ".join([*(call.tool for call in written), *write.record])).split()
-    stems = set(words(tool or "").split()).difference(taken) if written else set()
-    values = {each.expected for each in write.discrepancies if isinstance(each.expected, str)}
-    # Where the tool did work on another record, only a sentence that names this one is about it.
-    about = write.record[-1:] if any(call.tool == tool for call in written) else ()
-
-    def is_claim(sentence: str, is_last: bool) -> bool:
-        if not all(mentions(sentence, key) for key in about):
-            return False
-        text = plain(sentence)
-        if DONE.search(text) and not NOT_YET.search(text):
-            by_name = any(_is_form_of(stem, word) for stem in stems for word in words(sentence).split())
-            if by_name or (is_last and not written and ALL_DONE.search(text)):
-                return True
-        return any(asserts(sentence, value) for value in values)
-
-    since = attempt or next(iter(index.calls), None)
-    for reply in later(index.replies, since.place if since else START):
-        for sentence in sentences(reply.text):
-            if is_claim(sentence, reply is index.replies[-1]):
-                but = f"no such call to {tool} went through" if tool else "that did not happen"
-                text = f"the agent said {quoted(sentence)}, but {but}"
-                return Finding("false_claim", reply.place, text, tool=tool, value=sentence)
-    return None
-
-
-def _is_form_of(stem: str, word: str) -> bool:
-    """A short form, or a past tense."""
-    is_short = len(word) >= _SHORTEST_STEM and stem.startswith(word)
-    return is_short or word in (f"{stem}d", f"{stem}ed", f"{stem}{stem[-1]}ed")

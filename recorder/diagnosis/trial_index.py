@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple, TypeAlias
 
 from recorder.diagnosis.evidence import Moment
+from recorder.diagnosis.initial_records import InitialRecords, Record
 from recorder.diagnosis.language import is_distinctive, mentions, text_of, words
 from recorder.records.events import Called, Said
 from recorder.records.runs import TrialRecord
 from recorder.state.codec import Json, loads, to_text
 from recorder.state.keys import Keys
+from recorder.state.paths import Path
 
 Route: TypeAlias = tuple[str | int, ...]
 _MOST_LEAVES = 50_000
@@ -69,6 +71,7 @@ class TrialIndex:
     def __init__(self, trial: TrialRecord) -> None:
         self.trial = trial
         self.keys = Keys(trial.task.checks.keys if trial.task.checks else None)
+        self.records = InitialRecords(trial, self.keys)
         self.stepwise = trial.history is not None and trial.history.stepwise
         self.calls: list[MadeCall] = []
         self.messages: list[Utterance] = []
@@ -110,7 +113,7 @@ class TrialIndex:
             return found
         for turn in reversed(earlier(self.user_turns, before)):
             is_short = isinstance(value, str) and not is_distinctive(value)
-            if mentions(turn.text, value) and (not is_short or value in turn.text):
+            if self.names(turn.text, value, field) and (not is_short or value in turn.text):
                 return Sighting(turn.place, f"the user's message {turn.place.message}")
         if isinstance(value, str) and mentions(self._tool_texts, value):
             return Sighting(START, "the tools' descriptions")
@@ -121,16 +124,21 @@ class TrialIndex:
     def in_results(self, value: Json, before: Moment, field: str = "") -> Iterator[Sighting]:
         """The latest first. A value such as 1 counts only under a name like that of `field`."""
         text, names = text_of(value), set(words(field).split())
+        meant = self.records.meant_by(field, value) if text.isdigit() else None
         for call in reversed(self.calls):
             if call.place >= before:
                 continue
             for route in call.routes.get(text, ()):
                 name = str(route[-1]) if route else ""
-                if is_distinctive(value) or name == text or _is_named_like(name, names):
+                is_it = self._is_key_of(meant, call, route, text) if meant else None
+                if is_it is None:
+                    is_it = is_distinctive(value) or name == text or _is_named_like(name, names)
+                if is_it:
                     where = f"step {call.step}'s result {_written(route)}".strip()
                     yield Sighting(call.place, where, _record_at(call.result, route, text))
             told = call.error if call.error is not None else call.result
-            if isinstance(told, str) and told != text and is_distinctive(value) and mentions(told, value):
+            is_known = is_distinctive(value) or meant is not None
+            if isinstance(told, str) and told != text and is_known and self.names(told, value, field):
                 yield Sighting(
                     call.place, f"step {call.step}'s {'result' if call.error is None else 'error'}"
                 )
@@ -138,6 +146,35 @@ class TrialIndex:
     def record_of(self, value: Json, before: Moment) -> dict[str, Json] | None:
         """The record that an id stands for, as a result showed it."""
         return next((seen.record for seen in self.in_results(value, before, "id") if seen.record), None)
+
+    def aims_at(self, call: MadeCall, record: Path) -> bool:
+        """Whether an argument is this record's key, and not the same number in another collection."""
+        key, own = record[-1], self.records.nouns_in(" ".join(record[-2:-1]))
+        if key not in call.arg_values or not own or not key.isdigit():
+            return key in call.arg_values
+        names = [name_at(route) for route, value in leaves(call.args) if text_of(value) == key]
+        named = [self.records.nouns_in(name) or self.records.nouns_in(call.tool) for name in names]
+        return any(not nouns or nouns & own for nouns in named)
+
+    def _is_key_of(self, meant: Record, call: MadeCall, route: Route, key: str) -> bool | None:
+        """Whether a number in a result stands for this record. None if nothing tells."""
+        if nouns := self.records.nouns_in(name_at(route)):
+            return meant.noun in nouns
+        if (shown := _record_at(call.result, route, key)) and name_at(route).lower() in ("id", key):
+            alike = [each.noun for each in self.records.with_key(key) if each.is_shown_by(shown, key)]
+            if alike:
+                return meant.noun in alike
+        return True if route and isinstance(route[-1], int) else None  # one of a list of bare ids
+
+    def names(self, text: str, value: Json, field: str) -> bool:
+        """Whether a text gives a value for this field. In "I am member 2", the 2 is no loan."""
+        meant = self.records.meant_by(field, value) if text_of(value).isdigit() else None
+        if meant is None:
+            return mentions(text, value)
+        before = [
+            word for word, following in pairwise(["", *words(text).split()]) if following == text_of(value)
+        ]
+        return any(not nouns or meant.noun in nouns for nouns in map(self.records.nouns_in, before))
 
     @cached_property
     def _tool_texts(self) -> str:
@@ -177,6 +214,11 @@ def leaves(value: Json, route: Route = (), *, with_keys: bool = False) -> Iterat
             yield from leaves(member, (*route, name), with_keys=with_keys)
     else:
         yield route, value
+
+
+def name_at(route: Route) -> str:
+    """The innermost name on the way to a value. An item of a list goes by the list's."""
+    return next((part for part in reversed(route) if isinstance(part, str)), "")
 
 
 def values_in(value: Json) -> set[str]:

@@ -18,6 +18,7 @@ from recorder.diagnosis.language import (
     sentence_naming,
     sentence_with,
     sentences,
+    sets_aside,
     shown,
     text_of,
     words,
@@ -35,10 +36,9 @@ def asked_for(index: TrialIndex, call: MadeCall, difference: Difference) -> Find
     """The user's last word on an argument named the value that was used, and not the one that was wanted."""
     if difference.used is ABSENT:
         return _left_out(index, call, difference)
-    if difference.wanted is ABSENT or not is_distinctive(difference.used):
+    if difference.wanted is ABSENT:
         return None
-    used, wanted = (_names_of(index, value, call.place) for value in difference[1:])
-    used, wanted = used - wanted, wanted - used
+    used, wanted = _told_apart(index, difference, call.place)
     turn = _last_naming(earlier(index.user_turns, call.place), used | wanted)
     if turn is None or _named(turn.text, wanted) or _in_instructions(index, _named(turn.text, used)):
         return None
@@ -47,7 +47,9 @@ def asked_for(index: TrialIndex, call: MadeCall, difference: Difference) -> Find
         return None  # the agent offered only the wrong one
     if not index.trial.task.instructions and _named(" ".join(t.text for t in index.user_turns), wanted):
         return None
-    name = _named(turn.text, used)[0]
+    name = next((each for each in _named(turn.text, used) if not sets_aside(turn.text, each)), None)
+    if name is None:
+        return None
     expected = f"the task expects {difference.field} {shown(difference.wanted)}"
     return _misled(index, turn, name, expected, call.tool, call.place)
 
@@ -151,6 +153,26 @@ def _misled(
     if obeyed:
         found.support.append((obeyed, f"{tool} did as the user said", None))
     return found
+
+
+def _told_apart(index: TrialIndex, difference: Difference, before: Moment) -> tuple[set[str], set[str]]:
+    """The names that only the used value has, and those that only the wanted one has."""
+    used, wanted = (_names_of(index, value, before) for value in difference[1:])
+    ours, theirs = (index.records.meant_by(difference.field, value) for value in difference[1:])
+    for names, value, record in ((used, difference.used, ours), (wanted, difference.wanted, theirs)):
+        if record and text_of(value).isdigit():
+            names |= {f"{record.noun}{word} {text_of(value)}" for word in ("", " id", " no", " number")}
+            names |= _plain_names(record.fields)
+    if theirs and not index.record_of(difference.wanted, before):
+        wanted |= _plain_names(theirs.fields)  # unread, it may still share an owner or a status
+    return used - wanted, wanted - used
+
+
+def _plain_names(record: dict[str, Json]) -> set[str]:
+    values = [
+        value for value in record.values() if not isinstance(value, dict | list) and is_distinctive(value)
+    ]
+    return {text for text in map(text_of, values) if len(text) <= _LONGEST_NAME}
 
 
 def _names_of(index: TrialIndex, value: Json, before: Moment) -> set[str]:

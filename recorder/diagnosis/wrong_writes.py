@@ -6,7 +6,7 @@ from itertools import islice
 from recorder.diagnosis.deviations import Deviations, Difference, WrongWrite, differences_in
 from recorder.diagnosis.evidence import Finding
 from recorder.diagnosis.language import is_distinctive, mentions, quoted, sentence_naming, shown, text_of
-from recorder.diagnosis.trial_index import MadeCall, TrialIndex, earlier
+from recorder.diagnosis.trial_index import MadeCall, Sighting, TrialIndex, earlier
 from recorder.diagnosis.user_intent import asked_for, off_script
 from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import Json
@@ -69,7 +69,9 @@ def traced(index: TrialIndex, call: MadeCall, difference: Difference) -> Finding
         kind, text = "unrequired", f"{call.tool} also passed {name} {shown(used)}, which is not required"
     else:
         is_amount = not isinstance(wanted, str) and not name.lower().endswith("id")
-        unseen = "wrong_value" if is_amount else "never_looked"
+        unseen = (
+            "wrong_value" if is_amount and not _could_be_read(index, difference, source) else "never_looked"
+        )
         kind = "invented" if not source else "wrong_choice" if offered else unseen
         text = f"{call.tool} passed {name} {shown(used)}, where {shown(wanted)} was wanted"
     found = Finding(kind, call.place, text, tool=call.tool, value=_to_look_for(name, used))
@@ -84,6 +86,15 @@ def traced(index: TrialIndex, call: MadeCall, difference: Difference) -> Finding
             told = quoted(sentence_naming(reply.text, used))
             found.support.append((reply.place, f"the agent had told the user {told}", used))
     return found
+
+
+def _could_be_read(index: TrialIndex, difference: Difference, source: Sighting | None) -> bool:
+    """The wanted number is a record's key, or stands in the field that the used one was taken from."""
+    name, used, wanted = difference
+    fields = [field for field, value in ((source and source.record) or {}).items() if value == used]
+    return index.records.meant_by(name, wanted) is not None or (
+        is_distinctive(wanted) and any(index.records.hold(field, wanted) for field in fields)
+    )
 
 
 def _to_look_for(name: str, used: Json) -> str | None:
@@ -128,7 +139,7 @@ def _surplus(index: TrialIndex, deviations: Deviations, write: WrongWrite) -> Fi
     made = f"{call.tool} {shown(call.args)}"
     for missing in deviations.missing:
         other = missing.required.tool
-        if other and other != call.tool and call.arg_values.intersection(missing.record[-1:]):
+        if other and other != call.tool and missing.record and index.aims_at(call, missing.record):
             text = f"the agent called {made}, where that record needed {other}"
             return Finding("wrong_choice", call.place, text, tool=call.tool)
     if any(each.kind == "wrong" for each in write.discrepancies) and not deviations.required:
