@@ -32,6 +32,8 @@ class OwnCall:
     answered: bool = False
     """A request to the model has followed it."""
     started: float = field(default_factory=time.perf_counter)
+    step: int = 0
+    """Its number, once it is recorded."""
     result: ToolResult | None = None
     seconds: float | None = None
     notes: list[tuple[NoteKind, str]] = field(default_factory=list)
@@ -49,6 +51,8 @@ class _Change:
 
     calls: list[OwnCall]
     patch: Patch
+    still_running: list[OwnCall] = field(default_factory=list)
+    """Calls of an earlier change, which may have made this one too."""
 
 
 class OwnCalls:
@@ -84,11 +88,14 @@ class OwnCalls:
         if not patch:
             return
         writers = writers_among(suspects)
+        if writers and writers[-1].reported:  # a `read` that was asked for later keeps its later place
+            suspects = suspects[: suspects.index(writers[-1]) + 1]
         earlier = [at for at, change in enumerate(self._unrecorded) if set(writers) & set(change.calls)]
         placed = {call for change in self._unrecorded for call in change.calls}
-        self._unrecorded.append(_Change([call for call in suspects if call not in placed], patch))
-        if earlier:  # a step has one patch, so all since the call's first change becomes one
-            self._merge_from(earlier[0])
+        new = [call for call in suspects if call not in placed]
+        self._unrecorded.append(_Change(new, patch, [call for call in writers if call in placed]))
+        if earlier and placed.issuperset(writers):
+            self._merge_from(earlier[0])  # a step has one patch, so all since its first change becomes one
         self._record()
 
     def finish(self, call: OwnCall, result: ToolResult) -> None:
@@ -144,6 +151,7 @@ class OwnCalls:
         for change in (*changes, newest):
             if change.calls or change is newest:
                 merged.calls += change.calls
+                merged.still_running += change.still_running
                 merged.patch = merged.patch + change.patch
             elif not entangled and _independent(change.patch, merged.patch):
                 outside.patch = outside.patch + change.patch
@@ -159,18 +167,21 @@ class OwnCalls:
         while self._unrecorded and all(call.result for call in self._unrecorded[0].calls):
             change = self._unrecorded.pop(0)
             if change.calls:
-                self._record_calls(change.calls, change.patch)
+                self._record_calls(change)
             else:
                 self._steps.outside(change.patch)
 
-    def _record_calls(self, calls: list[OwnCall], patch: Patch) -> None:
-        first = self._steps.history.steps + 1
-        together = tuple(range(first, first + len(calls))) if patch and len(calls) > 1 else ()
-        writers = writers_among(calls)
+    def _record_calls(self, change: _Change) -> None:
+        calls, patch, writers = change.calls, change.patch, writers_among(change.calls)
+        for step, call in enumerate(calls, self._steps.history.steps + 1):
+            call.step = step
+        suspects = writers if all(call.reported for call in writers) else calls
+        steps = sorted({call.step for call in (*change.still_running, *suspects)})
         for call in calls:
             assert call.result is not None
             self._steps.begin(call.tool, call.args, call.id, call.effect, call.agent)
             own = patch if call is writers[-1] else []
+            together = tuple(steps) if patch and len(steps) > 1 and call.step in steps else ()
             self._steps.finish(call.result, own, call.seconds, together=together)
             for kind, text in call.notes:
                 self._steps.note(kind, text)
