@@ -8,7 +8,7 @@ from recorder.environments.registry import create_environment
 from recorder.errors import BadInput
 from recorder.judging.judge import Judge
 from recorder.judging.replies import was_said
-from recorder.records.events import Returned, Said, replies
+from recorder.records.events import ChangedOutside, Returned, Said, replies
 from recorder.records.runs import TrialRecord
 from recorder.repair.expect_from_state import StateDescription
 from recorder.repair.proposals import Proposal, excused_in, require_state
@@ -63,7 +63,8 @@ async def accept_trial(store: Store, trial: TrialRecord, suite_file: Path) -> Pr
     if varying is None:
         _require_reproducible(proposal, task.id, outcome)
     notes = varying.notes() if varying else []
-    if varying and trial.steps and not conditions["expect"]:
+    changed = any(isinstance(each, Returned | ChangedOutside) and each.patch for each in trial.events)
+    if varying and trial.steps and not changed:
         notes.append("The trial changed nothing. If it should have, the agent may be writing somewhere else.")
     if left := sorted({found.kind for found in proposal.left_in(trial)}):
         notes.append(f"The trial itself still fails, as {' and '.join(left)}: `expect` does not decide that.")

@@ -6,6 +6,8 @@ import pytest
 
 from recorder.repair.record_links import collection_named_by
 from recorder.suite.yaml_reader import read_yaml
+from tests.agents.desk import LOOK, MAIL, Desk
+from tests.model_server import Answer
 from tests.repair import shop_agent
 from tests.repair.scripts import add, script
 
@@ -135,3 +137,12 @@ def test_a_task_from_a_dataset_is_not_edited_and_its_row_is_named(cli, counter):
     (offered,) = cli.json("propose", "counter/three/1")
     assert offered["kind"] == "ignore" and row in offered["effect"]["notes"][-1]
     assert counter.file.read_text() == before
+
+
+@pytest.mark.parametrize(("call", "warned"), [(LOOK, True), (MAIL, False)])
+def test_only_a_trial_that_changed_nothing_may_have_written_elsewhere(cli, tmp_path, call, warned):
+    desk = Desk(cli, tmp_path)
+    desk.write(expect={}, allow=["/desk/mail-1.txt"])
+    trial = desk.run([Answer(calls=[call]), Answer("Done.")])
+    notes = cli.json("accept", trial["id"], "--dry-run")["effect"]["notes"]
+    assert any("changed nothing" in note for note in notes) == warned
