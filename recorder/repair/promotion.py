@@ -1,6 +1,7 @@
 """Turns a recorded trial, such as a conversation that `watch` saw, into a task of a suite."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path as FilePath
 
 from recorder.environments.registry import create_environment
@@ -51,16 +52,27 @@ async def promote_trial(trial: TrialRecord, suite_file: FilePath, task_id: str) 
         target = await session.observe()
         touched = TouchedRecords(trial, checks, target, parts)
         _require_same_paths(touched.wanted, target, keys, suite)
-        start = task_keys_for(suite.environment["kind"], touched.wanted, target, parts, keys)
+        keys_for = partial(task_keys_for, suite.environment["kind"], target=target, parts=parts, keys=keys)
+        start = keys_for(touched.wanted)
     draft = text.draft()
     entry = {"id": task_id, **_conversation(trial, suite), **start, **_checks_beyond(suite, checks)}
     draft["tasks"] = [*(draft.get("tasks") or ()), entry]
     edit = text.edit(draft)
     task = next(each for each in edit.suite.tasks if each.id == task_id)
-    notes = [
-        *await _other_start(edit.suite, task, touched.wanted, keys),
-        *_other_verdict(trial, edit.suite, task),
-    ]
+    if is_shared(create_environment(edit.suite)):
+        notes = ["Trials of this suite share one system, so the task's start was not tried on it."]
+        notes += ["The task's `setup` will write to that system."] if start else []
+        unset = [
+            path
+            for path in _differing(touched.wanted, target, keys)
+            if not keys_for({path: touched.wanted[path]})
+        ]
+    else:
+        notes, unset = [], await _unset_at_start(edit.suite, task, touched.wanted, keys)
+    if unset:
+        cause = f"The task does not start as the trial did at {named([*map(format_path, unset)])}"
+        notes.append(f"{cause}; add a step to its `setup` that sets that.")
+    notes += _other_verdict(trial, edit.suite, task)
     if touched.not_kept:
         paths = named([*map(format_path, dict.fromkeys(touched.not_kept))])
         notes.append(f"The trial may have read {paths}, which its run did not keep; the suite's own stand.")
@@ -133,17 +145,16 @@ def _require_same_paths(wanted: dict[Path, Json], target: Json, keys: Keys, suit
             raise BadInput(f"{cause}; observe the system under the same paths", suite.file, "environment")
 
 
-async def _other_start(suite: Suite, task: Task, wanted: dict[Path, Json], keys: Keys) -> list[str]:
-    if is_shared(create_environment(suite)):
-        return ["Trials of this suite share one system, so the task's start was not tried on it."]
+def _differing(wanted: dict[Path, Json], state: Json, keys: Keys) -> list[Path]:
+    return [path for path, value in wanted.items() if not same(keys.get(state, path), value)]
+
+
+async def _unset_at_start(suite: Suite, task: Task, wanted: dict[Path, Json], keys: Keys) -> list[Path]:
     try:
         async with looking_at(suite, task) as (session, _):
-            state = await session.observe()
-            differing = [path for path, value in wanted.items() if not same(keys.get(state, path), value)]
+            return _differing(wanted, await session.observe(), keys)
     except TrialFault as fault:
         raise BadInput(f"the new task cannot start, so nothing was written: {fault}", suite.file) from None
-    cause = f"The task does not start as the trial did at {named([*map(format_path, differing)])}"
-    return [f"{cause}; add a step to its `setup` that sets that."] if differing else []
 
 
 def _other_verdict(trial: TrialRecord, suite: Suite, task: Task) -> list[str]:

@@ -180,3 +180,23 @@ async def test_rows_of_every_type_are_put_back_as_they_were(url, tmp_path):
         wanted = {**state, "pairs": {**state["pairs"], "x%2Cy,2": ABSENT}}
         run_sql(list(Schema(copy, suite.file).statements(wanted)), copy, suite.file)
         assert await session.observe() == state
+
+
+def test_a_shared_system_is_told_what_its_setup_writes_and_what_it_cannot_put_back(cli, tmp_path):
+    trial = Desk(cli, tmp_path).run([Answer(calls=[CLOSE]), Answer("Done.")])
+    shutil.copytree("seed", "live")
+    Path("live/T-1.json").write_text('{"status": "closed"}')
+    Path("live.yaml").write_text("environment: {kind: observed, observe: {/desk: {files: live}}}\n")
+    shared, unset = cli.json("promote", trial["id"], "--to", "live.yaml", "--id", "again")["notes"]
+    assert "share one system" in shared and "does not start as the trial did at /desk/T-1.json" in unset
+
+    shop_agent.set_up("sqlite:///shop.db")
+    environment = {
+        "kind": "observed",
+        "agent_env": {"DATABASE_URL": "sqlite:///shop.db"},
+        "observe": {"/": {"sql": "sqlite:///shop.db"}},
+    }
+    Path("staging.yaml").write_text(f"environment: {json.dumps(environment)}\n{RULES}")
+    watched = shop_agent.watch(cli, "staging.yaml", ("cancel", 2))
+    _, writes = cli.json("promote", watched["id"], "--to", "staging.yaml", "--id", "again")["notes"]
+    assert "`setup` will write to that system" in writes
