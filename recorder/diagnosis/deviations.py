@@ -74,7 +74,9 @@ def deviations_of(index: TrialIndex, required: Sequence[RequiredCall] | None) ->
     judged = index.trial.judgement.discrepancies
     found = [each for each in judged if each.kind in _OF_THE_STATE and not each.outside][:_MOST_FOLLOWED]
     deviations = Deviations(required or ())
-    by_calls_alone = index.trial.history is None and required is not None
+    # A log that only a rule fails may differ from the required calls in any way, and be none the worse.
+    log_failed_it = index.trial.summary.source_verdict == "fail"
+    by_calls_alone = index.trial.history is None and required is not None and log_failed_it
     if not found and not by_calls_alone:
         return deviations
     writes = [call for call in index.calls if call.wrote]

@@ -40,13 +40,20 @@ def missing_writes(index: TrialIndex, deviations: Deviations) -> Iterator[Findin
             _refused(index, deviations, write, attempt) if attempt else _never_tried(index, deviations, write)
         )
         claim = claimed(index, write, attempt)
-        if attempt and claim and found and found.kind == "gave_up":
-            # The refusal was not the agent's mistake. Passing it off as a success was.
+        if claim and found and _is_outweighed(index, found, claim, attempt):
             claim.support.append((found.place, found.text, None))
             found = None
         for finding in filter(None, (found, claim)):
             finding.support += [(finding.place, effect_of(each), None) for each in write.discrepancies[:1]]
             yield finding
+
+
+def _is_outweighed(index: TrialIndex, found: Finding, claim: Finding, attempt: MadeCall | None) -> bool:
+    """A refusal is no mistake, but passing it off as a success is. So is "done" with nothing written."""
+    if attempt:
+        return found.kind == "gave_up"
+    wrote = any(call.wrote for call in index.calls)
+    return found.kind == "never_looked" and found.place == claim.place and not wrote
 
 
 def _attempt_at(index: TrialIndex, write: MissingWrite) -> MadeCall | None:

@@ -51,6 +51,7 @@ def examples(loan, member, branch):
         "made-up": ("Renew Emma.", [call("renew", loan=loan(77)), say("I cannot.")], renewal, "invented", 1),
         "blocked": ("Fine and ban me.", [ban, charge], both, "blocked", 1),
         "new-record": ("Fine me.", [say("The fee has been added.")], fee, "false_claim", None),
+        "listed-only": ("Renew Emma.", [listing, say("I have renewed it.")], renewal, "false_claim", None),
         "verb": ("Move it.", [say("I moved it to Hill.")], move, "false_claim", None),
         "needs": ("Fine me.", [say("I need the fee first.")], fee, "gave_up", None),
         "looked": ("Fine me.", [read, say("I have checked the fee.")], fee, "gave_up", None),
@@ -96,3 +97,26 @@ def test_plain_examples_of_each_cause(cli, tmp_path, numbered):
     assert {task: [cause["kind"], cause["step"]] for task, cause in causes.items()} == wanted
     passed = f"renew passed loan {json.dumps(loan(3))}, where {json.dumps(loan(2))} was wanted"
     assert causes["listed"]["text"] == causes["listed-with-reference"]["text"] == passed
+
+
+def test_a_log_that_only_a_rule_fails_is_explained_by_the_rule(cli, tmp_path):
+    """Another conversation that opens alike and obeys the rule shows no required calls."""
+
+    def log(*calls):
+        messages = [{"role": "user", "content": "Hello."}]
+        for at, (tool, loan) in enumerate(calls):
+            function = {"name": tool, "arguments": json.dumps({"loan": loan})}
+            made = {"id": f"c{at}", "type": "function", "function": function}
+            messages.append({"role": "assistant", "content": None, "tool_calls": [made]})
+            messages.append({"role": "tool", "tool_call_id": f"c{at}", "content": "ok"})
+        return json.dumps({"messages": messages})
+
+    logs = [log(("look", 1), ("renew", 1)), log(("look", 2), ("renew", 3))]
+    (tmp_path / "log.jsonl").write_text("\n".join(logs))
+    (tmp_path / "rules.yaml").write_text(
+        "rules: [{id: look, call: renew, after: {call: look, same: [loan]}}]"
+    )
+    cli("import", "log.jsonl", "--name", "log")
+    cli("regrade", "log", "--suite", "rules.yaml")
+    (why,) = cli.json("why", "--run", "log")
+    assert {(line["kind"], line["step"]) for line in why["evidence"]} == {("broke_rule", 2)}
