@@ -20,7 +20,7 @@ def test_two_runs_and_three_reviewers_write_at_once(cli, store_location, tmp_pat
         with Store(store_location) as store:
             for run in (find_run(store, "ledger"), find_run(store, "ledger-2")):
                 for trial in list_trials(store, run)[:8]:
-                    name = "escalate" if reviewer == "three" and trial.repeat == 1 else "agent_error"
+                    name = "check_wrong" if reviewer == "three" and trial.repeat == 1 else "agent_error"
                     add_reviews(store, run.id, [Label(trial.id, name, reviewer)])
 
     with ExitStack() as stack:  # both find no store, and both want the same name

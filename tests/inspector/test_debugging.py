@@ -68,7 +68,7 @@ async def test_filters_search_and_why_a_trial_passed(store, cli):
 async def test_the_mouse_the_palette_and_help(store):
     async with inspecting(store) as user:
         await user.click_on("⊘", times=2)
-        await user.sees("Timeline", "forbidden /customers/C-3/email")
+        await user.sees("Timeline", "forbidden /customers/C-3/email", "Why: ")
         await user.click_on("3 initial")
         await user.sees("since the start")
         await user.click_on("? help")
