@@ -37,6 +37,7 @@ NAMES = (
 @click.option("--inspect-python", default=sys.executable, help="A Python that has inspect-ai.")
 def main(names: tuple[str, ...], tau_bench: Path | None, inspect_python: str) -> None:
     """Run the named benchmarks, or all."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each start of a program would time the compiler
     click.echo(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.system()}\n")
     click.echo("| Work | Ours | Beside | Theirs | Ratio | Goal | Met |\n|---|--:|---|--:|--:|--:|---|")
     for name in names or NAMES:

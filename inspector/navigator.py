@@ -216,16 +216,20 @@ class Navigator:
 
     async def _open_place(self, place: Place) -> None:
         feed = await self._feed_of(place.run)
+        reviewed = await feed.reviewed(place.trial) if place.trial else None
         if self._following:
             self._following.cancel()
         with self._app.batch_update():
             while len(self._app.screen_stack) > 1:
                 await self._app.pop_screen()
-            await self._app.push_screen(RunScreen(feed, place.trial))
-            if place.trial:
-                await self.go(OpenTrial(feed, place.trial))
-                cast("TrialScreen", self._app.screen).panes.go_to_step(place.step)
-            elif place.screen:
+            mounted = self._app.push_screen(RunScreen(feed, place.trial))
+            if reviewed:  # covers the run at once, or its preview would read the trial too
+                from inspector.screens.trial import TrialScreen
+
+                await self._app.push_screen(screen := TrialScreen(feed, reviewed))
+                screen.panes.go_to_step(place.step)
+            await mounted
+            if place.screen and not reviewed:
                 await self.go(_LINKED[place.screen](feed))
         self._following = self._app.run_worker(self._follow(feed))
 

@@ -1,5 +1,6 @@
 """The command line. A command's module is imported only when it runs, so `--help` is quick."""
 
+import gc
 import sys
 from contextlib import ExitStack
 from importlib import import_module
@@ -96,6 +97,9 @@ def trialscope() -> None:
 
 def main(argv: list[str] | None = None) -> None:
     """Every error that is meant for a person is printed here."""
+    if argv is None:
+        # States are many small containers with no cycles, which the default of 700 scans again and again.
+        gc.set_threshold(10_000)
     args = sys.argv[1:] if argv is None else argv
     if not args or args[0].partition("=")[0] == "--store":
         args = ["view", *args]

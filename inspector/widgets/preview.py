@@ -20,6 +20,9 @@ class Preview(Page):
         self._cause: Cause | None = None
         self._stale = self._reading = False
 
+    def on_mount(self) -> None:
+        self.app.screen_change_signal.subscribe(self, self._read_if_seen)
+
     def aim_at(
         self, trial: TrialSummary | None, *, changed: bool = False, cause: Cause | None = None
     ) -> None:
@@ -31,9 +34,13 @@ class Preview(Page):
             self.show(lambda width: prose("No trial here.", width))
         elif trial != self._aim or changed:
             self._aim, self._stale = trial, True
-            if not self._reading:  # a held key must not queue a read for every trial that it passes
-                self._reading = True
-                self.run_worker(self._read())
+            self.call_after_refresh(self._read_if_seen)
+
+    def _read_if_seen(self, _: object = None) -> None:
+        """A trial that opens over this screen is not read twice, nor each one that a held key passes."""
+        if self._stale and not self._reading and self.is_attached and self.screen.is_current:
+            self._reading = True
+            self.run_worker(self._read())
 
     async def _read(self) -> None:
         try:
