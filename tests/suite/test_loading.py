@@ -98,10 +98,18 @@ def test_a_mistake_gives_its_file_line_and_cause(write, text, line, cause):
 
 
 def test_a_file_that_cannot_be_read_is_named(tmp_path, write):
-    for file in (tmp_path / "absent.yaml", tmp_path, write(b"name: caf\xe9 ")):
+    for file in (tmp_path / "absent.yaml", write(b"name: caf\xe9 ")):
         with pytest.raises(BadInput) as raised:
             load_suite(file)
         assert raised.value.file == file
+
+
+def test_a_folder_stands_for_the_suite_file_in_it(tmp_path, write):
+    with pytest.raises(BadInput) as raised:
+        load_suite(tmp_path)
+    assert raised.value.file == tmp_path / "suite.yaml"
+    file = write(task_with("expect: {/a: 1}"))
+    assert load_suite(tmp_path).name == load_suite(file).name
 
 
 def test_yaml_is_read_as_1_2(write):
