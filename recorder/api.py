@@ -18,6 +18,7 @@ from recorder.review.escalating import note_regressions
 from recorder.runs.recording import record_run
 from recorder.store.database import Store
 from recorder.store.runs import find_run
+from recorder.suite.loading import suite_file
 
 __all__ = ["Run", "Trial", "TrialFault", "TrialscopeError", "Turn", "read_run", "record", "record_async"]
 
@@ -87,7 +88,7 @@ def _settings(suite: Path, agent: AgentFunction, options: _Options) -> RunSettin
     if model is not None and not (isinstance(model, str) and model.strip() and model.isprintable()):
         raise BadInput("model must be a name, such as 'gpt-5-mini'")
     return RunSettings(
-        str((suite / "suite.yaml" if suite.is_dir() else suite).absolute()),
+        str(suite_file(suite).absolute()),
         model=f"{FUNCTION_PREFIX}{getattr(agent, '__name__', type(agent).__name__)}",
         tasks=[task] if isinstance(task, str) else list(task),
         tags=[tag] if isinstance(tag, str) else list(tag),

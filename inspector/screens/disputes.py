@@ -85,7 +85,7 @@ class DisputesScreen(RunScreenBase):
             self.details.show(partial(ruled_figures, report))
 
     def _list(self, changed: set[str]) -> None:
-        live_run, here = self.live_run, self.current()
+        live_run = self.live_run
         listed = [trial for trial in live_run.in_order() if _is_open(trial) or trial.ruling]
         for trial in listed:
             self._places.setdefault(trial.id, (not _is_open(trial), len(self._places)))
@@ -100,9 +100,7 @@ class DisputesScreen(RunScreenBase):
             if hidden
             else "No trial is disputed."
         )
-        self.trials.show(
-            listed, next((n for n, each in enumerate(listed) if here and each.id == here.id), None)
-        )
+        self.trials.show_keeping(listed, lambda trial: trial.id)
         self.preview.aim_at(chosen := self.current(), changed=bool(chosen and chosen.id in changed))
 
 

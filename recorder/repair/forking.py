@@ -6,6 +6,7 @@ from typing import Any
 from recorder.errors import BadInput
 from recorder.records.runs import RunRecord
 from recorder.records.settings import RunSettings
+from recorder.suite.loading import suite_file
 
 _OF_THE_TRIAL = ("max_steps", "timeout", "concurrency", "retries", "fork_prompt", "fork_system")
 _OF_THE_AGENT = (
@@ -19,7 +20,7 @@ _SUPPORTING = {"user_model": "user_base_url", "judge_model": "judge_base_url"}
 def suite_file_of(run: RunRecord, given: Path | None = None) -> Path:
     """The given suite, or else the run's own. Nothing that an imported run names may be run."""
     if given is not None:
-        return (given / "suite.yaml" if given.is_dir() else given).absolute()
+        return suite_file(given).absolute()
     if run.source is not None:
         raise BadInput(f"the run {run.name!r} was imported, so name its suite with --suite")
     return Path(run.settings["suite_file"])

@@ -10,6 +10,7 @@ from inspector.cli.options import common_options
 from inspector.cli.recording import cluster_options, executor_for, record_and_report, watch_option
 from recorder.records.settings import RunSettings
 from recorder.runs.recording import record_run
+from recorder.suite.loading import suite_file
 
 
 @click.command()
@@ -39,7 +40,7 @@ def command(
     """Record an agent on SUITE, each task from a fresh state, and print the report."""
     gates = Gates.taken_from(options)
     require_one_agent(options)
-    file = suite / "suite.yaml" if suite.is_dir() else suite
+    file = suite_file(suite)
     settings = RunSettings(
         str(file.absolute()), tasks=list(tasks), tags=list(tags), folder=str(Path.cwd()), **given(options)
     )

@@ -23,6 +23,7 @@ from recorder.review.report import report_of
 from recorder.runs.progress import Progress
 from recorder.runs.watch.recording import Watch
 from recorder.store.database import Store
+from recorder.suite.loading import suite_file
 
 DEFAULT_IDLE_SECONDS = 300
 
@@ -99,7 +100,7 @@ def command(
         raise click.UsageError("--agent is empty.")
     if view and not (agent and can_watch()):
         raise click.UsageError("--view needs --agent and a terminal. Use `trialscope view` beside the watch.")
-    file = (suite / "suite.yaml" if suite.is_dir() else suite).absolute()
+    file = suite_file(suite).absolute()
     settings = RunSettings(
         str(file),
         agent=agent,

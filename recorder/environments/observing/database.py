@@ -9,11 +9,12 @@ from pathlib import Path
 
 from sqlalchemy import Engine, NullPool, create_engine
 
+from recorder.environments.observing.settings import Keep
 from recorder.environments.sql.address import resolve
 from recorder.environments.sql.capture import FullRead
 from recorder.environments.sql.catalog import Catalog
 from recorder.environments.sql.copies import driver_error
-from recorder.environments.sql.initial import Keep, read_shared
+from recorder.environments.sql.initial import read_shared
 from recorder.environments.sql.postgres_catalog import HiddenRows
 from recorder.environments.sql.sqlite_capture import connect_to_read
 from recorder.environments.sql.state import Reader, catalog_of

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
+from recorder.environments.observing.settings import Keep
 from recorder.environments.sql.catalog import Catalog, Table
 from recorder.environments.sql.state import Reader, tables_of
 from recorder.environments.sql.tracking import Contents, Mask
@@ -15,7 +16,6 @@ from recorder.state.rows import Baseline, Rows
 from recorder.state.tables import Pages
 from recorder.state.values import ABSENT
 
-Keep: TypeAlias = Literal["all", "touched"] | None
 Reopen: TypeAlias = Callable[[Table], AbstractContextManager[Catalog]]
 PAGED_ABOVE_ROWS = 5000
 """A smaller database is held as plain JSON."""

@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
+from recorder.environments.observing.settings import Keep
 from recorder.environments.sql.address import resolve
 from recorder.environments.sql.blocking import (
     CLEAN_UP_SECONDS,
@@ -31,7 +32,7 @@ from recorder.environments.sql.cleanup import CleanupProcess
 from recorder.environments.sql.copies import Copies, cause_of, driver_error
 from recorder.environments.sql.copy_queue import CopyQueue
 from recorder.environments.sql.dialects import copies_of
-from recorder.environments.sql.initial import Keep, read_template
+from recorder.environments.sql.initial import read_template
 from recorder.environments.sql.postgres_catalog import HiddenRows
 from recorder.environments.sql.scripts import Script, read_script, scripts_of
 from recorder.environments.sql.sqlite_capture import SqliteCapture

@@ -12,8 +12,9 @@ from recorder.formats.importers.protocol import NEVER_RAN, LoggedTrial
 from recorder.formats.reading.fields import moment
 from recorder.inputs.secrets import masked
 from recorder.records.events import Called, Effect, Event, Noted, Returned, Said
-from recorder.state.codec import Json, digest, dumps, parse, to_text
+from recorder.state.codec import Json, digest, dumps, to_text
 from recorder.state.patches import Patch
+from recorder.trial.tool_calls import read_arguments
 
 _ID_CHARACTERS = 24
 _QUOTED_CHARACTERS = 200
@@ -55,11 +56,7 @@ def tool_call(call_id: str, tool: str, arguments: Json) -> ToolCall:
 
 def arguments_of(call: ToolCall) -> Json:
     """A mapping, or the model's own text where that is not a JSON object."""
-    try:
-        args = parse(call.arguments) if call.arguments.strip() else {}
-    except ValueError:
-        return call.arguments
-    return args if isinstance(args, dict) else call.arguments
+    return read_arguments(call.arguments)[0]
 
 
 def reply(
