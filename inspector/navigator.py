@@ -165,13 +165,15 @@ class Navigator:
         """That of the topmost screen that shows a run."""
         screens = [screen for screen in self._app.screen_stack if isinstance(screen, BaseScreen)]
         run = next((each.live_run.run for each in reversed(screens) if isinstance(each, RunScreenBase)), None)
-        for screen in reversed(screens) if run else ():
-            if screen.PLACE == "trial" and run:
+        if run is None:
+            return None
+        for screen in reversed(screens):
+            if screen.PLACE == "trial":
                 panes = cast("TrialScreen", screen).panes
                 return Place(run, panes.reviewed.id, panes.cursor.step)
-            if screen.PLACE in LINKED_SCREENS and run:
+            if screen.PLACE in LINKED_SCREENS:
                 return Place(run, screen=screen.PLACE)
-        return Place(run) if run else None
+        return Place(run)
 
     def _report_place(self) -> None:
         """The page puts the link in the address bar, and keeps the name for a reload."""

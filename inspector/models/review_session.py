@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from inspector.text import counted
 from recorder.errors import BadInput
 from recorder.judging.causes import cause_of
-from recorder.records.escalations import Status
 from recorder.records.labels import SEVERITIES, Label, LabelName, current_labels, last_ruling, visible_to
 from recorder.records.runs import Ruled, RunRecord, TrialRecord, new_id, now
 from recorder.review.decisions import give_ruling, reviewer_name, undo_ruling
@@ -160,7 +159,6 @@ class ReviewSession:
         self, run: RunRecord, labels: list[Label], before: list[Label], escalated: list[Label]
     ) -> list[Changed]:
         changed: list[Changed] = []
-        dismissed: Status = "dismissed"
 
         def undo() -> Undone:
             if before:
@@ -169,7 +167,7 @@ class ReviewSession:
             for each in changed:
                 if each.opened:
                     number = each.escalation.id
-                    change_escalation(self.store, number, self.reviewer, status=dismissed, note="Undone.")
+                    change_escalation(self.store, number, self.reviewer, status="dismissed", note="Undone.")
                 words += f"; escalation {each.escalation.id} " + ("is dismissed" if each.opened else "stays")
             return Undone(words)
 

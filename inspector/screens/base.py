@@ -122,7 +122,6 @@ class BaseScreen(ClosesOnlyItself[object]):
 class RunScreenBase(BaseScreen):
     def __init__(self, feed: RunFeed) -> None:
         super().__init__()
-        self.shared_actions: dict[str, SharedActions] = {}
         self.feed, self.live_run, self.review = feed, feed.live_run, feed.review
         self._run_at_first = feed.live_run.run
 

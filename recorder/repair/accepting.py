@@ -24,8 +24,8 @@ from recorder.state.paths import Patterns, overlap, parse_path
 from recorder.store.database import Store
 from recorder.store.runs import get_run
 from recorder.store.trials import each_trial, list_trials
+from recorder.suite.checks import checks_of
 from recorder.suite.model import Suite, Task
-from recorder.trial.preparation import checks_of
 from recorder.trial.state_tracker import named
 
 

@@ -16,8 +16,7 @@ from recorder.state.codec import Json, dumps
 from recorder.state.patches import Patch, apply_patch, make_patch
 from recorder.state.rows import NotKept
 from recorder.state.tables import with_named_rows
-from recorder.suite.checks import checks_of as checks_of
-from recorder.suite.checks import move_json as move_json
+from recorder.suite.checks import checks_of
 from recorder.suite.model import Suite, Task
 from recorder.trial.hooks import Control, NoLog, TrialEnded
 from recorder.trial.live import LiveTrial, TrialContext

@@ -20,10 +20,11 @@ from recorder.records.runs import TaskRecord, TrialRecord, TrialSummary, new_id,
 from recorder.records.verdicts import Discrepancy, End, Judgement
 from recorder.state.history import History
 from recorder.state.patches import Patch
+from recorder.suite.checks import move_json
 from recorder.suite.model import Move, Suite, Task
 from recorder.trial.hooks import Control, Log, NoLog, RunStopped, TrialEnded
 from recorder.trial.live import CUT_OFF, LiveTrial, TrialContext
-from recorder.trial.preparation import TaskPreparer, move_json, outline_of, play_moves
+from recorder.trial.preparation import TaskPreparer, outline_of, play_moves
 from recorder.trial.python_checks import PythonChecks
 from recorder.trial.restore import restore
 from recorder.trial.rubric import rubric_failures
