@@ -14,7 +14,7 @@ from recorder.judging.causes import Cause
 from recorder.records.runs import RunRecord, TrialSummary
 from recorder.records.verdicts import RANKS
 from recorder.review.metrics import Figures, figures, kind_of
-from recorder.review.report import report_of
+from recorder.review.report import suspects_of
 from recorder.store.reviews import labelled_by
 from recorder.store.tasks import task_ids
 from recorder.store.totals import TrialClass
@@ -196,7 +196,7 @@ class LiveRun:
         if run.live or run.watching or self._suspected_at == run.grading:
             return None
         self._suspected_at = run.grading
-        return {each.task: each.reason for each in report_of(self._review.store, run).suspect_tasks}
+        return {each.task: each.reason for each in suspects_of(self._review.store, run)}
 
     def _regroup(self, queue: RunQueue, tasks: list[str]) -> None:
         self.queue = queue

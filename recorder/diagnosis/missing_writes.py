@@ -226,14 +226,15 @@ def _unopened(index: TrialIndex, write: MissingWrite) -> Finding | None:
         )
     listing = index.calls[(sightings[-1].place.step or 1) - 1]
     siblings = [call for call in index.calls[listing.step :] if not call.may_write]
-    siblings = [call for call in siblings if not call.arg_values.isdisjoint(_listed_with(listing, key))]
+    listed = _listed_with(listing, key) if siblings else set()
+    siblings = [call for call in siblings if not call.arg_values.isdisjoint(listed)]
     replies = later(index.replies, (siblings[-1] if siblings else listing).place)
     text = f"{_in_words(write.record)} had to change. It was listed at step {listing.step}, and never opened"
     found = Finding("never_looked", replies[0].place if replies else index.last_act, text)
     found.support.append((listing.place, f"{key} is in {sightings[-1].where}", key))
     if siblings:
-        opened = len({value for call in siblings for value in call.arg_values} & _listed_with(listing, key))
-        count = f"the agent opened {opened} of the {len(_listed_with(listing, key))} that were listed"
+        opened = len({value for call in siblings for value in call.arg_values} & listed)
+        count = f"the agent opened {opened} of the {len(listed)} that were listed"
         found.support.append((siblings[-1].place, count, None))
     return found
 

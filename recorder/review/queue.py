@@ -55,7 +55,10 @@ class Group:
 
 def queue_of(store: Store, run: RunRecord, among: Collection[str] | None = None) -> list[Group]:
     """Hand-offs come first. `among` holds the ids that a filter leaves."""
-    waiting = _waiting(store, run, among)
+    return _by_cause(store, run, _waiting(store, run, among))
+
+
+def _by_cause(store: Store, run: RunRecord, waiting: Sequence[FailedTrial]) -> list[Group]:
     groups: dict[Cause, Group] = {}
     for trial in waiting:
         for cause in trial.causes:
@@ -71,10 +74,11 @@ def queue_by_why(store: Store, run: RunRecord, among: Collection[str] | None = N
     """Largest first. Each trial is in one group, and one with no diagnosis keeps its worst cause."""
     whys = whys_as_causes(store, run)
     groups: dict[Cause, Group] = {}
-    for trial in _waiting(store, run, among):
+    waiting = _waiting(store, run, among)
+    for trial in waiting:
         cause = whys.get(trial.id, trial.causes[0])
         groups.setdefault(cause, Group(cause, by_why=trial.id in whys)).add(trial)
-    by_cause = [group for group in queue_of(store, run, among) if group.escalation]
+    by_cause = [group for group in _by_cause(store, run, waiting) if group.escalation]
     for group in groups.values():
         _inherit(group, by_cause)
     return sorted(groups.values(), key=lambda g: (g.cause.kind != HANDED_OFF, -len(g.trials), str(g.cause)))

@@ -96,7 +96,7 @@ class RunTotals:
         latest = classes is None  # what follows is kept for the latest grading only
         self._rule_breakers = failed_trials(store, run, "rule") if latest else []
         self._regressed = regressed_in(store, run) if latest else {}
-        self._suspects = self._suspect_tasks() if latest and not run.watching else []
+        self._suspects = suspects_of(store, run) if latest and not run.watching else []
 
     def report(self, tasks: Collection[str] | None = None) -> Report:
         def chosen(task: str) -> bool:
@@ -130,13 +130,14 @@ class RunTotals:
     def _task_of(self) -> dict[str, str]:
         return {trial.id: trial.task for trial in list_trials(self._store, self._run, all_attempts=True)}
 
-    def _suspect_tasks(self) -> list[SuspectTask]:
-        trials = scored_trials(self._store, self._run)
-        never = {trial.task for trial in trials} - {trial.task for trial in trials if trial.passed}
-        found = suspect_tasks(trials, ever_passed(self._store, self._run, never) if never else ())
-        places = {task: place for place, task in enumerate(task_ids(self._store, self._run))} if found else {}
-        # That nothing ever passed is the weakest sign: the task may only be hard.
-        return sorted(found, key=lambda each: (each.kind == "never_passed", places.get(each.task, 0)))
+
+def suspects_of(store: Store, run: RunRecord) -> list[SuspectTask]:
+    trials = scored_trials(store, run)
+    never = {trial.task for trial in trials} - {trial.task for trial in trials if trial.passed}
+    found = suspect_tasks(trials, ever_passed(store, run, never) if never else ())
+    places = {task: place for place, task in enumerate(task_ids(store, run))} if found else {}
+    # That nothing ever passed is the weakest sign: the task may only be hard.
+    return sorted(found, key=lambda each: (each.kind == "never_passed", places.get(each.task, 0)))
 
 
 def report_of(store: Store, run: RunRecord, *, by_tag: bool = False) -> Report:

@@ -59,15 +59,15 @@ async def set_up_run(
 
 def chosen_tasks(suite: Suite, ids: Sequence[str], tags: Sequence[str] = ()) -> list[Task]:
     """Those with one of the ids and one of the tags, in the suite's order. An empty list rules none out."""
-    known = [task.id for task in suite.tasks]
+    known, wanted = dict.fromkeys(task.id for task in suite.tasks), set(ids)
     for name in ids:
         if name not in known:
             raise BadInput(f"has no task {name!r}{did_you_mean(name, known)}", suite.file)
-    known = sorted({tag for task in suite.tasks for tag in task.tags})
+    known_tags = sorted({tag for task in suite.tasks for tag in task.tags})
     for tag in tags:
-        if tag not in known:
-            raise BadInput(f"has no task with the tag {tag!r}{did_you_mean(tag, known)}", suite.file)
-    named = [task for task in suite.tasks if not ids or task.id in ids]
+        if tag not in known_tags:
+            raise BadInput(f"has no task with the tag {tag!r}{did_you_mean(tag, known_tags)}", suite.file)
+    named = [task for task in suite.tasks if not ids or task.id in wanted]
     if not (chosen := [task for task in named if not tags or set(tags) & set(task.tags)]) and tags:
         raise BadInput("no task is chosen by both --task and --tag", suite.file)
     return chosen

@@ -166,11 +166,13 @@ class RelayedCalls:
         return [call for call, length in quoted.items() if length == longest]
 
     def is_main_agents(self, request: RelayedRequest) -> bool:
-        return any(each.identity == _identity(request) and not each.agent for each in self._rounds)
+        identity = _identity(request)
+        return any(each.identity == identity and not each.agent for each in self._rounds)
 
     def has_other_tools(self, request: RelayedRequest) -> bool:
         """Than the main agent, whose system prompt may differ from one request to the next."""
-        return all(each.identity.tools != _identity(request).tools for each in self._rounds if not each.agent)
+        tools = _identity(request).tools
+        return all(each.identity.tools != tools for each in self._rounds if not each.agent)
 
     def _continued(self, request: RelayedRequest, new: Round, live: list[Round]) -> Round | None:
         """The round that a request follows without answering it."""

@@ -180,11 +180,12 @@ class _CodexSession:
             (transcript.subagent(transcript.agent, script) if script else transcript).extend(action)
 
     def _add_subagents(self, source: Source, transcript: Transcript, started: dict[str, str]) -> None:
-        children = {text(_about(child), "id"): child for child in source.joined}
+        about = {child: _about(child) for child in source.joined}
+        children = {text(meta, "id"): child for child, meta in about.items()}
         for call in [each for each in transcript.calls if each.call.name == "spawn_agent" and each.result]:
             report = _report(call)
             thread = started.get(call.call.id) or str(report.get("agent_id") or "")
-            paths = {text(_spawning(_about(child)), "agent_path"): name for name, child in children.items()}
+            paths = {text(_spawning(about[child]), "agent_path"): name for name, child in children.items()}
             thread = thread or paths.get(str(report.get("task_name")), "")
             if child := children.pop(thread, None) or _file_of(thread, source):
                 self._add_subagent(child, transcript, call)
