@@ -42,6 +42,15 @@ class TrialFault(TrialscopeError):
     """Something other than the agent failed, so the trial is an `error` and is not scored."""
 
 
+class OutcomeUnknown(Exception):
+    """The call timed out or lost its connection, so its effect may or may not have happened."""
+
+    def __init__(self, cause: str, *, still_running: bool = False) -> None:
+        """`still_running`: we know that the call goes on and cannot stop it, so the trial hands off."""
+        super().__init__(cause)
+        self.still_running = still_running
+
+
 def as_raised(error: BaseException) -> BaseException:
     """Without the group that a task group wraps around it, or a coroutine's stand-in for StopIteration."""
     while isinstance(error, BaseExceptionGroup):

@@ -14,6 +14,7 @@ from typing import Any, ClassVar
 
 from providers.protocol import ToolSpec
 from recorder.errors import BadInput
+from recorder.errors import OutcomeUnknown as OutcomeUnknown
 from recorder.inputs.secrets import expand
 from recorder.state.codec import Json, to_text
 from recorder.suite.model import Section, Suite, Task
@@ -33,15 +34,6 @@ class ToolResult:
     error: str | None = None
     """Set when the tool refused or failed. The agent reads this instead."""
     ends_conversation: bool = False
-
-
-class OutcomeUnknown(Exception):
-    """The call timed out or lost its connection, so its effect may or may not have happened."""
-
-    def __init__(self, cause: str, *, still_running: bool = False) -> None:
-        """`still_running`: we know that the call goes on and cannot stop it, so the trial hands off."""
-        super().__init__(cause)
-        self.still_running = still_running
 
 
 class Session(ABC):

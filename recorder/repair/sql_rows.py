@@ -11,9 +11,9 @@ from urllib.parse import unquote
 
 from sqlalchemy import inspect
 
+from recorder.databases.catalog import Table, quoted
+from recorder.databases.state import catalog_of
 from recorder.environments.observed.sql_steps import transaction
-from recorder.environments.sql.catalog import Table, quoted
-from recorder.environments.sql.state import catalog_of
 from recorder.state.codec import Json, to_text
 from recorder.state.values import ABSENT
 

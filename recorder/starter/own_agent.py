@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from recorder.environments.sql.address import resolve
+from recorder.databases.address import resolve
 from recorder.errors import BadInput
 from recorder.repair.yaml_edit import flow
 

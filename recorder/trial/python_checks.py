@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from recorder.environments.protocol import OutcomeUnknown
-from recorder.environments.threads import ToolThread
 from recorder.errors import BadInput, TrialFault, describe
 from recorder.inputs.python_files import failing_line, load_module
 from recorder.judging.times import TimeSpan
@@ -18,6 +17,7 @@ from recorder.state.history import History
 from recorder.state.paths import parse_path
 from recorder.state.tables import private_copy
 from recorder.suite.model import Suite, Task
+from recorder.threads import ToolThread
 
 _POSITIONAL = ("initial", "final", "steps", "replies")
 """Parameters with other names are given these, in this order."""

@@ -9,10 +9,11 @@ from random import Random
 import pytest
 from sqlalchemy import NullPool, create_engine
 
-from recorder.environments.sql import initial, postgres_undo
-from recorder.environments.sql.private import PrivateDatabase
-from recorder.environments.sql.scripts import Script
-from recorder.environments.sql.state import Reader, read_tables
+from recorder.databases import initial
+from recorder.databases.postgres import undo
+from recorder.databases.private import PrivateDatabase
+from recorder.databases.scripts import Script
+from recorder.databases.state import Reader, read_tables
 from recorder.state.codec import dumps, loads
 from recorder.state.diff import changes
 from recorder.state.history import History
@@ -41,7 +42,7 @@ def kind(request):
 def database(kind, request, tmp_path, write, monkeypatch):
     """Makes the original, and treats it as a large one."""
     monkeypatch.setattr(initial, "PAGED_ABOVE_ROWS", 100)
-    monkeypatch.setattr(postgres_undo, "UNDO_ABOVE_BYTES", 0)
+    monkeypatch.setattr(undo, "UNDO_ABOVE_BYTES", 0)
     is_sqlite = kind == "sqlite"
     url = f"sqlite:///{tmp_path}/app.db" if is_sqlite else request.getfixturevalue("postgres_url")
     url = url.replace("+psycopg", "")

@@ -8,8 +8,8 @@ import sqlite3
 import pytest
 from sqlalchemy import make_url
 
-from recorder.environments.observing.database import Database
-from recorder.environments.sql import postgres_dump
+from recorder.databases.postgres import dump
+from recorder.databases.shared import Database
 from recorder.errors import BadInput, TrialFault
 from recorder.state.keys import SCHEMA
 from recorder.state.tables import kept_part
@@ -74,11 +74,11 @@ def test_only_a_setting_that_an_older_server_lacks_is_passed_over(monkeypatch):
         '"transaction_timeout"\nCommand was: SET transaction_timeout = 0;\n'
     )
     url = make_url("postgresql://")
-    monkeypatch.setattr(postgres_dump, "_run", lambda command, *_: command == ["pg_restore"] and said)
-    postgres_dump.copy(url, url)
+    monkeypatch.setattr(dump, "_run", lambda command, *_: command == ["pg_restore"] and said)
+    dump.copy(url, url)
     said += 'pg_restore: error: COPY failed for table "orders": ERROR:  invalid input'
     with pytest.raises(BadInput, match="COPY failed"):
-        postgres_dump.copy(url, url)
+        dump.copy(url, url)
 
 
 async def test_a_trial_waits_for_a_server_that_restarts(postgres_shop):

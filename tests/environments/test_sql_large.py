@@ -7,7 +7,7 @@ import sqlite3
 
 import pytest
 
-from recorder.environments.sql import initial
+from recorder.databases import initial
 
 SCHEMA = """
 CREATE TABLE orders (id integer PRIMARY KEY, status text, note text);
@@ -219,7 +219,7 @@ def test_trials_take_turns_where_the_disk_has_room_for_one_copy(cli, write_suite
 
 
 def test_a_long_set_up_says_what_it_is_doing(cli, write_suite, monkeypatch):
-    monkeypatch.setattr("recorder.environments.sql.private._PROGRESS_SECONDS", 0.05)
+    monkeypatch.setattr("recorder.databases.private._PROGRESS_SECONDS", 0.05)
     slow = (
         "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1e6) SELECT max(i) FROM n"
     )

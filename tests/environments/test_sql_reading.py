@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import NullPool, create_engine
 
-from recorder.environments.sql.state import Reader, catalog_of, read_tables, tables_of
-from recorder.environments.sql.values import exact
+from recorder.databases.state import Reader, catalog_of, read_tables, tables_of
+from recorder.databases.values import exact
 from recorder.errors import TrialFault
 from recorder.state.codec import check
 from recorder.state.values import same

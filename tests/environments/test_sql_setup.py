@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recorder.environments.sql.scripts import postgres_statements, sqlite_statements
+from recorder.databases.scripts import postgres_statements, sqlite_statements
 from recorder.errors import BadInput
 from recorder.suite.model import Task
 from tests.environments.sql_shop import TASK, postgres_shop, shop, sql, sqlite_shop

@@ -17,7 +17,7 @@ from recorder.environments.observing.settings import StateSource
 from recorder.inputs.secrets import expand
 
 if TYPE_CHECKING:
-    from recorder.environments.sql.private import PrivateDatabase
+    from recorder.databases.private import PrivateDatabase
 
 _IN_TRIAL_DIR = f"sqlite:///{TRIAL_DIR}/"
 
@@ -44,7 +44,7 @@ class Databases:
         if self._config.database:
             wanted.setdefault(None, (self._config.database, None))
         for file, (url, place) in wanted.items():
-            from recorder.environments.sql.private import PrivateDatabase
+            from recorder.databases.private import PrivateDatabase
 
             source = self._config.sources()[place] if place else StateSource(sql=url)
             key = f"environment, {f'observe {place}' if file else 'database'}"
@@ -70,7 +70,7 @@ class Databases:
         return readers
 
     def original_url(self) -> str:
-        from recorder.environments.sql.address import resolve
+        from recorder.databases.address import resolve
 
         url = resolve(str(self._config.database), self._suite_file)
         is_file = url.get_backend_name() == "sqlite"

@@ -36,7 +36,7 @@ from recorder.state.codec import to_text
 from recorder.suite.model import Section, Suite, Task
 
 if TYPE_CHECKING:
-    from recorder.environments.sql.private import DatabaseCopy
+    from recorder.databases.private import DatabaseCopy
 
 _NO_TASK = Task(id="")
 

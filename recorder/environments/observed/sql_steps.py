@@ -7,10 +7,10 @@ from pathlib import Path
 from sqlalchemy import Connection
 from sqlalchemy.exc import SQLAlchemyError
 
-from recorder.environments.sql.address import resolve
-from recorder.environments.sql.copies import cause_of
-from recorder.environments.sql.dialects import copies_of
-from recorder.environments.sql.scripts import postgres_statements, sqlite_statements
+from recorder.databases.address import resolve
+from recorder.databases.copies import cause_of
+from recorder.databases.dialects import copies_of
+from recorder.databases.scripts import postgres_statements, sqlite_statements
 from recorder.errors import TrialFault
 
 

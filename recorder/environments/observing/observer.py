@@ -16,7 +16,6 @@ from recorder.environments.observing.settings import StateSource, selector, stat
 from recorder.environments.protocol import OutcomeUnknown
 from recorder.environments.servers.http_client import HttpClient, Site, fill_path, plain, same_origin, shown
 from recorder.environments.servers.templates import fill_json, names_in
-from recorder.environments.threads import ToolThread
 from recorder.errors import TrialFault
 from recorder.limits import MIB, STATE_BYTES
 from recorder.state.codec import Json, dumps
@@ -26,6 +25,7 @@ from recorder.state.paths import format_path
 from recorder.state.values import ABSENT
 from recorder.suite.errors import did_you_mean
 from recorder.suite.model import Suite, Task
+from recorder.threads import ToolThread
 
 _AT_ONCE = 4
 
@@ -90,7 +90,7 @@ class Observer:
     def _blocking_reader(self, source: StateSource) -> Callable[[], Json]:
         folder = self._suite_file.parent
         if source.sql is not None:
-            from recorder.environments.observing.database import Database  # SQLAlchemy is slow to import
+            from recorder.databases.shared import Database  # SQLAlchemy is slow to import
 
             database = Database(source.sql, self._suite_file, source.tables, source.keep, self._mask)
             self._databases.callback(database.close)

@@ -4,11 +4,11 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from recorder.databases import Keep
 from recorder.state.codec import Json
 from recorder.state.paths import Path, parse_path
 from recorder.suite.model import Section
 
-Keep = Literal["all", "touched"] | None
 _KEYS_BY_WAY = {
     "get": {"headers", "each", "pages", "form"},
     "tool": {"args", "each", "pages", "form"},

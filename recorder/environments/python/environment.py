@@ -6,7 +6,6 @@ from recorder.environments.protocol import OutcomeUnknown, ToolResult
 from recorder.environments.python.functions import FunctionTool, failure_of, load_functions, result_of
 from recorder.environments.python.snapshots import Snapshot
 from recorder.environments.python.state_pool import InMemoryEnvironment
-from recorder.environments.threads import Caller, ToolLoop
 from recorder.errors import BadInput, TrialFault
 from recorder.inputs.text_files import read_json
 from recorder.limits import STATE_BYTES
@@ -17,6 +16,7 @@ from recorder.state.paths import format_path, parse_path
 from recorder.state.values import ABSENT
 from recorder.suite.model import Section, Suite, Task
 from recorder.suite.yaml_reader import read_yaml
+from recorder.threads import Caller, ToolLoop
 
 
 class PythonConfig(Section):

@@ -11,12 +11,12 @@ from providers.protocol import ToolSpec
 from recorder.environments.protocol import Environment, Session, ToolResult
 from recorder.environments.python.live_state import LiveState
 from recorder.environments.python.snapshots import OverLimit, Snapshot
-from recorder.environments.threads import Caller, ThreadPool
 from recorder.errors import TrialFault
 from recorder.limits import MIB, STATE_BYTES
 from recorder.state.codec import Json, NotJson
 from recorder.state.patches import apply_patch, make_patch
 from recorder.suite.model import Task
+from recorder.threads import Caller, ThreadPool
 
 _OUR_THREADS = ("trialscope-", "asyncio_")
 

@@ -7,11 +7,12 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from recorder.databases import Keep
+from recorder.databases.private import PrivateDatabase, Setup
 from recorder.environments.observed.settings import TRIAL_DATABASE_URL, ObservedConfig, SetupSteps
-from recorder.environments.observing.settings import Keep, StateSource
+from recorder.environments.observing.settings import StateSource
 from recorder.environments.protocol import Environment, Session
 from recorder.environments.python.functions import FunctionTool, load_functions
-from recorder.environments.sql.private import PrivateDatabase, Setup
 from recorder.environments.sql.session import SqlSession
 from recorder.suite.model import Section, Suite, Task
 

@@ -6,15 +6,15 @@ from functools import partial
 
 from sqlalchemy import Connection
 
+from recorder.databases.blocking import CLEAN_UP_SECONDS, explained, wait_for
+from recorder.databases.copies import Copies
+from recorder.databases.private import DatabaseCopy
+from recorder.databases.values import plain
 from recorder.environments.protocol import OutcomeUnknown, Session, ToolResult
 from recorder.environments.python.functions import FunctionTool, result_of
-from recorder.environments.sql.blocking import CLEAN_UP_SECONDS, explained, wait_for
-from recorder.environments.sql.copies import Copies
-from recorder.environments.sql.private import DatabaseCopy
 from recorder.environments.sql.tool_connection import ToolConnection
-from recorder.environments.sql.values import plain
-from recorder.environments.threads import ToolLoop, ToolThread
 from recorder.state.codec import Json
+from recorder.threads import ToolLoop, ToolThread
 
 _UNWIND_SECONDS = 1.0
 

@@ -7,9 +7,9 @@ from typing import Any
 from sqlalchemy import Connection, event
 from sqlalchemy.engine import ExceptionContext
 
+from recorder.databases.copies import Copies, cause_of, driver_error
 from recorder.environments.protocol import OutcomeUnknown, ToolResult
 from recorder.environments.python.functions import failure_of
-from recorder.environments.sql.copies import Copies, cause_of, driver_error
 from recorder.errors import TrialFault
 
 

@@ -15,13 +15,13 @@ from recorder.environments.python.functions import result_of
 from recorder.environments.python.snapshots import Snapshot
 from recorder.environments.python.state_pool import InMemoryEnvironment
 from recorder.environments.tau_bench.tools import HAND_OVER, effect_of
-from recorder.environments.threads import Caller
 from recorder.errors import BadInput, describe
 from recorder.inputs.secrets import expand
 from recorder.inputs.text_files import read_text
 from recorder.limits import SUITE_BYTES
 from recorder.state.codec import Json, dumps, loads
 from recorder.suite.model import Move, Section, Suite, Task, ToolPolicy, User
+from recorder.threads import Caller
 
 
 class TauBenchConfig(Section):

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import URL, Engine
 from sqlalchemy.exc import StatementError
 
-from recorder.environments.sql.capture import Capture
-from recorder.environments.sql.catalog import Catalog
-from recorder.environments.sql.scripts import Script
+from recorder.databases.capture import Capture
+from recorder.databases.catalog import Catalog
+from recorder.databases.scripts import Script
 from recorder.errors import describe
 
 

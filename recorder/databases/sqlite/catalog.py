@@ -11,9 +11,9 @@ from itertools import islice
 from types import SimpleNamespace
 from typing import Any
 
-from recorder.environments.sql.catalog import PAGE_ROWS, Catalog, Definition, Record, Table, quoted
-from recorder.environments.sql.sqlite_file import DatabaseFile
-from recorder.environments.sql.values import parse_exactly, plain
+from recorder.databases.catalog import PAGE_ROWS, Catalog, Definition, Record, Table, quoted
+from recorder.databases.sqlite.file import DatabaseFile
+from recorder.databases.values import parse_exactly, plain
 from recorder.state.codec import Json, check
 
 _SPACED_MOMENT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d(:?\d\d)?)?")

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import psycopg
 
-from recorder.environments.sql.capture import Capture, CapturedRows, Changed
-from recorder.environments.sql.catalog import Table
-from recorder.environments.sql.postgres_catalog import OUR_TRIGGER, PostgresCatalog
-from recorder.environments.sql.postgres_trigger import USERS_RELATIONS, rows_in, went_and_came
-from recorder.environments.sql.postgres_undo import WRITERS, Undo
+from recorder.databases.capture import Capture, CapturedRows, Changed
+from recorder.databases.catalog import Table
+from recorder.databases.postgres.catalog import OUR_TRIGGER, PostgresCatalog
+from recorder.databases.postgres.trigger import USERS_RELATIONS, rows_in, went_and_came
+from recorder.databases.postgres.undo import WRITERS, Undo
 from recorder.errors import TrialFault
 
 _WAIT_SECONDS = 60

@@ -6,8 +6,8 @@ import sys
 
 from sqlalchemy import make_url
 
-from recorder.environments.sql.copies import Copies
-from recorder.environments.sql.dialects import copies_of
+from recorder.databases.copies import Copies
+from recorder.databases.dialects import copies_of
 
 # Its input ends when the run does, however that happens. Until then it imports nothing of weight.
 _PROGRAM = f"""

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from recorder.environments.sql.capture import Capture, CapturedRows, FullRead
-from recorder.environments.sql.catalog import Definition, Table
-from recorder.environments.sql.state import Reader, chosen, rank
+from recorder.databases.capture import Capture, CapturedRows, FullRead
+from recorder.databases.catalog import Definition, Table
+from recorder.databases.state import Reader, chosen, rank
 from recorder.errors import TrialFault
 from recorder.limits import MIB, STATE_BYTES
 from recorder.state.codec import Json, dumps

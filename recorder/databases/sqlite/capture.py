@@ -18,10 +18,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from recorder.environments.sql.capture import Capture, CapturedRows, Changed
-from recorder.environments.sql.catalog import Table, quoted
-from recorder.environments.sql.sqlite_catalog import SqliteCatalog
-from recorder.environments.sql.sqlite_file import DatabaseFile, RowCell, Trees, first_columns
+from recorder.databases.capture import Capture, CapturedRows, Changed
+from recorder.databases.catalog import Table, quoted
+from recorder.databases.sqlite.catalog import SqliteCatalog
+from recorder.databases.sqlite.file import DatabaseFile, RowCell, Trees, first_columns
 from recorder.errors import TrialFault
 
 UNWRITTEN = 1_000_000_000 * 10**9

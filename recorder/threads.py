@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar, cast
 
-from recorder.environments.protocol import OutcomeUnknown
+from recorder.errors import OutcomeUnknown
 
 T = TypeVar("T")
 Finished: TypeAlias = tuple[Any, BaseException | None]

@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import TypeVar
 
-from recorder.environments.protocol import OutcomeUnknown
-from recorder.environments.sql.copies import cause_of
-from recorder.environments.threads import ToolThread
-from recorder.errors import BadInput, TrialFault
+from recorder.databases.copies import cause_of
+from recorder.errors import BadInput, OutcomeUnknown, TrialFault
 from recorder.inputs.secrets import masked_error
 from recorder.state.rows import NotKept
+from recorder.threads import ToolThread
 
 T = TypeVar("T")
 

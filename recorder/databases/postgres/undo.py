@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import psycopg
 
-from recorder.environments.sql.catalog import quoted
-from recorder.environments.sql.postgres_catalog import OUR_TRIGGER, PostgresCatalog, literal
-from recorder.environments.sql.postgres_trigger import FORMATS, USERS_RELATIONS, went_and_came
+from recorder.databases.catalog import quoted
+from recorder.databases.postgres.catalog import OUR_TRIGGER, PostgresCatalog, literal
+from recorder.databases.postgres.trigger import FORMATS, USERS_RELATIONS, went_and_came
 
 _MOST_UNDONE = 100_000
 # A small database is copied in a moment, and an undone row may come back in another place in its table.

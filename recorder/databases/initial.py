@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import TypeAlias
 
-from recorder.environments.observing.settings import Keep
-from recorder.environments.sql.catalog import Catalog, Table
-from recorder.environments.sql.state import Reader, tables_of
-from recorder.environments.sql.tracking import Contents, Mask
+from recorder.databases import Keep
+from recorder.databases.catalog import Catalog, Table
+from recorder.databases.state import Reader, tables_of
+from recorder.databases.tracking import Contents, Mask
 from recorder.errors import BadInput
 from recorder.limits import MIB, STATE_BYTES
 from recorder.state.codec import Json, digest, dumps

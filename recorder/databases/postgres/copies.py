@@ -13,13 +13,13 @@ import psycopg
 from sqlalchemy import URL, Engine, NullPool, create_engine, event
 from sqlalchemy.exc import DBAPIError
 
-from recorder.environments.sql import postgres_dump
-from recorder.environments.sql.catalog import quoted
-from recorder.environments.sql.copies import Copies, Room, cause_of
-from recorder.environments.sql.postgres_capture import PostgresCapture
-from recorder.environments.sql.postgres_catalog import PostgresCatalog
-from recorder.environments.sql.postgres_trigger import install
-from recorder.environments.sql.scripts import Script, postgres_statements
+from recorder.databases.catalog import quoted
+from recorder.databases.copies import Copies, Room, cause_of
+from recorder.databases.postgres import dump
+from recorder.databases.postgres.capture import PostgresCapture
+from recorder.databases.postgres.catalog import PostgresCatalog
+from recorder.databases.postgres.trigger import install
+from recorder.databases.scripts import Script, postgres_statements
 from recorder.errors import BadInput, TrialFault
 
 _PREFIX = "trialscope_copy_"
@@ -81,7 +81,7 @@ class PostgresCopies(Copies):
             raise BadInput(f"the server has no database {original!r}")
         self._settings = [setting for (setting,) in self._query(_SETTINGS, original)]
         # A template must have no other session, and those of the user's application are not ours to end.
-        if not (in_use[0][0] and postgres_dump.is_installed()):
+        if not (in_use[0][0] and dump.is_installed()):
             try:
                 return self._clone(original)
             except DBAPIError as error:
@@ -89,13 +89,13 @@ class PostgresCopies(Copies):
                     error.orig, psycopg.errors.ObjectInUse | psycopg.errors.InsufficientPrivilege
                 ):
                     raise
-                if not postgres_dump.is_installed():
+                if not dump.is_installed():
                     advice = (
                         "With pg_dump and pg_restore on PATH, one that is in use or not yours can be copied"
                     )
                     raise BadInput(f"the database cannot be copied: {cause_of(error)}. {advice}") from None
         name = self._create_like(original)
-        postgres_dump.copy(self._url, self._url.set(database=name))
+        dump.copy(self._url, self._url.set(database=name))
         return name
 
     def copy(self, template: str) -> str:
@@ -227,7 +227,7 @@ class PostgresCopies(Copies):
         return name
 
     def _create_like(self, original: str) -> str:
-        [(options,)] = self._query(postgres_dump.LOCALE, original)
+        [(options,)] = self._query(dump.LOCALE, original)
         return self._create(f"TEMPLATE template0 {options}")
 
     def _end_sessions(self, condition: str, *values: object) -> None:

@@ -16,9 +16,9 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
-from recorder.environments.observing.settings import Keep
-from recorder.environments.sql.address import resolve
-from recorder.environments.sql.blocking import (
+from recorder.databases import Keep
+from recorder.databases.address import resolve
+from recorder.databases.blocking import (
     CLEAN_UP_SECONDS,
     COPY_SECONDS,
     READ_SECONDS,
@@ -26,24 +26,24 @@ from recorder.environments.sql.blocking import (
     wait_for,
     wait_on,
 )
-from recorder.environments.sql.capture import Capture
-from recorder.environments.sql.catalog import Catalog, Table
-from recorder.environments.sql.cleanup import CleanupProcess
-from recorder.environments.sql.copies import Copies, cause_of, driver_error
-from recorder.environments.sql.copy_queue import CopyQueue
-from recorder.environments.sql.dialects import copies_of
-from recorder.environments.sql.initial import read_template
-from recorder.environments.sql.postgres_catalog import HiddenRows
-from recorder.environments.sql.scripts import Script, read_script, scripts_of
-from recorder.environments.sql.sqlite_capture import SqliteCapture
-from recorder.environments.sql.state import UnknownTable
-from recorder.environments.sql.tracking import Contents, Mask, Tracker
-from recorder.environments.threads import ToolThread
+from recorder.databases.capture import Capture
+from recorder.databases.catalog import Catalog, Table
+from recorder.databases.cleanup import CleanupProcess
+from recorder.databases.copies import Copies, cause_of, driver_error
+from recorder.databases.copy_queue import CopyQueue
+from recorder.databases.dialects import copies_of
+from recorder.databases.initial import read_template
+from recorder.databases.postgres.catalog import HiddenRows
+from recorder.databases.scripts import Script, read_script, scripts_of
+from recorder.databases.sqlite.capture import SqliteCapture
+from recorder.databases.state import UnknownTable
+from recorder.databases.tracking import Contents, Mask, Tracker
 from recorder.errors import BadInput, TrialFault
 from recorder.limits import MIB
 from recorder.state.codec import Json
 from recorder.state.rows import NotKept, Rows
 from recorder.suite.model import Task
+from recorder.threads import ToolThread
 
 T = TypeVar("T")
 Setup: TypeAlias = tuple[Script, ...]

@@ -2,8 +2,8 @@
 
 from sqlalchemy import URL
 
-from recorder.environments.sql.copies import Copies
-from recorder.environments.sql.sqlite_copies import SqliteCopies
+from recorder.databases.copies import Copies
+from recorder.databases.sqlite.copies import SqliteCopies
 from recorder.errors import BadInput
 
 
@@ -11,7 +11,7 @@ def copies_of(original: URL, owner: str | None = None) -> Copies:
     if original.get_backend_name() == "sqlite":
         return SqliteCopies(original, owner)
     try:
-        from recorder.environments.sql.postgres_copies import PostgresCopies
+        from recorder.databases.postgres.copies import PostgresCopies
     except ImportError:
         raise BadInput("PostgreSQL needs its driver: install trialscope[postgres]") from None
     return PostgresCopies(original, owner)

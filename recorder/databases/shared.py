@@ -9,16 +9,16 @@ from pathlib import Path
 
 from sqlalchemy import Engine, NullPool, create_engine
 
-from recorder.environments.observing.settings import Keep
-from recorder.environments.sql.address import resolve
-from recorder.environments.sql.capture import FullRead
-from recorder.environments.sql.catalog import Catalog
-from recorder.environments.sql.copies import driver_error
-from recorder.environments.sql.initial import read_shared
-from recorder.environments.sql.postgres_catalog import HiddenRows
-from recorder.environments.sql.sqlite_capture import connect_to_read
-from recorder.environments.sql.state import Reader, catalog_of
-from recorder.environments.sql.tracking import Mask, Tracker
+from recorder.databases import Keep
+from recorder.databases.address import resolve
+from recorder.databases.capture import FullRead
+from recorder.databases.catalog import Catalog
+from recorder.databases.copies import driver_error
+from recorder.databases.initial import read_shared
+from recorder.databases.postgres.catalog import HiddenRows
+from recorder.databases.sqlite.capture import connect_to_read
+from recorder.databases.state import Reader, catalog_of
+from recorder.databases.tracking import Mask, Tracker
 from recorder.errors import BadInput, TrialFault, describe
 from recorder.state.codec import Json
 

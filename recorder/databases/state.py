@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from recorder.environments.sql.catalog import Catalog, Record, Table
-from recorder.environments.sql.postgres_catalog import PostgresCatalog
-from recorder.environments.sql.sqlite_catalog import SqliteCatalog
+from recorder.databases.catalog import Catalog, Record, Table
+from recorder.databases.postgres.catalog import PostgresCatalog
+from recorder.databases.sqlite.catalog import SqliteCatalog
 from recorder.errors import BadInput, TrialFault
 from recorder.state.codec import Json
 

@@ -13,10 +13,10 @@ from typing import Any
 
 from sqlalchemy import URL, Engine, NullPool, create_engine, event
 
-from recorder.environments.sql.copies import Copies, Room
-from recorder.environments.sql.scripts import Script, sqlite_statements
-from recorder.environments.sql.sqlite_capture import UNWRITTEN, SqliteCapture, connect_to_read, parents_in
-from recorder.environments.sql.sqlite_catalog import SqliteCatalog
+from recorder.databases.copies import Copies, Room
+from recorder.databases.scripts import Script, sqlite_statements
+from recorder.databases.sqlite.capture import UNWRITTEN, SqliteCapture, connect_to_read, parents_in
+from recorder.databases.sqlite.catalog import SqliteCatalog
 from recorder.errors import BadInput
 
 _PREFIX = "trialscope-copies-"

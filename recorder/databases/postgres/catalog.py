@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
-from recorder.environments.sql.catalog import PAGE_ROWS, Catalog, Definition, Record, Table, quoted
-from recorder.environments.sql.values import binary, parse_exactly
+from recorder.databases.catalog import PAGE_ROWS, Catalog, Definition, Record, Table, quoted
+from recorder.databases.values import binary, parse_exactly
 from recorder.errors import TrialFault
 from recorder.state.codec import Json, digest, loads
 

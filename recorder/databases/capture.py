@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Literal, NamedTuple, TypeAlias
 
-from recorder.environments.sql.catalog import Catalog, Record, Table
+from recorder.databases.catalog import Catalog, Record, Table
 
 Changed: TypeAlias = Literal["nothing", "rows", "schema"]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import psycopg
 
-from recorder.environments.sql.postgres_catalog import OUR_TRIGGER
+from recorder.databases.postgres.catalog import OUR_TRIGGER
 
 FORMATS = (
     "DateStyle = ISO",

@@ -1,0 +1,1 @@
+"""PostgreSQL: copies on the same server, and changes sent by a trigger."""

@@ -1,0 +1,1 @@
+"""SQLite: copies of a file, and changes found from its pages."""
