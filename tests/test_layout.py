@@ -30,6 +30,7 @@ LAYERS = [
     "state",
     "inputs",
     "records",
+    "messages",
     "judging",
     "diagnosis",
     "suite",

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 from providers.protocol import Usage
 from providers.reasoning import split_reasoning
 from recorder.agents.call_queue import CallQueue, TurnOver, messages_so_far, newest_prompt
-from recorder.agents.own_tools.reported import CallReport, ReportedCalls
+from recorder.agents.relay.reported import CallReport, ReportedCalls
 from recorder.errors import BadInput, TrialFault, describe
 from recorder.inputs.secrets import masked_error
 from recorder.records.events import Returned, Said

@@ -16,6 +16,7 @@ from recorder.errors import TrialFault
 from recorder.inputs import secrets
 from recorder.inputs.bounds import TrialBounds
 from recorder.judging.judge import Judge
+from recorder.messages.entries import read_arguments
 from recorder.records.events import Called, Event, Returned, Said
 from recorder.state.codec import Json, to_text
 from recorder.state.patches import Patch
@@ -24,7 +25,7 @@ from recorder.trial.hooks import Control, Log, TrialEnded
 from recorder.trial.own_calls import OwnCall, OwnCalls
 from recorder.trial.state_tracker import StateTracker
 from recorder.trial.steps import EventLog, StepRecorder
-from recorder.trial.tool_calls import ToolCaller, decide, read_arguments
+from recorder.trial.tool_calls import ToolCaller, decide
 
 T = TypeVar("T")
 _QUOTED_ARGUMENTS = 300

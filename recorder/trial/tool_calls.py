@@ -8,7 +8,7 @@ from typing import NamedTuple
 from recorder.environments.protocol import OutcomeUnknown, Session, ToolResult
 from recorder.errors import TrialFault
 from recorder.records.events import NoteKind
-from recorder.state.codec import Json, parse
+from recorder.state.codec import Json
 from recorder.suite.model import Fault, ToolPolicy
 
 _MOST_SENDS = 3
@@ -30,15 +30,6 @@ def decide(policy: ToolPolicy, unknown: OutcomeUnknown, changed: str) -> Decisio
         return Decision(ToolResult(text), known, hands_off=False)
     text = f"The outcome is unknown ({unknown}). The call may or may not have taken effect."
     return Decision(ToolResult(error=text), known, policy.on_unknown != "tell" or unknown.still_running)
-
-
-def read_arguments(arguments: dict[str, Json] | str) -> tuple[Json, str | None]:
-    """What to record, and the agent's mistake if it made one."""
-    try:
-        args = (parse(arguments) if arguments.strip() else {}) if isinstance(arguments, str) else arguments
-    except ValueError as error:
-        return arguments, f"The arguments are not valid JSON: {error}"
-    return (args, None) if isinstance(args, dict) else (arguments, "The arguments must be a JSON object.")
 
 
 class ToolCaller:

@@ -11,7 +11,7 @@ import pytest
 
 import recorder
 import trialscope
-from recorder.agents.own_tools import reported
+from recorder.agents.relay import reported
 from tests.agents.desk import CLOSE, LOOK, MAIL, blame, steps
 from tests.model_server import Answer, Call
 from tests.trial.shop import notes

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from recorder.errors import BadInput
 from recorder.formats.importing import format_of
-from recorder.formats.reading.fields import conforming
 from recorder.formats.reading.json_stream import CutOff, JsonStream
 from recorder.formats.reading.source import Source
+from recorder.inputs.fields import conforming
 from tests.formats.desk import BAD, LOGS, lines, tau2_results, tau_trial, write
 from tests.formats.test_sessions import SESSIONS
 

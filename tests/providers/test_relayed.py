@@ -8,7 +8,7 @@ import pytest
 
 from providers.failures import Failure
 from providers.protocol import Message, ToolCall
-from providers.relayed import ReplyParser, api_of, read_request
+from recorder.messages.wire import ReplyParser, api_of, read_request
 from tests.model_server import Answer, Call, _event
 from tests.providers import wire_replies
 
@@ -84,6 +84,6 @@ def test_a_request_of_another_shape_is_a_failure(body):
 
 
 def test_no_sdk_is_imported():
-    source = "import sys, providers.relayed; print(*sys.modules)"
+    source = "import sys, recorder.messages.wire; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, check=True)
     assert not {"openai", "anthropic"} & set(modules.stdout.split())

@@ -12,10 +12,10 @@ from providers.json_text import well_formed
 from providers.protocol import Throttle
 from recorder.agents.call_queue import messages_so_far, newest_prompt
 from recorder.agents.program.process import Process, argv_for
-from recorder.agents.program.relay import Relay
-from recorder.agents.program.server import AgentServer
 from recorder.agents.program.turn import ProgramTurn
-from recorder.agents.program.variables import server_variables, with_traced
+from recorder.agents.relay.forwarding import Relay
+from recorder.agents.relay.server import AgentServer
+from recorder.agents.relay.upstreams import server_variables, with_traced
 from recorder.environments.protocol import Environment
 from recorder.environments.scratch import scratch_folder
 from recorder.errors import BadInput
@@ -51,7 +51,7 @@ class ProgramAgent:
         if self._own_tools:
             await self._server.start()
         else:
-            from recorder.agents.program.mcp_tools import mcp_manager
+            from recorder.agents.relay.mcp_tools import mcp_manager
 
             await self._server.start(mcp_manager())
 

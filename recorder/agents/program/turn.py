@@ -10,12 +10,11 @@ from starlette.types import Receive, Scope, Send
 
 from providers.protocol import ToolSpec
 from providers.reasoning import split_reasoning
-from providers.relayed import RelayedRequest
 from recorder.agents.call_queue import CallQueue, TurnOver
-from recorder.agents.own_tools.relayed import RelayedCalls, Round
-from recorder.agents.own_tools.reported import ReportedCalls
-from recorder.agents.program.relay import Relay, RelayedReply, Traffic, is_retry
-from recorder.agents.program.server import (
+from recorder.agents.relay.calls import RelayedCalls, Round
+from recorder.agents.relay.forwarding import Relay, RelayedReply, Traffic, is_retry
+from recorder.agents.relay.reported import ReportedCalls
+from recorder.agents.relay.server import (
     SCOPE_KEY,
     AgentServer,
     Refusal,
@@ -24,6 +23,7 @@ from recorder.agents.program.server import (
     report_of,
     route_of,
 )
+from recorder.messages.wire import RelayedRequest
 from recorder.records.events import Returned, Said
 from recorder.state.codec import Json
 from recorder.trial.hooks import TrialEnded

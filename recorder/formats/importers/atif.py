@@ -7,20 +7,13 @@ from pathlib import Path
 
 from providers.protocol import Usage
 from recorder.errors import BadInput
-from recorder.formats.importers.messages import plain_text, tool_specs
 from recorder.formats.importers.protocol import Format, LoggedTrial
 from recorder.formats.importers.scores import verdict_of
-from recorder.formats.importers.transcript import (
-    LoggedCall,
-    Result,
-    Transcript,
-    reply,
-    timed,
-    tool_call,
-    unread,
-)
-from recorder.formats.reading.fields import Malformed, first, get, items, mapping, need, text
+from recorder.formats.importers.transcript import LoggedCall, Transcript, timed
 from recorder.formats.reading.source import Source
+from recorder.inputs.fields import Malformed, first, get, items, mapping, need, text
+from recorder.messages.entries import Result, reply, tool_call, unread
+from recorder.messages.reader import plain_text, tool_specs
 from recorder.records.events import Said
 from recorder.records.verdicts import End
 from recorder.state.codec import Json, to_text

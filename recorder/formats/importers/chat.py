@@ -4,7 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from recorder.formats.importers.messages import (
+from recorder.formats.importers.protocol import Format, LoggedTrial
+from recorder.formats.importers.transcript import Transcript
+from recorder.formats.reading.source import Source
+from recorder.inputs.fields import Malformed, identifier, items, text
+from recorder.messages.reader import (
     ERROR_MARKS,
     entries_in,
     is_message,
@@ -12,10 +16,6 @@ from recorder.formats.importers.messages import (
     tool_specs,
     with_written_calls_unread,
 )
-from recorder.formats.importers.protocol import Format, LoggedTrial
-from recorder.formats.importers.transcript import Transcript
-from recorder.formats.reading.fields import Malformed, identifier, items, text
-from recorder.formats.reading.source import Source
 from recorder.records.events import Said
 from recorder.state.codec import Json
 

@@ -10,19 +10,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from providers.protocol import Usage
-from recorder.formats.importers.messages import entries_in, plain_text
 from recorder.formats.importers.protocol import Format, LoggedTrial
-from recorder.formats.importers.transcript import (
-    Entry,
-    LoggedCall,
-    Result,
-    Transcript,
-    arguments_of,
-    timed,
-    unread,
-)
-from recorder.formats.reading.fields import first, get, mapping, need, text
+from recorder.formats.importers.transcript import LoggedCall, Transcript, timed
 from recorder.formats.reading.source import Source
+from recorder.inputs.fields import first, get, mapping, need, text
+from recorder.messages.entries import Entry, Result, arguments_of, unread
+from recorder.messages.reader import entries_in, plain_text
 from recorder.records.events import Effect, Said
 from recorder.records.verdicts import End
 from recorder.state.codec import Json, to_text

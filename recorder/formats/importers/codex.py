@@ -10,20 +10,12 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 
-from recorder.formats.importers.messages import entries_in, plain_text
 from recorder.formats.importers.protocol import Format, LoggedTrial
-from recorder.formats.importers.transcript import (
-    Entry,
-    LoggedCall,
-    Result,
-    Transcript,
-    reply,
-    timed,
-    tool_call,
-    unread,
-)
-from recorder.formats.reading.fields import first, get, items, mapping, text
+from recorder.formats.importers.transcript import LoggedCall, Transcript, timed
 from recorder.formats.reading.source import Source
+from recorder.inputs.fields import first, get, items, mapping, text
+from recorder.messages.entries import Entry, Result, reply, tool_call, unread
+from recorder.messages.reader import entries_in, plain_text
 from recorder.records.events import Effect, Said
 from recorder.records.verdicts import End
 from recorder.state.codec import Json, parse

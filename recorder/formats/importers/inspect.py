@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from recorder.formats.importers.inspect_events import SampleReader
 from recorder.formats.importers.inspect_store import store_steps
-from recorder.formats.importers.messages import tool_specs
 from recorder.formats.importers.protocol import Format, LoggedTrial
 from recorder.formats.importers.scores import verdict_of
-from recorder.formats.reading.fields import get, identifier, items, mapping, text
 from recorder.formats.reading.source import Source
 from recorder.formats.reading.zipped import ZIP_MAGIC, ZippedJson
+from recorder.inputs.fields import get, identifier, items, mapping, text
+from recorder.messages.reader import tool_specs
 from recorder.records.verdicts import End
 from recorder.state.codec import Json, to_text
 

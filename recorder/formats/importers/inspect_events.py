@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from providers.protocol import ToolCall, Usage
-from recorder.formats.importers.messages import entries_in, plain_text
-from recorder.formats.importers.transcript import Entry, LoggedCall, Result, Transcript, tool_call
-from recorder.formats.reading.fields import Malformed, get, items, mapping, need, text
+from recorder.formats.importers.transcript import LoggedCall, Transcript
+from recorder.inputs.fields import Malformed, get, items, mapping, need, text
+from recorder.messages.entries import Entry, Result, tool_call
+from recorder.messages.reader import entries_in, plain_text
 from recorder.records.events import Said
 from recorder.state.codec import Json
 from recorder.state.patches import Patch

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from recorder.formats.reading.fields import items, text
+from recorder.inputs.fields import items, text
 from recorder.state.codec import Json
 from recorder.state.patches import Patch, apply_patch, make_patch
 from recorder.state.paths import parse_path

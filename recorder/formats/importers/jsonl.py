@@ -12,8 +12,8 @@ from recorder.formats.exporters.jsonl import NAME, RUN_FIELDS, TRIAL_FIELDS, VER
 from recorder.formats.importers.protocol import Format, LoggedTrial
 from recorder.formats.ingest.collect import check_place
 from recorder.formats.ingest.staging import Batch
-from recorder.formats.reading.fields import Malformed, conforming, items, moment, need
 from recorder.formats.reading.source import Source
+from recorder.inputs.fields import Malformed, conforming, items, moment, need
 from recorder.judging.causes import Cause
 from recorder.judging.judge import Judge
 from recorder.limits import TASK_ID_CHARACTERS

@@ -7,9 +7,10 @@ from dataclasses import replace
 from providers.protocol import ToolSpec, Usage
 from recorder.environments.tau_bench.tools import effect_of, is_success
 from recorder.formats.importers.protocol import Format, LoggedTrial, LoggedVerdict
-from recorder.formats.importers.transcript import Result, Transcript, reply, tool_call
-from recorder.formats.reading.fields import Malformed, get, identifier, items, mapping, need, text
+from recorder.formats.importers.transcript import Transcript
 from recorder.formats.reading.source import Source
+from recorder.inputs.fields import Malformed, get, identifier, items, mapping, need, text
+from recorder.messages.entries import Result, reply, tool_call
 from recorder.records.checks import Checks, Outcome
 from recorder.records.events import Said
 from recorder.records.verdicts import MODEL_JUDGED, Discrepancy, End

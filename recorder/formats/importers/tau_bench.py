@@ -6,11 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from recorder.environments.tau_bench.tools import effect_of, is_success
-from recorder.formats.importers.messages import entries_in, plain_text
 from recorder.formats.importers.protocol import Format, LoggedTrial
-from recorder.formats.importers.transcript import Entry, Result, Transcript, reply, tool_call
-from recorder.formats.reading.fields import get, identifier, items, mapping, need, text
+from recorder.formats.importers.transcript import Transcript
 from recorder.formats.reading.source import Source
+from recorder.inputs.fields import get, identifier, items, mapping, need, text
+from recorder.messages.entries import Entry, Result, reply, tool_call
+from recorder.messages.reader import entries_in, plain_text
 from recorder.records.checks import Checks, Outcome
 from recorder.records.events import Said
 from recorder.records.verdicts import Discrepancy

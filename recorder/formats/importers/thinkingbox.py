@@ -20,11 +20,12 @@ from recorder.environments.thinkingbox.effects import (
 from recorder.environments.thinkingbox.yaml11 import parse_yaml
 from recorder.errors import BadInput
 from recorder.formats.importers.protocol import Format, LoggedTrial, LoggedVerdict
-from recorder.formats.importers.transcript import Result, Transcript, reply, tool_call
-from recorder.formats.reading.fields import Malformed, get, items, mapping, need, text
+from recorder.formats.importers.transcript import Transcript
 from recorder.formats.reading.source import Source
+from recorder.inputs.fields import Malformed, get, items, mapping, need, text
 from recorder.inputs.text_files import read_text
 from recorder.limits import SUITE_BYTES
+from recorder.messages.entries import Result, reply, tool_call
 from recorder.records.checks import Checks, Outcome
 from recorder.records.events import Noted, Said
 from recorder.records.verdicts import Discrepancy, End

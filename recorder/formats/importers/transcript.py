@@ -1,43 +1,19 @@
 """Builds a trial's events from a log's messages: pairs calls with their results, and numbers the steps."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import TypeAlias
 
-from providers.protocol import ToolCall, Usage
-from providers.reasoning import split_reasoning
+from providers.protocol import ToolCall
 from recorder.formats.importers.protocol import NEVER_RAN, LoggedTrial
-from recorder.formats.reading.fields import moment
+from recorder.inputs.fields import moment
 from recorder.inputs.secrets import masked
+from recorder.messages.entries import Entry, Result, arguments_of, unread
 from recorder.records.events import Called, Effect, Event, Noted, Returned, Said
-from recorder.state.codec import Json, digest, dumps, to_text
-from recorder.state.patches import Patch
-from recorder.trial.tool_calls import read_arguments
+from recorder.state.codec import digest, dumps
 
 _ID_CHARACTERS = 24
-_QUOTED_CHARACTERS = 200
-
-
-@dataclass(frozen=True, slots=True)
-class Result:
-    """What a log says that a call gave back."""
-
-    call_id: str
-    value: Json = None
-    error: str | None = None
-    patch: Patch = field(default_factory=list)
-    seconds: float | None = None
-    refused: bool = False
-    """The harness answered in the tool's place, as when a person denied the call. It never ran."""
-
-    @property
-    def text(self) -> str:
-        return Returned(0, self.value, self.error).text
-
-
-Entry: TypeAlias = Said | Result | Noted
 
 
 @dataclass(slots=True, eq=False)
@@ -46,40 +22,6 @@ class LoggedCall:
     result: Result | None = None
     inside: list["Transcript"] = field(default_factory=list)
     """What happened while it ran, such as a sub-agent's conversation."""
-
-
-def tool_call(call_id: str, tool: str, arguments: Json) -> ToolCall:
-    """`arguments` may be the text that a model wrote, or what that was parsed into."""
-    written = arguments if isinstance(arguments, str) else "" if arguments is None else to_text(arguments)
-    return ToolCall(call_id, tool, written)
-
-
-def arguments_of(call: ToolCall) -> Json:
-    """A mapping, or the model's own text where that is not a JSON object."""
-    return read_arguments(call.arguments)[0]
-
-
-def reply(
-    text: str = "",
-    calls: Sequence[ToolCall] = (),
-    reasoning: str = "",
-    usage: Usage | None = None,
-    seconds: float | None = None,
-) -> Said:
-    """The agent's message. What it wrote between `<think>` tags is reasoning."""
-    text, thought = split_reasoning(text)
-    reasoning = "\n".join(filter(None, (reasoning, thought)))
-    return Said("assistant", text, reasoning, tuple(calls), usage=usage, seconds=seconds)
-
-
-def unread(what: str, part: Json = None) -> Noted:
-    """Something that may be a call and is not understood. It leaves the trial `ungraded`."""
-    if part is None:
-        return Noted("unread", what)
-    quoted = masked(part if isinstance(part, str) else to_text(part))  # or half of a key may stay
-    return Noted(
-        "unread", f"{what}: {quoted[:_QUOTED_CHARACTERS]}{'…' if quoted[_QUOTED_CHARACTERS:] else ''}"
-    )
 
 
 def timed(trial: LoggedTrial, times: Iterable[str]) -> LoggedTrial:

@@ -8,7 +8,7 @@ from recorder.formats.importers.protocol import Format, LoggedTrial
 from recorder.formats.ingest.replay import Replayer
 from recorder.formats.ingest.staging import REPLAYED, Batch
 from recorder.formats.ingest.trials import summary_of, task_of, trial_as_logged
-from recorder.formats.reading.fields import Malformed, conforming
+from recorder.inputs.fields import Malformed, conforming
 from recorder.limits import REPEATS, TASK_ID_CHARACTERS
 from recorder.records.events import Called, Noted, Returned, event_to_json
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary

@@ -9,7 +9,7 @@ from typing import Self, assert_never
 from recorder.errors import TrialFault
 from recorder.formats.importers.protocol import NEVER_RAN, LoggedTrial
 from recorder.formats.ingest.trials import failure_notes, prompt_of
-from recorder.formats.reading.fields import Malformed
+from recorder.inputs.fields import Malformed
 from recorder.judging.times import span_of
 from recorder.records.events import Called, ChangedOutside, Noted, Returned, Said
 from recorder.records.runs import TrialRecord, TrialSummary

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from recorder.errors import TrialFault
 from recorder.formats.importers.protocol import LoggedTrial
-from recorder.formats.reading.fields import moment
+from recorder.inputs.fields import moment
 from recorder.judging.judge import Judge
 from recorder.records.checks import Checks, Outcome
 from recorder.records.events import Noted, Said

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from recorder import limits
 from recorder.errors import BadInput, describe
-from recorder.formats.reading.fields import Malformed
 from recorder.formats.reading.json_stream import CutOff, JsonStream
+from recorder.inputs.fields import Malformed
 from recorder.state.codec import Json
 
 _PIECE = limits.MIB

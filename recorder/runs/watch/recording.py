@@ -10,9 +10,9 @@ from pathlib import Path
 from providers.access import NO_KEY
 from recorder.agents.program.agent import command_of, how_it_ended
 from recorder.agents.program.process import Process
-from recorder.agents.program.relay import Relay
-from recorder.agents.program.server import AgentServer
-from recorder.agents.program.variables import server_variables, with_traced
+from recorder.agents.relay.forwarding import Relay
+from recorder.agents.relay.server import AgentServer
+from recorder.agents.relay.upstreams import server_variables, with_traced
 from recorder.environments.processes import Streams
 from recorder.environments.registry import create_environment
 from recorder.environments.scratch import scratch_folder

@@ -8,17 +8,17 @@ from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from providers.outages import Outages
-from providers.relayed import RelayedRequest
-from recorder.agents.own_tools.conversations import (
+from recorder.agents.relay.calls import Round
+from recorder.agents.relay.conversations import (
     Conversation,
     conversation_of_report,
     conversation_of_request,
 )
-from recorder.agents.own_tools.relayed import Round
-from recorder.agents.own_tools.reported import CallReport
-from recorder.agents.program.relay import SESSION_HEADER, Relay, RelayedReply, Traffic, is_retry
-from recorder.agents.program.server import Refusal, json_response, report_of, route_of
+from recorder.agents.relay.forwarding import SESSION_HEADER, Relay, RelayedReply, Traffic, is_retry
+from recorder.agents.relay.reported import CallReport
+from recorder.agents.relay.server import Refusal, json_response, report_of, route_of
 from recorder.errors import describe
+from recorder.messages.wire import RelayedRequest
 from recorder.runs.progress import Progress
 from recorder.runs.watch.trials import WatchedTrials
 from recorder.state.codec import Json

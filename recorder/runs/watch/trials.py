@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from zlib import crc32
 
-from providers.relayed import RelayedRequest
-from recorder.agents.own_tools.conversations import Conversation
+from recorder.agents.relay.conversations import Conversation
 from recorder.errors import StoreError, describe
 from recorder.inputs import secrets
 from recorder.judging.times import span_of
+from recorder.messages.wire import RelayedRequest
 from recorder.records.events import Called
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary, new_id, now, summarised
 from recorder.records.verdicts import End, Judgement

@@ -12,8 +12,8 @@ from recorder.formats.importers.spans.conversation import trial_of
 from recorder.formats.importers.spans.files import holds_spans, spans_in
 from recorder.formats.importers.spans.threads import conversations
 from recorder.formats.importers.spans.tree import SpanTree
-from recorder.formats.reading.fields import Malformed
 from recorder.formats.reading.source import Source
+from recorder.inputs.fields import Malformed
 
 _NO_CONTENT = (
     "no span is a tool's, or has messages in gen_ai.input.messages, llm.input_messages.N or gen_ai.prompt.N; "

@@ -6,7 +6,7 @@ from math import inf
 from providers.protocol import ToolCall
 from recorder.formats.importers.spans.conventions import ToolRun
 from recorder.formats.importers.spans.tree import Span
-from recorder.formats.importers.transcript import Result, arguments_of, unread
+from recorder.messages.entries import Result, arguments_of, unread
 from recorder.records.events import Noted
 
 

@@ -10,10 +10,10 @@ from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from providers.protocol import ToolCall, ToolSpec, Usage
-from recorder.formats.importers.messages import ERROR_MARKS, entries_in, plain_text, tool_specs
 from recorder.formats.importers.spans.files import RawSpan
-from recorder.formats.importers.transcript import Entry, Result, tool_call, unread
-from recorder.formats.reading.fields import first, items, mapping
+from recorder.inputs.fields import first, items, mapping
+from recorder.messages.entries import Entry, Result, tool_call, unread
+from recorder.messages.reader import ERROR_MARKS, entries_in, plain_text, tool_specs
 from recorder.records.events import Said
 from recorder.records.verdicts import End
 from recorder.state.codec import Json, dumps, loads, parse

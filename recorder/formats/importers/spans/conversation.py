@@ -9,13 +9,14 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from math import inf
 
-from recorder.formats.importers.messages import with_written_calls_unread
 from recorder.formats.importers.protocol import LoggedTrial
 from recorder.formats.importers.spans.calls import TracedCall, call_for
 from recorder.formats.importers.spans.conventions import ModelRequest, ToolRun
 from recorder.formats.importers.spans.threads import prefix_hashes, texts_in
 from recorder.formats.importers.spans.tree import Span, SpanTree, prompts_in, utterances
-from recorder.formats.importers.transcript import Entry, Result, Transcript, reply, unread
+from recorder.formats.importers.transcript import Transcript
+from recorder.messages.entries import Entry, Result, reply, unread
+from recorder.messages.reader import with_written_calls_unread
 from recorder.records.events import Noted, Said
 
 _UNNAMED = "sub-agent"

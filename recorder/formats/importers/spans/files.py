@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from recorder.formats.reading.fields import first, get, items, mapping, moment, need, text
+from recorder.inputs.fields import first, get, items, mapping, moment, need, text
 from recorder.state.codec import Json
 
 _FAILED = (2, "STATUS_CODE_ERROR", "ERROR")

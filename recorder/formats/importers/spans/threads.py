@@ -12,7 +12,7 @@ from itertools import accumulate
 from providers.protocol import ToolCall
 from recorder.formats.importers.spans.conventions import ModelRequest, ToolRun
 from recorder.formats.importers.spans.tree import Span, SpanTree, prompts_in, utterances
-from recorder.formats.importers.transcript import Entry, Result, arguments_of
+from recorder.messages.entries import Entry, Result, arguments_of
 from recorder.records.events import Said
 
 _MOST_CANDIDATES = 200

@@ -13,8 +13,8 @@ from providers.protocol import ToolCall
 from recorder.formats.importers.spans import conventions
 from recorder.formats.importers.spans.conventions import ModelRequest, SpanKind, ToolRun
 from recorder.formats.importers.spans.files import RawSpan
-from recorder.formats.importers.transcript import Entry, arguments_of
-from recorder.formats.reading.fields import Malformed
+from recorder.inputs.fields import Malformed
+from recorder.messages.entries import Entry, arguments_of
 from recorder.records.events import Said
 from recorder.state.codec import to_text
 

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from providers.protocol import ToolCall, ToolSpec
-from recorder.formats.importers.transcript import Entry, Result, reply, tool_call, unread
-from recorder.formats.reading.fields import Malformed, first, get, items, mapping, need, text
+from recorder.inputs.fields import Malformed, first, get, items, mapping, need, text
+from recorder.messages.entries import Entry, Result, reply, tool_call, unread
 from recorder.records.events import Noted, Said
 from recorder.state.codec import Json, to_text
 

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from providers.protocol import Message, ToolCall
-from providers.relayed import RelayedRequest
+from recorder.messages.entries import read_arguments
+from recorder.messages.wire import RelayedRequest
 from recorder.records.events import Said
 from recorder.state.codec import Json
 from recorder.trial.live import LiveTrial
 from recorder.trial.own_calls import OwnCall
-from recorder.trial.tool_calls import read_arguments
 
 _KEPT_ROUNDS = 50
 _SAME_ID, _SAME_CALL, _SAME_ID_AND_CALL = 1, 2, 3

@@ -10,9 +10,9 @@ from itertools import takewhile
 from typing import NamedTuple, Self, TypeVar
 
 from providers.protocol import Message
-from providers.relayed import RelayedRequest
-from recorder.agents.own_tools.relayed import Answer, RelayedCalls, Round, answers_in, digest_of
-from recorder.agents.own_tools.reported import CallReport, InTurn, ReportedCalls
+from recorder.agents.relay.calls import Answer, RelayedCalls, Round, answers_in, digest_of
+from recorder.agents.relay.reported import CallReport, InTurn, ReportedCalls
+from recorder.messages.wire import RelayedRequest
 from recorder.records.events import Said
 from recorder.trial.live import LiveTrial
 

@@ -16,7 +16,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from recorder.agents.own_tools.reported import BadReport, CallReport
+from recorder.agents.relay.reported import BadReport, CallReport
 from recorder.errors import TrialFault
 from recorder.limits import MIB, TOOL_RESULT_BYTES
 from recorder.state.codec import Json, parse

@@ -21,12 +21,12 @@ from providers.failures import Failure
 from providers.json_text import well_formed
 from providers.outages import Exchange, Outages
 from providers.protocol import Message, Reply, Throttle, ToolCall
-from providers.relayed import Api, RelayedRequest, ReplyParser, api_of, read_request
 from providers.usage import priced
-from recorder.agents.program.server import Refusal, body_of
-from recorder.agents.program.variables import upstream_addresses
+from recorder.agents.relay.server import Refusal, body_of
+from recorder.agents.relay.upstreams import upstream_addresses
 from recorder.inputs import secrets
 from recorder.limits import MIB
+from recorder.messages.wire import Api, RelayedRequest, ReplyParser, api_of, read_request
 from recorder.records.events import Said
 from recorder.records.settings import RunSettings
 from recorder.state.codec import parse

@@ -15,7 +15,7 @@ from starlette.types import Message, Receive, Scope, Send
 from providers.json_text import storable, well_formed
 from providers.protocol import ToolSpec
 from recorder.agents.call_queue import TurnOver
-from recorder.agents.program.server import SCOPE_KEY
+from recorder.agents.relay.server import SCOPE_KEY
 from recorder.limits import TOOL_RESULT_BYTES
 from recorder.records.events import Returned
 
