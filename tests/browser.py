@@ -1,4 +1,4 @@
-"""A real, headless Chromium for pages on loopback or on disk. Tests skip where there is none."""
+"""A real, headless Chromium for local pages. Where there is none, tests skip, or fail in CI."""
 
 import os
 import shutil
@@ -20,12 +20,13 @@ _FLAGS = [
 @contextmanager
 def chromium():
     """Playwright's `Browser`. It runs an event loop in this thread, so close it before any async test."""
-    playwright = pytest.importorskip("playwright.sync_api", reason="the browser tests need playwright")
+    from playwright.sync_api import sync_playwright
+
     program = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, _NAMES)), None)
     if program is None:
-        pytest.skip("the browser tests need Chromium, on PATH or named by CHROMIUM")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium, on PATH or named by CHROMIUM")
     with (
-        playwright.sync_playwright() as driver,
+        sync_playwright() as driver,
         driver.chromium.launch(executable_path=program, args=_FLAGS) as browser,
     ):
         yield browser

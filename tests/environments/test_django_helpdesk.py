@@ -1,8 +1,4 @@
-"""examples/django-helpdesk: an application from PyPI, under unedited agents on four frameworks.
-
-TRIALSCOPE_TEST_FRAMEWORKS names a virtual environment with the example's requirements, and
-TRIALSCOPE_TEST_NODE_MODULES a folder with its npm packages.
-"""
+"""examples/django-helpdesk: an application from PyPI, under unedited agents on four frameworks."""
 
 import os
 import shutil
@@ -11,7 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.frameworks import node_modules_with, python_with
 from tests.model_server import Answer, Call, ModelServer
+
+pytestmark = [pytest.mark.examples, pytest.mark.timeout(600)]
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "django-helpdesk"
 LOOK, HOLD = Call("get_ticket", {"ticket": 1}), Call("hold_ticket", {"ticket": 1})
@@ -27,27 +26,28 @@ AGENTS = {
 
 
 @pytest.fixture(scope="module")
-def seeded(tmp_path_factory):
-    if not (venv := os.environ.get("TRIALSCOPE_TEST_FRAMEWORKS")):
-        pytest.skip(f"set TRIALSCOPE_TEST_FRAMEWORKS to a venv with {EXAMPLE.name}/requirements.txt")
+def python():
+    return python_with(EXAMPLE / "requirements.txt")
+
+
+@pytest.fixture(scope="module")
+def seeded(python, tmp_path_factory):
     folder = tmp_path_factory.mktemp("helpdesk") / "helpdesk"
     shutil.copytree(EXAMPLE, folder, ignore=shutil.ignore_patterns("helpdesk.db", "node_modules"))
     variables = {name: value for name, value in os.environ.items() if name != "DATABASE_URL"}
-    subprocess.run([Path(venv, "bin", "python"), "seed.py"], cwd=folder, env=variables, check=True)
+    subprocess.run([python, "seed.py"], cwd=folder, env=variables, check=True)
     return folder
 
 
 @pytest.fixture
-def run(seeded, cli, tmp_path, monkeypatch):
+def run(python, seeded, cli, tmp_path, monkeypatch):
     """Runs an agent once for each list of calls, and returns the trials."""
     shutil.copytree(seeded, tmp_path, dirs_exist_ok=True)
-    monkeypatch.setenv("PATH", f"{os.environ['TRIALSCOPE_TEST_FRAMEWORKS']}/bin:{os.environ['PATH']}")
+    monkeypatch.setenv("PATH", f"{python.parent}:{os.environ['PATH']}")
 
     def run(agent, *conversations):
         if agent.startswith("node"):
-            if not (modules := os.environ.get("TRIALSCOPE_TEST_NODE_MODULES")):
-                pytest.skip(f"set TRIALSCOPE_TEST_NODE_MODULES to what {EXAMPLE.name}/package.json installs")
-            Path("node_modules").symlink_to(modules)
+            Path("node_modules").symlink_to(node_modules_with(EXAMPLE / "package.json"))
         replies = [[*(Answer(calls=[call]) for call in calls), Answer("Done.")] for calls in conversations]
         with ModelServer([reply for each in replies for reply in each]) as model:
             flags = ("--base-url", model.url, "--repeats", len(conversations), "--concurrency", 1)
