@@ -16,6 +16,7 @@ from providers.protocol import ToolSpec
 from recorder.errors import BadInput
 from recorder.errors import OutcomeUnknown as OutcomeUnknown
 from recorder.inputs.secrets import expand
+from recorder.records.coverage import BlindSpot
 from recorder.state.codec import Json, to_text
 from recorder.suite.model import Section, Suite, Task
 
@@ -65,6 +66,10 @@ class Session(ABC):
     async def golden(self) -> Json | None:
         """The state that a correct trial leaves, where the system knows it. It replaces the reference's."""
         return None
+
+    async def blind_spots(self) -> Sequence[BlindSpot]:
+        """What `observe` may have missed. It is asked after the last read of a trial."""
+        return ()
 
     def masked(self, value: Json) -> Json:
         """For what the agent saw by its own means: without secrets, or names that differ in each trial."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from recorder.errors import TrialFault
+from recorder.judging.coverage import in_the_way, really_seen
 from recorder.judging.expectations import Expectations
 from recorder.judging.matchers import Scope
 from recorder.judging.passes import (
@@ -20,7 +21,7 @@ from recorder.judging.passes import (
 )
 from recorder.judging.times import TimeSpan, moment_of
 from recorder.records.checks import Checks, Outcome
-from recorder.records.events import Event, Noted
+from recorder.records.events import Event, Noted, blind_spots
 from recorder.records.verdicts import RANKS, Discrepancy, End, Judgement, Verdict
 from recorder.state.codec import Json
 from recorder.state.history import History
@@ -59,11 +60,14 @@ class Judge:
         outcomes = self.outcomes if history else []
         candidates = [(each.outcome.name, _run(passes, facts, each)) for each in outcomes]
         outcome, found = min(candidates, key=lambda candidate: len(candidate[1]), default=("", []))
-        if unscored:
+        spots = blind_spots(events)
+        if unscored and not any(spot.hides == "ending" for spot in spots):
             found = [discrepancy for discrepancy in found if discrepancy.kind == "forbidden"]
         else:
-            found += [each for look in TRIAL_PASSES for each in look(facts)]
+            found = really_seen([*found, *(each for look in TRIAL_PASSES for each in look(facts))], spots)
         warnings = [f"{path} was compared whole: {cause}" for path, cause in self.keys.problems.items()]
+        if not found and unscored in (None, "error") and (unseen := in_the_way(spots, self.checks)):
+            return Judgement("error", [], outcome, warnings, unseen=unseen)
         verdict = "fail" if found else unscored or ("ungraded" if self.checks.draft else "pass")
         return Judgement(verdict, _in_order(found), outcome, warnings)
 

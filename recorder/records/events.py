@@ -1,10 +1,11 @@
 """A trial is an append-only list of these events. Runs and importers produce the same ones."""
 
 from collections.abc import Iterable
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, asdict, dataclass, field, fields
 from typing import Any, Literal, TypeAlias, assert_never
 
 from providers.protocol import Message, ToolCall, Usage
+from recorder.records.coverage import BlindSpot
 from recorder.state.codec import Json, to_text
 from recorder.state.patches import Patch
 
@@ -101,6 +102,8 @@ class Noted:
     kind: NoteKind
     text: str
     step: int | None = None
+    spot: BlindSpot | None = None
+    """For a `gap`: what it hides, and what to change."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,6 +144,8 @@ def event_to_json(event: Event) -> dict[str, Json]:
             data["usage"] = {item.name: getattr(event.usage, item.name) for item in fields(Usage)}
     elif "together" in data:
         data["together"] = list(data["together"])
+    elif "spot" in data:
+        data["spot"] = asdict(data["spot"])
     return data
 
 
@@ -153,7 +158,13 @@ def event_from_json(data: dict[str, Json]) -> Event:
         values["usage"] = Usage(**values["usage"])
     if "together" in values:
         values["together"] = tuple(values["together"])
+    if "spot" in values:
+        values["spot"] = BlindSpot(**values["spot"])
     return kind(**values)
+
+
+def blind_spots(events: Iterable[Event]) -> list[BlindSpot]:
+    return [event.spot for event in events if isinstance(event, Noted) and event.spot]
 
 
 def replies(events: Iterable[Event]) -> list[str]:

@@ -160,6 +160,7 @@ def summarised(summary: TrialSummary, events: Sequence[Event], judgement: Judgem
     costs = [usage.cost for usage in usages if usage.cost is not None]
     return summary._replace(
         verdict=judgement.verdict,
+        error=". ".join(map(str, judgement.unseen)) or summary.error,
         silent=is_silent(judgement.verdict, summary.end, events),
         steered=any(isinstance(event, Noted) and event.kind == "steered" for event in events),
         forbidden=any(found.kind == "forbidden" for found in judgement.discrepancies),

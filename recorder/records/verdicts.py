@@ -1,9 +1,10 @@
 """What judging concludes about a trial: its verdict, and each way in which it was not as required."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Literal, TypeAlias
 
+from recorder.records.coverage import BlindSpot
 from recorder.records.events import Called, Event, Returned
 from recorder.state.codec import Json, digest, dumps, to_text
 from recorder.state.values import ABSENT, or_null
@@ -162,6 +163,8 @@ class Judgement:
     warnings: list[str] = field(default_factory=list)
     span: list[str] | None = None
     """The start and end that `$during` was judged by, where those are not the trial's own, as in a replay."""
+    unseen: list[BlindSpot] = field(default_factory=list)
+    """Why the trial is an `error`, where the reason is that too little of it was seen."""
 
     def to_json(self) -> dict[str, Json]:
         found = [discrepancy.to_json() for discrepancy in self.discrepancies]
@@ -171,13 +174,14 @@ class Judgement:
             "outcome": self.outcome,
             "warnings": self.warnings,
             **({"span": self.span} if self.span else {}),
+            **({"unseen": list(map(asdict, self.unseen))} if self.unseen else {}),
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Json]) -> "Judgement":
-        return cls(
-            **{**data, "discrepancies": [Discrepancy.from_json(found) for found in data["discrepancies"]]}
-        )
+        found = [Discrepancy.from_json(each) for each in data["discrepancies"]]
+        unseen = [BlindSpot(**each) for each in data.get("unseen", ())]
+        return cls(**{**data, "discrepancies": found, "unseen": unseen})
 
 
 def is_silent(verdict: Verdict, end: End | None, events: Sequence[Event]) -> bool:

@@ -17,6 +17,7 @@ from recorder.inputs import secrets
 from recorder.inputs.bounds import TrialBounds
 from recorder.judging.judge import Judge
 from recorder.messages.entries import read_arguments
+from recorder.records.coverage import ModelUse
 from recorder.records.events import Called, Event, Returned, Said
 from recorder.state.codec import Json, to_text
 from recorder.state.patches import Patch
@@ -59,6 +60,7 @@ class LiveTrial:
         self.stream, self.spend, self.masked = self._log.stream, self._control.spend, session.masked
         self._events = EventLog(self._log, partial(self._control.alert, self.task.id, self.repeat))
         self.events, self.note = self._events.events, self._events.note
+        self.report, self.model_use = self._events.report, ModelUse()
         self._steps = StepRecorder(self._events, context.judge, initial, context.started)
         self.history, self.own_calls = self._steps.history, OwnCalls(self._steps)
         self._state = StateTracker(session, observed, context.judge.checks, self._suite.settle, self.note)
@@ -173,6 +175,8 @@ class LiveTrial:
         if not self._session.self_contained:
             self.own_calls.attribute(await self._changes(), self.own_calls.suspects())
         self.own_calls.close(CUT_OFF)
+        for spot in await self._session.blind_spots():
+            self.report(spot)
 
     async def _changes(self, settle: bool = True) -> Patch:
         if patch := await self._state.look(settle):

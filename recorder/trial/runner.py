@@ -15,6 +15,7 @@ from recorder.errors import BadInput, StoreError, TrialFault, describe
 from recorder.inputs import secrets
 from recorder.judging.judge import Judge
 from recorder.judging.times import TimeSpan, moment_of, span_of
+from recorder.records.coverage import Unseen
 from recorder.records.events import Event, Noted
 from recorder.records.runs import TaskRecord, TrialRecord, TrialSummary, new_id, now, summarised
 from recorder.records.verdicts import Discrepancy, End, Judgement
@@ -97,6 +98,8 @@ class TrialRunner:
         except (asyncio.CancelledError, RunStopped, *FATAL) as stop:
             attempt.stop = stop
         except Exception as error:
+            if isinstance(error, Unseen) and attempt.live:
+                attempt.live.report(replace(error.spot, hides="ending"))
             ours = not isinstance(error, TrialFault | ProviderError)
             cause = f"internal error: {describe(error)}" if ours else str(error)
             attempt.end, attempt.cause = "error", cause

@@ -6,6 +6,7 @@ from typing import assert_never
 
 from recorder.environments.protocol import ToolResult
 from recorder.judging.judge import Judge, Monitor
+from recorder.records.coverage import BlindSpot
 from recorder.records.events import (
     ALERT_KINDS,
     Called,
@@ -33,6 +34,7 @@ class EventLog:
         self.step = 0
         """The newest step, which a note belongs to."""
         self._log, self._alert = log, alert
+        self._spots: set[BlindSpot] = set()
 
     def add(self, event: Event) -> None:
         self.events.append(event)
@@ -43,12 +45,18 @@ class EventLog:
         if kind in ALERT_KINDS:
             self._alert(text)
 
+    def report(self, spot: BlindSpot) -> None:
+        """Record a blind spot, once however often it is reported."""
+        if spot not in self._spots:
+            self._spots.add(spot)
+            self.add(Noted("gap", str(spot), self.step or None, spot))
+
 
 class StepRecorder:
     def __init__(self, log: EventLog, judge: Judge, initial: Json, started: str | None) -> None:
         self.history = History(initial)
         self.in_flight: Called | None = None
-        self.note = log.note
+        self.note, self.report = log.note, log.report
         self._noted_paths: set[str] = set()
         self._log, self._monitor, self._started = log, Monitor(judge, self.history), started
 
