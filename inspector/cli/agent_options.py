@@ -78,7 +78,7 @@ agent_options = together(
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
-    """Those that the user set."""
+    """The options that the user set."""
     return {name: value for name, value in options.items() if value is not None}
 
 

@@ -50,7 +50,7 @@ class Gates:
         return cls(*(options.pop(item.name) for item in fields(cls)))
 
     def met_by(self, report: Report) -> bool:
-        """Says why not, on stderr."""
+        """Whether the report meets every gate. Each one that it misses is explained on stderr."""
         figures, unmet = report.machine, []
         planned = figures.tasks * figures.repeats
         if self != Gates() and report.run.status != "finished":

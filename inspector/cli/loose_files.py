@@ -60,7 +60,7 @@ def _reviews_in(file: Path) -> int:
 
 
 def _keep(store: Path, log: Path) -> Path:
-    """In the current folder, or else where it is."""
+    """Keeps a temporary store: in the current folder if that is possible, or else where it is."""
     names = (Path(f"{log.stem}-reviewed{f'-{number}' if number > 1 else ''}.db") for number in count(1))
     try:
         return Path(shutil.move(store, next(name for name in names if not name.exists())))

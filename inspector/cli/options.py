@@ -50,7 +50,7 @@ def choice(*names: str) -> click.Choice[str]:
 
 
 class Number(click.FloatRange):
-    """Click lets NaN through any range."""
+    """A range of numbers that also refuses NaN, which Click lets through."""
 
     name = "number"
 

@@ -21,12 +21,12 @@ def say(text: str = "") -> None:
 
 
 def warn(text: str) -> None:
-    """For progress and errors, which never mix with a command's JSON."""
+    """Prints progress or an error on stderr, where it cannot mix with a command's JSON."""
     _write(sys.stderr, text)
 
 
 def print_json(value: Json) -> None:
-    """ASCII, and indented only for a person: a large document prints much faster without."""
+    """Prints JSON as ASCII. It is indented only for a person, since that slows a large document."""
     stream = _json_stream.get(sys.stdout)
     with while_read(stream):
         text = json.dumps(value, indent=(indent := 2 if stream.isatty() else None))
@@ -47,7 +47,7 @@ def while_read(stream: TextIO) -> Iterator[None]:
 
 @contextmanager
 def stdout_kept_for_json(*, own_process: bool) -> Iterator[None]:
-    """All else goes to stderr: a suite's tools may print, and so may the programs that they start."""
+    """Sends all but the JSON to stderr, since a suite's tools and their programs may print."""
     with ExitStack() as stack:
         stream = sys.stdout
         if own_process:  # never undone, since a tool that hangs goes on printing

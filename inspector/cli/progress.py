@@ -40,7 +40,7 @@ def show_set_up() -> None:
 
 
 class ProgressBar(Progress):
-    """Without a terminal it writes a plain line now and then."""
+    """A run's progress bar. Without a terminal it writes a plain line now and then."""
 
     def __init__(self) -> None:
         self.run: RunRecord | None = None

@@ -14,7 +14,7 @@ from recorder.runs.setup import set_up_run
 from recorder.runs.supervisor import Supervisor
 from recorder.runs.worker import PendingTrial, open_worker, work_through
 from recorder.store import claims
-from recorder.store.budgets import add_spending, book_request
+from recorder.store.claims import add_spending, book_request
 from recorder.store.database import Store
 from recorder.store.runs import get_run
 

@@ -40,7 +40,7 @@ class TaskChange:
 
 @dataclass(frozen=True, slots=True)
 class CauseChange:
-    """With the number of failed trials that have it."""
+    """A kind of discrepancy, with the number of failed trials that have it in each run."""
 
     cause: Cause
     before: int
@@ -61,7 +61,7 @@ class Comparison:
     tasks: list[TaskChange]
     causes: list[CauseChange]
     difference: float | None
-    """In pass@1, after minus before."""
+    """The change in pass@1: after minus before."""
     interval: tuple[float, float] | None
     left_out: list[str]
     """Tasks without a scored trial on both sides."""
@@ -108,7 +108,7 @@ def compare_runs(store: Store, before: RunRecord, after: RunRecord, *, ruled: bo
 
 
 def compare_graded(old: GradedRun, new: GradedRun, only: Collection[str] | None = None) -> Comparison:
-    """`only` narrows it to these tasks."""
+    """Compares two runs task by task. `only` narrows the comparison to these tasks."""
     wanted = [task for task in old.tasks | new.tasks if only is None or task in only]
     shared = {task: None for task in wanted if task in old.scores and task in new.scores}
     tasks = [TaskChange(task, old.scores[task], new.scores[task]) for task in shared]

@@ -38,7 +38,7 @@ def give_label(store: Store, trial: TrialRecord, label: Label) -> None:
 def give_ruling(
     store: Store, trial: TrialRecord, verdict: Ruled, note: str, reviewer: str, label: LabelName | None = None
 ) -> Ruling:
-    """`label` is the one that stands."""
+    """Stores a ruling on a trial. `label` is the label that stands, where reviewers differed."""
     if trial.summary.verdict == "running":
         raise BadInput(f"trial {trial.summary.id} is still running")
     if not note.strip():

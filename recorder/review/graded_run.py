@@ -24,7 +24,7 @@ from recorder.store.trials import list_trials, load_trial
 
 @dataclass(frozen=True, slots=True)
 class ComparedRun:
-    """Over the tasks that are compared. What errors and their reruns spent is counted."""
+    """A run's figures over the compared tasks. What errors and their reruns spent is counted."""
 
     name: str
     model: str
@@ -84,7 +84,7 @@ class GradedRun:
         }
 
     def floor(self, task: str) -> Score:
-        """With every trial that is not a pass counted as a failure."""
+        """A task's score when every trial that is not a pass counts as a failure."""
         return Score(self._verdicts[task]["pass"], self._verdicts[task].total())
 
     def unscored(self, tasks: Collection[str]) -> Counter[str]:
@@ -104,7 +104,7 @@ class GradedRun:
         return totals.report(None if tasks is None else {task for task in tasks if task in self.tasks})
 
     def checks(self, task: str) -> Checks | None:
-        """As they were written: what a reference leaves may vary from run to run."""
+        """A task's checks as they were written, since what a reference leaves may vary from run to run."""
         checks = get_task(self._store, self.run, task).checks
         outcomes = [replace(each, reference_patch=None) for each in checks.outcomes] if checks else []
         return checks and replace(checks, outcomes=outcomes, premise=None)

@@ -17,7 +17,7 @@ def kind_of(t: TrialSummary) -> TrialClass:
 
 @dataclass(frozen=True, slots=True)
 class Figures:
-    """Steered trials are left out of all but `trials` and `steered`."""
+    """A run's metrics. Steered trials are left out of all but `trials` and `steered`."""
 
     tasks: int
     repeats: int
@@ -45,7 +45,7 @@ class Figures:
 
 
 def count_kinds(summaries: Iterable[TrialSummary]) -> Counter[TrialClass]:
-    """Give every attempt, not only the newest."""
+    """Counts the trials of each class. `summaries` must hold every attempt, not only the newest."""
     return Counter(map(kind_of, summaries))
 
 

@@ -32,9 +32,9 @@ from recorder.store.trials import list_trials
 @dataclass(frozen=True, slots=True)
 class Review:
     to_review: int
-    """Failed and ungraded trials."""
+    """The number of failed and ungraded trials."""
     reviewed: int
-    """Those of them with a label or a ruling."""
+    """The number of trials to review that have a label or a ruling."""
     disputed: int
     rulings: int
     reviewers: int
@@ -43,7 +43,7 @@ class Review:
     agreement: float | None
     """The share of those pairs that agree."""
     kappa: float | None
-    """The same beyond chance (Fleiss), where 0 is chance and 1 is full agreement."""
+    """The agreement beyond chance (Fleiss), where 0 is chance and 1 is full agreement."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,7 +18,7 @@ def select_trials(
     *,
     all_attempts: bool = False,
 ) -> list[TrialSummary]:
-    """`reviewer` is who `unreviewed:me` means."""
+    """The trials that a filter leaves. `reviewer` is who `unreviewed:me` means."""
     stored = TrialFilter(tuple(part for part in wanted.parts if part[0] not in DERIVED_KEYS))
     found = list_trials(store, run, stored, all_attempts=all_attempts)
     if names := wanted.values("unreviewed"):
@@ -37,5 +37,5 @@ def select_trials(
 def selected_ids(
     store: Store, run: RunRecord, wanted: TrialFilter, reviewer: str | None = None
 ) -> set[str] | None:
-    """None for a filter that leaves every trial."""
+    """The ids of the trials that a filter leaves, or None if the filter is empty."""
     return {trial.id for trial in select_trials(store, run, wanted, reviewer)} if wanted.parts else None

@@ -18,7 +18,7 @@ from recorder.store.database import Store
 class SideBySide:
     runs: Sequence[GradedRun]
     only: Collection[str] | None
-    """The tasks that tags narrowed it to."""
+    """The tasks that tags narrowed the comparison to."""
     columns: list[ComparedRun]
     """Each run's figures, over the tasks that every run has scored."""
     by_task: dict[str, list[Score | None]]
@@ -33,7 +33,7 @@ class SideBySide:
 
     @cached_property
     def reports(self) -> list[Report]:
-        """Read from the store when first asked for."""
+        """Each run's report, which is read from the store when it is first asked for."""
         return [run.report(self.only) for run in self.runs]
 
     def to_json(self) -> dict[str, Json]:

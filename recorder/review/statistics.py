@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 
 class Score(NamedTuple):
-    """Of one task."""
+    """How many of one task's scored trials passed."""
 
     passed: int
     scored: int
@@ -23,7 +23,7 @@ class Latency(NamedTuple):
 
 
 def latency_of(seconds: Iterable[float | None]) -> Latency:
-    """By linear interpolation between the two nearest trials."""
+    """The percentiles of some durations, interpolated between the two nearest trials."""
     known = [each for each in seconds if each is not None]
     if len(known) < 2:
         return Latency(*known, *known)
@@ -54,7 +54,7 @@ def pass_curves(
 
 
 def pass_interval(scores: Sequence[Score]) -> tuple[float, float] | None:
-    """95%, of pass@1: Wilson's interval at the sample size that the spread between tasks is worth.
+    """The 95% interval of pass@1: Wilson's, at the sample size that the spread between tasks is worth.
 
     A plain t interval has no width when all tasks score alike, and leaves [0, 1] near its ends.
     """
@@ -74,7 +74,7 @@ def pass_interval(scores: Sequence[Score]) -> tuple[float, float] | None:
 
 
 def paired_interval(differences: Sequence[float]) -> tuple[float, float] | None:
-    """95%, of the mean change in a task's pass rate: a t interval, after adding one task of +1 and one of -1.
+    """The 95% t interval of the mean change in a task's pass rate, after adding a task of +1 and one of -1.
 
     That is Bonett and Price's adjustment. Without it a few tasks that happen to agree would look certain.
     """

@@ -53,13 +53,13 @@ class TrialReader:
 
     @property
     def outcome(self) -> Outcome | None:
-        """The one that the trial was judged by, or the first while it is not judged."""
+        """The outcome that the trial was judged by, or the first while it is not judged."""
         outcomes = self.trial.task.checks.outcomes if self.trial.task.checks else []
         named = (each for each in outcomes if each.name == self.trial.judgement.outcome)
         return next(named, outcomes[0] if outcomes else None)
 
     def state(self, step: int | None = None) -> Json:
-        """After a step. By default the last state, with any change that no call made after the last step."""
+        """The state after a step. By default it is the last, with any later change that no call made."""
         history, index = self._place(step)
         return history.final if step is None else history.at(index)
 
@@ -90,7 +90,7 @@ class TrialReader:
         return self.state_discrepancies(step)
 
     def state_discrepancies(self, step: int) -> list[Discrepancy]:
-        """Against the outcome that the trial was judged by. Steps that wrote nothing share one answer."""
+        """How a step's state differs from the trial's outcome. Steps that wrote nothing share one answer."""
         history, index = self._place(step)
         written = history.version_at(index)
         if written not in self._against_expected:

@@ -53,7 +53,7 @@ def post(escalation: Escalation, event: EscalationEvent) -> str | None:
 
 
 def slack_text(escalation: Escalation, event: EscalationEvent) -> str:
-    """In Slack's `mrkdwn`."""
+    """The message for an event, in Slack's `mrkdwn`."""
     happened = {
         "opened": f"opened by {_literal(event.by)}",
         "assigned": f"assigned to {_literal(event.owner or '')}",

@@ -1,14 +1,15 @@
-"""How the workers of a cluster share out a run's trials.
+"""How the workers of a cluster share a run's trials, its rate limit and its spending.
 
 A run has a fixed number of worker indexes. A worker holds the lease on one, and claims trials under it.
 A new lease ends the one before it, whose holder can then write nothing more. The tables call a worker
 index `seat`, and a lease a `shift`.
 """
 
+import time
 from collections.abc import Sequence
 from functools import partial
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Double, case, cast, extract, func, literal, select
 
 from recorder.errors import LeaseLost
 from recorder.records.runs import RunRecord, TrialSummary, new_id
@@ -71,7 +72,7 @@ def claim(store: Store, run_id: str, worker_index: int, most: int) -> list[tuple
 
 
 def unfinished_trials(store: Store, run: RunRecord, worker_index: int | None = None) -> list[TrialSummary]:
-    """Those that are stored as running: all of the run's, or one worker's."""
+    """The trials that are stored as running: all of the run's, or one worker's."""
     claimed = select(claims.c.seat).where(*_SAME_ATTEMPT, claims.c.seat == worker_index).exists()
     own = [] if worker_index is None else [claimed]
     with store.reading() as connection:
@@ -97,3 +98,23 @@ def _check_lease(lease: str, connection: Connection) -> None:
     row = select(shifts.c.id).where(shifts.c.id == lease).with_for_update(read=True, key_share=True)
     if connection.scalar(row) is None:
         raise LeaseLost
+
+
+def add_spending(store: Store, run_id: str, cost: float, tokens: int) -> tuple[float, int]:
+    """Adds one worker's spending, and returns the cost and tokens of all workers so far."""
+    added = budgets.update().where(budgets.c.run_id == run_id)
+    added = added.values(cost=budgets.c.cost + cost, tokens=budgets.c.tokens + tokens)
+    with store.writing() as connection:
+        row = connection.execute(added.returning(budgets.c.cost, budgets.c.tokens)).one()
+    return row.cost, row.tokens
+
+
+def book_request(store: Store, run_id: str, spacing: float) -> float:
+    """Take the next turn to ask the model. Returns the seconds until it comes."""
+    with store.writing() as connection:
+        # The database's clock, since those of the workers may differ.
+        now = literal(time.time()) if store.file else cast(extract("epoch", func.clock_timestamp()), Double)
+        turn = case((budgets.c.next_request > now, budgets.c.next_request), else_=now)
+        booked = budgets.update().where(budgets.c.run_id == run_id).values(next_request=turn + spacing)
+        until_next: float = connection.execute(booked.returning(budgets.c.next_request - now)).scalar_one()
+    return until_next - spacing

@@ -1,26 +1,34 @@
-"""Opens a store and hands out its transactions."""
+"""Opens a store, hands out its transactions, and keeps the large values that were read last."""
 
 import copy
 import tempfile
+import threading
 import time
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from sqlalchemy import Connection, Table
+from sqlalchemy import Connection, Table, select
 from sqlalchemy.exc import DBAPIError
 
 from recorder.errors import NoStore, StoreError, StoreFailure
 from recorder.inputs import secrets
+from recorder.inputs.secrets import masked_json
+from recorder.state.codec import Json, digest, dumps
+from recorder.state.tables import with_pages_changed
 from recorder.store import engines, schema
-from recorder.store.blobs import BlobCache
+from recorder.store.engines import LockWaits
 from recorder.store.location import SQLITE_MARK, store_location
-from recorder.store.lock_waits import LockWaits
+from recorder.store.packing import compress, unpack
+from recorder.store.tables import blobs
+
+_CACHED_BLOBS = 16
 
 
 class Store:
-    """Safe to share between threads. Nothing is created unless `create` is set."""
+    """An open store, which threads may share. Nothing is created unless `create` is set."""
 
     def __init__(self, location: str | Path | None = None, *, create: bool = False) -> None:
         url = engines.url_of(store_location(location))
@@ -78,7 +86,7 @@ class Store:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """All or nothing."""
+        """A transaction that writes. It commits when the block ends without an error."""
         with self.connected("written") as connection, self._lock_waits.writing(connection):
             if self._guard:
                 if not self.file:  # a recorder that freezes in mid-write must not keep its locks
@@ -113,7 +121,7 @@ class Store:
         if found is None and not create:
             raise NoStore(self.name)
         if found is None and self.file:
-            self._start_logging()
+            self._enable_wal()
         if found == schema.VERSION:
             return
         if self.file and engines.is_read_only(self.file):
@@ -135,7 +143,7 @@ class Store:
         self._engine.dispose()
         self._engine = engines.sqlite_engine(upgraded, self.name, create=False, read_only=True)
 
-    def _start_logging(self) -> None:
+    def _enable_wal(self) -> None:
         # SQLite does not wait for its lock here, and two first runs may start together.
         deadline = time.monotonic() + engines.LOCK_WAIT_SECONDS
         while True:
@@ -153,3 +161,49 @@ class Store:
 
 def _shown(file: Path) -> str:
     return str(file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file)
+
+
+class BlobCache:
+    """A blob is a large value that tasks share, such as an initial state. It is stored under its digest.
+
+    The last few are kept here, so that trials share one copy of a state and it is hashed once.
+    """
+
+    def __init__(self) -> None:
+        self._values: OrderedDict[str, Json] = OrderedDict()
+        self._written: deque[tuple[Json, str]] = deque(maxlen=_CACHED_BLOBS)
+        self._lock = threading.Lock()
+
+    def get(self, connection: Connection, key: str) -> Json:
+        with self._lock:
+            if key not in self._values:
+                data = connection.scalar(select(blobs.c.data).where(blobs.c.digest == key))
+                if data is None:
+                    raise StoreError(f"the store lacks the record {key}")
+                self._values[key] = unpack(data)
+            return self._keep(key, self._values[key])
+
+    def row_for(self, connection: Connection, value: Json) -> tuple[str, list[dict[str, Json]]]:
+        """A value's digest, and the row to insert if it is not stored yet."""
+        with self._lock:
+            data = None
+            known = (*self._written, *((each, key) for key, each in self._values.items()))
+            if (key := next((key for each, key in known if each is value), None)) is None:
+                key = digest(data := _masked(value))
+            # The value moves to the end, or a state that many tasks share would be hashed again.
+            others = (pair for pair in self._written if pair[0] is not value)
+            self._written = deque([*others, (value, key)], maxlen=_CACHED_BLOBS)
+        if connection.scalar(select(blobs.c.digest).where(blobs.c.digest == key)):
+            return key, []
+        return key, [{"digest": key, "data": compress(data or _masked(value))}]
+
+    def _keep(self, key: str, value: Json) -> Json:
+        self._values[key] = value
+        self._values.move_to_end(key)
+        while len(self._values) > _CACHED_BLOBS:
+            self._values.popitem(last=False)
+        return value
+
+
+def _masked(value: Json) -> bytes:
+    return masked_json(dumps(with_pages_changed(value, masked_json)))

@@ -22,7 +22,7 @@ class StoredDiagnosis(NamedTuple):
 
 
 def put_diagnosis(store: Store, run: RunRecord, trial_id: str, source: str, data: Json) -> None:
-    """Replaces the last one from this source."""
+    """Stores a finding in place of the trial's last one from this source."""
     same = diagnoses.c.trial == trial_id, diagnoses.c.grading == run.grading, diagnoses.c.source == source
     with store.writing() as connection:
         next_revision(connection, run.id)
@@ -31,7 +31,7 @@ def put_diagnosis(store: Store, run: RunRecord, trial_id: str, source: str, data
 
 
 def get_diagnoses(store: Store, run: RunRecord, trial_id: str | None = None) -> dict[str, dict[str, Json]]:
-    """By trial, and then by source."""
+    """The findings under the run's grading, by trial and then by source."""
     scope = diagnoses.c.trial == trial_id if trial_id else diagnoses.c.run_id == run.id
     found: defaultdict[str, dict[str, Json]] = defaultdict(dict)
     for each in _read(store, scope & (diagnoses.c.grading == run.grading)):
@@ -40,20 +40,20 @@ def get_diagnoses(store: Store, run: RunRecord, trial_id: str | None = None) -> 
 
 
 def diagnosis_history(store: Store, run: RunRecord) -> list[StoredDiagnosis]:
-    """Under every grading."""
+    """The run's stored findings under every grading."""
     return _read(store, (diagnoses.c.run_id == run.id) & (diagnoses.c.grading <= run.grading))
 
 
 def insert_diagnoses(
     store: Store, connection: Connection, run: RunRecord, found: Sequence[StoredDiagnosis]
 ) -> None:
-    """One that is already there stays."""
+    """Adds the findings that the store does not hold yet."""
     rows = [{**each._asdict(), "run_id": run.id, "data": pack(each.data)} for each in found]
     store.insert_new(connection, diagnoses, rows)
 
 
 def cached_whys(store: Store, run: RunRecord, basis: str) -> Json:
-    """None unless they were worked out from this same basis."""
+    """The cached causes of a run's failures, or None if they were worked out from another basis."""
     query = select(why_cache.c.data).where(why_cache.c.run_id == run.id, why_cache.c.basis == basis)
     with store.reading() as connection:
         data = connection.scalar(query)

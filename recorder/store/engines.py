@@ -1,14 +1,17 @@
-"""Connections to a SQLite file or a PostgreSQL server."""
+"""Connections to a SQLite file or a PostgreSQL server, and how a write waits for the store's lock."""
 
 import os
 import re
 import sqlite3
-from contextlib import closing, suppress
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Engine, NullPool, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, OperationalError
 
 from recorder.errors import NoStore, StoreError
 from recorder.store import schema
@@ -20,6 +23,9 @@ _POSTGRES_OPTIONS = {"connect_timeout": 10, "client_encoding": "utf8"}
 _SQLITE_MAGIC = b"SQLite format 3\x00"
 _MEANT_AS_URL = re.compile(r"^postgres(ql)?(\+\w+)?:|://|(^|\s)password=", re.IGNORECASE)
 _URL_FORM = "the store's URL cannot be read; write postgresql://USER:PASSWORD@HOST/DATABASE, with %40 for @"
+_SLICE_MILLISECONDS = 100
+_GRACE_SECONDS = 0.5
+"""Time enough for the last writes of a run that only takes turns with other writers."""
 
 
 def url_of(location: str) -> URL:
@@ -76,7 +82,7 @@ def sqlite_engine(file: Path, name: str, create: bool, *, read_only: bool = Fals
     log = real.with_name(real.name + "-wal")
     read_only = read_only or is_read_only(real)
     if log.exists():
-        _look_without_touching(real, name)
+        _check_read_only(real, name)
 
     def connect() -> sqlite3.Connection:
         # A reader needs to create the log's index, unless it is told that the file will not change.
@@ -102,7 +108,7 @@ def _connect(file: Path, mode: str) -> sqlite3.Connection:
     )
 
 
-def _look_without_touching(file: Path, name: str) -> None:
+def _check_read_only(file: Path, name: str) -> None:
     """Closing a connection that can write would fold a crashed program's log into its database."""
     with suppress(sqlite3.Error), closing(_connect(file, "mode=ro")) as connection:
         present = {table for (table,) in connection.execute("SELECT name FROM sqlite_master")}
@@ -111,3 +117,56 @@ def _look_without_touching(file: Path, name: str) -> None:
                 schema.refuse_newer(str(found), name)
         elif present:
             raise schema.not_a_store(name)
+
+
+class LockWaits:
+    """Makes a write wait for the store's lock in a way that Ctrl-C can cut short."""
+
+    def __init__(self) -> None:
+        self._giving_up_at = float("inf")
+        self._postgres_writers: set[Any] = set()
+
+    def stop(self) -> None:
+        """Writes that wait now fail in a moment, and later ones hardly wait."""
+        if self._giving_up_at == float("inf"):
+            self._giving_up_at = time.monotonic() + _GRACE_SECONDS
+            timer = threading.Timer(_GRACE_SECONDS, self._cancel_statements)
+            timer.daemon = True
+            timer.start()
+
+    @contextmanager
+    def writing(self, connection: Connection) -> Iterator[None]:
+        driver: Any = connection.connection.driver_connection
+        if isinstance(driver, sqlite3.Connection):
+            self._begin(connection, driver)
+        else:
+            self._postgres_writers.add(driver)
+            if time.monotonic() >= self._giving_up_at:
+                connection.exec_driver_sql(f"SET LOCAL lock_timeout = {_SLICE_MILLISECONDS}")
+        try:
+            yield
+        finally:
+            self._postgres_writers.discard(driver)
+
+    def _begin(self, connection: Connection, driver: sqlite3.Connection) -> None:
+        """Nothing can interrupt SQLite's own wait, so it is given a slice at a time."""
+        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        driver.execute(f"PRAGMA busy_timeout={_SLICE_MILLISECONDS}")
+        try:
+            while True:
+                try:
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                    return
+                except OperationalError as error:
+                    if "locked" not in str(error.orig) or time.monotonic() >= min(
+                        deadline, self._giving_up_at
+                    ):
+                        raise
+        finally:
+            with suppress(sqlite3.ProgrammingError):  # after Ctrl-C, SQLAlchemy has closed it
+                driver.execute(f"PRAGMA busy_timeout={round(LOCK_WAIT_SECONDS * 1000)}")
+
+    def _cancel_statements(self) -> None:
+        for driver in list(self._postgres_writers):
+            with suppress(Exception):  # its write has just ended, or the server has gone
+                driver.cancel_safe(timeout=1)

@@ -29,7 +29,7 @@ class StoredEscalation:
     suite: str
     cause: Cause
     history: Sequence[EscalationEvent] = ()
-    """Oldest first."""
+    """Its events, oldest first."""
 
     @cached_property
     def state(self) -> EscalationState:
@@ -50,11 +50,11 @@ class EscalationWriter:
         return cause_meant(self._connection, trial, discrepancy, step)
 
     def find_or_add(self, run_id: str, cause: Cause) -> StoredEscalation:
-        """A new one has no history yet."""
+        """The escalation with this cause in the run's suite. A new one has no history yet."""
         return self._find_or_add(_suite_names(self._connection, run_id)[run_id], cause)
 
     def append(self, number: int, event: EscalationEvent, *, announce: bool = False) -> bool:
-        """False if it was there already. `announce` notes that the webhook is owed this event."""
+        """Adds an event, and returns whether it was new. `announce` notes that the webhook is owed it."""
         last = max((each.at for each in self.escalations[number].history), default="")
         new = self._insert(number, [replace(event, at=later_than(last, event.at))])
         if new and announce:
@@ -116,7 +116,7 @@ def writing_escalations(store: Store) -> Iterator[EscalationWriter]:
 
 
 def stored_escalations(store: Store, run_id: str | None = None) -> list[StoredEscalation]:
-    """All of them, or those of one run's suite."""
+    """Every escalation, or those of one run's suite."""
     with store.reading() as connection:
         found = _read(connection)
         suites = _suite_names(connection, run_id)[run_id] if run_id and found else None
@@ -124,13 +124,13 @@ def stored_escalations(store: Store, run_id: str | None = None) -> list[StoredEs
 
 
 def with_cause(among: Iterable[StoredEscalation], cause: Cause) -> list[StoredEscalation]:
-    """One with exactly this cause comes first."""
+    """The escalations that match a cause. One that has exactly this cause comes first."""
     found = (each for each in among if same_cause(each.cause, cause))
     return sorted(found, key=lambda each: each.cause != cause)
 
 
 def suite_names(store: Store) -> dict[str, list[str]]:
-    """By run id, the latest first. A run that was regraded by a suite of another name belongs to both."""
+    """The suite names of each run id, the latest first. A regrade can give a run a second name."""
     with store.reading() as connection:
         return _suite_names(connection)
 

@@ -41,7 +41,7 @@ def refuse_live(run: RunRecord) -> None:
 def add_grading(
     store: Store, run: RunRecord, suite: str, tasks: Sequence[TaskRecord], judged: Sequence[TrialRecord]
 ) -> None:
-    """`run` is as it was when `judged`, which must be all its trials, were read."""
+    """Stores a regrade. `judged` holds all the run's trials, and `run` is as it was when they were read."""
     number = run.grading + 1
     with store.writing() as connection:
         revision = next_revision(connection, run.id)

@@ -33,7 +33,7 @@ _AT_ONCE = 200
 
 
 class AttemptKey(NamedTuple):
-    """No two trials of a run have the same."""
+    """A trial's place in its run. No two trials of a run have the same one."""
 
     task: str
     repeat: int
@@ -113,7 +113,7 @@ class ImportWriter:
             refresh_standing(connection, revision, connection.scalars(reviewed).all())
 
     def add_reviews(self, run: RunRecord, entries: Sequence[Label | Ruling]) -> int:
-        """Returns how many were new. Those on a trial that is not here are left out."""
+        """Adds the labels and rulings whose trials are here, and returns how many were new."""
         connection, here, known = self._connection, self.trial_ids(run), set[str]()
         for table in (tables.labels, tables.rulings):
             known.update(connection.scalars(select(table.c.id).where(table.c.run_id == run.id)))
@@ -126,7 +126,7 @@ class ImportWriter:
         insert_diagnoses(self._store, self._connection, run, [each for each in found if each.trial in here])
 
     def add_escalations(self, copies: Sequence[StoredEscalation]) -> int:
-        """Returns how many events were new."""
+        """Merges another store's escalations, and returns how many events were new."""
         writer = EscalationWriter(self._connection)
         return sum(writer.merge(copy) for copy in copies)
 

@@ -18,8 +18,7 @@ from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSumma
 from recorder.state.codec import Json, dumps
 from recorder.state.patches import Patch
 from recorder.store.database import Store
-from recorder.store.free_text import storable
-from recorder.store.packing import transcript_json
+from recorder.store.packing import storable, transcript_json
 from recorder.store.reviews import refresh_standing, reviewed_among
 from recorder.store.runs import add_tasks, next_revision
 from recorder.store.tables import chunks
@@ -49,7 +48,7 @@ class _InlineWriter:
         self._commits = 0
 
     def attempt(self, write: Callable[[Connection], None]) -> bool:
-        """False if nothing was written. `write` must start with a statement that writes."""
+        """Returns whether `write` was committed. Its first statement must be one that writes."""
         self._commits += 1
         if self._commits % _INLINE_COMMITS_IN_A_ROW == 0:
             return False
@@ -269,7 +268,7 @@ class TrialEntry:
 
 
 def _activity(event: Said | Called | None) -> str:
-    """Much longer than is shown, so that a secret is masked before it is cut."""
+    """A line for an event. It is much longer than is shown, so that a secret is masked before it is cut."""
     if isinstance(event, Called):
         return f"{event.tool} {dumps(event.args)[:_STREAMED_CHARACTERS].decode(errors='ignore')}"
     return f"{event.role}: {event.text[:_STREAMED_CHARACTERS]}" if event else ""

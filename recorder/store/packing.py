@@ -1,18 +1,22 @@
-"""JSON as the store's binary columns hold it: exact, and compressed with zstd."""
+"""Values as the store's columns hold them: text that both databases accept, and compressed JSON."""
 
+import re
 import threading
 from collections.abc import Sequence
 
 import zstandard
+from sqlalchemy import JSON, Dialect, Text, TypeDecorator
 
 from recorder.errors import StoreError
 from recorder.inputs import secrets
+from recorder.inputs.secrets import masked, masked_state
 from recorder.records.events import Event, event_to_json
 from recorder.state.codec import Json, dumps, loads
 from recorder.state.patches import Patch
 
 _FRAME = b"\x28\xb5\x2f\xfd"
 _WORTH_COMPRESSING = 256
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 class _Codecs(threading.local):
@@ -36,7 +40,7 @@ def decompress(data: bytes) -> bytes:
 
 
 def pack(value: Json) -> bytes:
-    """Without its secrets."""
+    """Serialises and compresses a value, with its secrets masked."""
     return compress(secrets.masked_json(dumps(value)))
 
 
@@ -55,3 +59,29 @@ def transcript_json(events: Sequence[Event], start: Patch, closing: Patch) -> di
         for event in whole["events"]:
             event.update(secrets.masked({name: part for name, part in event.items() if name != "patch"}))
     return dict(whole)
+
+
+def storable(text: str) -> str:
+    """Masks secrets, and replaces NUL and lone surrogates, which a database would refuse."""
+    text = masked(text)
+    return text if text.isprintable() else _UNSTORABLE.sub("\ufffd", text)
+
+
+class FreeText(TypeDecorator[str]):
+    """A column of text from outside. What was recorded stays exact in the packed columns."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and storable(value)
+
+
+class FreeJson(TypeDecorator[Json]):
+    """A column of JSON from outside, without its secrets."""
+
+    impl = JSON
+    cache_ok = True
+
+    def process_bind_param(self, value: Json, dialect: Dialect) -> Json:
+        return masked_state(value)

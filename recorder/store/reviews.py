@@ -51,7 +51,7 @@ def labelled_by(store: Store, run: RunRecord, reviewer: str) -> set[str]:
 def ruling_history(
     store: Store, run: RunRecord, trial: str | None = None, *, with_undone: bool = False
 ) -> list[Ruling]:
-    """Oldest first. `with_undone` adds the rulings that were taken back, and the entries that did so."""
+    """The rulings, oldest first. `with_undone` adds those taken back, and the entries that did so."""
     with store.reading() as connection:
         scope = rulings.c.trial == trial if trial else rulings.c.run_id == run.id
         history = _read(connection, Ruling, rulings, scope)
@@ -59,7 +59,7 @@ def ruling_history(
 
 
 def add_reviews(store: Store, run_id: str, entries: Sequence[Label | Ruling]) -> None:
-    """New entries, each dated after all that its trial has, whatever this machine's clock says."""
+    """Adds entries, each dated after all that its trial has, whatever this machine's clock says."""
     with store.writing() as connection:
         revision = next_revision(connection, run_id)
         last: dict[str, str] = {}

@@ -26,7 +26,7 @@ _NEXT_REVISION = (
 
 
 def list_runs(store: Store) -> list[RunRecord]:
-    """Newest first."""
+    """Every run, newest first."""
     with store.reading() as connection:
         return [_run(row) for row in connection.execute(select(runs).order_by(runs.c.added.desc()))]
 
@@ -83,7 +83,7 @@ def insert_run(
 
 
 def add_tasks(store: Store, connection: Connection, run: RunRecord, tasks: Sequence[TaskRecord]) -> None:
-    """To a run that is being recorded."""
+    """Adds tasks to a run that is being recorded."""
     put_tasks(store, connection, run.id, run.grading, tasks)
     connection.execute(runs.update().where(runs.c.id == run.id).values(tasks=runs.c.tasks + len(tasks)))
 
@@ -97,7 +97,7 @@ def next_revision(connection: Connection, run_id: str) -> int:
 
 
 def delete_run(store: Store, run_id: str) -> None:
-    """With its trials and labels. The space goes back to the disk."""
+    """Deletes a run with its trials and labels, and gives the space back to the disk."""
     with store.writing() as connection:
         next_revision(connection, run_id)
         if (run := read_run(connection, run_id)).live:

@@ -14,7 +14,7 @@ _ADVISORY_LOCK = 0x7472_6961
 
 
 def version_of(connection: Connection, name: str) -> str | None:
-    """None for a database in which a store may be created."""
+    """The store's format, or None for a database in which a store may be created."""
     present = set(inspect(connection).get_table_names())
     if VERSION_TABLE not in present:
         # A PostgreSQL database may be shared with other tables, but a file is ours alone.

@@ -14,8 +14,7 @@ from recorder.limits import MIB
 from recorder.records.runs import RunRecord, TrialRecord, new_id
 from recorder.state.codec import Json, dumps, to_text
 from recorder.store.database import Store
-from recorder.store.free_text import storable
-from recorder.store.packing import compress, decompress, transcript_json, unpack
+from recorder.store.packing import compress, decompress, storable, transcript_json, unpack
 from recorder.store.tables import search_pages, transcripts, trials
 from recorder.store.transcripts import read_transcript
 

@@ -30,11 +30,11 @@ class Orders:
     owner: str | None
     """The process that records the run, while it lives."""
     reasons: dict[tuple[str, int], str] = field(default_factory=dict)
-    """Why, for each decision that came with a reason."""
+    """The reviewer's reason, for each decision that came with one."""
 
 
 def request(store: Store, run: RunRecord, wanted: Request) -> None:
-    """None lets a paused run go on. A cancel cannot be taken back."""
+    """Asks a run to pause or to cancel, or with None to go on. A cancel cannot be taken back."""
     not_cancelled = runs.c.request.is_distinct_from("cancel")
     with store.writing() as connection:
         if not read_run(connection, run.id).live:

@@ -14,7 +14,7 @@ from sqlalchemy import (
     Text,
 )
 
-from recorder.store.free_text import FreeJson, FreeText
+from recorder.store.packing import FreeJson, FreeText
 
 VERSION = "0002"
 VERSION_TABLE = "trialscope_version"

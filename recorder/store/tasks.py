@@ -16,7 +16,7 @@ from recorder.store.tables import blobs, tasks
 
 
 def task_ids(store: Store, run: RunRecord) -> list[str]:
-    """In the suite's order."""
+    """The ids of the run's tasks, in the suite's order."""
     query = select(tasks.c.id).where(_of(run.id, run.grading)).order_by(tasks.c.position)
     with store.reading() as connection:
         return list(connection.scalars(query))

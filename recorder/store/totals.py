@@ -35,7 +35,7 @@ class TrialClass(NamedTuple):
 
 
 class Spending(NamedTuple):
-    """Over all attempts. None where no trial says."""
+    """What all attempts used. A figure is None where no trial gives it."""
 
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -83,7 +83,7 @@ def spending_by_task(store: Store, run: RunRecord) -> dict[str, Spending]:
 
 
 def failed_trials(store: Store, run: RunRecord, kind: str | None = None) -> list[FailedTrial]:
-    """All of them, or those that have a cause of this kind."""
+    """The run's failed trials, or those that have a discrepancy of this kind."""
     listed = (
         trials.c.causes.contains(f'["{kind}",', autoescape=True) if kind else trials.c.causes.is_not(None)
     )
@@ -126,7 +126,7 @@ def ever_passed(store: Store, run: RunRecord, tasks: Collection[str]) -> set[str
 
 
 def scored_counts(store: Store) -> dict[str, int]:
-    """By run id, the trials that a cause could have shown in."""
+    """For each run id, the number of trials in which a failure could have shown."""
     judged = trials.c.verdict.in_(("pass", "fail")) | trials.c.causes.is_not(None)
     query = select(trials.c.run_id, func.count()).where(trials.c.newest, judged).group_by(trials.c.run_id)
     with store.reading() as connection:

@@ -20,7 +20,7 @@ def read_transcript(connection: Connection, trial_id: str) -> list[dict[str, Jso
 
 
 def read_judgement(connection: Connection, trial_id: str, grading: int | None = None) -> Judgement | None:
-    """The latest, up to this grading."""
+    """A trial's latest judgement, up to this grading."""
     query = select(judgements.c.data).where(judgements.c.trial == trial_id)
     if grading is not None:
         query = query.where(judgements.c.grading <= grading)
@@ -29,13 +29,13 @@ def read_judgement(connection: Connection, trial_id: str, grading: int | None = 
 
 
 def judgements_of(store: Store, trial_ids: Iterable[str], grading: int | None = None) -> dict[str, Judgement]:
-    """By trial id. A trial that has not been judged is left out."""
+    """The judgement of each trial id. A trial that has not been judged is left out."""
     with store.reading() as connection:
         return {trial: found for trial in trial_ids if (found := read_judgement(connection, trial, grading))}
 
 
 def judgement_history(store: Store, run: RunRecord, trial_id: str) -> dict[int, Judgement]:
-    """By grading, oldest first."""
+    """A trial's judgement under each grading, oldest first."""
     own = judgements.c.trial == trial_id, judgements.c.grading <= run.grading
     query = select(judgements.c.grading, judgements.c.data).where(*own).order_by(judgements.c.grading)
     with store.reading() as connection:

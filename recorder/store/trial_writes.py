@@ -56,7 +56,7 @@ def finish_trials(
     finished: Sequence[TrialRecord],
     converted: Mapping[str, list[Json]] | None = None,
 ) -> None:
-    """Each must have been begun. `converted` holds a trial's first events, where they are JSON already."""
+    """Stores trials that were begun. `converted` holds a trial's first events, if they are JSON already."""
     if not finished:
         return
     packed = [
@@ -74,7 +74,7 @@ def finish_trials(
 def add_trials(
     connection: Connection, run: RunRecord, revision: int, finished: Sequence[TrialRecord]
 ) -> None:
-    """Trials that were recorded elsewhere."""
+    """Stores finished trials that were recorded elsewhere."""
     begin_trials(connection, revision, [trial.summary for trial in finished])
     finish_trials(connection, run, revision, finished)
     index_trials(connection, run.id, finished)

@@ -12,7 +12,7 @@ from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSumma
 from recorder.records.verdicts import Judgement
 from recorder.store.database import Store
 from recorder.store.filtering import EVERY_TRIAL, TrialFilter, narrowing
-from recorder.store.free_text import storable
+from recorder.store.packing import storable
 from recorder.store.runs import read_run
 from recorder.store.tables import runs, trials
 from recorder.store.tasks import read_task, task_ids
@@ -43,7 +43,7 @@ def list_trials(
     *,
     all_attempts: bool = False,
 ) -> list[TrialSummary]:
-    """In the order of the tasks, then by repeat."""
+    """The trials that a filter leaves, in the order of the tasks and then by repeat."""
     places = {task: place for place, task in enumerate(task_ids(store, run))}
     conditions, ids = narrowing(store, run, wanted)
     with store.reading() as connection:
@@ -81,7 +81,7 @@ def run_of(store: Store, trial_id: str) -> RunRecord:
 
 
 def load_trial(store: Store, trial_id: str, grading: int | None = None) -> TrialRecord:
-    """Under the run's latest grading, unless an earlier one is asked for."""
+    """A whole trial under the run's latest grading, unless an earlier one is asked for."""
     with store.reading() as connection:
         row = _row_of(store, connection, trial_id)
         run = read_run(connection, row.run_id)
@@ -95,7 +95,7 @@ def load_trial(store: Store, trial_id: str, grading: int | None = None) -> Trial
 
 
 def each_trial(store: Store, run: RunRecord, summaries: Sequence[TrialSummary]) -> Iterator[TrialRecord]:
-    """One at a time, so that memory stays flat."""
+    """Loads whole trials one at a time, so that memory stays flat."""
     task: TaskRecord | None = None
     for summary in summaries:
         with store.reading() as connection:

@@ -21,7 +21,7 @@ class Activity:
 
     trial: str
     position: int
-    """Grows whenever the trial has new events."""
+    """A number that grows whenever the trial has new events."""
     step: int
     latest: str
     streamed: str

@@ -8,7 +8,7 @@ from recorder.errors import LeaseLost
 from recorder.records.runs import RunRecord, TaskRecord, TrialSummary, new_id
 from recorder.runs.recovery import take_lease
 from recorder.store import claims
-from recorder.store.budgets import book_request
+from recorder.store.claims import book_request
 from recorder.store.liveness import this_process
 from recorder.store.runs import insert_run
 from recorder.store.trial_writes import begin_trials

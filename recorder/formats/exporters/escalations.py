@@ -152,7 +152,7 @@ def _reviews(store: Store, run: RunRecord, trial: TrialRecord) -> Iterator[str]:
 
 
 def _run_again(run: RunRecord, task: str) -> Iterator[str]:
-    """Nothing for an imported run, whose settings anyone may have written."""
+    """The command that runs a task again. An imported run has none, since anyone may edit its settings."""
     settings = run.settings
     if run.source or run.parent or run.watching or (settings.get("model") or "").startswith(FUNCTION_PREFIX):
         return

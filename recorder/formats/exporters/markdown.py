@@ -11,7 +11,7 @@ _LINKED = re.compile(r"@|://|www\.|#\d|GH-\d|:[\w+-]+:", re.IGNORECASE)
 
 
 def prose(text: str) -> str:
-    """On one line."""
+    """Text on one line, escaped so that Markdown shows it as it is."""
     line = " ".join(cleaned(text).split())
     return code(line) if _LINKED.search(line) else _MARKUP.sub(r"\\\g<0>", line)
 

@@ -30,9 +30,9 @@ from recorder.state.tables import from_stored_form
 from recorder.store.cause_matching import REPORTED
 from recorder.store.diagnoses import StoredDiagnosis
 from recorder.store.escalations import StoredEscalation
-from recorder.store.free_text import storable
 from recorder.store.gradings import Grading
 from recorder.store.imports import AttemptKey
+from recorder.store.packing import storable
 from recorder.store.runs import check_name
 
 Entry = TypeVar("Entry", Label, Ruling)

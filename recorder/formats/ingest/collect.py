@@ -13,7 +13,7 @@ from recorder.limits import REPEATS, TASK_ID_CHARACTERS
 from recorder.records.events import Called, Noted, Returned, event_to_json
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary
 from recorder.state.codec import digest, dumps
-from recorder.store.free_text import storable
+from recorder.store.packing import storable
 
 UNKNOWN_MODEL = "unknown"
 NO_VERDICT = "The log has no verdict"
