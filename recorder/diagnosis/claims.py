@@ -2,7 +2,6 @@
 
 from recorder.diagnosis.deviations import MissingWrite
 from recorder.diagnosis.evidence import Finding
-from recorder.diagnosis.initial_records import noun_of
 from recorder.diagnosis.language import (
     ALL_DONE,
     DONE,
@@ -29,7 +28,7 @@ def claimed(index: TrialIndex, write: MissingWrite, attempt: MadeCall | None) ->
     patterns = [
         parse_path(each.pattern or each.path or "") for each in write.discrepancies if not write.record
     ]
-    kinds = [noun_of(part) for pattern in patterns[:1] for part in pattern if part != "*"][-1:]
+    kinds = [part for pattern in patterns[:1] for part in pattern if part != "*"][-1:]
     stems = set(words(" ".join([tool or "", *kinds])).split()).difference(taken)
     verbs = set() if tool else _verbs_not_called(index)
     values = {each.expected for each in write.discrepancies if isinstance(each.expected, str)}

@@ -10,15 +10,14 @@ from functools import cached_property
 from itertools import islice, zip_longest
 from typing import NamedTuple
 
-from recorder.diagnosis.initial_records import noun_of
-from recorder.diagnosis.language import is_distinctive, text_of, words
-from recorder.diagnosis.trial_index import MadeCall, TrialIndex, leaves, name_at, values_in
+from recorder.diagnosis.language import is_distinctive, words
+from recorder.diagnosis.trial_index import MadeCall, TrialIndex
 from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import Json
 from recorder.state.history import Timelines
 from recorder.state.keys import all_names
 from recorder.state.paths import Path, parse_path
-from recorder.state.values import ABSENT, or_null, same
+from recorder.state.values import ABSENT, leaves, name_at, or_null, same, text_of, values_in
 
 _OF_THE_STATE = ("forbidden", "wrong", "unexpected", "missing")
 _MOST_FOLLOWED = 50
@@ -190,7 +189,7 @@ def _from_discrepancies(
                 parts = zip(("id", *path), path, parse_path(other.path or ""), strict=False)
                 for collection, used, wanted in parts:
                     if used != wanted and used in call.arg_values:
-                        yield as_argument(call, Difference(noun_of(collection), used, wanted))
+                        yield as_argument(call, Difference(collection, used, wanted))
 
 
 def as_argument(call: MadeCall, difference: Difference) -> Difference:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from recorder.state.codec import Json, to_text
-from recorder.state.values import ABSENT
+from recorder.state.values import ABSENT, text_of
 
 _LIST_NUMBER = re.compile(r"(?m)^[\s#*]*\d{1,2}[.)]\s")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
@@ -57,13 +57,6 @@ def words(text: str) -> str:
     """Its words between spaces, with plurals, number words and the spelling of numbers evened out."""
     spaced = _CAMEL_HUMP.sub(" ", _THOUSANDS.sub("", _LIST_NUMBER.sub(" ", text[:_LONGEST_READ])))
     return f" {' '.join(map(_evened, _WORD.findall(plain(spaced))))} "
-
-
-def text_of(value: Json) -> str:
-    """One spelling for a scalar, so that the id 7 in a result is the "7" in an argument."""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return value if isinstance(value, str) else to_text(value)
 
 
 def mentions(text: str, value: Json) -> bool:

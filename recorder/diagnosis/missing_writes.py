@@ -12,7 +12,6 @@ from recorder.diagnosis.deviations import (
     ranked,
 )
 from recorder.diagnosis.evidence import Finding, Moment
-from recorder.diagnosis.initial_records import Record, noun_of
 from recorder.diagnosis.language import (
     AGREES,
     UNABLE,
@@ -22,15 +21,15 @@ from recorder.diagnosis.language import (
     sentence_with,
     sentences,
     shown,
-    text_of,
 )
-from recorder.diagnosis.trial_index import START, MadeCall, TrialIndex, later, leaves, values_in
+from recorder.diagnosis.trial_index import START, MadeCall, TrialIndex, later
 from recorder.diagnosis.user_intent import asked_for, declined, off_script, withheld
 from recorder.diagnosis.wrong_writes import effect_of, traced
 from recorder.records.events import Noted
 from recorder.records.verdicts import UNFINISHED
 from recorder.state.codec import Json
 from recorder.state.paths import Path, parse_path
+from recorder.state.values import leaves, text_of, values_in
 
 
 def missing_writes(index: TrialIndex, deviations: Deviations) -> Iterator[Finding]:
@@ -63,7 +62,7 @@ def _attempt_at(index: TrialIndex, write: MissingWrite) -> MadeCall | None:
         if call.may_write and not call.wrote and call.tool == (required.tool or call.tool):
             aims_at_it = index.aims_at(call, record) if record else call.arg_values & required.arg_values
             if not (aims_at_it or record or required.tool):  # the new record may be made from another
-                named = [each.fields for each in _records_named(index, call.args)]
+                named = [each.fields for each in index.records.named_in(call.args)]
                 aims_at_it = values_in(named) & required.arg_values
             if aims_at_it and (call.error is not None or required.tool):
                 return call
@@ -119,20 +118,14 @@ def _blocker(
     for call in early:
         if write.record and index.aims_at(call, write.record):
             return call
-    linked = _records_named(index, attempt.args)
-    linked += [other for record in linked for other in _records_named(index, record.fields)]
-    return next((call for call in early if any(r in linked for r in _records_named(index, call.args))), None)
-
-
-def _records_named(index: TrialIndex, values: Json) -> list[Record]:
-    named = values.items() if isinstance(values, dict) else ()
-    found = (index.records.meant_by(name, value) for name, value in named if isinstance(value, str | int))
-    return [record for record in found if record]
+    linked = index.records.named_in(attempt.args)
+    linked += [other for record in linked for other in index.records.named_in(record.fields)]
+    return next((call for call in early if any(r in linked for r in index.records.named_in(call.args))), None)
 
 
 def _in_words(record: Path) -> str:
     """A number says little without its collection."""
-    return " ".join([*map(noun_of, record[-2:-1]), record[-1]]) if record[-1].isdigit() else record[-1]
+    return "/".join(record[-2:]) if record[-1].isdigit() else record[-1]
 
 
 def _never_tried(index: TrialIndex, deviations: Deviations, write: MissingWrite) -> Finding | None:
@@ -210,7 +203,7 @@ def _unopened(index: TrialIndex, write: MissingWrite) -> Finding | None:
     record = index.keys.get(history.initial, write.record) if history else {}
     if not isinstance(record, dict) or any(index.aims_at(call, write.record) for call in index.calls):
         return None
-    field = " ".join([*map(noun_of, write.record[-2:-1]), "id"]) if key.isdigit() else "id"
+    field = " ".join([*write.record[-2:-1], "id"]) if key.isdigit() else "id"
     sightings = list(index.in_results(key, index.end, field))
     if any(seen.record and 2 * len(seen.record.keys() & record.keys()) >= len(record) for seen in sightings):
         return None

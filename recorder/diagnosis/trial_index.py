@@ -6,18 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, pairwise
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from recorder.diagnosis.evidence import Moment
-from recorder.diagnosis.initial_records import InitialRecords, Record
-from recorder.diagnosis.language import is_distinctive, mentions, text_of, words
+from recorder.diagnosis.language import is_distinctive, mentions, words
 from recorder.records.events import Called, Said
 from recorder.records.runs import TrialRecord
 from recorder.state.codec import Json, loads, to_text
 from recorder.state.keys import Keys
-from recorder.state.paths import Path
+from recorder.state.links import Records, StateRecord
+from recorder.state.paths import Path, parse_path
+from recorder.state.values import LeafRoute, leaves, name_at, text_of, values_in
 
-Route: TypeAlias = tuple[str | int, ...]
 _MOST_LEAVES = 50_000
 START = Moment(-1, step=0)
 
@@ -51,7 +51,7 @@ class MadeCall:
         return self.answer
 
     @cached_property
-    def routes(self) -> dict[str, list[Route]]:
+    def routes(self) -> dict[str, list[LeafRoute]]:
         """Where each value stands in the result. A mapping's keys count, since they are often ids."""
         found = defaultdict(list)
         for route, value in islice(leaves(self.result, with_keys=True), _MOST_LEAVES):
@@ -71,7 +71,9 @@ class TrialIndex:
     def __init__(self, trial: TrialRecord) -> None:
         self.trial = trial
         self.keys = Keys(trial.task.checks.keys if trial.task.checks else None)
-        self.records = InitialRecords(trial, self.keys)
+        self.records = Records(
+            trial.history and trial.history.initial, self.keys, _collections_at_fault(trial)
+        )
         self.stepwise = trial.history is not None and trial.history.stepwise
         self.calls: list[MadeCall] = []
         self.messages: list[Utterance] = []
@@ -149,21 +151,23 @@ class TrialIndex:
 
     def aims_at(self, call: MadeCall, record: Path) -> bool:
         """Whether an argument is this record's key, and not the same number in another collection."""
-        key, own = record[-1], self.records.nouns_in(" ".join(record[-2:-1]))
+        key, own = record[-1], self.records.collections_in(" ".join(record[-2:-1]))
         if key not in call.arg_values or not own or not key.isdigit():
             return key in call.arg_values
         names = [name_at(route) for route, value in leaves(call.args) if text_of(value) == key]
-        named = [self.records.nouns_in(name) or self.records.nouns_in(call.tool) for name in names]
+        named = [
+            self.records.collections_in(name) or self.records.collections_in(call.tool) for name in names
+        ]
         return any(not nouns or nouns & own for nouns in named)
 
-    def _is_key_of(self, meant: Record, call: MadeCall, route: Route, key: str) -> bool | None:
+    def _is_key_of(self, meant: StateRecord, call: MadeCall, route: LeafRoute, key: str) -> bool | None:
         """Whether a number in a result stands for this record. None if nothing tells."""
-        if nouns := self.records.nouns_in(name_at(route)):
-            return meant.noun in nouns
+        if nouns := self.records.collections_in(name_at(route)):
+            return meant.collection in nouns
         if (shown := _record_at(call.result, route, key)) and name_at(route).lower() in ("id", key):
-            alike = [each.noun for each in self.records.with_key(key) if each.is_shown_by(shown, key)]
+            alike = [each.collection for each in self.records.with_key(key) if each.is_shown_by(shown)]
             if alike:
-                return meant.noun in alike
+                return meant.collection in alike
         return True if route and isinstance(route[-1], int) else None  # one of a list of bare ids
 
     def names(self, text: str, value: Json, field: str) -> bool:
@@ -174,7 +178,9 @@ class TrialIndex:
         before = [
             word for word, following in pairwise(["", *words(text).split()]) if following == text_of(value)
         ]
-        return any(not nouns or meant.noun in nouns for nouns in map(self.records.nouns_in, before))
+        return any(
+            not nouns or meant.collection in nouns for nouns in map(self.records.collections_in, before)
+        )
 
     @cached_property
     def _tool_texts(self) -> str:
@@ -206,31 +212,12 @@ def later(said: list[Utterance], than: Moment) -> list[Utterance]:
     return [each for each in said if each.place > than]
 
 
-def leaves(value: Json, route: Route = (), *, with_keys: bool = False) -> Iterator[tuple[Route, Json]]:
-    if isinstance(value, dict | list):
-        for name, member in value.items() if isinstance(value, dict) else enumerate(value):
-            if with_keys and isinstance(name, str) and isinstance(member, dict):
-                yield (*route, name), name
-            yield from leaves(member, (*route, name), with_keys=with_keys)
-    else:
-        yield route, value
-
-
-def name_at(route: Route) -> str:
-    """The innermost name on the way to a value. An item of a list goes by the list's."""
-    return next((part for part in reversed(route) if isinstance(part, str)), "")
-
-
-def values_in(value: Json) -> set[str]:
-    return {text_of(leaf) for _, leaf in islice(leaves(value), _MOST_LEAVES)}
-
-
 def _is_named_like(name: str, names: set[str]) -> bool:
     own = set(words(name).split())
     return bool(own and names) and (own <= names or names <= own or own == {"id"})
 
 
-def _record_at(result: Json, route: Route, text: str) -> dict[str, Json] | None:
+def _record_at(result: Json, route: LeafRoute, text: str) -> dict[str, Json] | None:
     holder = None
     for part in route:
         holder, result = result, result[part]
@@ -239,5 +226,11 @@ def _record_at(result: Json, route: Route, text: str) -> dict[str, Json] | None:
     return holder if isinstance(holder, dict) else None
 
 
-def _written(route: Route) -> str:
+def _written(route: LeafRoute) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in route).removeprefix(".")
+
+
+def _collections_at_fault(trial: TrialRecord) -> list[Path]:
+    written = dict.fromkeys(each.pattern for each in trial.judgement.discrepancies if each.path)
+    patterns = [parse_path(each or "") for each in written]
+    return [pattern[: pattern.index("*")] for pattern in patterns if "*" in pattern]

@@ -20,16 +20,16 @@ from recorder.diagnosis.language import (
     sentences,
     sets_aside,
     shown,
-    text_of,
     words,
 )
-from recorder.diagnosis.trial_index import MadeCall, TrialIndex, Utterance, earlier, later, leaves
+from recorder.diagnosis.trial_index import MadeCall, TrialIndex, Utterance, earlier, later
 from recorder.state.codec import Json
-from recorder.state.values import ABSENT
+from recorder.state.links import is_id
+from recorder.state.values import ABSENT, leaves, text_of
 
 _LONGEST_NAME = 40
 _LARGEST_RECORD = 40
-"""Values. More than this describe a whole collection, and set nothing apart."""
+"""A record with more values than this describes a whole collection, and sets nothing apart."""
 
 
 def asked_for(index: TrialIndex, call: MadeCall, difference: Difference) -> Finding | None:
@@ -107,7 +107,7 @@ def withheld(index: TrialIndex, write: MissingWrite) -> Finding | None:
     record = index.keys.get(history.initial, write.record) if history and write.record else None
     fields = [each for each in (write.required.args, record) if isinstance(each, dict)]
     for name, value in (item for each in fields for item in each.items()):
-        if not _is_an_id(value) or value not in index.trial.task.instructions:
+        if not is_id(value) or value not in index.trial.task.instructions:
             continue
         if index.sighting(value, index.end) or any(value in call.arg_values for call in index.calls):
             continue
@@ -161,7 +161,7 @@ def _told_apart(index: TrialIndex, difference: Difference, before: Moment) -> tu
     ours, theirs = (index.records.meant_by(difference.field, value) for value in difference[1:])
     for names, value, record in ((used, difference.used, ours), (wanted, difference.wanted, theirs)):
         if record and text_of(value).isdigit():
-            names |= {f"{record.noun}{word} {text_of(value)}" for word in ("", " id", " no", " number")}
+            names |= {f"{record.collection}{word} {text_of(value)}" for word in ("", " id", " no", " number")}
             names |= _plain_names(record.fields)
     if theirs and not index.record_of(difference.wanted, before):
         wanted |= _plain_names(theirs.fields)  # unread, it may still share an owner or a status
@@ -177,7 +177,7 @@ def _plain_names(record: dict[str, Json]) -> set[str]:
 
 def _names_of(index: TrialIndex, value: Json, before: Moment) -> set[str]:
     """A value, and if it is an id, the values of its record."""
-    record = index.record_of(value, before) if _is_an_id(value) else None
+    record = index.record_of(value, before) if is_id(value) else None
     values = [leaf for _, leaf in leaves(record or {})]
     values = [value, *values] if len(values) <= _LARGEST_RECORD else [value]
     return {text for each in values if is_distinctive(each) and len(text := text_of(each)) <= _LONGEST_NAME}
@@ -185,7 +185,7 @@ def _names_of(index: TrialIndex, value: Json, before: Moment) -> set[str]:
 
 def _own_names(index: TrialIndex, value: Json, before: Moment) -> set[str]:
     """Without the values nested in its record, which records tend to share."""
-    record = (index.record_of(value, before) if _is_an_id(value) else None) or {}
+    record = (index.record_of(value, before) if is_id(value) else None) or {}
     return {each for each in record.values() if isinstance(each, str) and is_distinctive(each)}
 
 
@@ -195,7 +195,7 @@ def _records_shown(index: TrialIndex) -> Iterator[dict[str, Json]]:
         value = waiting.pop()
         if isinstance(value, dict):
             waiting.extend(value.values())
-            if any(map(_is_an_id, value.values())):
+            if any(map(is_id, value.values())):
                 yield value
         elif isinstance(value, list):
             waiting.extend(value)
@@ -220,10 +220,6 @@ def _in_instructions(index: TrialIndex, names: Iterable[str]) -> bool:
         if _is_a_word(name) and any(len(p) > 3 and p in words(instructions) for p in parts):
             return True
     return False
-
-
-def _is_an_id(value: Json) -> bool:
-    return isinstance(value, str) and " " not in value and any(map(str.isdigit, value))
 
 
 def _is_a_word(name: str) -> bool:

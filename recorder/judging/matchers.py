@@ -62,6 +62,20 @@ def is_matcher(expected: Json) -> bool:
     return isinstance(expected, dict) and not _OPERATORS.isdisjoint(expected)
 
 
+def exactly(value: Json) -> Json:
+    """The expectation that only this value meets, whatever its keys look like."""
+    if value is ABSENT or value is ANYTHING:
+        return {"$absent": value is ABSENT}
+    if isinstance(value, dict):
+        return {"$eq": value} if needs_quoting(value) else {key: exactly(item) for key, item in value.items()}
+    return [exactly(item) for item in value] if isinstance(value, list) else value
+
+
+def needs_quoting(mapping: dict[str, Json]) -> bool:
+    """Whether a mapping would be read as a matcher unless it stood under `$eq`."""
+    return any(name.startswith("$") for name in mapping)
+
+
 def operands_of(name: str, expected: Json) -> Iterator[Json]:
     """What each use of one matcher is given, at any depth: for `$was`, the paths that it names."""
     if isinstance(expected, dict | list):

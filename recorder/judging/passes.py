@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import TypeAlias
 
 from providers.reasoning import split_reasoning
-from recorder.judging.causes import pattern_of
 from recorder.judging.compare_states import Mismatch, StateComparer
 from recorder.judging.expectations import Expectations
 from recorder.judging.invariants import Invariants
@@ -18,6 +17,7 @@ from recorder.records.events import Called, Event, Returned, replies
 from recorder.records.verdicts import UNFINISHED, Discrepancy, End
 from recorder.state.history import History, Timelines, Write, narrowed
 from recorder.state.keys import Keys
+from recorder.state.links import pattern_of
 from recorder.state.paths import Path, Patterns, format_path, parse_path
 from recorder.state.tables import abridged
 from recorder.state.values import ABSENT

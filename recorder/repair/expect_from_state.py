@@ -1,29 +1,15 @@
 """Describes a state as the `expect` that requires it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
-from recorder.judging.causes import pattern_of
 from recorder.judging.compare_states import Mismatch, StateComparer
-from recorder.judging.matchers import ANYTHING
+from recorder.judging.matchers import ANYTHING, exactly, needs_quoting
 from recorder.records.checks import Checks
-from recorder.repair.record_links import ForeignKeys, collection_named_by
 from recorder.state.codec import Json
 from recorder.state.keys import Keys, key_text
+from recorder.state.links import OWN_KEY_FIELDS, ForeignKeys, collection_named_by, pattern_of
 from recorder.state.paths import Path, Patterns, format_path, starts_with
-from recorder.state.values import ABSENT
-
-_OWN_KEYS = ("id", "_id", "pk", "key")
-
-
-def exactly(value: Json) -> Json:
-    """The expectation that only this value meets."""
-    if value is ABSENT:
-        return {"$absent": True}
-    if value is ANYTHING:
-        return {"$absent": False}
-    if isinstance(value, dict):
-        return {"$eq": value} if _has_dollar(value) else {name: exactly(item) for name, item in value.items()}
-    return [exactly(item) for item in value] if isinstance(value, list) else value
+from recorder.state.values import ABSENT, values_in
 
 
 class StateDescription:
@@ -49,7 +35,7 @@ class StateDescription:
         self._excused = excused = Patterns([*checks.ignore, *free])
         walk = StateComparer(self._keys, self._unordered, {}, excused.covers)
         self._changes = list(walk.findings(initial, final, initial, required=False))
-        declared, given = Patterns(checks.generated), [set(_key_texts(args)) for args in calls]
+        declared, given = Patterns(checks.generated), [values_in(args) for args in calls]
         self._collections = {
             change.path[:-1]
             for change in self._changes
@@ -94,7 +80,7 @@ class StateDescription:
         if isinstance(value, list):
             items = [self._expected(item, (*path, str(at)), record, refer) for at, item in enumerate(value)]
             return {"$unordered": items} if self._unordered.matches(path) else items
-        if isinstance(value, dict) and not _has_dollar(value):
+        if isinstance(value, dict) and not needs_quoting(value):
             return {
                 name: self._expected(item, (*path, name), record, refer)
                 for name, item in value.items()
@@ -117,7 +103,7 @@ class StateDescription:
         if type(value) not in (str, int) or not (found := self._new_by_key.get(key := key_text([value]))):
             return None
         field = next((part for part in reversed(path) if not part.isdigit()), "")
-        if record in found and (field in self._keys.fields(record[:-1]) or field.lower() in _OWN_KEYS):
+        if record in found and (field in self._keys.fields(record[:-1]) or field.lower() in OWN_KEY_FIELDS):
             return record
         if (table := self._foreign_keys.get((path[:-2], field))) is not None:
             return (*table, key) if (*table, key) in found else None
@@ -138,20 +124,8 @@ def _was_chosen(new: Mismatch, given: Sequence[set[str]]) -> bool:
     key = new.path[-1]
     first = next((values for values in given if key in values), set())
     # A bare number is as likely a quantity.
-    return not key.isdigit() and len(first) > 1 and first <= {key, *_key_texts(new.actual)}
+    return not key.isdigit() and len(first) > 1 and first <= {key, *values_in(new.actual)}
 
 
 def _name(record: Path) -> str:
     return "-".join(record[-2:])
-
-
-def _has_dollar(mapping: dict[str, Json]) -> bool:
-    return any(name.startswith("$") for name in mapping)
-
-
-def _key_texts(value: Json) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _key_texts(item)
-    else:
-        yield key_text([value])

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from recorder.errors import BadInput
-from recorder.judging.matchers import is_matcher
+from recorder.judging.matchers import exactly, is_matcher
 from recorder.records.checks import Checks, Outcome
 from recorder.records.labels import EXCUSING, LabelName, current_labels
 from recorder.records.runs import TrialRecord
 from recorder.records.verdicts import Discrepancy
-from recorder.repair.expect_from_state import StateDescription, exactly
+from recorder.repair.expect_from_state import StateDescription
 from recorder.repair.regrade import Regrade, preview_regrade
 from recorder.repair.suite_edits import SuiteEdit, SuiteText
 from recorder.runs.setup import chosen_tasks

@@ -11,8 +11,8 @@ from recorder.environments.protocol import Environment, Session
 from recorder.environments.registry import create_environment
 from recorder.errors import TrialFault
 from recorder.inputs.secrets import expand
-from recorder.repair.record_links import ForeignKeys
 from recorder.repair.sql_rows import Schema
+from recorder.state.links import ForeignKeys
 from recorder.state.paths import Path, starts_with
 from recorder.suite.model import Suite, Task
 

@@ -4,17 +4,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from recorder.environments.observing.files import is_parsed
-from recorder.judging.causes import pattern_of
 from recorder.records.checks import Checks
 from recorder.records.runs import TrialRecord
-from recorder.repair.record_links import collection_named_by
 from recorder.repair.stored_parts import StoredPart, foreign_keys_in, part_at
 from recorder.state.codec import Json, parse
 from recorder.state.history import narrowed
-from recorder.state.keys import Keys, key_text
+from recorder.state.keys import Keys
+from recorder.state.links import collection_named_by, pattern_of
 from recorder.state.paths import Path, parse_path, starts_with
 from recorder.state.rows import NotKept
-from recorder.state.values import ABSENT, same
+from recorder.state.values import ABSENT, leaves, name_at, same
 from recorder.trial.state_tracker import changed_paths
 
 
@@ -52,7 +51,8 @@ class TouchedRecords:
                         self.wanted[record] = self._keys.get(before, record)
 
     def _add_named(self, value: Json, state: Json, holder: Path | None) -> None:
-        for field, key in _keys_in(value, ""):
+        named = ((name_at(route), str(leaf)) for route, leaf in leaves(value) if type(leaf) in (str, int))
+        for field, key in named:
             for collection in self._collections:
                 record = (*collection, key)
                 if not self._is_within_wanted(record) and self._may_name(field, record, holder, state):
@@ -101,15 +101,3 @@ class TouchedRecords:
 
     def _is_within_wanted(self, path: Path) -> bool:
         return any(path[:depth] in self.wanted for depth in range(len(path) + 1))
-
-
-def _keys_in(value: Json, field: str) -> Iterator[tuple[str, str]]:
-    """Each text or whole number, with the name of the field that holds it."""
-    if isinstance(value, dict):
-        for name, member in value.items():
-            yield from _keys_in(member, name)
-    elif isinstance(value, list):
-        for member in value:
-            yield from _keys_in(member, field)
-    elif type(value) in (str, int):
-        yield field, key_text([value])

@@ -1,11 +1,14 @@
-"""Equality of JSON values: 1 equals 1.0, `true` is not 1, and null is not absent."""
+"""JSON values: their leaves, and their equality. 1 equals 1.0, `true` is not 1, and null is not absent."""
 
 import enum
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import starmap
-from typing import Final
+from typing import Final, TypeAlias
 
-from recorder.state.codec import Json
+from recorder.state.codec import Json, to_text
+
+LeafRoute: TypeAlias = tuple[str | int, ...]
+"""The names and indexes that lead to a value inside another."""
 
 
 class Absent(enum.Enum):
@@ -51,3 +54,33 @@ def same_kind(a: Json, b: Json) -> bool:
 
 def or_null(value: Json) -> Json:
     return None if value is ABSENT else value
+
+
+def text_of(value: Json) -> str:
+    """One spelling for a scalar, so that the id 7 in a result is the "7" in an argument."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return value if isinstance(value, str) else to_text(value)
+
+
+def leaves(
+    value: Json, route: LeafRoute = (), *, with_keys: bool = False
+) -> Iterator[tuple[LeafRoute, Json]]:
+    """Each scalar inside a value. `with_keys` adds the names of mappings' records, which are often ids."""
+    if isinstance(value, dict | list):
+        for name, member in value.items() if isinstance(value, dict) else enumerate(value):
+            if with_keys and isinstance(name, str) and isinstance(member, dict):
+                yield (*route, name), name
+            yield from leaves(member, (*route, name), with_keys=with_keys)
+    else:
+        yield route, value
+
+
+def name_at(route: LeafRoute) -> str:
+    """The innermost name on the way to a value. An item of a list goes by the list's."""
+    return next((part for part in reversed(route) if isinstance(part, str)), "")
+
+
+def values_in(value: Json) -> set[str]:
+    """The text of each scalar inside a value."""
+    return {text_of(leaf) for _, leaf in leaves(value)}

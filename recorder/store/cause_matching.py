@@ -3,6 +3,7 @@
 from sqlalchemy import Connection, select
 
 from recorder.judging.causes import Cause, cause_of
+from recorder.state.links import same_pattern
 from recorder.store.tables import judgements, trials
 from recorder.store.totals import parse_causes
 from recorder.store.transcripts import read_judgement
@@ -13,18 +14,14 @@ _WITHOUT_PATHS = ("check", "rule", REPORTED)
 
 
 def same_cause(one: Cause, other: Cause) -> bool:
-    """A pattern is guessed from the keys beside a path, so one path gives `/stock/a1` or `/stock/*`.
-
-    A `*` on either side shows that records stand at that place, and so do two keys that both hold a digit.
-    """
+    """Whether two causes are one, though their patterns may have been guessed differently."""
     if one == other:
         return True
     if (one.kind, one.tool) != (other.kind, other.tool) or one.kind in _WITHOUT_PATHS:
         return False
     if not (one.pattern and other.pattern and one.pattern[0] == other.pattern[0] == "/"):
         return False
-    ours, theirs = one.pattern.split("/"), other.pattern.split("/")
-    return len(ours) == len(theirs) and ours[1] == theirs[1] and all(map(_same_key, ours, theirs))
+    return same_pattern(one.pattern, other.pattern)
 
 
 def cause_meant(connection: Connection, trial: str, discrepancy: str | None, step: int | None) -> Cause:
@@ -42,7 +39,3 @@ def cause_meant(connection: Connection, trial: str, discrepancy: str | None, ste
                 if found.id == discrepancy if discrepancy else found.step == step:
                     return cause_of(found)
     return parse_causes(listed)[0] if listed else Cause(REPORTED, task)
-
-
-def _same_key(one: str, other: str) -> bool:
-    return one == other or "*" in (one, other) or all(any(map(str.isdigit, key)) for key in (one, other))

@@ -6,7 +6,6 @@ Each function takes the cell and the template's text before it, and raises Value
 import re
 from urllib.parse import quote
 
-from recorder.state.codec import Json
 from recorder.state.paths import format_path
 from recorder.suite.datasets import Cell
 from recorder.suite.errors import shown
@@ -61,12 +60,3 @@ def in_sql(cell: Cell, before: str) -> str:
     if isinstance(cell.value, int | float):
         return f"({cell.value})" if cell.value < 0 else str(cell.value)  # `1-{n}` must not start a comment
     return "'" + cell.text.replace("'", "''") + "'"
-
-
-def as_expected(value: Json) -> Json:
-    """An expectation of exactly this value, whatever its keys look like."""
-    if isinstance(value, dict):
-        if any(key.startswith("$") for key in value):
-            return {"$eq": value}
-        return {key: as_expected(member) for key, member in value.items()}
-    return [as_expected(item) for item in value] if isinstance(value, list) else value

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from recorder.errors import BadInput
 from recorder.inputs.secrets import map_texts
-from recorder.judging.matchers import COMPARISONS
+from recorder.judging.matchers import COMPARISONS, exactly
 from recorder.state.codec import Json
 from recorder.suite import quoting
 from recorder.suite.datasets import Cell, ColumnType, DatasetRow, cell_error, read_dataset
@@ -211,7 +211,7 @@ class _Filler:
                 raise self._document.error(
                     at, f"{at[-1]} takes a number or a time from a cell, not a mapping"
                 )
-            return [quoting.as_expected(value)]
+            return [exactly(value)]
         if isinstance(value, dict | list) and role == "text":
             if at[-1] in _TEXT_LISTS and isinstance(value, list) and all(type(each) is str for each in value):
                 return [value]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from recorder.repair.record_links import collection_named_by
+from recorder.state.links import collection_named_by
 from recorder.suite.yaml_reader import read_yaml
 from tests.agents.desk import LOOK, MAIL, Desk
 from tests.model_server import Answer

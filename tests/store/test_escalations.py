@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from recorder.judging.causes import Cause, pattern_of
+from recorder.judging.causes import Cause
 from recorder.review.escalating import escalate
 from recorder.state.keys import Keys
+from recorder.state.links import pattern_of
 from recorder.store.cause_matching import same_cause
 from recorder.store.runs import find_run
 from tests.store.conftest import on_sqlite
