@@ -14,7 +14,7 @@ _PASSWORD_FROM_VARIABLE = re.compile(r"(?<=:)\$\{[^}]*\}(?=@)")
 
 
 def resolve(written: str, suite_file: Path, place: str = "environment, url") -> URL:
-    """With its variables filled in, our own driver, and an absolute path. No database means an empty one."""
+    """The URL with its variables filled in, our driver and an absolute path. It may name no database."""
     learn_variables(written)
     escaped = _PASSWORD_FROM_VARIABLE.sub(lambda found: quote(expand(found[0], suite_file), safe=""), written)
     text: str = expand(escaped, suite_file).strip()

@@ -16,12 +16,12 @@ PAGE_ROWS = 4096
 @dataclass(frozen=True, slots=True)
 class Table:
     name: str
-    """As it stands in a path."""
+    """The table's name as it stands in a path."""
     schema: str
     local_name: str
     kind: str
     columns: tuple[tuple[str, str], ...]
-    """The name and type of each."""
+    """The name and type of each column."""
     key: tuple[str, ...]
     by_default: bool
     """False for a view or an internal table, which is read only where `tables` names it."""
@@ -32,7 +32,7 @@ class Table:
 
     @property
     def own_rows(self) -> str:
-        """For a FROM clause. In PostgreSQL, a table that inherits from this is read under its own name."""
+        """The table in a FROM clause, without the rows of PostgreSQL tables that inherit from it."""
         return f"ONLY {self.sql}" if self.kind == "r" else self.sql
 
     @property
@@ -65,7 +65,7 @@ class Catalog(ABC):
 
     @abstractmethod
     def definitions(self) -> list[Definition]:
-        """Of every table, index, view and trigger that is the user's."""
+        """The definition of every object in the schema that is the user's."""
 
     @abstractmethod
     def rows(self, tables: Sequence[Table]) -> list[list[Any]]:
@@ -80,11 +80,11 @@ class Catalog(ABC):
 
     @abstractmethod
     def candidates(self, table: Table, parts: Sequence[str]) -> list[Any]:
-        """Rows as in `rows`: at least those whose key columns read as these texts."""
+        """Raw rows, among which are all those whose key columns read as these texts."""
 
     @abstractmethod
     def digest(self, table: Table) -> str:
-        """Differs whenever the rows do. It converts none of them."""
+        """A checksum of a table's rows, made without converting any of them."""
 
     def has_regular_keys(self, table: Table) -> bool:
         """Whether each row is sure to have a key of its own."""

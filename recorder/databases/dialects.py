@@ -1,10 +1,21 @@
-"""Picks the way to copy a database. PostgreSQL's driver is optional, so it is imported only when needed."""
+"""Picks the code for a kind of database. PostgreSQL's driver is optional, so it is imported late."""
 
-from sqlalchemy import URL
+from sqlalchemy import URL, Connection
 
+from recorder.databases.catalog import Catalog
 from recorder.databases.copies import Copies
+from recorder.databases.postgres.catalog import PostgresCatalog
+from recorder.databases.sqlite.catalog import SqliteCatalog
 from recorder.databases.sqlite.copies import SqliteCopies
 from recorder.errors import BadInput
+
+_CATALOGS: dict[str, type[Catalog]] = {"sqlite": SqliteCatalog, "postgresql": PostgresCatalog}
+
+
+def catalog_of(connection: Connection) -> Catalog:
+    if connection.dialect.name not in _CATALOGS:
+        raise BadInput(f"state can be read from SQLite and PostgreSQL, not {connection.dialect.name}")
+    return _CATALOGS[connection.dialect.name](connection.connection.driver_connection)
 
 
 def copies_of(original: URL, owner: str | None = None) -> Copies:

@@ -26,18 +26,14 @@ from recorder.databases.blocking import (
     wait_for,
     wait_on,
 )
-from recorder.databases.capture import Capture
+from recorder.databases.capture import Capture, Tracker
 from recorder.databases.catalog import Catalog, Table
-from recorder.databases.cleanup import CleanupProcess
-from recorder.databases.copies import Copies, cause_of, driver_error
-from recorder.databases.copy_queue import CopyQueue
+from recorder.databases.copies import CleanupProcess, Copies, CopyQueue, cause_of, driver_error
 from recorder.databases.dialects import copies_of
-from recorder.databases.initial import read_template
 from recorder.databases.postgres.catalog import HiddenRows
 from recorder.databases.scripts import Script, read_script, scripts_of
 from recorder.databases.sqlite.capture import SqliteCapture
-from recorder.databases.state import UnknownTable
-from recorder.databases.tracking import Contents, Mask, Tracker
+from recorder.databases.state import Contents, Mask, UnknownTable, read_template
 from recorder.errors import BadInput, TrialFault
 from recorder.limits import MIB
 from recorder.state.codec import Json
@@ -48,7 +44,7 @@ from recorder.threads import ToolThread
 T = TypeVar("T")
 Setup: TypeAlias = tuple[Script, ...]
 RESTART_SECONDS = 60.0
-_OF_THE_DISK = 0.9
+_USABLE_DISK_SHARE = 0.9
 _WORTH_WAITING_ROWS = 100_000
 _RETRY_SECONDS = 0.25
 _PROGRESS_SECONDS = 2.0
@@ -62,7 +58,7 @@ class _Template:
 
 
 class DatabaseCopy:
-    """One trial's. Its state is read through connections of our own, so it is what was committed."""
+    """One trial's copy. Its state is read through our own connections, so it is what was committed."""
 
     def __init__(self, name: str, url: str, capture: Capture, tracker: Tracker) -> None:
         self.name, self.url = name, url
@@ -134,7 +130,7 @@ class PrivateDatabase:
     @asynccontextmanager
     async def _lent(self, scripts: Setup, at: Path | None, mask: Mask | None) -> AsyncIterator[DatabaseCopy]:
         with explained():
-            template, name, capture = await self._once_it_is_back(scripts, at)
+            template, name, capture = await self._acquire_with_retry(scripts, at)
         tracker = Tracker(template.contents, self._tables, mask)
         copy = DatabaseCopy(name, self.copies.url(str(at or name)), capture, tracker)
         try:
@@ -147,7 +143,7 @@ class PrivateDatabase:
                 if await wait_for(release, CLEAN_UP_SECONDS):
                     self._idle.append((template, name, capture))
 
-    async def _once_it_is_back(self, scripts: Setup, at: Path | None) -> tuple[_Template, str, Capture]:
+    async def _acquire_with_retry(self, scripts: Setup, at: Path | None) -> tuple[_Template, str, Capture]:
         """A server that has answered before may be restarting. All trials share one wait for it."""
         while True:
             try:
@@ -182,7 +178,7 @@ class PrivateDatabase:
         return name, capture
 
     def _release(self, name: str, capture: Capture | None, reusable: bool) -> bool:
-        """True if the copy is as new again. Otherwise it is removed."""
+        """Undo a trial in its copy and return True, or else remove the copy."""
         undone = False
         try:
             if capture and reusable and capture.undo():
@@ -219,7 +215,9 @@ class PrivateDatabase:
                 f"{room.free / MIB:,.0f} MiB free"
             )
         if room and room.each:
-            self._queue.most = max(1, int(room.free / room.each * _OF_THE_DISK) - self._copies_needed + 1)
+            self._queue.most = max(
+                1, int(room.free / room.each * _USABLE_DISK_SHARE) - self._copies_needed + 1
+            )
         self._doing, began = "copying the database", time.monotonic()
         name = self.copies.copy_original()
         took = time.monotonic() - began

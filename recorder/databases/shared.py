@@ -11,14 +11,13 @@ from sqlalchemy import Engine, NullPool, create_engine
 
 from recorder.databases import Keep
 from recorder.databases.address import resolve
-from recorder.databases.capture import FullRead
+from recorder.databases.capture import FullRead, Tracker
 from recorder.databases.catalog import Catalog
 from recorder.databases.copies import driver_error
-from recorder.databases.initial import read_shared
+from recorder.databases.dialects import catalog_of
 from recorder.databases.postgres.catalog import HiddenRows
 from recorder.databases.sqlite.capture import connect_to_read
-from recorder.databases.state import Reader, catalog_of
-from recorder.databases.tracking import Mask, Tracker
+from recorder.databases.state import Mask, Reader, read_shared
 from recorder.errors import BadInput, TrialFault, describe
 from recorder.state.codec import Json
 
@@ -27,7 +26,7 @@ _log = logging.getLogger("trialscope.setup")
 
 
 class Database:
-    """One for each trial: `/$schema` tells the differences from its first read."""
+    """One trial's reader of such a database. `/$schema` tells the differences from its first read."""
 
     def __init__(
         self,
@@ -102,7 +101,7 @@ class Database:
         return tracker, first.values
 
     def _version(self, catalog: Catalog) -> object:
-        """Differs after any commit. SQLite counts those for one connection, so one stays open."""
+        """A value that differs after any commit. SQLite counts those per connection, so one stays open."""
         if self._file is None:
             return catalog.query("SELECT pg_current_snapshot()::text")
         stat = os.stat(self._file)

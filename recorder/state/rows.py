@@ -8,7 +8,7 @@ code can take a part of a table for the whole.
 import threading
 from bisect import bisect_left
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 from weakref import WeakSet
 
 from recorder.errors import BadInput
@@ -37,6 +37,9 @@ class RowSource(Protocol):
 class Baseline:
     """The rows that a table had when the run began."""
 
+    alive: "ClassVar[WeakSet[Baseline]]" = WeakSet()
+    """While this is empty no state holds a large table, so none needs to be searched for one."""
+
     def __init__(self, name: str, digest: str, count: int, source: RowSource | None) -> None:
         """Two baselines with one `digest` hold the same rows."""
         self.name, self.digest, self.count, self.source = name, digest, count, source
@@ -47,6 +50,7 @@ class Baseline:
         self.twins: WeakSet[Baseline] = WeakSet()
         """Others of this digest that it has been compared with. They may know rows that it does not."""
         self._found = 0
+        Baseline.alive.add(self)
 
     def __len__(self) -> int:
         return self.count

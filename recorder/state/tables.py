@@ -86,7 +86,7 @@ def tables_in(state: Json) -> dict[Path, Rows]:
             for name, member in value.items():
                 yield from below(member, (*path, name))
 
-    return dict(below(state, ()))
+    return dict(below(state, ())) if Baseline.alive else {}
 
 
 def stored_form(state: Json) -> tuple[Json, Patch]:

@@ -6,6 +6,8 @@ import sqlite3
 import psycopg
 import pytest
 
+from recorder.databases.dialects import catalog_of
+from recorder.databases.state import Reader, tables_of
 from recorder.environments.registry import create_environment
 from recorder.suite.model import Suite, Task
 
@@ -84,6 +86,12 @@ def _wipe(db):
     db.execute(text("DELETE FROM orders"))
     db.commit()
 '''
+
+
+def read_tables(connection, tables):
+    """The state of these tables and views, or of every table, read whole."""
+    catalog = catalog_of(connection)
+    return Reader().read(catalog, tables_of(catalog, tables))
 
 
 class Shop:

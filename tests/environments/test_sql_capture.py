@@ -9,11 +9,10 @@ from random import Random
 import pytest
 from sqlalchemy import NullPool, create_engine
 
-from recorder.databases import initial
 from recorder.databases.postgres import undo
 from recorder.databases.private import PrivateDatabase
 from recorder.databases.scripts import Script
-from recorder.databases.state import Reader, read_tables
+from recorder.databases.state import Reader
 from recorder.state.codec import dumps, loads
 from recorder.state.diff import changes
 from recorder.state.history import History
@@ -22,8 +21,9 @@ from recorder.state.patches import make_patch
 from recorder.state.tables import from_stored_form, stored_form
 from recorder.state.values import same
 from tests.environments.random_sql import DDL, SCHEMAS, WRITES, second_process, statement
+from tests.environments.sql_shop import read_tables
 
-SEEDS = int(os.environ.get("TRIALSCOPE_TEST_SEEDS", "1"))
+SEEDS = int(os.environ.get("TRIALSCOPE_TEST_SEEDS", "3"))
 LAYOUTS = ["page_size = 512", "auto_vacuum = FULL", "encoding = 'UTF-16le'", "auto_vacuum = INCREMENTAL"]
 
 
@@ -41,7 +41,7 @@ def kind(request):
 @pytest.fixture
 def database(kind, request, tmp_path, write, monkeypatch):
     """Makes the original, and treats it as a large one."""
-    monkeypatch.setattr(initial, "PAGED_ABOVE_ROWS", 100)
+    monkeypatch.setattr("recorder.databases.state.PAGED_ABOVE_ROWS", 100)
     monkeypatch.setattr(undo, "UNDO_ABOVE_BYTES", 0)
     is_sqlite = kind == "sqlite"
     url = f"sqlite:///{tmp_path}/app.db" if is_sqlite else request.getfixturevalue("postgres_url")

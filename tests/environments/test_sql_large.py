@@ -7,8 +7,6 @@ import sqlite3
 
 import pytest
 
-from recorder.databases import initial
-
 SCHEMA = """
 CREATE TABLE orders (id integer PRIMARY KEY, status text, note text);
 CREATE TABLE refunds (id integer PRIMARY KEY, order_id int);
@@ -99,7 +97,7 @@ def write_suite(cli, tmp_path, monkeypatch):
     (tmp_path / "checks.py").write_text(CHECKS)
 
     def write(keep, *names, **edits):
-        monkeypatch.setattr(initial, "PAGED_ABOVE_ROWS", 100 if keep else 1000)
+        monkeypatch.setattr("recorder.databases.state.PAGED_ABOVE_ROWS", 100 if keep else 1000)
         tasks = [{"id": name, "prompt": "Please."} | CASES[name][0] | edits for name in names]
         environment = {"kind": "sql", "url": "sqlite:///app.db", "tools": "tools.py", "keep": keep}
         (tmp_path / "suite.yaml").write_text(
@@ -189,7 +187,7 @@ def test_validate_finds_a_typo_among_rows_that_are_not_kept(cli, write_suite):
 
 
 def test_past_the_limit_on_a_state_only_touched_rows_are_kept(cli, write_suite, monkeypatch):
-    monkeypatch.setattr(initial, "STATE_BYTES", 5000)
+    monkeypatch.setattr("recorder.databases.state.STATE_BYTES", 5000)
     assert "keep: touched" in record(cli, write_suite("all", "right"), code=2).err
     record(cli, write_suite(None, "right"))
     assert list(cli.json("state", "r/right/1")["orders"]) == ["7"]

@@ -10,11 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import NullPool, create_engine
 
-from recorder.databases.state import Reader, catalog_of, read_tables, tables_of
+from recorder.databases.dialects import catalog_of
+from recorder.databases.state import Reader, tables_of
 from recorder.databases.values import exact
 from recorder.errors import TrialFault
 from recorder.state.codec import check
 from recorder.state.values import same
+from tests.environments.sql_shop import read_tables
 
 
 def connect(url):

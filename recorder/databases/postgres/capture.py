@@ -7,6 +7,7 @@ What fires no row trigger (TRUNCATE, ALTER, a trigger turned off) shows in the s
 import secrets
 import time
 from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -14,12 +15,49 @@ import psycopg
 
 from recorder.databases.capture import Capture, CapturedRows, Changed
 from recorder.databases.catalog import Table
-from recorder.databases.postgres.catalog import OUR_TRIGGER, PostgresCatalog
-from recorder.databases.postgres.trigger import USERS_RELATIONS, rows_in, went_and_came
+from recorder.databases.postgres.catalog import (
+    FORMATS,
+    OUR_TRIGGER,
+    USERS_RELATIONS,
+    PostgresCatalog,
+    removed_and_added,
+)
 from recorder.databases.postgres.undo import WRITERS, Undo
 from recorder.errors import TrialFault
 
 _WAIT_SECONDS = 60
+# A notification holds 8,000 bytes, so a long row goes in parts. Equal ones would be merged, hence the uuid.
+_SEND = """
+IF TG_OP <> '{unless}' THEN
+    rest := {row}::text;
+    IF octet_length(rest) > 7800 THEN
+        bytes := convert_to(rest, 'UTF8');
+        FOR start IN 1..length(bytes) BY 3900 LOOP
+            PERFORM pg_notify('{channel}', '>' || gen_random_uuid() || ' '
+                || encode(substr(bytes, start, 3900), 'hex'));
+        END LOOP;
+        rest := '';
+    END IF;
+    PERFORM pg_notify('{channel}', '{sign}' || gen_random_uuid() || TG_RELID || ' ' || rest);
+END IF;
+"""
+_FUNCTION = f"""
+CREATE SCHEMA IF NOT EXISTS {OUR_TRIGGER};
+CREATE OR REPLACE FUNCTION {OUR_TRIGGER}.send() RETURNS trigger LANGUAGE plpgsql
+SET search_path = pg_catalog SET {" SET ".join(FORMATS)}
+AS $$ DECLARE rest text; bytes bytea; BEGIN
+{_SEND.format(unless="INSERT", row="OLD", sign="-", channel=OUR_TRIGGER)}
+{_SEND.format(unless="DELETE", row="NEW", sign="+", channel=OUR_TRIGGER)}
+RETURN NULL; END $$
+"""
+_UUID_END = 37
+# A trigger is not given the value of a virtual column.
+_UNFOLLOWED = f"""
+SELECT format('%I.%I', nspname, relname) FROM {USERS_RELATIONS}
+WHERE relkind = 'r' AND pg_has_role(relowner, 'USAGE')
+AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = '{OUR_TRIGGER}' AND tgenabled = 'A')
+AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated = 'v')
+"""
 
 # Each catalog row carries the transaction that wrote it, so a change that was taken back shows too.
 _CATALOGS = {
@@ -98,7 +136,7 @@ class PostgresCapture(Capture):
         changes, convert = CapturedRows([], []), self.catalog.converter(table)
         try:
             for part in (part for part in parts if part.oid in self._new):
-                for records, texts in zip(changes, went_and_came(self._new[part.oid]), strict=True):
+                for records, texts in zip(changes, removed_and_added(self._new[part.oid]), strict=True):
                     records += map(convert, self.catalog.rows_from_text(table, part.sql, texts))
         except (psycopg.DataError, psycopg.IntegrityError, psycopg.ProgrammingError):
             self._doubted.add(name)  # it was altered just now
@@ -135,7 +173,7 @@ class PostgresCapture(Capture):
         mark = secrets.token_hex(8)
         self._driver.execute("SELECT pg_notify(%s, %s)", (OUR_TRIGGER, mark))
         new: defaultdict[int, Counter[str]] = defaultdict(Counter)
-        for oid, text, count in rows_in(iter(self._next_payload, mark)):
+        for oid, text, count in _rows_in(iter(self._next_payload, mark)):
             new[oid][text] += count
         self._new = dict(new)
         for oid, rows in new.items():
@@ -154,3 +192,32 @@ class PostgresCapture(Capture):
         for schema, name, *part in self.catalog.query(_PARTS):
             found[schema, name].append(_Part(*part))
         return dict(found)
+
+
+def install(driver: Any) -> None:
+    """Put our trigger on the tables of our own copy. One that the role does not own is read whole."""
+    tables = [name for (name,) in driver.execute(_UNFOLLOWED)]
+    with suppress(psycopg.errors.InsufficientPrivilege), driver.transaction():
+        # The user's event triggers would take ours for a change to their schema.
+        with suppress(psycopg.errors.InsufficientPrivilege), driver.transaction():
+            driver.execute("SET LOCAL session_replication_role = replica")
+        driver.execute(_FUNCTION)
+        for name in tables:
+            driver.execute(
+                f"DROP TRIGGER IF EXISTS {OUR_TRIGGER} ON {name};"
+                f"CREATE TRIGGER {OUR_TRIGGER} AFTER INSERT OR UPDATE OR DELETE ON {name}"
+                f" FOR EACH ROW EXECUTE FUNCTION {OUR_TRIGGER}.send();"
+                f"ALTER TABLE {name} ENABLE ALWAYS TRIGGER {OUR_TRIGGER}"
+            )
+
+
+def _rows_in(payloads: Iterable[str]) -> Iterator[tuple[int, str, int]]:
+    """For each row that was sent: its table's oid, its text, and 1 if added or -1 if removed."""
+    parts: list[str] = []
+    for payload in payloads:
+        oid, _, text = payload[_UUID_END:].partition(" ")
+        if payload[0] == ">":
+            parts.append(text)
+        else:
+            yield int(oid), text or bytes.fromhex("".join(parts)).decode(), 1 if payload[0] == "+" else -1
+            parts = []

@@ -1,6 +1,7 @@
 """Reads PostgreSQL. The server writes each row as JSON, so no type is beyond the driver."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,6 +13,17 @@ from recorder.errors import TrialFault
 from recorder.state.codec import Json, digest, loads
 
 OUR_TRIGGER = "trialscope_capture"
+FORMATS = (
+    "DateStyle = ISO",
+    "IntervalStyle = iso_8601",
+    "TimeZone = UTC0",
+    "extra_float_digits = 1",
+    "bytea_output = hex",
+)
+"""The settings under which our trigger writes a row as text."""
+USERS_RELATIONS = """
+pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace AND n.nspname !~ '^(pg_|information_schema$)'
+"""
 _NAME = "CASE WHEN pg_table_is_visible(c.oid) THEN c.relname::text ELSE n.nspname || '.' || c.relname END"
 # A column's "type" is the function that prints it, which a domain shares with its base type.
 _TABLES = f"""
@@ -183,6 +195,11 @@ def literal(value: object) -> str:
     from psycopg.sql import quote  # the driver is optional
 
     return quote(value)
+
+
+def removed_and_added(rows: Counter[str]) -> tuple[list[str], list[str]]:
+    """The rows with a negative count, and those with a positive one."""
+    return list((-rows).elements()), list(rows.elements())
 
 
 def _select(table: Table, source: str) -> str:

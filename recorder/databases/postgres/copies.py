@@ -16,9 +16,8 @@ from sqlalchemy.exc import DBAPIError
 from recorder.databases.catalog import quoted
 from recorder.databases.copies import Copies, Room, cause_of
 from recorder.databases.postgres import dump
-from recorder.databases.postgres.capture import PostgresCapture
+from recorder.databases.postgres.capture import PostgresCapture, install
 from recorder.databases.postgres.catalog import PostgresCatalog
-from recorder.databases.postgres.trigger import install
 from recorder.databases.scripts import Script, postgres_statements
 from recorder.errors import BadInput, TrialFault
 

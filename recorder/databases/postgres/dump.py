@@ -33,7 +33,7 @@ def is_installed() -> bool:
 
 
 def copy(original: URL, empty: URL) -> None:
-    """With its owners and grants, as a template would give them."""
+    """Dump a database into an empty one, with its owners and grants, as a template would give them."""
     with tempfile.TemporaryFile() as dump:  # it has no name, so a crash leaves nothing
         dumping = ["pg_dump", "--format=custom", "--compress=0", "--no-subscriptions"]
         if failure := _run(dumping, original, None, dump.fileno()):

@@ -8,8 +8,14 @@ from typing import Any, Self
 import psycopg
 
 from recorder.databases.catalog import quoted
-from recorder.databases.postgres.catalog import OUR_TRIGGER, PostgresCatalog, literal
-from recorder.databases.postgres.trigger import FORMATS, USERS_RELATIONS, went_and_came
+from recorder.databases.postgres.catalog import (
+    FORMATS,
+    OUR_TRIGGER,
+    USERS_RELATIONS,
+    PostgresCatalog,
+    literal,
+    removed_and_added,
+)
 
 _MOST_UNDONE = 100_000
 # A small database is copied in a moment, and an undone row may come back in another place in its table.
@@ -55,7 +61,7 @@ class Undo:
 
     @classmethod
     def if_possible(cls, catalog: PostgresCatalog) -> Self | None:
-        """For a new copy. None unless we would see every write to it."""
+        """The undoing of a new copy, or None unless we would see every write to it."""
         with suppress(psycopg.errors.InsufficientPrivilege):
             if catalog.query(_CAN_UNDO, UNDO_ABOVE_BYTES)[0][0]:
                 return cls(catalog)
@@ -66,7 +72,7 @@ class Undo:
             self._driver.execute("SELECT pg_sleep(0.002)")
 
     def write_back(self, rows: Mapping[int, Counter[str]], names: Mapping[int, str]) -> bool:
-        """Both are by a table's oid. False after any change to the system catalogs, or a very large one."""
+        """Undo `rows`, keyed by table oid. False after a change to the catalogs, or a very large one."""
         changed = {oid: counts for oid, counts in rows.items() if any(counts.values())}
         if self._read_every_catalog() != self._as_made or sum(map(len, changed.values())) > _MOST_UNDONE:
             return False
@@ -76,7 +82,7 @@ class Undo:
         return True
 
     def _read_sequences(self) -> str:
-        """As the statement that puts them back."""
+        """The statement that puts every sequence back to where it now stands."""
         reads = [
             f"SELECT {oid}, last_value, is_called FROM {name}"
             for oid, name in self._catalog.query(_SEQUENCES)
@@ -89,7 +95,7 @@ class Undo:
         return self._catalog.query(f"SELECT {', '.join(stamps)}, {_OTHER_STAMPS}")
 
     def _write(self, steps: list[str]) -> None:
-        """In one statement, so that foreign keys are checked at its end, and with the user's triggers off."""
+        """Run the steps with the user's triggers off, as one statement that checks foreign keys last."""
         with self._driver.transaction():
             triggers = self._catalog.query(_USERS_TRIGGERS) if steps else []
             with suppress(psycopg.errors.InsufficientPrivilege), self._driver.transaction():
@@ -110,14 +116,14 @@ class Undo:
         columns = [
             (quoted(name), fixed, is_key) for name, fixed, is_key in self._catalog.query(_COLUMNS, oid)
         ]
-        went, came = (f"{literal(texts)}::text[]" for texts in went_and_came(rows))
-        was, now = f"unnest({went}::{table}[]) was", f"unnest({came}::{table}[]) now"
+        removed, added = (f"{literal(texts)}::text[]" for texts in removed_and_added(rows))
+        was, now = f"unnest({removed}::{table}[]) was", f"unnest({added}::{table}[]) now"
         names = ", ".join(name for name, _, _ in columns)
         insert = f"INSERT INTO {table} ({names}) OVERRIDING SYSTEM VALUE SELECT {names} FROM {was}"
         if not (key := [name for name, _, is_key in columns if is_key]):
             numbered = f"SELECT ctid, text, row_number() OVER (PARTITION BY text) FROM ONLY {table} t"
-            surplus = f"SELECT text, row_number() OVER (PARTITION BY text) FROM unnest({came}) text"
-            found = f"{numbered}, CAST(ROW(t.*) AS text) text WHERE text = ANY({came})"
+            surplus = f"SELECT text, row_number() OVER (PARTITION BY text) FROM unnest({added}) text"
+            found = f"{numbered}, CAST(ROW(t.*) AS text) text WHERE text = ANY({added})"
             places = f"SELECT ctid FROM ({found}) a JOIN ({surplus}) b USING (text, row_number)"
             return [insert, f"DELETE FROM ONLY {table} WHERE ctid = ANY(ARRAY({places}))"]
 

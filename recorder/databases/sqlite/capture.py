@@ -36,7 +36,7 @@ _OWN_CONTENT = re.compile(r"\bUSING\s+(fts\d|rtree)(?!.*\bcontent\s*=)", re.IGNO
 
 
 def connect_to_read(file: str, option: str = "mode=ro") -> sqlite3.Connection:
-    """It never moves the log into the file, not even as the last connection to close."""
+    """A connection that never moves the log into the file, not even as the last one to close."""
     uri = f"{Path(file).as_uri()}?{option}"
     return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
 
@@ -117,7 +117,7 @@ class SqliteCapture(Capture):
         except ValueError:
             return None
         convert = self.catalog.converter(table)
-        changes = CapturedRows(*([*map(convert, _beyond(a, b))] for a, b in ((was, now), (now, was))))
+        changes = CapturedRows(*([*map(convert, _rows_not_in(a, b))] for a, b in ((was, now), (now, was))))
         return None if self._repeats_a_key(table, changes) else changes
 
     def undo(self) -> bool:
@@ -199,8 +199,8 @@ class SqliteCapture(Capture):
         """SQLite tells 1 from '1', and a path does not."""
         if [dict(table.columns)[column] for column in table.key] in ([], ["INTEGER"]):
             return False
-        known = set(map(table.key_of, changes.went))
-        keys = (table.key_of(record) for record in changes.came)
+        known = set(map(table.key_of, changes.removed))
+        keys = (table.key_of(record) for record in changes.added)
         return any(len(self.catalog.find(table, key)) > 1 for key in keys if key and key not in known)
 
     def _changes_in_virtual(self, table: Table, sql: str) -> CapturedRows | None:
@@ -225,7 +225,7 @@ def _listing(catalog: SqliteCatalog) -> dict[str, tuple[int, str]]:
     return {name: (root, sql) for name, root, sql in catalog.query(_LISTING)}
 
 
-def _beyond(rows: list[Any], others: list[Any]) -> Iterable[Any]:
+def _rows_not_in(rows: list[Any], others: list[Any]) -> Iterable[Any]:
     """The rows that `others` lacks, counting repeats. By `repr`, since Python holds 1 == 1.0."""
     spare = Counter(map(repr, others))
     for row in rows:

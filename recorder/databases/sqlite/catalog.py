@@ -52,7 +52,7 @@ class SqliteCatalog(Catalog):
         ]
 
     def shadow_tables(self) -> set[str]:
-        """Those in which virtual tables keep their data."""
+        """The names of the tables in which virtual tables keep their data."""
         return {row.name for row in self._pragma("PRAGMA main.table_list") if row.type == "shadow"}
 
     def rows(self, tables: Sequence[Table]) -> list[list[Any]]:
@@ -130,7 +130,7 @@ class SqliteCatalog(Catalog):
             self.driver.text_factory = text_factory
 
     def _root_page(self, table: Table) -> int:
-        """0 for a view or a virtual table."""
+        """The number of a table's first page, which is 0 for a view or a virtual table."""
         query = "SELECT max(rootpage) FROM main.sqlite_master WHERE name = ?"
         return int(self.query(query, table.local_name)[0][0])
 
@@ -170,7 +170,7 @@ def _spellings(text: str) -> list[object]:
 
 
 def _converted(column: Sequence[Any], read: Callable[[Json], Json] | None) -> Sequence[Json]:
-    """As `converter` would, but most columns need no look at each value."""
+    """Convert a whole column as `converter` would. Most columns need no look at each value."""
     types = set(map(type, column))
     if bytes in types or (float in types and (math.inf in column or -math.inf in column)):
         column = list(map(plain, column))

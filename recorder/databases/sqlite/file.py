@@ -189,7 +189,7 @@ class Trees:
         return cells
 
     def _parent(self, number: int) -> int:
-        """Out of date for a page that was freed, which only makes us look at more."""
+        """The page that points to this one. It is out of date for a freed page, which only costs time."""
         first = self._first_parents[number] if number < len(self._first_parents) else 0
         return self._parents.get(number, first)
 
