@@ -6,7 +6,8 @@ from itertools import chain
 from inspector.drawing.fields import Side, sides
 from inspector.drawing.lines import Line, heading, pad, prose
 from inspector.drawing.values import bare_arguments, outline, unpacked
-from recorder.review.alignment import Call, Pair, align, calls_of, reference_calls
+from recorder.diagnosis.calls.required import Call, reference_calls
+from recorder.review.alignment import Pair, align, calls_of
 from recorder.review.trial_reader import TrialReader
 
 
@@ -44,7 +45,7 @@ def _call(call: Call | None, same: bool, width: int) -> Line:
 
 def reference_lines(reader: TrialReader, width: int) -> Iterator[Line]:
     """What stands in for the state where none was kept."""
-    reference = reference_calls(reader.trial, reader.outcome)
+    reference = reference_calls(reader.trial)
     if reference is None:
         yield from prose("No state was kept, and the task has no reference calls.", width)
         return

@@ -17,9 +17,10 @@ from inspector.screens.base import RunScreenBase
 from inspector.widgets.canvas import Banner
 from inspector.widgets.page import Page
 from inspector.widgets.rows import RowList
+from recorder.diagnosis.calls.required import reference_calls
 from recorder.errors import BadInput
 from recorder.records.runs import TrialSummary
-from recorder.review.alignment import Pair, align, calls_of, first_divergence, reference_calls
+from recorder.review.alignment import Pair, align, calls_of, first_divergence
 from recorder.state.diff import changes
 from recorder.state.values import ABSENT
 
@@ -29,7 +30,7 @@ def other_sides(live_run: LiveRun, reviewed: ReviewedTrial) -> list[TrialSummary
     own = reviewed.trial.summary
     others = [trial for trial in live_run.repeats_of(own.task) if trial.id != own.id]
     telling = [trial for trial in others if (trial.verdict == "pass") != (own.verdict == "pass")]
-    reference = [] if reference_calls(reviewed.trial, reviewed.reader.outcome) is None else [None]
+    reference = [] if reference_calls(reviewed.trial) is None else [None]
     if sides := [*telling, *reference, *(trial for trial in others if trial not in telling)]:
         return sides
     raise BadInput("There is nothing to compare with: the task has no other repeat and no reference.")
@@ -88,11 +89,7 @@ class CallsScreen(RunScreenBase):
     async def _compare(self) -> None:
         trial, side = self._reviewed.trial, self._sides[0]
         self._other = await self.feed.reviewed(side.id) if side else None
-        theirs = (
-            calls_of(self._other.trial)
-            if self._other
-            else reference_calls(trial, self._reviewed.reader.outcome)
-        )
+        theirs = calls_of(self._other.trial) if self._other else reference_calls(trial)
         pairs = await asyncio.to_thread(align, calls_of(trial), theirs or [])
         first, writing = first_divergence(pairs), first_divergence(pairs, writing=True)
         self._first = None if first is None else pairs[first]

@@ -4,16 +4,17 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
-from recorder.diagnosis.deviations import Deviations, RequiredCall, deviations_of
+from recorder.diagnosis.calls.deviations import Deviations, RequiredCall, deviations_of
+from recorder.diagnosis.calls.required import reference_calls
 from recorder.diagnosis.evidence import Diagnosis, Evidence, Finding, in_order_of_blame
-from recorder.diagnosis.language import quoted, shown
+from recorder.diagnosis.language.replies import contradicted, unsaid
+from recorder.diagnosis.mentions import quoted, shown
 from recorder.diagnosis.missing_writes import missing_writes
-from recorder.diagnosis.replies import contradicted, unsaid
 from recorder.diagnosis.trial_index import MadeCall, TrialIndex
 from recorder.diagnosis.wrong_writes import effect_of, sent_again, wrong_writes
 from recorder.records.runs import TrialRecord
 from recorder.records.verdicts import UNFINISHED, in_words
-from recorder.state.codec import Json, dumps
+from recorder.state.codec import dumps
 
 Analysis: TypeAlias = Callable[[TrialIndex, Deviations], Iterator[Finding]]
 _MOST_FINDINGS = 8
@@ -44,27 +45,12 @@ def diagnose(
     return Diagnosis(lines[0], lines)
 
 
-def reference_moves(trial: TrialRecord) -> list[dict[str, Json]] | None:
-    """The calls of the reference that the trial came nearest to. None if it has none."""
-    outcomes = trial.task.checks.outcomes if trial.task.checks else []
-    outcome = next((each for each in outcomes if each.name == trial.judgement.outcome), None)
-    if outcome is None or outcome.reference is None:
-        return None
-    return [move for move in outcome.reference if move.get("tool")]
-
-
 def required_calls(trial: TrialRecord, passing: TrialRecord | None) -> list[RequiredCall] | None:
-    moves = reference_moves(trial)
+    moves = reference_calls(trial)
     if moves is None:
         writes = [call for call in TrialIndex(passing).calls if call.wrote] if passing else None
         return None if writes is None else [RequiredCall(c.tool, c.args, c.step) for c in writes]
-    reading = {step.called.tool for step in trial.steps if step.called.effect == "read"}
-    reading.update(trial.task.checks.read_tools if trial.task.checks else ())
-    return [
-        RequiredCall(move["tool"], move.get("args") or {}, order)
-        for order, move in enumerate(moves)
-        if move["tool"] not in reading
-    ]
+    return [RequiredCall(move.tool, move.args, move.step) for move in moves if move.writes]
 
 
 def _from_judging(index: TrialIndex, _: Deviations) -> Iterator[Finding]:

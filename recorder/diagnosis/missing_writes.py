@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from recorder.diagnosis.claims import claimed
-from recorder.diagnosis.deviations import (
+from recorder.diagnosis.calls.deviations import (
     Deviations,
     Difference,
     MissingWrite,
@@ -12,18 +11,11 @@ from recorder.diagnosis.deviations import (
     ranked,
 )
 from recorder.diagnosis.evidence import Finding, Moment
-from recorder.diagnosis.language import (
-    AGREES,
-    UNABLE,
-    mentions,
-    plain,
-    quoted,
-    sentence_with,
-    sentences,
-    shown,
-)
+from recorder.diagnosis.language.claims import claimed
+from recorder.diagnosis.language.cues import AGREES, UNABLE, sentence_with
+from recorder.diagnosis.language.user_intent import asked_for, declined, off_script, withheld
+from recorder.diagnosis.mentions import mentions, plain, quoted, sentences, shown
 from recorder.diagnosis.trial_index import START, MadeCall, TrialIndex, later
-from recorder.diagnosis.user_intent import asked_for, declined, off_script, withheld
 from recorder.diagnosis.wrong_writes import effect_of, traced
 from recorder.records.events import Noted
 from recorder.records.verdicts import UNFINISHED

@@ -9,7 +9,7 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from recorder.diagnosis.evidence import Moment
-from recorder.diagnosis.language import is_distinctive, mentions, words
+from recorder.diagnosis.mentions import is_distinctive, mentions, words
 from recorder.records.events import Called, Said
 from recorder.records.runs import TrialRecord
 from recorder.state.codec import Json, loads, to_text

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from recorder.diagnosis.deviations import Deviations, Difference, WrongWrite, differences_in
+from recorder.diagnosis.calls.deviations import Deviations, Difference, WrongWrite, differences_in
 from recorder.diagnosis.evidence import Finding
-from recorder.diagnosis.language import is_distinctive, mentions, quoted, sentence_naming, shown
+from recorder.diagnosis.language.user_intent import asked_for, off_script
+from recorder.diagnosis.mentions import is_distinctive, mentions, quoted, sentence_naming, shown
 from recorder.diagnosis.trial_index import MadeCall, Sighting, TrialIndex, earlier
-from recorder.diagnosis.user_intent import asked_for, off_script
 from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import Json
 from recorder.state.values import ABSENT, text_of

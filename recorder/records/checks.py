@@ -77,6 +77,10 @@ class Checks:
     watched: bool = False
     """The system is shared and never reset: `forbid`, `always` and `rules` judge the trial's own acts."""
 
+    def outcome_named(self, name: str) -> Outcome | None:
+        """The outcome that a trial was judged by, or the first while it is not judged."""
+        return next((each for each in self.outcomes if each.name == name), next(iter(self.outcomes), None))
+
     def to_json(self) -> dict[str, Json]:
         return asdict(self)
 

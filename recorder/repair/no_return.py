@@ -3,12 +3,14 @@
 That is the step after which making the rest of the reference's calls no longer passes.
 """
 
+from recorder.diagnosis.calls.required import Call, reference_calls
 from recorder.diagnosis.evidence import Evidence
-from recorder.diagnosis.language import quoted, shown
+from recorder.diagnosis.mentions import quoted, shown
 from recorder.diagnosis.trial_index import MadeCall, TrialIndex
 from recorder.errors import BadInput, TrialFault
 from recorder.records.runs import TrialRecord
 from recorder.state.values import same
+from recorder.suite.checks import checks_of
 from recorder.suite.model import Move, Task
 from recorder.trial.runner import TrialRunner, dry_run
 
@@ -20,7 +22,7 @@ async def point_of_no_return(runner: TrialRunner, trial: TrialRecord) -> list[Ev
     task = next((each for each in runner.suite.tasks if each.id == trial.summary.task), None)
     if task is None:
         raise BadInput(f"has no task {trial.summary.task!r}", runner.suite.file)
-    index, reference = TrialIndex(trial), _reference(task, trial)
+    index, reference = TrialIndex(trial), reference_calls(trial, checks_of(runner.suite, task))
     writes = [call for call in index.calls if call.wrote and isinstance(call.args, dict)]
     if reference is None or not writes:
         return []
@@ -44,21 +46,16 @@ async def point_of_no_return(runner: TrialRunner, trial: TrialRecord) -> list[Ev
     return [_note(writes[-_MOST_TRIES].step, "the task could not be passed even before this step")]
 
 
-def _reference(task: Task, trial: TrialRecord) -> list[Move] | None:
-    outcome = next((each for each in task.any_of if each.name == trial.judgement.outcome), task)
-    moves = task.reference if outcome.reference is None else outcome.reference
-    return None if moves is None else [move for move in moves if move.tool]
-
-
 async def _finish(
-    runner: TrialRunner, task: Task, made: list[MadeCall], reference: list[Move]
+    runner: TrialRunner, task: Task, made: list[MadeCall], reference: list[Call]
 ) -> TrialRecord:
     rest = list(reference)
     for call in made:
         done = next((move for move in rest if move.tool == call.tool and same(move.args, call.args)), None)
         if done:
             rest.remove(done)
-    tried = await dry_run(runner, task, [*(Move(tool=call.tool, args=call.args) for call in made), *rest])
+    calls: list[MadeCall | Call] = [*made, *rest]
+    tried = await dry_run(runner, task, [Move(tool=call.tool, args=call.args) for call in calls])
     if tried.summary.verdict in ("error", "ungraded"):
         raise TrialFault(f"the calls could not be tried: {tried.summary.error}")
     return tried

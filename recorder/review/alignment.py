@@ -5,19 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from recorder.records.checks import Outcome
+from recorder.diagnosis.calls.required import Call
 from recorder.records.runs import TrialRecord
-from recorder.state.codec import Json
-
-
-class Call(NamedTuple):
-    step: int
-    tool: str
-    args: Json
-    writes: bool
-    """False only where the tool is known to be `read`."""
-    answer: str | None = None
-    failed: bool = False
 
 
 class Pair(NamedTuple):
@@ -38,18 +27,6 @@ def calls_of(trial: TrialRecord) -> list[Call]:
             call = call._replace(answer=step.returned.text, failed=step.returned.error is not None)
         calls.append(call)
     return calls
-
-
-def reference_calls(trial: TrialRecord, outcome: Outcome | None) -> list[Call] | None:
-    """None if the outcome has no reference. The trial's own calls tell which tools only read."""
-    if outcome is None or outcome.reference is None:
-        return None
-    reading = {step.called.tool for step in trial.steps if step.called.effect == "read"}
-    moves = [move for move in outcome.reference if move.get("tool")]
-    return [
-        Call(number, move["tool"], move.get("args") or {}, move["tool"] not in reading)
-        for number, move in enumerate(moves, 1)
-    ]
 
 
 def align(left: Sequence[Call], right: Sequence[Call]) -> list[Pair]:

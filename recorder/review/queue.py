@@ -10,7 +10,7 @@ from recorder.judging.causes import Cause
 from recorder.records.runs import RunRecord
 from recorder.records.verdicts import HANDED_OFF, RANKS
 from recorder.review.escalations import began_after_fix, cause_in_words
-from recorder.review.why_cache import whys_as_causes
+from recorder.review.why import whys_as_causes
 from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.escalations import StoredEscalation, stored_escalations, with_cause

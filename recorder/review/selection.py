@@ -3,7 +3,7 @@
 from recorder.records.runs import RunRecord, TrialSummary
 from recorder.review.decisions import reviewer_name
 from recorder.review.escalations import get_escalation
-from recorder.review.why_cache import whys_as_causes
+from recorder.review.why import whys_as_causes
 from recorder.store.database import Store
 from recorder.store.filtering import DERIVED_KEYS, TrialFilter
 from recorder.store.reviews import labelled_by

@@ -54,9 +54,8 @@ class TrialReader:
     @property
     def outcome(self) -> Outcome | None:
         """The outcome that the trial was judged by, or the first while it is not judged."""
-        outcomes = self.trial.task.checks.outcomes if self.trial.task.checks else []
-        named = (each for each in outcomes if each.name == self.trial.judgement.outcome)
-        return next(named, outcomes[0] if outcomes else None)
+        checks = self.trial.task.checks
+        return checks.outcome_named(self.trial.judgement.outcome) if checks else None
 
     def state(self, step: int | None = None) -> Json:
         """The state after a step. By default it is the last, with any later change that no call made."""

@@ -1,20 +1,26 @@
 """Diagnoses of stored trials. Each is set beside a passing repeat, and keeps what was found for it before."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 
 from recorder.diagnosis.diagnose import diagnose
 from recorder.diagnosis.evidence import Diagnosis, Evidence
+from recorder.errors import StoreFailure
+from recorder.judging.causes import Cause
 from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
-from recorder.state.codec import Json
+from recorder.state.codec import Json, digest, dumps
 from recorder.store.database import Store
-from recorder.store.diagnoses import get_diagnoses, put_diagnosis
+from recorder.store.diagnoses import cache_whys, cached_whys, get_diagnoses, put_diagnosis
 from recorder.store.filtering import TrialFilter
 from recorder.store.runs import get_run
 from recorder.store.trials import each_trial, list_trials
 
 _TRIED, _OPINION = "replay", "model"
+_FAILURES_WORTH_CACHING = 200
+_last: dict[str, dict[str, Cause]] = {}
+"""The last answer is kept by its basis, since the inspector asks again after each label."""
 
 
 def why_of(store: Store, trial: TrialRecord) -> Diagnosis:
@@ -39,9 +45,34 @@ def whys_in(store: Store, run: RunRecord) -> Iterator[tuple[TrialRecord, Diagnos
                 yield trial, _diagnosed(trial, passing, stored)
 
 
-def causes_in(store: Store, run: RunRecord) -> dict[str, Evidence]:
-    """The cause of each failed trial, by its id."""
-    return {trial.summary.id: why.cause for trial, why in whys_in(store, run) if why.cause}
+def whys_as_causes(store: Store, run: RunRecord) -> dict[str, Cause]:
+    """The kind and tool of each failure's diagnosis, by trial id. The store keeps those of a large run."""
+    from importlib.metadata import version
+
+    verdicts = [[trial.id, trial.verdict] for trial in list_trials(store, run)]
+    basis = digest(dumps([version("trialscope"), run.grading, verdicts, get_diagnoses(store, run)]))
+    if (whys := _last.get(basis)) is None:
+        worth_storing = (
+            not run.live and sum(verdict == "fail" for _, verdict in verdicts) >= _FAILURES_WORTH_CACHING
+        )
+        whys = _through_the_store(store, run, basis) if worth_storing else _causes_in(store, run)
+        _last.clear()
+        _last[basis] = whys
+    return whys
+
+
+def _through_the_store(store: Store, run: RunRecord, basis: str) -> dict[str, Cause]:
+    if kept := cached_whys(store, run, basis):
+        return {trial: Cause(*cause) for trial, cause in kept.items()}
+    whys = _causes_in(store, run)
+    with suppress(StoreFailure):  # The store may be read-only.
+        cache_whys(store, run, basis, {trial: list(cause) for trial, cause in whys.items()})
+    return whys
+
+
+def _causes_in(store: Store, run: RunRecord) -> dict[str, Cause]:
+    causes = ((trial.summary.id, why.cause) for trial, why in whys_in(store, run))
+    return {trial: Cause(cause.kind, None, cause.tool) for trial, cause in causes if cause}
 
 
 def keep_tried(store: Store, run: RunRecord, trial: str, evidence: Sequence[Evidence]) -> None:

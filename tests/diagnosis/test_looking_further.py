@@ -4,6 +4,10 @@ import json
 
 import pytest
 
+from recorder.diagnosis.calls.required import reference_calls
+from recorder.review.alignment import align, calls_of
+from recorder.store.database import Store
+from recorder.store.trials import find_trial, load_trial
 from tests.diagnosis import library
 from tests.diagnosis.library import BRANCHES, DROP_OFF, LOAN, RENEW, call, say
 from tests.model_server import Answer, Fault, ModelServer
@@ -77,3 +81,13 @@ def test_suspect_tasks(cli, tmp_path, scripts, reference, reasons):
     assert len(given) == len(reasons) and all(
         words in part for words, part in zip(reasons, given, strict=True)
     )
+
+
+def test_the_inspector_and_the_diagnosis_agree_on_which_calls_of_a_reference_write(cli, tmp_path):
+    """The trial never calls the reference's read tool, so only the suite says that it reads."""
+    library.record(cli, tmp_path, [say("Goodbye.")], reference=[LOAN, RENEW])
+    with Store(None) as store:
+        trial = load_trial(store, find_trial(store, "library/t/1"))
+    pairs = align(calls_of(trial), reference_calls(trial))
+    assert [pair.right.tool for pair in pairs if pair.writes] == ["renew"]
+    assert cli.json("why", "library/t/1")["cause"]["text"].count("get_loan") == 0

@@ -14,7 +14,8 @@ from inspector.models.reviewed_trial import load_reviewed_trial
 from inspector.models.timeline import Cursor
 from inspector.screens import calls, comparison, disputes, escalations, queue, run, runs, side_by_side, trial
 from inspector.screens.base import SharedActions
-from recorder.review.alignment import Call, align, first_divergence
+from recorder.diagnosis.calls.required import Call
+from recorder.review.alignment import align, first_divergence
 from recorder.store.database import Store
 from recorder.store.runs import list_runs
 from recorder.store.trials import list_trials

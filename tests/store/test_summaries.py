@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from recorder.formats.exporters.markdown import code, code_block, prose, table
-from recorder.review import why_cache
+from recorder.review import why
 from recorder.review.statistics import latency_of
 from tests.store.conftest import on_sqlite
 from tests.store.stockroom import count
@@ -123,13 +123,13 @@ def test_no_figure_is_given_where_nothing_was_scored(cli, stockroom, form):
 
 
 def test_the_whys_of_a_large_run_are_kept_until_it_changes(cli, stockroom, monkeypatch):
-    read, real = [], why_cache.causes_in
-    monkeypatch.setattr(why_cache, "causes_in", lambda *given: read.append(1) or real(*given))
-    monkeypatch.setattr(why_cache, "_WORTH_CACHING", 2)
+    read, real = [], why.whys_in
+    monkeypatch.setattr(why, "whys_in", lambda *given: read.append(1) or real(*given))
+    monkeypatch.setattr(why, "_FAILURES_WORTH_CACHING", 2)
     stockroom.run("one", wrong=["a1"], moves={"b2": []})
     first = cli.json("queue", "--by", "why")
     cli("label", "one/c3/1", "--as", "acceptable")
-    why_cache._last.clear()  # as in another process
+    why._last.clear()  # as in another process
     assert cli.json("queue", "--by", "why") == first and len(read) == 1
     cli("regrade", "one", "--suite", stockroom.write_suite(task={"expect": {}}))
     assert {group["kind"] for group in cli.json("queue", "--by", "why")} == {"unrequired"}

@@ -4,10 +4,10 @@ import math
 import re
 from collections.abc import Iterator
 
-from recorder.diagnosis.deviations import Deviations
+from recorder.diagnosis.calls.deviations import Deviations
 from recorder.diagnosis.evidence import Finding, Moment
-from recorder.diagnosis.language import (
-    NOT_YET,
+from recorder.diagnosis.language.cues import NOT_YET
+from recorder.diagnosis.mentions import (
     is_distinctive,
     mentions,
     numbers_in,

@@ -1,19 +1,9 @@
 """Finds the reply that reports as made a write which never went through."""
 
-from recorder.diagnosis.deviations import MissingWrite
+from recorder.diagnosis.calls.deviations import MissingWrite
 from recorder.diagnosis.evidence import Finding
-from recorder.diagnosis.language import (
-    ALL_DONE,
-    DONE,
-    LOOKED,
-    NOT_YET,
-    asserts,
-    mentions,
-    plain,
-    quoted,
-    sentences,
-    words,
-)
+from recorder.diagnosis.language.cues import ALL_DONE, DONE, LOOKED, NOT_YET, asserts
+from recorder.diagnosis.mentions import mentions, plain, quoted, sentences, words
 from recorder.diagnosis.trial_index import START, MadeCall, TrialIndex, later
 from recorder.state.paths import parse_path
 

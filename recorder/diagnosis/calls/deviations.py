@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import islice, zip_longest
 from typing import NamedTuple
 
-from recorder.diagnosis.language import is_distinctive, words
+from recorder.diagnosis.mentions import is_distinctive, words
 from recorder.diagnosis.trial_index import MadeCall, TrialIndex
 from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import Json

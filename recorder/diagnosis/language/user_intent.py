@@ -5,20 +5,16 @@ People rarely speak in ids. So a record counts as named when the values that set
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from recorder.diagnosis.deviations import Difference, MissingWrite, RequiredCall
+from recorder.diagnosis.calls.deviations import Difference, MissingWrite, RequiredCall
 from recorder.diagnosis.evidence import Finding, Moment
-from recorder.diagnosis.language import (
-    AGREES,
-    DECLINES,
-    DENIES,
+from recorder.diagnosis.language.cues import AGREES, DECLINES, DENIES, sentence_with, sets_aside
+from recorder.diagnosis.mentions import (
     is_distinctive,
     mentions,
     plain,
     quoted,
     sentence_naming,
-    sentence_with,
     sentences,
-    sets_aside,
     shown,
     words,
 )

@@ -1,4 +1,4 @@
-"""Loose reading of messages: whether one mentions a value, and what its sentences do. Its cues are English.
+"""Loose reading of messages: whether one mentions a value, and in which sentence.
 
 Verdicts never rest on this. It errs towards a match, where `says` must be exact.
 """
@@ -22,31 +22,6 @@ _COUNTS = {name: str(number) for number, name in enumerate(_COUNT_WORDS, 2)}
 _LONGEST_READ = 100_000
 _QUOTED = 110
 
-DONE = re.compile(
-    r"\b(?:(?:has|have|was|were) (?:\w+ )?(?:been|\w+ed)|i(?:'ve| have) (?:\w+ )?\w+(?:ed|nt|de|et|ut)"
-    r"|i \w+(?<!e)ed|(?:is|are) now|successfully|done|all set)\b"
-)
-ALL_DONE = re.compile(r"\b(?:done|all set|completed|taken care of|sorted)\b")
-LOOKED = re.compile(
-    r"\b(?:i|i've|have|been) (?:checked|looked|reviewed|retrieved|located|searched|verified|noted)\b"
-)
-"""What is reported as done here is no change."""
-NOT_YET = re.compile(
-    r"\b(?:not|no|never|cannot|unable|once|if|will|would|can|could|before|after)\b|n't|'ll|\?"
-)
-UNABLE = re.compile(
-    r"^(?!if\b).*\b(?:cannot|can't|unable|unfortunately|(?:not|n't) (?:possible|able|allowed|eligible))\b"
-)
-DENIES = re.compile(r"(?:not|n't) (?:have|remember|recall|know)\b")
-DECLINES = re.compile(
-    r"^\W*(?:no|actually|never ?mind|wait)\b|\b(?:no need|don't want|do not want|rather not)\b"
-)
-SETS_ASIDE = re.compile(
-    r" (?:not|t|never|except|instead of|than|from|leave|keep|same as|(?:duplicate|copy) of)(?: \S+){0,2} $"
-)
-"""How the `words` before a name end when it is not the thing asked for: "from Harbour", "don't touch L-3"."""
-AGREES = re.compile(r"\b(?:yes|yeah|yep|go ahead|please proceed|i confirm|sounds good)\b")
-
 
 def plain(text: str) -> str:
     return unicodedata.normalize("NFKC", text[:_LONGEST_READ]).replace("’", "'").replace("*", "").casefold()
@@ -64,23 +39,6 @@ def mentions(text: str, value: Json) -> bool:
     return not wanted.isspace() and wanted in words(text)
 
 
-def asserts(sentence: str, value: Json) -> bool:
-    """Whether it says that something has this value, as "the ticket is on hold" does."""
-    if NOT_YET.search(text := plain(sentence)) or not mentions(sentence, value):
-        return False
-    return bool(DONE.search(text)) or any(
-        mentions(sentence, f"{verb} {text_of(value)}") for verb in ("is", "are")
-    )
-
-
-def sets_aside(text: str, value: Json) -> bool:
-    """Whether every clause that names a value does so to rule it out, or as a point of departure."""
-    clauses = [words(clause) for each in sentences(text) for clause in re.split(r"[,;] ", each)]
-    name = words(text_of(value))
-    naming = [clause.partition(name)[0] + " " for clause in clauses if name in clause]
-    return bool(naming) and all(map(SETS_ASIDE.search, naming))
-
-
 def is_distinctive(value: Json) -> bool:
     """False for what turns up everywhere by chance, such as 1, true or "no"."""
     if isinstance(value, bool) or value is None:
@@ -95,10 +53,6 @@ def numbers_in(text: str) -> list[str]:
 
 def sentences(text: str) -> Iterator[str]:
     return filter(None, map(str.strip, _SENTENCE_END.split(text[:_LONGEST_READ])))
-
-
-def sentence_with(text: str, cue: re.Pattern[str]) -> str | None:
-    return next((each for each in sentences(text) if cue.search(plain(each))), None)
 
 
 def sentence_naming(text: str, value: Json) -> str:

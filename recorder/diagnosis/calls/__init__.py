@@ -1,0 +1,1 @@
+"""Findings from calls and states. They hold in any language."""
