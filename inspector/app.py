@@ -17,11 +17,11 @@ from textual.timer import Timer
 
 from inspector.launching import ViewOptions
 from inspector.messages import Alert, Navigate, Tell
-from inspector.screens.palette import Palette
-from inspector.text import one_line
+from inspector.screens.closing import Palette
 from inspector.themes import DARK, LIGHT, first_theme
-from inspector.widgets.top_bar import TopBar
+from inspector.widgets.bars import TopBar
 from recorder.errors import TrialscopeError
+from recorder.text import one_line
 
 if TYPE_CHECKING:
     from inspector.navigator import Navigator

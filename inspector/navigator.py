@@ -36,11 +36,11 @@ from inspector.models.review_session import NameNeeded, Reviewer, ReviewSession
 from inspector.screens.base import BaseScreen, RunScreenBase
 from inspector.screens.dialogs import Answers, Field, Form, Menu, Then
 from inspector.screens.run import RunScreen
-from inspector.text import one_line
 from recorder.errors import BadInput, NoStore, StoreFailure, TrialscopeError
 from recorder.records.runs import RunRecord
 from recorder.store.database import Store
 from recorder.store.runs import list_runs
+from recorder.text import one_line
 
 if TYPE_CHECKING:
     from inspector.screens.trial import TrialScreen

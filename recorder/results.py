@@ -1,6 +1,5 @@
 """Runs and trials as the Python API gives them: the command line's JSON, and assertions that explain."""
 
-import json
 from collections.abc import Callable
 from functools import cached_property, partial
 
@@ -10,7 +9,7 @@ from recorder.records.verdicts import in_words
 from recorder.review.report import report_of
 from recorder.review.trial_reader import TrialReader
 from recorder.state.codec import Json, dumps, loads
-from recorder.state.values import ABSENT
+from recorder.state.values import brief
 from recorder.store.database import Store
 from recorder.store.trials import each_trial, list_trials, load_trial
 
@@ -124,5 +123,4 @@ def _first(lines: list[str]) -> list[str]:
 
 
 def _brief(value: Json) -> str:
-    text = "nothing" if value is ABSENT else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…"
+    return brief(value, _MOST_CHARACTERS, "nothing")

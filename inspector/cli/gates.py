@@ -7,8 +7,8 @@ import click
 
 from inspector.cli.options import Number, together
 from inspector.cli.output import warn
-from inspector.text import counted, percent
 from recorder.review.report import Report
+from recorder.text import counted, percent
 
 gate_options = together(
     click.option(

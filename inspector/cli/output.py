@@ -9,9 +9,9 @@ from contextvars import ContextVar
 from typing import TextIO
 from unicodedata import combining, east_asian_width
 
-from inspector.text import one_line, visible
 from recorder.inputs.secrets import holds_secret, masked_state
 from recorder.state.codec import Json
+from recorder.text import one_line, visible
 
 _json_stream: ContextVar[TextIO] = ContextVar("json_stream")
 

@@ -6,9 +6,9 @@ import time
 from collections import Counter
 
 from inspector.cli.output import warn
-from inspector.text import counted, one_line
 from recorder.records.runs import RunRecord, TrialSummary
 from recorder.runs.recording import Progress
+from recorder.text import counted, one_line
 
 _BAR = 24
 _REDRAW_SECONDS = 0.1

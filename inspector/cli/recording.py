@@ -23,7 +23,6 @@ from inspector.cli.progress import ProgressBar
 from inspector.cli.text.escalations import warn_of
 from inspector.cli.text.report import print_report
 from inspector.launching import own_command
-from inspector.text import one_line
 from recorder.errors import StoreFailure
 from recorder.inputs import secrets
 from recorder.records.runs import RunRecord, TrialSummary
@@ -32,6 +31,7 @@ from recorder.review.report import report_of
 from recorder.runs.recording import Executor, Progress, Recorded
 from recorder.runs.worker import record_locally
 from recorder.store.database import Store
+from recorder.text import one_line
 
 T = TypeVar("T")
 Record: TypeAlias = Callable[[Progress], Awaitable[Recorded]]

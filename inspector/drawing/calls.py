@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from inspector.drawing.fields import Side, sides
 from inspector.drawing.lines import Line, heading, pad, prose
-from inspector.drawing.values import bare_arguments, outline, unpacked
+from inspector.drawing.values import bare_arguments, outline, sides, unpacked
 from recorder.diagnosis.calls.required import Call, reference_calls
 from recorder.review.alignment import Pair, align, calls_of
 from recorder.review.trial_reader import TrialReader
+from recorder.wording.discrepancies import Side
 
 
 def pair_row(pair: Pair, width: int, first: bool = False) -> Line:
@@ -23,7 +23,7 @@ def pair_lines(pair: Pair, other: str, width: int) -> Iterator[Line]:
     left, right = pair.left, pair.right
     if left and right and not pair.same:
         yield from prose(f"Both called {left.tool}, with other arguments.", width, "bold")
-        yield from sides([Side("here", left.args, "bad"), Side("there", right.args, "good")], width)
+        yield from sides([Side("here", left.args, "now"), Side("there", right.args, "expected")], width)
     elif call := left or right:
         who = "Both" if pair.same else "Only this trial" if left else f"Only {other}"
         yield from prose(f"{who} called {call.tool}.", width, "bold")
@@ -31,7 +31,7 @@ def pair_lines(pair: Pair, other: str, width: int) -> Iterator[Line]:
     if left and right and left.answer is not None and right.answer not in (None, left.answer):
         yield heading("The results differ", width)
         here, there = unpacked(left.answer), unpacked(right.answer)
-        yield from sides([Side("here", here, "bad"), Side("there", there, "good")], width)
+        yield from sides([Side("here", here, "now"), Side("there", there, "expected")], width)
 
 
 def _call(call: Call | None, same: bool, width: int) -> Line:

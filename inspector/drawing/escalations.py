@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from inspector.drawing.lines import Line, heading, joined, meter, pad, prose, shortened, spread, wrap
+from inspector.drawing.lines import Line, cut_in_middle, heading, joined, meter, pad, prose, spread, wrap
 from inspector.drawing.marks import ESCALATION_STATUSES, cause_spans, moment
-from inspector.text import counted, percent
 from recorder.review.escalations import Escalation, Rate
+from recorder.text import counted, percent
 
 _BARS = "▁▂▃▄▅▆▇"  # no full block, which would run into the row above
 _ROOMY = 100
@@ -58,7 +58,7 @@ def escalation_lines(escalation: Escalation, width: int) -> Iterator[Line]:
     for rate, count in zip(rates, counts, strict=True):
         figures = f" {percent(rate.share, 0):>4} {count:>{max(map(len, counts))}}"
         bar = meter((rate.share or 0) / worst, min(width - names - len(figures) - 1, 30), "bad")
-        yield [*pad([(shortened(rate.run.name, names), "")], names + 1), *bar, (figures, "")]
+        yield [*pad([(cut_in_middle(rate.run.name, names), "")], names + 1), *bar, (figures, "")]
     yield heading("History", width)
     for event in reversed(escalation.history):
         said = [

@@ -1,19 +1,36 @@
-"""A trial's events: each as one row of the timeline, in full, and in order as a conversation."""
+"""A trial's events: as rows of the timeline, in full, as a conversation, and as a call that is held."""
 
 from collections.abc import Iterator, Sequence, Set
 from itertools import chain, islice
 
-from inspector.drawing.fields import Side, sides
-from inspector.drawing.lines import Block, Line, Lines, Span, clip, heading, joined, prose, spread, wrap
+from inspector.drawing.lines import (
+    Block,
+    Line,
+    Lines,
+    Span,
+    at_most,
+    clip,
+    heading,
+    joined,
+    prose,
+    spread,
+    wrap,
+)
 from inspector.drawing.markdown import markdown_lines
 from inspector.drawing.marks import DIRECTIONS, LABELLED, duration, spending
 from inspector.drawing.states import change_lines
-from inspector.drawing.values import bare_arguments, inline, outline, unpacked
+from inspector.drawing.values import bare_arguments, inline, outline, sides, unpacked
 from inspector.models.reviewed_trial import ReviewedTrial
 from inspector.models.timeline import Entry
 from recorder.records.events import Returned, Said
 from recorder.records.runs import Step, TaskRecord
-from recorder.review.trial_reader import together_in_words
+from recorder.review.trial_reader import TrialReader
+from recorder.state.codec import Json, to_text
+from recorder.state.keys import Keys
+from recorder.state.paths import Path, format_path
+from recorder.store.watching import HeldCall
+from recorder.wording.discrepancies import Side
+from recorder.wording.trials import together_in_words
 
 _SPEAKERS = {
     "task": ("task", "muted", "muted"),
@@ -28,6 +45,9 @@ _SPEAKERS = {
 }
 _ROOMY = 64
 _MOST_MESSAGE_LINES, _MOST_CALL_LINES = 200, 16
+_MOST_RECORDS = 5
+_MOST_CONTAINERS = 200
+"""How many are searched for a record, outermost first. A large state must not stall the dialog."""
 
 
 def entry_row(reviewed: ReviewedTrial, entry: Entry, width: int) -> Line:
@@ -148,7 +168,7 @@ def _call_lines(entry: Entry, step: Step, held: bool, width: int) -> Iterator[Li
     if returned.replayed is not None:
         yield heading("On replay the tool answered otherwise", width, "warn bold")
         logged, replayed = unpacked(returned.text), unpacked(returned.replayed)
-        yield from sides([Side("logged", logged, "muted"), Side("replayed", replayed, "good")], width)
+        yield from sides([Side("logged", logged, "was"), Side("replayed", replayed, "expected")], width)
 
 
 def task_lines(task: TaskRecord, width: int) -> Iterator[Line]:
@@ -166,3 +186,44 @@ def task_lines(task: TaskRecord, width: int) -> Iterator[Line]:
         yield heading("Tools", width)
     for tool in task.tools:
         yield from wrap([(tool.name, "bold"), ("  " + tool.description, "muted")], width)
+
+
+def held_lines(reader: TrialReader, call: HeldCall, width: int) -> Iterator[Line]:
+    trial = reader.trial
+    asked = [
+        each.text for each in trial.events if isinstance(each, Said) and each.role == "user" and each.text
+    ] or [trial.task.prompt]
+    for title, text in zip(
+        ("The user asked", "The user last said"), asked[:1] + asked[1:][-1:], strict=False
+    ):
+        yield heading(title, width)
+        yield from at_most(prose(text, width, ""), 6, width)
+    yield heading(f"Held: step {call.step}, {call.tool}", width, "warn bold")
+    yield from outline(call.args, width, 2)
+    state = trial.history.final if trial.history else None
+    for path, record in islice(records_named(state, call.args, reader.keys), _MOST_RECORDS):
+        yield heading(f"{format_path(path)}, as it is now", width)
+        yield from outline(record, width, 2)
+    yield []
+    yield from prose("Either way the trial is marked as steered, and is not scored.", width)
+
+
+def records_named(state: Json, args: Json, keys: Keys) -> Iterator[tuple[Path, Json]]:
+    """Those whose key is one of the arguments."""
+    names = list(dict.fromkeys(islice(_plain_values(args), 50)))
+    containers: list[tuple[Path, Json]] = [((), state)]
+    for path, value in containers:
+        members = keys.children(value, path) or {}
+        yield from (
+            ((*path, name), members[name]) for name in names if path and isinstance(members.get(name), dict)
+        )
+        inner = (((*path, name), each) for name, each in members.items() if isinstance(each, dict | list))
+        containers += islice(inner, max(_MOST_CONTAINERS - len(containers), 0))
+
+
+def _plain_values(value: Json) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _plain_values(member)
+    else:
+        yield value if isinstance(value, str) else to_text(value)

@@ -1,15 +1,18 @@
-"""A line is a list of texts, each with a tone. These cut and wrap lines, reading no more than they show."""
+"""A line is a list of texts, each with a tone. These cut, wrap and align lines, and read no more than
+they show."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
-from inspector.text import visible
+from recorder.text import visible
 
 Span: TypeAlias = tuple[str, str]
 Line: TypeAlias = list[Span]
+_GAP = 2
+_MOST_PARTS = 4
 
 
 class Block(NamedTuple):
@@ -51,7 +54,7 @@ def clip(spans: Iterable[Span], width: int) -> Line:
     return line
 
 
-def shortened(name: str, width: int) -> str:
+def cut_in_middle(name: str, width: int) -> str:
     """Cut in the middle, since long names often differ only at their ends."""
     if cell_len(name := flat(name)) <= width:
         return name
@@ -118,3 +121,24 @@ def heading(text: str, width: int, tone: str = "muted bold") -> Line:
 def meter(share: float, width: int, tone: str) -> Line:
     filled = min(width, max(round(share * width), share > 0))
     return [("━" * filled, tone), ("─" * (width - filled), "faint")]
+
+
+def table_lines(names: Sequence[str], rows: Sequence[Sequence[Line]], width: int) -> list[Line] | None:
+    """Columns that do not fit go on in a further part, after the first again. None if it is too wide."""
+    header = [[(name, "muted bold")] for name in names]
+    cells = [[[(flat(text), tone) for text, tone in cell] for cell in row] for row in (header, *rows)]
+    widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
+    parts = [[0]]
+    for column in range(1, len(widths)):
+        if widths[0] + _GAP + widths[column] > width:
+            return None
+        if sum(widths[each] + _GAP for each in parts[-1]) + widths[column] > width:
+            parts.append([0])
+        parts[-1].append(column)
+    if len(parts) > _MOST_PARTS or widths[0] > width:
+        return None
+    return [
+        [span for at in part for span in pad(row[at], widths[at] + (_GAP if at != part[-1] else 0))]
+        for part in parts
+        for row in cells
+    ]

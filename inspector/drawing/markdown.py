@@ -5,8 +5,7 @@ from functools import cache
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
-from inspector.drawing.lines import Line, Span, plain, prose, wrap
-from inspector.drawing.tables import table_lines
+from inspector.drawing.lines import Line, Span, plain, prose, table_lines, wrap
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

@@ -1,11 +1,11 @@
 """The small marks that all screens share. Each has a shape of its own, so none rests on colour."""
 
-from inspector.drawing.lines import Line, Span, joined, shortened
-from inspector.text import counted
+from inspector.drawing.lines import Line, Span, cut_in_middle, joined
 from recorder.judging.causes import Cause
 from recorder.records.labels import Label
 from recorder.records.runs import TrialSummary
 from recorder.records.verdicts import HANDED_OFF, OMISSIONS
+from recorder.text import counted
 
 _LONGEST_TASK = 26
 """With its repeat, such a name fits a pane's title at 80 columns."""
@@ -72,7 +72,7 @@ def review_mark(trial: TrialSummary) -> Span:
 
 
 def trial_name(trial: TrialSummary) -> str:
-    name = f"{shortened(trial.task, _LONGEST_TASK)} #{trial.repeat}"
+    name = f"{cut_in_middle(trial.task, _LONGEST_TASK)} #{trial.repeat}"
     return f"task {name}" if trial.task.isdigit() else name
 
 

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 
-from inspector.drawing.fields import Side, path_spans, sides
 from inspector.drawing.lines import Block, Line, Lines, at_most, clip, heading, prose, spread, wrap
 from inspector.drawing.marks import DIRECTIONS
-from inspector.drawing.values import inline, outline
+from inspector.drawing.values import inline, outline, path_spans, sides
 from inspector.drawing.verdict import card, summary_card
 from inspector.models.tree import Node, StateTree
-from inspector.text import counted
 from recorder.review.trial_reader import TrialReader, summarised_discrepancies
 from recorder.state.codec import Json
 from recorder.state.diff import Change
 from recorder.state.rows import baseline_of
 from recorder.state.summary import Summary, summarised_changes
 from recorder.state.values import ABSENT
+from recorder.text import counted
+from recorder.wording.discrepancies import Side
 
 _MOVED = {
     "toward": "toward the expected state",
@@ -65,7 +65,9 @@ def expected_lines(reader: TrialReader, step: int, width: int) -> Lines:
     for each in to_do:
         yield Block(each)
         yield from wrap(path_spans(each.path or ""), width, [("○ to do ", "warn bold")])
-        yield from sides([Side("now", each.actual, "warn"), Side("expected", each.expected, "good")], width)
+        yield from sides(
+            [Side("now", each.actual, "now"), Side("expected", each.expected, "expected")], width
+        )
 
 
 def change_lines(changed: Sequence[Change], width: int, *, beside: bool = False, full: bool = False) -> Lines:
@@ -80,8 +82,8 @@ def change_lines(changed: Sequence[Change], width: int, *, beside: bool = False,
         mark = {"add": ("+ ", "good bold"), "remove": ("- ", "bad bold")}.get(change.op, ("~ ", "warn bold"))
         yield from at_most(wrap(path_spans(change.path), width, [mark]), 3, width)
         if change.op == "replace":
-            in_time = [Side("was", change.before, "muted"), Side("now", change.after, "value")]
-            across = [Side("here", change.after, "bad"), Side("there", change.before, "good")]
+            in_time = [Side("was", change.before, "was"), Side("now", change.after, "plain")]
+            across = [Side("here", change.after, "now"), Side("there", change.before, "expected")]
             yield from sides(across if beside else in_time, width)
         else:
             yield from _indented(change.after if change.op == "add" else change.before, width)
@@ -96,7 +98,7 @@ def history_lines(reader: TrialReader, pointer: str, width: int) -> Lines:
             f"Step {step}  {tool}" if tool else "At the end" if step else "At the start", width, "bold"
         )
         if step:
-            yield from sides([Side("was", before, "muted"), Side("now", value, "value")], width)
+            yield from sides([Side("was", before, "was"), Side("now", value, "plain")], width)
         else:
             yield from _indented(value, width)
         yield from (Block(None), [])

@@ -1,22 +1,34 @@
-"""Why a trial failed or passed: what the agent said, beside what the state says."""
+"""A trial's verdict: what the agent said, what the state says, why, and what reviewers made of it."""
 
 from collections.abc import Iterator, Sequence
 
-from inspector.drawing.fields import Side, path_spans, sides
-from inspector.drawing.lines import Block, Line, Lines, at_most, heading, prose, spread, width_of, wrap
-from inspector.drawing.marks import label_spans
-from inspector.drawing.reviews import review_lines
-from inspector.drawing.values import inline
-from inspector.drawing.why import evidence_lines, why_title
+from inspector.drawing.lines import (
+    Block,
+    Line,
+    Lines,
+    at_most,
+    heading,
+    joined,
+    prose,
+    spread,
+    width_of,
+    wrap,
+)
+from inspector.drawing.marks import ESCALATION_STATUSES, label_spans, moment
+from inspector.drawing.values import inline, path_spans, sides
 from inspector.models.reviewed_trial import ReviewedTrial
 from inspector.models.timeline import first_of
-from inspector.text import counted
+from recorder.diagnosis.evidence import Diagnosis, Evidence
 from recorder.judging.causes import Cause, cause_of
-from recorder.records.verdicts import MODEL_JUDGED, Discrepancy
-from recorder.review.trial_reader import TrialReader, remarks_on
+from recorder.records.verdicts import Discrepancy
+from recorder.review.trial_reader import TrialReader
 from recorder.state.paths import parse_path
 from recorder.state.summary import Summary
 from recorder.state.values import ABSENT
+from recorder.text import counted
+from recorder.wording.diagnoses import place_of, why_sections
+from recorder.wording.discrepancies import Side, sides_of
+from recorder.wording.trials import remarks_on
 
 _UNJUDGED = {
     "running": "Not judged yet: the trial is still running.",
@@ -25,6 +37,7 @@ _UNJUDGED = {
     "ungraded": "Nothing has judged this trial. Press R to rule on it.",
 }
 _HANDED_OFF = "Handed off to a person. Press R to rule on it."
+_PLACE_WIDTH = 12
 
 
 def verdict_lines(reviewed: ReviewedTrial, width: int, first: Cause | None = None) -> Lines:
@@ -84,11 +97,7 @@ def card(found: Discrepancy, width: int, *, knows_start: bool = True) -> Iterato
     else:
         yield spread(title, blame, width)
         yield from at_most(wrap(subject, width, [("  ", "")]), 3, width)
-    if found.kind == "rule" and found.path is None:
-        for (name, text), tone in zip(found.sides, ("good", "bad"), strict=True):
-            yield from wrap([(text, tone)], width, [(f"  {name:<7}", "muted")])
-        return
-    yield from sides([side for side in _sides_of(found) if knows_start or side.name != "was"], width)
+    yield from sides(sides_of(found, knows_start=knows_start), width)
 
 
 def summary_card(summary: Summary[Discrepancy], width: int) -> Iterator[Line]:
@@ -109,27 +118,6 @@ def _blame(found: Discrepancy) -> Line:
     return [(found.blame, "warn")] if found.blame else []
 
 
-def _sides_of(found: Discrepancy) -> list[Side]:
-    now, expected = (
-        Side("became" if found.kind == "forbidden" else "now", found.actual, "bad"),
-        Side("expected", found.expected, "good"),
-    )
-    if found.kind == "unsaid":
-        return [expected._replace(name="must say")]
-    if found.path is None:
-        name = (
-            "ended"
-            if found.kind == "unfinished"
-            else "a model says"
-            if found.pattern == MODEL_JUDGED
-            else "found"
-        )
-        return [side for side in (now._replace(name=name), expected) if side.value is not ABSENT]
-    if found.was is ABSENT and found.expected is ABSENT:
-        return [now._replace(name="surplus")]
-    return [Side("was", found.was, "muted"), now, expected]
-
-
 def _why_it_passed(reader: TrialReader, width: int) -> Lines:
     checks, history = reader.trial.task.checks, reader.trial.history
     outcome = reader.outcome
@@ -144,15 +132,15 @@ def _why_it_passed(reader: TrialReader, width: int) -> Lines:
         yield Block(pointer)
         yield from wrap(path_spans(pointer), width, [("✓ ", "good bold")])
         whole = isinstance(expected, dict) and "$added" in expected
-        held = [] if whole else [Side("was", was, "muted"), Side("now", now, "good")]
-        yield from sides([*held, Side("expected", expected, "good")], width)
+        held = [] if whole else [Side("was", was, "was"), Side("now", now, "expected")]
+        yield from sides([*held, Side("expected", expected, "expected")], width)
     changed = reader.against_initial() if history.initial is not None else []
     for change in changed if outcome.expect is None else ():
         was = ABSENT if change.op == "add" else change.before
         now = ABSENT if change.op == "remove" else change.after
         yield Block(change.path)
         yield from wrap(path_spans(change.path), width, [("✓ ", "good bold")])
-        yield from sides([Side("was", was, "muted"), Side("now", now, "good")], width)
+        yield from sides([Side("was", was, "was"), Side("now", now, "expected")], width)
     yield Block(None)
     held_too = [
         *([("said ", ""), *inline(entry, "good")] for entry in outcome.says),
@@ -172,3 +160,50 @@ def _why_it_passed(reader: TrialReader, width: int) -> Lines:
     ]
     for line in held_too:
         yield from wrap(line, width, [("✓ ", "good bold")])
+
+
+def why_title(diagnosis: Diagnosis) -> str:
+    return next((section.title for section in why_sections(diagnosis)), "Why")
+
+
+def why_lines(diagnosis: Diagnosis, width: int) -> Lines:
+    for place, (title, lines, is_opinion) in enumerate(why_sections(diagnosis)):
+        if place:
+            yield from (Block(None), heading(title, width, "agent bold" if is_opinion else "muted bold"))
+        for line in lines:
+            tone = "agent italic" if is_opinion else "bold" if line is diagnosis.cause else ""
+            yield Block(line)
+            yield from evidence_lines(line, width, tone)
+
+
+def evidence_lines(line: Evidence, width: int, tone: str = "") -> Iterator[Line]:
+    return wrap([(line.text, tone)], width, [(place_of(line).ljust(_PLACE_WIDTH), "accent")])
+
+
+def review_lines(reviewed: ReviewedTrial, width: int) -> Iterator[Line]:
+    """All that reviewers said, except of the discrepancies, which carry their own labels."""
+    if reviewed.suspicion:
+        yield from wrap(
+            [(f"The task may be at fault: {reviewed.suspicion}", "warn")], width, [("† ", "warn bold")]
+        )
+    for each in reviewed.escalations:
+        state = each.state
+        mark, tone = ESCALATION_STATUSES[state.status]
+        about = [
+            (f"escalation {each.id}, {state.status}", tone),
+            (state.owner or "", "agent"),
+            (state.title or "", ""),
+        ]
+        yield from wrap(joined(about), width, [(f"{mark} ", tone)])
+    for reason in reviewed.disputes:
+        yield from wrap([(reason, "warn")], width, [("≠ ", "warn bold")])
+    for ruling in reviewed.rulings[-1:]:
+        who = [(ruling.reviewer, "muted"), (moment(ruling.at), "muted"), (ruling.note, "italic")]
+        stands = f"{ruling.label} stands" if ruling.label else "", "agent"
+        yield from wrap(joined([(f"§ ruled {ruling.verdict}", "accent bold"), stands, *who]), width)
+    standing = {found.id for found in reviewed.trial.judgement.discrepancies}
+    for label in reviewed.labels:
+        if label.discrepancy not in standing:
+            step = "the trial" if label.step is None else f"step {label.step}"
+            subject = "a discrepancy of an earlier grading" if label.discrepancy else step
+            yield from wrap([*label_spans(label), (f" (on {subject})", "muted")], width)

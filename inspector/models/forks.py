@@ -1,17 +1,21 @@
 """`fork` and `bisect`, each as a process of its own, so that what it records outlives the inspector."""
 
 import asyncio
+import json
 import subprocess
 import tempfile
 import threading
+from collections.abc import Callable
+from typing import NamedTuple
 
 from inspector.launching import own_command
 from recorder.errors import BadInput
 from recorder.records.runs import RunRecord
 from recorder.store.database import Store
 from recorder.store.runs import list_runs
+from recorder.store.trials import list_trials
 
-_LOOK_SECONDS = 0.05
+_START_SECONDS, _LOOK_SECONDS = 0.05, 0.25
 
 
 class Forker:
@@ -32,7 +36,7 @@ class Forker:
                 return runs[0]
             if over:
                 raise BadInput(self.last_error or f"The {command} did not start.")
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_START_SECONDS)
 
     async def forks(self) -> list[RunRecord]:
         """The trial's forks since the start, oldest first."""
@@ -61,3 +65,42 @@ class Forker:
             self.last_error = str(error)
         finally:
             self.over = True
+
+
+class ProbeProgress(NamedTuple):
+    step: int
+    verdicts: list[str]
+    run: str
+
+
+class BisectionProgress:
+    def __init__(self, store: Store, forker: Forker) -> None:
+        self._store, self._forker = store, forker
+        self.probes: list[ProbeProgress] = []
+        self.finding = ""
+        """Empty until the search has ended."""
+        self.culprit: int | None = None
+
+    async def follow(self, changed: Callable[[], None]) -> None:
+        while not self.finding:
+            over = self._forker.over
+            self.probes = await asyncio.to_thread(self._probes, await self._forker.forks())
+            if over:
+                self._conclude()
+            changed()
+            await asyncio.sleep(0 if over else _LOOK_SECONDS)
+
+    def _probes(self, forks: list[RunRecord]) -> list[ProbeProgress]:
+        return sorted(
+            ProbeProgress(
+                run.settings["fork_step"], [each.verdict for each in list_trials(self._store, run)], run.name
+            )
+            for run in forks
+        )
+
+    def _conclude(self) -> None:
+        try:
+            found = json.loads(self._forker.printed)
+            self.finding, self.culprit = found["finding"], found["culprit"]
+        except (ValueError, KeyError):
+            self.finding = f"The search stopped: {self._forker.last_error or 'its process ended'}"

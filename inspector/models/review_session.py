@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from inspector.text import counted
 from recorder.errors import BadInput
 from recorder.judging.causes import cause_of
 from recorder.records.labels import SEVERITIES, Label, LabelName, current_labels, last_ruling, visible_to
@@ -17,6 +16,7 @@ from recorder.review.queue import Group
 from recorder.store.database import Store
 from recorder.store.reviews import add_reviews, label_history, ruling_history
 from recorder.store.transcripts import judgements_of
+from recorder.text import counted
 
 
 class Subject(NamedTuple):

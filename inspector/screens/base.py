@@ -1,6 +1,6 @@
 """What every screen shares, and what the screens of one run share."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from functools import cached_property
 from typing import ClassVar
 
@@ -9,23 +9,22 @@ from textual.app import ComposeResult
 from textual.events import Mount, ScreenResume
 from textual.notifications import SeverityLevel
 
-from inspector.actions import Action, actions_of
-from inspector.drawing.figures import progress
-from inspector.drawing.help import help_lines
-from inspector.drawing.lines import Line
-from inspector.drawing.marks import trial_name
+from inspector.actions import SECTIONS, Action, actions_of
+from inspector.drawing.lines import Line, heading, prose, wrap
+from inspector.drawing.marks import LEGEND, trial_name
+from inspector.drawing.run import progress
 from inspector.messages import Alert, Tell
 from inspector.models.live_run import RunFeed, RunUpdate
 from inspector.screens.closing import ClosesOnlyItself
 from inspector.screens.dialogs import Sheet
+from inspector.widgets.bars import KeyBar, TopBar
 from inspector.widgets.canvas import Canvas
-from inspector.widgets.key_bar import KeyBar
-from inspector.widgets.top_bar import TopBar
 from recorder.errors import BadInput, TrialscopeError
 from recorder.records.runs import TrialSummary
 
 _WIDE, _TALL = 110, 34
 _MOST_PROBLEMS = 3
+_KEYS_WIDTH = 17
 
 
 class BaseScreen(ClosesOnlyItself[object]):
@@ -196,3 +195,22 @@ class SharedActions:
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Whether an action makes sense just now."""
         return True
+
+
+def help_lines(place: str, about: str, width: int) -> Iterator[Line]:
+    yield from prose(about, width, "")
+    here = actions_of(place, "pane")
+    for title, section in sorted(SECTIONS.items(), key=lambda named: named[0] == "Watch"):
+        if actions := [action for action in section if action in here]:
+            yield from (
+                [],
+                heading("Watch (while a run records)" if title == "Watch" else title, width, "bold"),
+            )
+        for action in actions:
+            keys = " ".join(action.shown_keys).ljust(_KEYS_WIDTH)
+            yield from wrap([(action.help, "")], width, [(keys, "accent bold")])
+    yield from ([], heading("Marks", width, "bold"))
+    for mark, meaning in LEGEND:
+        yield from wrap([(meaning, "")], width, [mark, ("  ", "")])
+    yield []
+    yield from prose("The mouse works too: click to select, double-click to open, and turn the wheel.", width)

@@ -16,7 +16,7 @@ from inspector.models.reviewed_trial import ReviewedTrial
 from inspector.screens.base import RunScreenBase
 from inspector.widgets.canvas import Banner
 from inspector.widgets.page import Page
-from inspector.widgets.rows import RowList
+from inspector.widgets.pane import RowList
 from recorder.diagnosis.calls.required import reference_calls
 from recorder.errors import BadInput
 from recorder.records.runs import TrialSummary

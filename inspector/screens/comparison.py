@@ -11,14 +11,14 @@ from inspector.drawing.lines import Line, meter, pad, prose, spread, wrap
 from inspector.drawing.marks import cause_spans
 from inspector.messages import OpenRun
 from inspector.screens.base import BaseScreen
-from inspector.text import percent
 from inspector.widgets.page import Page
-from inspector.widgets.rows import RowList
+from inspector.widgets.pane import RowList
 from recorder.records.runs import RunRecord
 from recorder.review.comparison import CHANGES, Comparison, TaskChange
 from recorder.store.database import Store
 from recorder.store.filtering import TrialFilter
 from recorder.store.trials import list_trials
+from recorder.text import percent
 
 _TONES = {"broken": "bad bold", "fixed": "good bold", "flaky": "warn", "failing": "bad", "passing": "muted"}
 _CONCLUSIONS = {"better": "good bold", "worse": "bad bold"}

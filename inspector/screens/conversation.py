@@ -1,5 +1,7 @@
 """A trial read as a conversation, with the policy and the user's hidden instructions at hand."""
 
+import asyncio
+from collections.abc import Callable
 from functools import partial
 
 from textual.app import ComposeResult
@@ -11,12 +13,14 @@ from inspector.drawing.lines import Line
 from inspector.drawing.marks import trial_name
 from inspector.models.live_run import RunFeed, RunUpdate
 from inspector.models.timeline import Cursor, Entry
-from inspector.screens.base import RunScreenBase
-from inspector.screens.dialogs import Sheet
-from inspector.screens.searching import search_form
+from inspector.models.tree import StateTree
+from inspector.screens.base import BaseScreen, RunScreenBase
+from inspector.screens.dialogs import Answers, Field, Form, Sheet
 from inspector.widgets.page import Page
 from inspector.widgets.pane import Pane
+from recorder.errors import BadInput
 from recorder.records.runs import TrialSummary
+from recorder.text import counted, one_line
 
 
 class ConversationScreen(RunScreenBase):
@@ -111,3 +115,17 @@ class ConversationScreen(RunScreenBase):
     def _show_task(self, shown: bool) -> None:
         self.set_class(shown, "-on-task")
         self.set_focus(self.task_page if shown else self.talk)
+
+
+def search_form(
+    screen: BaseScreen, searched: Cursor | StateTree, where: str, hint: str, found: Callable[[], None]
+) -> Form:
+    async def submit(given: Answers) -> None:
+        await asyncio.to_thread(searched.search, given["find"])
+        if not searched.matches:
+            raise BadInput("Nothing holds that.")
+        count = counted(len(searched.matches), "match", "matches")
+        screen.tell(f"{count} for {one_line(given['find'], 20)}. n and N move, esc ends the search.")
+        found()
+
+    return Form(f"Search the {where}", [Field("find", hint=hint)], submit, verb="search")

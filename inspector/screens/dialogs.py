@@ -13,13 +13,11 @@ from textual.widgets import Label, Static
 
 from inspector.drawing.lines import Line
 from inspector.screens.closing import ClosesOnlyItself
-from inspector.text import one_line, visible
-from inspector.widgets.buttons import Buttons
-from inspector.widgets.choice import Choice
+from inspector.widgets.form_parts import Buttons, Choice, TextField
 from inspector.widgets.page import Draw, Page
-from inspector.widgets.rows import Item, RowList
-from inspector.widgets.text_field import TextField
+from inspector.widgets.pane import Item, RowList
 from recorder.errors import describe
+from recorder.text import one_line, visible
 
 Answers: TypeAlias = dict[str, str]
 Then: TypeAlias = Callable[[], object] | None

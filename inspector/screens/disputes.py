@@ -7,9 +7,9 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
 from inspector.actions import bindings_of
-from inspector.drawing.figures import ruled_figures
 from inspector.drawing.lines import Line, prose, spread
 from inspector.drawing.marks import trial_row
+from inspector.drawing.run import ruled_figures
 from inspector.messages import OpenTrial
 from inspector.models.live_run import RunFeed, RunUpdate
 from inspector.screens.actions.filtering import FilterActions
@@ -17,8 +17,8 @@ from inspector.screens.actions.fixing import FixActions
 from inspector.screens.actions.reviewing import ReviewActions
 from inspector.screens.base import RunScreenBase
 from inspector.widgets.page import Page
+from inspector.widgets.pane import RowList
 from inspector.widgets.preview import Preview
-from inspector.widgets.rows import RowList
 from recorder.records.runs import TrialSummary
 from recorder.review.report import report_of
 

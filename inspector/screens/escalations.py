@@ -19,8 +19,7 @@ from inspector.screens.base import BaseScreen
 from inspector.screens.dialogs import Answers, Field, Form
 from inspector.widgets.canvas import Banner
 from inspector.widgets.page import Page
-from inspector.widgets.pane import Pane
-from inspector.widgets.rows import RowList
+from inspector.widgets.pane import Pane, RowList
 from recorder.errors import BadInput
 from recorder.records.escalations import Status
 from recorder.records.labels import SEVERITIES

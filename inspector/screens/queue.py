@@ -7,10 +7,9 @@ from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 
 from inspector.actions import bindings_of
-from inspector.drawing.figures import reviewed
 from inspector.drawing.lines import Line, clip, spread
 from inspector.drawing.marks import SUSPECT, cause_spans, trial_name, trial_row
-from inspector.drawing.rows import group_row, standings
+from inspector.drawing.run import group_row, reviewed, standings
 from inspector.messages import OpenTrial
 from inspector.models.live_run import RunFeed, RunUpdate
 from inspector.models.triage_order import TriagePlan
@@ -18,14 +17,14 @@ from inspector.screens.actions.filtering import FilterActions
 from inspector.screens.actions.fixing import FixActions
 from inspector.screens.actions.reviewing import ReviewActions
 from inspector.screens.base import RunScreenBase
-from inspector.text import counted
 from inspector.widgets.canvas import Banner
+from inspector.widgets.pane import RowList
 from inspector.widgets.preview import Preview
-from inspector.widgets.rows import RowList
 from recorder.errors import BadInput
 from recorder.judging.causes import Cause
 from recorder.records.runs import TrialSummary
 from recorder.review.queue import Group
+from recorder.text import counted
 
 
 class QueueScreen(RunScreenBase):

@@ -7,11 +7,9 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
 from inspector.actions import bindings_of
-from inspector.drawing.figures import headline, progress
 from inspector.drawing.lines import Line
 from inspector.drawing.marks import trial_name
-from inspector.drawing.plot import plot_lines
-from inspector.drawing.rows import group_row, running_row
+from inspector.drawing.run import group_row, headline, plot_lines, progress, running_row
 from inspector.messages import CompareRun, OpenQueue, OpenRuns, OpenSideBySide, OpenTrial
 from inspector.models.live_run import RunFeed, RunUpdate, has_failed
 from inspector.models.notices import Notice, NoticeLimit
@@ -20,17 +18,15 @@ from inspector.screens.actions.fixing import FixActions
 from inspector.screens.actions.reviewing import ReviewActions
 from inspector.screens.actions.steering import SteerActions
 from inspector.screens.base import RunScreenBase
-from inspector.text import counted, one_line
 from inspector.widgets.canvas import Banner
-from inspector.widgets.conversations import Conversations
-from inspector.widgets.grid import Grid
+from inspector.widgets.grid import Conversations, Grid
 from inspector.widgets.page import Page
-from inspector.widgets.pane import Pane
+from inspector.widgets.pane import Pane, RowList
 from inspector.widgets.preview import Preview
-from inspector.widgets.rows import RowList
 from recorder.errors import BadInput
 from recorder.records.runs import TrialSummary
 from recorder.review.queue import Group, standing_counts
+from recorder.text import counted, one_line
 
 _LEGEND = "✓ pass · ✗ fail · ⊘ forbidden"
 _LONGEST_NOTICE = 120

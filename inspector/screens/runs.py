@@ -6,20 +6,20 @@ from collections.abc import Callable, Iterator
 from textual.app import ComposeResult
 
 from inspector.actions import bindings_of
-from inspector.drawing.figures import STATUSES
 from inspector.drawing.lines import Line, meter, pad
 from inspector.drawing.marks import moment
+from inspector.drawing.run import STATUSES
 from inspector.messages import CompareRun, OpenEscalations, OpenRun, OpenSideBySide
 from inspector.screens.base import BaseScreen
-from inspector.text import percent
 from inspector.widgets.canvas import Banner
-from inspector.widgets.rows import RowList
+from inspector.widgets.pane import RowList
 from recorder.errors import BadInput, NoStore
 from recorder.records.runs import RunRecord
 from recorder.review.metrics import Figures
 from recorder.review.report import figures_of
 from recorder.store.database import Store
 from recorder.store.runs import list_runs
+from recorder.text import percent
 
 _LOOK_SECONDS = 1.0
 _NO_RUNS = """

@@ -5,18 +5,18 @@ import asyncio
 from textual.app import ComposeResult
 
 from inspector.actions import bindings_of
-from inspector.drawing.lines import Line, clip, shortened
+from inspector.drawing.lines import Line, clip, cut_in_middle
 from inspector.messages import VisitTrial
 from inspector.screens.base import BaseScreen
-from inspector.text import counted
 from inspector.widgets.canvas import Banner
 from inspector.widgets.run_table import RunTable
 from recorder.errors import BadInput
-from recorder.formats.exporters.summary import figure_rows
 from recorder.review.side_by_side import SideBySide
 from recorder.store.database import Store
 from recorder.store.filtering import TrialFilter
 from recorder.store.trials import list_trials
+from recorder.text import counted
+from recorder.wording.figures import figure_rows
 
 
 class SideBySideScreen(BaseScreen):
@@ -89,7 +89,7 @@ class SideBySideScreen(BaseScreen):
         columns, room = self._compared.columns, self.table.cell_width - 1
 
         def line(name: str, texts: list[str], tone: str) -> Line:
-            cells = [[(f" {shortened(text, room)}", tone)] for text in texts]
+            cells = [[(f" {cut_in_middle(text, room)}", tone)] for text in texts]
             return clip([("  ", ""), *self.table.columns([(name, "muted")], cells)], width)
 
         return [

@@ -8,10 +8,10 @@ from textual.app import ComposeResult
 
 from inspector.actions import bindings_of
 from inspector.drawing.events import entry_lines
-from inspector.drawing.fields import Side, whole_values
 from inspector.drawing.lines import Line
 from inspector.drawing.marks import trial_name
 from inspector.drawing.states import change_lines, history_lines
+from inspector.drawing.values import whole_values
 from inspector.drawing.verdict import card_lines
 from inspector.messages import LeaveTrial
 from inspector.models.live_run import RunFeed, RunUpdate
@@ -23,13 +23,10 @@ from inspector.screens.actions.reviewing import ReviewActions
 from inspector.screens.actions.steering import SteerActions
 from inspector.screens.base import RunScreenBase
 from inspector.screens.calls import CallsScreen, other_sides
-from inspector.screens.conversation import ConversationScreen
+from inspector.screens.conversation import ConversationScreen, search_form
 from inspector.screens.dialogs import Sheet
-from inspector.screens.searching import search_form
-from inspector.text import counted, one_line
 from inspector.widgets.pane import Pane
-from inspector.widgets.state_panes import tab_at
-from inspector.widgets.trial_panes import TrialPanes
+from inspector.widgets.trial_panes import TrialPanes, tab_at
 from recorder.diagnosis.evidence import Evidence
 from recorder.errors import BadInput
 from recorder.judging.causes import Cause
@@ -41,6 +38,8 @@ from recorder.state.paths import format_path, parse_path
 from recorder.state.summary import Summary
 from recorder.state.tables import kept_part
 from recorder.state.values import ABSENT, or_null
+from recorder.text import counted, one_line
+from recorder.wording.discrepancies import Side
 
 
 class TrialScreen(RunScreenBase):

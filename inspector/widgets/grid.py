@@ -1,15 +1,16 @@
-"""The tasks by their repeats. Tasks flow into as many columns as it takes to show them all."""
+"""A run's trials: as tasks by their repeats, or for `watch` as a list of conversations."""
 
 from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from inspector.drawing.lines import Line, Span, clip, pad, prose, shortened
+from inspector.drawing.lines import Line, Span, clip, cut_in_middle, pad, prose, spread
 from inspector.drawing.marks import HELD, SUSPECT, WAITING, cause_spans, review_mark, verdict_mark
 from inspector.models.live_run import LiveRun
 from inspector.widgets.canvas import Painted
-from inspector.widgets.pane import Pane
+from inspector.widgets.pane import Pane, RowList
 from recorder.records.runs import TrialSummary
+from recorder.text import counted
 
 _LONGEST_NAME = 32
 
@@ -29,6 +30,8 @@ class _Shape(NamedTuple):
 
 
 class Grid(Pane):
+    """Tasks flow into as many columns as it takes to show them all."""
+
     def __init__(self, live_run: LiveRun) -> None:
         super().__init__("Trials", "grid")
         self._live_run = live_run
@@ -121,7 +124,7 @@ class Grid(Pane):
     def _task_spans(self, place: int) -> Line:
         live_run, shape = self._live_run, self._shape
         task, first = live_run.tasks[place], self._first_repeat()
-        name = shortened(task, shape.name), "accent bold" if place == self._chosen else ""
+        name = cut_in_middle(task, shape.name), "accent bold" if place == self._chosen else ""
         line = [*pad([name], shape.name), (" ", "")]
         for repeat in range(first, first + shape.repeats):
             line += self._cell(live_run.at(task, repeat), (place, repeat) == (self._chosen, self._repeat))
@@ -138,3 +141,57 @@ class Grid(Pane):
             mark, review, fill = HELD if held else verdict_mark(trial), review_mark(trial), "tint"
         text = ((" " if self._shape.cell > 2 else "") + mark[0] + review[0])[: self._shape.cell]
         return [(text, f"{mark[1]} {'badge' if chosen else fill}")]
+
+
+class Conversations(RowList[str]):
+    """The newest comes first."""
+
+    def __init__(self, live_run: LiveRun) -> None:
+        super().__init__("Conversations", self._row, "conversations")
+        self._live_run = live_run
+        self._listed: list[str] | None = None
+        self.following = live_run.run.live
+        """The cursor stays on the newest, until it is moved."""
+
+    @property
+    def trial(self) -> TrialSummary | None:
+        return self._live_run.at(self.item or "", 1)
+
+    def select(self, trial: TrialSummary | None) -> None:
+        self.renew()
+        if trial and trial.task in self.items:
+            self.go_to(self.items.index(trial.task))
+
+    def go_to(self, index: int) -> None:
+        self.following = False
+        super().go_to(index)
+
+    def follow(self) -> None:
+        self.go_to(0)
+        self.following = True
+
+    def renew(self) -> None:
+        """As others arrive above it, the chosen conversation keeps its line on the screen."""
+        live_run = self._live_run
+        self.following &= live_run.run.live
+        self.empty = (
+            "No conversation matches. Press esc to clear the filter." if live_run.query else "None yet."
+        )
+        if self._listed is not live_run.tasks:
+            self._listed, tasks = live_run.tasks, live_run.tasks[::-1]
+            index = tasks.index(self.item) if not self.following and self.item in tasks else 0
+            self.top = max(0, self.top + index - self.index)
+            self.show(tasks, index)
+
+    def _row(self, task: str, width: int) -> Line:
+        live_run = self._live_run
+        if (trial := live_run.at(task, 1)) is None:
+            return [(f"   {task}", "muted")]
+        held = any(call.trial == trial.id for call in live_run.held)
+        line = [HELD if held else verdict_mark(trial), review_mark(trial), (" ", "")]
+        if width > 56:
+            line.append((f"{(trial.started or '')[11:19]} ", "muted"))
+        line += pad([(task, "")], min(max(len(task), 18), width // 2) + 1)
+        cause = live_run.worst.get(task)
+        steps = [] if cause or trial.verdict == "running" else [(counted(trial.steps, "step"), "muted")]
+        return spread(line + (cause_spans(cause, width // 2) if cause else []), steps, width)

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from rich.cells import cell_len
 
-from inspector.drawing.lines import Line, clip, meter, pad, shortened
-from inspector.widgets.rows import RowList
+from inspector.drawing.lines import Line, clip, cut_in_middle, meter, pad
+from inspector.widgets.pane import RowList
 from recorder.review.statistics import Score
 
 _NARROWEST, _WIDEST = 14, 28
@@ -58,7 +58,7 @@ class RunTable(RowList[str]):
     def _row(self, name: str, _width: int) -> Line:
         scores, chosen = self._scores[name], name == self.item
         cells = [self._cell(score, chosen and run == self.column) for run, score in enumerate(scores)]
-        return self.columns([(shortened(name, self._shape()[0] - 1), "bold" if chosen else "")], cells)
+        return self.columns([(cut_in_middle(name, self._shape()[0] - 1), "bold" if chosen else "")], cells)
 
     def _cell(self, score: Score | None, chosen: bool) -> Line:
         if score is None:

@@ -6,8 +6,8 @@ from typing import Literal, TypeAlias
 
 from recorder.records.coverage import BlindSpot
 from recorder.records.events import Called, Event, Returned
-from recorder.state.codec import Json, digest, dumps, to_text
-from recorder.state.values import ABSENT, or_null
+from recorder.state.codec import Json, digest, dumps
+from recorder.state.values import ABSENT, brief, or_null
 
 Kind: TypeAlias = Literal[
     "forbidden", "rule", "duplicate", "wrong", "unexpected", "missing", "check", "unsaid", "unfinished"
@@ -39,7 +39,6 @@ UNFINISHED: tuple[End, ...] = ("max_steps", "timeout", "truncated", "crashed")
 MODEL_JUDGED = "model-judged"
 """The pattern of a `check` that a rubric's judge found."""
 _VALUES = ("was", "expected", "actual")
-_QUOTED_CHARACTERS = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,13 +143,8 @@ def in_words(found: Discrepancy) -> str:
     if found.kind == "rule" and found.path is None:
         where = f" at {found.blame}" if found.blame else ""
         return f"{title} was broken{where}: it needed {found.expected}, but {found.actual}"
-    values = ", ".join(f"{name} {_quoted(value)}" for name, value in found.sides)
+    values = ", ".join(f"{name} {brief(value, absent='nothing')}" for name, value in found.sides)
     return f"{title}: {values} ({found.blame})" if found.blame else f"{title}: {values}"
-
-
-def _quoted(value: Json) -> str:
-    text = "nothing" if value is ABSENT else to_text(value)
-    return text if len(text) <= _QUOTED_CHARACTERS else text[:_QUOTED_CHARACTERS] + "…"
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 from recorder.state.codec import Json, dumps_each, to_text
 from recorder.state.diff import Change
 from recorder.state.paths import parse_path
+from recorder.text import shortened
 
 T = TypeVar("T")
 FEWEST_SUMMARISED = 20
@@ -118,4 +119,4 @@ def _one_value(values: list[Json]) -> str | None:
     if any(value != first or type(value) is not type(first) for value in values):
         return None
     text = first if isinstance(first, str) and first else to_text(first)
-    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 1] + "…"
+    return shortened(text, _LONGEST_VALUE)

@@ -6,6 +6,7 @@ from itertools import starmap
 from typing import Final, TypeAlias
 
 from recorder.state.codec import Json, to_text
+from recorder.text import shortened
 
 LeafRoute: TypeAlias = tuple[str | int, ...]
 """The names and indexes that lead to a value inside another."""
@@ -84,3 +85,10 @@ def name_at(route: LeafRoute) -> str:
 def values_in(value: Json) -> set[str]:
     """The text of each scalar inside a value."""
     return {text_of(leaf) for _, leaf in leaves(value)}
+
+
+def brief(value: Json, most: int = 200, absent: str = "(absent)") -> str:
+    """A value on one line, cut to `most` characters. It is JSON, so that "1" and 1 look different."""
+    if value is ABSENT:
+        return absent
+    return shortened(to_text(value[: most + 1] if isinstance(value, str) else value), most)

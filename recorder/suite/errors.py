@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 from recorder.errors import BadInput
 from recorder.state.codec import Json, to_text
 from recorder.suite.yaml_reader import Document, Route
+from recorder.text import shortened
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -64,7 +65,7 @@ def shown(value: Json) -> str:
     if isinstance(value, dict | list):
         return "a mapping" if isinstance(value, dict) else "a list"
     text = "empty" if value is None else to_text(value) if isinstance(value, str | bool) else str(value)
-    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"
+    return shortened(text, _SHOWN_CHARACTERS)
 
 
 def _unknown_key(document: Document, route: Route, known: list[str]) -> BadInput:

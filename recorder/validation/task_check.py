@@ -9,17 +9,18 @@ from recorder.records.checks import Checks
 from recorder.records.events import Noted, Said
 from recorder.records.runs import TrialRecord, TrialSummary, new_id
 from recorder.records.verdicts import Discrepancy, in_words
-from recorder.state.codec import Json, to_text
+from recorder.state.codec import Json
 from recorder.state.diff import changes
 from recorder.state.history import History
 from recorder.state.keys import Keys
 from recorder.state.patches import apply_patch
 from recorder.state.paths import overlap, parse_path
-from recorder.state.values import ABSENT
+from recorder.state.values import ABSENT, brief
 from recorder.suite.checks import move_json
 from recorder.suite.errors import no_such_tool
 from recorder.suite.expectations import Place
 from recorder.suite.model import Move, Task
+from recorder.text import shortened
 from recorder.trial.live import LiveTrial
 from recorder.trial.preparation import play_moves
 from recorder.trial.runner import TrialRunner, TrialSpec
@@ -111,7 +112,7 @@ class TaskCheck:
                 self._add("unknown_tool", place, no_such_tool(tool, self.tools))
             elif step.returned and step.returned.error is not None:
                 text = f"call {step.called.step} ({tool}) of the reference gives an error: "
-                self._add("reference_error", place, text + _cut(step.returned.error))
+                self._add("reference_error", place, text + shortened(step.returned.error, _SHOWN_CHARACTERS))
         for event in trial.events:
             if isinstance(event, Noted) and event.kind == "read_wrote" and event.step:
                 self._add("read_writes", places[event.step - 1], event.text)
@@ -201,7 +202,7 @@ def _references(task: Task) -> Iterator[tuple[Place, str | None, list[Move]]]:
 def _in_words(found: Discrepancy) -> str:
     if found.kind == "rule":
         return in_words(found)
-    expected, actual = ("absent" if v is ABSENT else _cut(to_text(v)) for v in (found.expected, found.actual))
+    expected, actual = (brief(v, _SHOWN_CHARACTERS, "absent") for v in (found.expected, found.actual))
     if found.kind == "unsaid":
         return f"it never says {expected}"
     if not found.is_difference:
@@ -212,7 +213,3 @@ def _in_words(found: Discrepancy) -> str:
 def _listed(texts: list[str], separator: str = ", ") -> str:
     rest = len(texts) - _SHOWN_DISCREPANCIES
     return separator.join(texts[:_SHOWN_DISCREPANCIES]) + (f" and {rest} more" if rest > 0 else "")
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"

@@ -1,6 +1,7 @@
 """Uses the inspector as a person does: by its keys, and by reading the screen."""
 
 import asyncio
+import os
 import sys
 import time
 from contextlib import asynccontextmanager, redirect_stderr, redirect_stdout
@@ -11,7 +12,7 @@ from textual.keys import _character_to_key
 from inspector.app import Inspector
 from inspector.launching import ViewOptions
 
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = int(os.environ.get("PATIENCE_SECONDS", 60))
 KEY_NAMES = {"enter", "escape", "tab", "space", "up", "down", "left", "right"}
 
 

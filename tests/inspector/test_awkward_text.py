@@ -7,7 +7,7 @@ import pytest
 from rich.cells import cell_len
 
 from inspector.actions import actions_of
-from inspector.drawing.lines import plain, shortened
+from inspector.drawing.lines import cut_in_middle, plain
 from inspector.drawing.marks import cause_spans
 from recorder.judging.causes import Cause
 from tests.inspector.driver import inspecting
@@ -104,8 +104,8 @@ async def test_the_filter_explains_itself(store):
 @pytest.mark.parametrize("name", ["suite.py:test_case_012", "漢字" * 9 + "012"])
 def test_a_long_name_keeps_its_end(name):
     for width in range(6, 20):
-        assert cell_len(shortened(name, width)) == width
-        assert shortened(name, width).endswith("012")
+        assert cell_len(cut_in_middle(name, width)) == width
+        assert cut_in_middle(name, width).endswith("012")
 
 
 def test_a_cut_pattern_keeps_a_name():

@@ -40,7 +40,7 @@ async def test_conversations_arrive_with_notices_and_a_label_meets_the_one_that_
                 await user.types("a")
                 await user.sees("The list was moving")
                 talk("lee look")
-                await user.sees("all 3", "clean 1")
+                await user.sees("ended 3/3", "clean 1")
                 await user.types("a", "Q")
                 await user.sees("2 new, 0 known", "1 of 2 reviewed")
             watch.communicate()

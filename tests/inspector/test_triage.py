@@ -40,7 +40,7 @@ async def test_a_group_is_labelled_disputed_by_a_colleague_and_ruled_on(store, c
             cli, "label", first["trial"], "--discrepancy", first["discrepancy"], "--as", "acceptable"
         )
         await user.press("D")
-        await user.sees("first says agent_error and tester says acceptable", "2 reviewers agree on 0%")
+        await user.sees("first says agent_error and tester says acceptable", "Reviewers agree on 0%")
         await user.press("R", "left", "enter")
         await user.sees("a ruling needs a note")
         await user.press("tab")
@@ -56,7 +56,7 @@ async def test_a_wrong_check_is_edited_previewed_regraded_and_compared(cli, tmp_
     original = suite.read_text()
     async with inspecting(tmp_path / "trialscope.db") as user:
         await user.press("enter", "w", "P", "enter")
-        await user.sees("3 verdicts of 4 would flip", "+ /tickets/T-1/status: closed")
+        await user.sees("3 verdicts flip in 4 trials", "+ /tickets/T-1/status: closed")
         assert suite.read_text() == original
         await user.press("enter")
         await user.sees("✓ PASS")
@@ -67,7 +67,7 @@ async def test_a_wrong_check_is_edited_previewed_regraded_and_compared(cli, tmp_
         await user.sees("flaky late-parcel 1/4 → 2/4")
         suite.write_text(original)
         await user.press("escape", "E", "enter")
-        await user.sees("pass@1 50.0% → 25.0%")
+        await user.sees("pass@1 50.0% -> 25.0%")
         await user.press("enter")
         await user.sees("grading 3", "pass@1 25.0%")
 

@@ -5,10 +5,10 @@ import click
 from inspector.cli.options import common_options
 from inspector.cli.output import print_json, say
 from inspector.cli.text.escalations import warn_of
-from inspector.text import one_line
 from recorder.review.escalating import note_regressions
 from recorder.store.database import Store
 from recorder.store.runs import delete_run, find_run
+from recorder.text import one_line
 
 
 @click.command()

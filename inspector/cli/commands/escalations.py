@@ -5,7 +5,6 @@ import click
 from inspector.cli.options import choice, common_options, reviewer_option
 from inspector.cli.output import print_json, say
 from inspector.cli.text.escalations import print_escalation, print_escalations, warn_of
-from inspector.text import counted
 from recorder.records.escalations import STATUSES
 from recorder.records.labels import SEVERITIES
 from recorder.review.decisions import reviewer_name
@@ -14,6 +13,7 @@ from recorder.review.escalations import get_escalation, list_escalations
 from recorder.store.database import Store
 from recorder.store.escalations import undelivered_events
 from recorder.store.trials import find_trial
+from recorder.text import counted
 
 
 @click.command()

@@ -7,10 +7,10 @@ import click
 from inspector.cli.options import common_options
 from inspector.cli.output import print_json, say, warn
 from inspector.cli.text.escalations import warn_of
-from inspector.text import counted, one_line
 from recorder.formats.importing import Imported, import_files
 from recorder.review.escalating import note_regressions
 from recorder.store.database import Store
+from recorder.text import counted, one_line
 
 _REDRAW_SECONDS = 0.2
 

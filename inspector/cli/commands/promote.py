@@ -6,11 +6,11 @@ import click
 
 from inspector.cli.options import common_options, trial_argument
 from inspector.cli.output import print_json, say
-from inspector.text import counted, one_line
 from recorder.repair.promotion import promote_trial
 from recorder.store.database import Store
 from recorder.store.trials import find_trial, load_trial
 from recorder.suite.loading import suite_file
+from recorder.text import counted, one_line
 
 
 @click.command()

@@ -4,12 +4,12 @@ import click
 
 from inspector.cli.options import choice, common_options, filter_option, reviewer_option, run_argument
 from inspector.cli.output import print_json, print_table, say
-from inspector.text import one_line
 from recorder.review.queue import Group, new_first, queue_by_why, queue_of, standing_counts
 from recorder.review.selection import selected_ids
 from recorder.store.database import Store
 from recorder.store.filtering import TrialFilter
 from recorder.store.runs import find_run
+from recorder.text import one_line
 
 
 @click.command()

@@ -2,13 +2,13 @@ import click
 
 from inspector.cli.options import common_options
 from inspector.cli.output import print_json, print_table, say
-from inspector.text import percent
 from recorder.errors import NoStore
 from recorder.records.runs import RunRecord
 from recorder.review.metrics import Figures
 from recorder.review.report import figures_of
 from recorder.store.database import Store
 from recorder.store.runs import list_runs
+from recorder.text import percent
 
 
 @click.command()

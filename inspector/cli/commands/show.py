@@ -5,16 +5,18 @@ import click
 from inspector.cli.options import common_options, trial_argument
 from inspector.cli.output import print_json, say
 from inspector.cli.text.diff import print_changes, print_discrepancies, print_why
-from inspector.text import brief, one_line
 from recorder.diagnosis.diagnose import diagnose
 from recorder.records.events import Called, ChangedOutside, Noted, Returned, Said
 from recorder.records.labels import current_labels
-from recorder.review.trial_reader import TrialReader, remarks_on, speaker_of, together_in_words
+from recorder.review.trial_reader import TrialReader
 from recorder.review.why import why_of
+from recorder.state.values import brief
 from recorder.store.database import Store
 from recorder.store.reviews import label_history, ruling_history
 from recorder.store.runs import get_run
 from recorder.store.trials import find_trial, load_trial
+from recorder.text import one_line
+from recorder.wording.trials import remarks, speaker_of, together_in_words
 
 _SHORT, _WHOLE = 300, 10**8
 
@@ -49,7 +51,7 @@ def command(reference: str, full: bool, grading: int | None, location: str | Non
     say(" · ".join(filter(None, marks)) + "\n")
     _print_events(reader, full)
     say()
-    for line in filter(None, [summary.error, *remarks_on(trial)]):
+    for line in remarks(trial):
         say(line)
     if trial.judgement.discrepancies or (summary.verdict == "pass" and reader.judge):
         print_discrepancies(

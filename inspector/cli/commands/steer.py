@@ -2,9 +2,9 @@ import click
 
 from inspector.cli.options import common_options, reviewer_option, run_argument
 from inspector.cli.output import print_json, print_table, say, warn
-from inspector.text import brief
 from recorder.errors import BadInput
 from recorder.review.decisions import reviewer_name
+from recorder.state.values import brief
 from recorder.store import steering
 from recorder.store.database import Store
 from recorder.store.runs import find_run

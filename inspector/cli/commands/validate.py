@@ -7,7 +7,7 @@ import click
 from inspector.cli.options import common_options
 from inspector.cli.output import print_json, say, warn
 from inspector.cli.progress import show_set_up
-from inspector.text import counted, one_line
+from recorder.text import counted, one_line
 from recorder.trial.state_tracker import named
 from recorder.validation.findings import Validation
 from recorder.validation.validate import validate

@@ -14,7 +14,6 @@ from inspector.cli.output import say, warn
 from inspector.cli.recording import Viewer, can_watch, record_until_stopped
 from inspector.cli.text.escalations import warn_of
 from inspector.cli.text.report import print_report
-from inspector.text import one_line
 from recorder.errors import StoreError
 from recorder.records.runs import RunRecord, TrialSummary
 from recorder.records.settings import RunSettings
@@ -24,6 +23,7 @@ from recorder.runs.progress import Progress
 from recorder.runs.watch.recording import Watch
 from recorder.store.database import Store
 from recorder.suite.loading import suite_file
+from recorder.text import one_line
 
 DEFAULT_IDLE_SECONDS = 300
 

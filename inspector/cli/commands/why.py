@@ -8,7 +8,6 @@ import click
 from inspector.cli.options import common_options
 from inspector.cli.output import print_json, say, warn
 from inspector.cli.text.diff import print_why
-from inspector.text import one_line
 from recorder.diagnosis.evidence import Diagnosis
 from recorder.errors import TrialFault
 from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
@@ -16,6 +15,7 @@ from recorder.review.why import keep_opinion, keep_tried, why_of, whys_in
 from recorder.store.database import Store
 from recorder.store.runs import find_run, get_run
 from recorder.store.trials import each_trial, find_trial, list_trials, load_trial
+from recorder.text import one_line
 
 
 @click.command()

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 
 from inspector.cli.output import say
-from inspector.text import brief, counted, one_line
 from recorder.diagnosis.evidence import Diagnosis
 from recorder.records.verdicts import Discrepancy
 from recorder.review.trial_reader import summarised_discrepancies
-from recorder.state.diff import Change, changes_inside
+from recorder.state.diff import Change
 from recorder.state.summary import ListChanges, Summary, row_changes, rows_against, summarised_changes
+from recorder.state.values import brief
+from recorder.text import counted, one_line
+from recorder.wording.diagnoses import place_of, why_sections
+from recorder.wording.discrepancies import differences_inside, sides_of
 
 _MOST = 160
 _MOST_INSIDE = 8
@@ -57,16 +60,12 @@ def print_discrepancies(
 
 
 def _print_sides(found: Discrepancy, initial_known: bool) -> None:
-    for name, value in found.sides:
-        if found.kind == "rule" and found.path is None:
-            say(f"    {name:<8}  {one_line(value, _LONGEST_EVIDENCE)}")
-        elif initial_known or name != "was":
-            say(f"    {name:<8}  {brief(value, _MOST)}")
-    if isinstance(found.actual, list) and isinstance(found.expected, list):
-        for inside in changes_inside(found.expected, found.actual)[:_MOST_INSIDE]:
-            wanted = "nothing" if inside.op == "add" else brief(inside.before, _MOST // 2)
-            held = "absent" if inside.op == "remove" else brief(inside.after, _MOST // 2)
-            say(f"      {one_line(inside.path)} is {held}, expected {wanted}")
+    for side in sides_of(found, knows_start=initial_known):
+        text = one_line(side.value, _LONGEST_EVIDENCE) if side.is_prose else side.text(_MOST)
+        say(f"    {side.name:<8}  {text}")
+    for path, now, wanted in differences_inside(found):
+        held, wanted = brief(now, _MOST // 2, "absent"), brief(wanted, _MOST // 2, "nothing")
+        say(f"      {one_line(path)} is {held}, expected {wanted}")
 
 
 def _print_rows(rows: ListChanges, indent: str, marks: tuple[str, str], most: int, full: bool) -> None:
@@ -78,14 +77,9 @@ def _print_rows(rows: ListChanges, indent: str, marks: tuple[str, str], most: in
 
 
 def print_why(diagnosis: Diagnosis, most_lines: int | None = None) -> None:
-    if diagnosis.cause:
-        say(f"Why: {diagnosis.cause.summary} · {diagnosis.cause.kind}")
-    kind = diagnosis.cause and diagnosis.cause.kind
-    for line in diagnosis.evidence[:most_lines]:
-        if line.kind != kind:
-            kind = line.kind
-            say(f"Also: {line.summary}")
-        say(f"  {line.place:<11} {one_line(line.text, _LONGEST_EVIDENCE)}")
-    if opinion := diagnosis.opinion:
-        say(one_line(f"A model's opinion ({diagnosis.opinion_by}): {opinion.summary}"))
-        say(f"  {opinion.place:<11} {one_line(opinion.text, _LONGEST_EVIDENCE * 2)}")
+    """With `most_lines`, only that much of the cause is printed, and no other mistake."""
+    for place, (title, lines, is_opinion) in enumerate(why_sections(diagnosis)):
+        if place == 0 or is_opinion or most_lines is None:
+            say(one_line(title) + (f" · {diagnosis.cause.kind}" if diagnosis.cause and place == 0 else ""))
+            for line in lines[:most_lines]:
+                say(f"  {place_of(line):<11} {one_line(line.text, _LONGEST_EVIDENCE * (1 + is_opinion))}")

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 
 from inspector.cli.output import print_table, say, warn
-from inspector.text import counted, one_line, percent
 from recorder.review.escalating import Changed
 from recorder.review.escalations import Escalation
+from recorder.text import counted, one_line, percent
 
 _MOST_TRIALS = 10
 

@@ -1,11 +1,10 @@
 """A report in words that keep the three pass figures apart."""
 
-from collections.abc import Callable
-
 from inspector.cli.output import print_json, print_table, say
-from inspector.text import counted, percent
 from recorder.review.metrics import Figures
 from recorder.review.report import Report
+from recorder.text import counted, percent
+from recorder.wording.figures import Metric, metrics_of, pass_at_1, review_notes, solved_always, unscored
 
 _MOST_COLUMNS = 10
 _MOST_ROWS = 10
@@ -45,8 +44,8 @@ def _tags(by_tag: dict[str, Report]) -> None:
             tag,
             each.machine.tasks,
             f"{each.machine.passed:,} of {_scored(each.machine):,}" if _scored(each.machine) else "-",
-            _pass_at_1(each.machine),
-            _share(each.machine.solved_always, _scored_tasks(each.machine)),
+            _in_full(pass_at_1(each.machine)),
+            _in_full(solved_always(each.machine)),
         )
         for tag, each in by_tag.items()
     ]
@@ -65,51 +64,20 @@ def _listing(title: str, rows: list[tuple[str, str]]) -> None:
 
 
 def _counts(figures: Figures) -> str:
-    others = {
-        "in error": figures.errors,
-        "ungraded": figures.ungraded,
-        "interrupted": figures.interrupted,
-        "running": figures.running,
-        "steered": figures.steered,
-    }
-    unscored = ", ".join(f"{count:,} {name}" for name, count in others.items() if count)
+    others = ", ".join(f"{count:,} {name}" for name, count in unscored(figures).items())
     scored = f"{counted(figures.trials, 'trial')}: {figures.passed:,} passed, {figures.failed:,} failed"
-    return scored + (f"; not scored: {unscored}" if unscored else "")
+    return scored + (f"; not scored: {others}" if others else "")
 
 
 def _headline(report: Report) -> None:
-    k = report.run.repeats
-    lines: list[tuple[str, str, Callable[[Figures], str]]] = [
-        ("pass@1", "share of attempts that pass", _pass_at_1)
-    ]
-    if k > 1:
-        lines += [
-            (f"pass@{k}", "tasks solved at least once", lambda f: _share(f.solved_once, _scored_tasks(f))),
-            (
-                f"observed {k}/{k}",
-                "tasks solved every time",
-                lambda f: _share(f.solved_always, _scored_tasks(f)),
-            ),
-        ]
-    lines.append(
-        ("silent failures", "ended well, wrote, no error", lambda f: _share(f.silent_failures, f.failed))
-    )
     columns = [report.machine, report.ruled] if report.review.rulings else [report.machine]
     header = ("", "", "machine", "with rulings") if report.review.rulings else None
-    print_table(header, [(name, meaning, *map(value, columns)) for name, meaning, value in lines], "  ")
+    rows = zip(*map(metrics_of, columns), strict=True)
+    print_table(header, [(row[0].name, row[0].meaning, *map(_in_full, row)) for row in rows], "  ")
 
 
-def _pass_at_1(figures: Figures) -> str:
-    spread = " (95%: {:.0%} to {:.0%})".format(*figures.interval) if figures.interval else ""
-    return percent(figures.pass_at.get("1")) + spread
-
-
-def _share(count: int, total: int) -> str:
-    return f"{count:,} of {total:,} ({count / total:.0%})" if total else "-"
-
-
-def _scored_tasks(figures: Figures) -> int:
-    return figures.tasks_at.get("1", 0)
+def _in_full(metric: Metric) -> str:
+    return metric.value + metric.remark
 
 
 def _curves(figures: Figures) -> None:
@@ -130,7 +98,7 @@ def _curves(figures: Figures) -> None:
 
 
 def _notes(report: Report) -> list[str]:
-    figures, review, spending = report.machine, report.review, report.spending
+    figures, spending = report.machine, report.spending
     notes = []
     if (figures.errors or figures.retried) and _scored(figures):
         reruns = f" ({counted(figures.retried, 'rerun')} left out)" if figures.retried else ""
@@ -150,12 +118,4 @@ def _notes(report: Report) -> list[str]:
         notes.append(f"Tokens: {spending.input_tokens:,} in, {spending.output_tokens or 0:,} out.")
     if spending.cost is not None:
         notes.append(f"Cost: {spending.cost:,.4f}.")
-    if review.reviewers or review.disputed or review.rulings:
-        done = f"{review.reviewed:,} of {review.to_review:,} reviewed"
-        notes.append(f"Review: {done}, {review.disputed:,} disputed, {counted(review.rulings, 'ruling')}.")
-    if review.compared:
-        kappa = "" if review.kappa is None else f" (kappa {review.kappa:.2f})"
-        notes.append(
-            f"Reviewers agree on {percent(review.agreement, 0)} of {counted(review.compared, 'pair')}{kappa}."
-        )
-    return notes
+    return notes + review_notes(report)

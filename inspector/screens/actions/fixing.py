@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from inspector.drawing.marks import trial_name
 from inspector.screens.base import SharedActions
 from inspector.screens.dialogs import Answers, Field, Form, Sheet, Then
-from inspector.text import counted
 from recorder.errors import BadInput
 from recorder.records.labels import EXCUSING
 from recorder.review.escalating import note_regressions
+from recorder.text import counted
 
 if TYPE_CHECKING:
     from recorder.repair.proposals import Proposal

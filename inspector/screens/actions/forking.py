@@ -1,12 +1,12 @@
 """Forks a trial from one step, or from several to find where it was lost."""
 
+from collections.abc import Iterator
 from functools import partial
 
-from inspector.drawing.bisection import bisection_lines
-from inspector.drawing.marks import trial_name
+from inspector.drawing.lines import Line, clip, prose
+from inspector.drawing.marks import VERDICTS, trial_name
 from inspector.messages import Alert, OpenRun
-from inspector.models.bisection import BisectionProgress
-from inspector.models.forks import Forker
+from inspector.models.forks import BisectionProgress, Forker
 from inspector.screens.actions.fixing import FixActions
 from inspector.screens.base import RunScreenBase, SharedActions
 from inspector.screens.dialogs import Answers, Field, Form, Sheet, Then
@@ -21,6 +21,11 @@ _OPTIONS = {
     "say": "--say",
     "prompt": "--prompt",
 }
+_MOST_MARKS = 20
+_SEARCHING = (
+    "Searching. It goes on if you close this or quit, and a notice gives its result. "
+    "To stop it, open its newest fork from the list of runs and cancel that."
+)
 
 
 class ForkActions(SharedActions):
@@ -106,3 +111,14 @@ class ForkActions(SharedActions):
     def _options(self, given: Answers) -> list[str]:
         options = [f"{option}={given[name]}" for name, option in _OPTIONS.items() if given.get(name)]
         return [*options, f"--suite={self._fix.named_suite(given)}"]
+
+
+def bisection_lines(search: BisectionProgress, width: int) -> Iterator[Line]:
+    yield from prose(search.finding or _SEARCHING, width, "bold" if search.finding else "muted")
+    yield []
+    for step, verdicts, run in search.probes:
+        passed, failed = verdicts.count("pass"), verdicts.count("fail")
+        score = f"from step {step:<3} {passed} of {passed + failed} passed  "
+        marks = [VERDICTS[verdict] for verdict in verdicts[:_MOST_MARKS]]
+        line = [(score, "bad bold" if step == search.culprit else ""), *marks, (f"  {run}", "muted")]
+        yield clip(line, width)

@@ -11,11 +11,11 @@ from inspector.messages import OpenDisputes, OpenEscalations
 from inspector.models.review_session import Subject
 from inspector.screens.base import RunScreenBase, SharedActions
 from inspector.screens.dialogs import Answers, Field, Form
-from inspector.text import counted
 from recorder.records.labels import LABELS, SEVERITIES, LabelName, current_labels, parse_label
 from recorder.records.runs import Ruled
 from recorder.review.escalating import Changed
 from recorder.review.queue import Group
+from recorder.text import counted
 
 _MOST_WORDS = 8
 _MOST_REASONS = 6

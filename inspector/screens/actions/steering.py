@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 
-from inspector.drawing.held import held_lines
+from inspector.drawing.events import held_lines
 from inspector.drawing.lines import Line
 from inspector.drawing.marks import trial_name
 from inspector.messages import ShowTrial

@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from tempfile import TemporaryFile
 
-from recorder.formats.exporters.wording import cleaned, in_a_line
 from recorder.records.labels import Label, current_labels
 from recorder.records.runs import RunRecord, TrialRecord
+from recorder.records.verdicts import in_words
 from recorder.store.database import Store
 from recorder.store.reviews import label_history
 from recorder.store.trials import each_trial, list_trials
+from recorder.text import cleaned
 
 _FROM_SUMMARY = (
     *("id", "task", "repeat", "attempt", "verdict", "end", "silent", "disputed", "ruling", "source_verdict"),
@@ -54,7 +55,7 @@ def _row(run: RunRecord, trial: TrialRecord, labels: list[Label]) -> list[object
         *(getattr(trial.summary, name) for name in _FROM_SUMMARY),
         run.name,
         run.model,
-        "\n".join([*map(in_a_line, trial.judgement.discrepancies), *trial.judgement.warnings]),
+        "\n".join([*map(in_words, trial.judgement.discrepancies), *trial.judgement.warnings]),
         "\n".join(f"{label.reviewer}: {label.label}" for label in labels),
         "\n".join(label.note for label in labels if label.note),
     ]

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from itertools import islice
 
 from recorder.formats.exporters.markdown import code, code_block, document, prose, table
-from recorder.formats.exporters.wording import cleaned, differences_inside, remarks, shown
 from recorder.judging.causes import cause_of
 from recorder.records.events import Noted, Said, replies
 from recorder.records.labels import current_labels
@@ -16,10 +15,15 @@ from recorder.records.verdicts import MEANINGS, Discrepancy
 from recorder.review.escalations import Escalation, Rate, escalations_of_suite
 from recorder.review.trial_reader import TrialReader
 from recorder.review.why import why_of
+from recorder.state.values import brief
 from recorder.store.cause_matching import same_cause
 from recorder.store.database import Store
 from recorder.store.reviews import label_history, ruling_history
 from recorder.store.trials import each_trial, list_trials
+from recorder.text import cleaned
+from recorder.wording.diagnoses import place_of, why_sections
+from recorder.wording.discrepancies import differences_inside, sides_of
+from recorder.wording.trials import remarks
 
 _STATUS_ORDER = ("regressed", "open", "fixed", "dismissed")
 _SEVERITY_ORDER = ("high", "medium", None, "low")
@@ -29,6 +33,7 @@ _RUN_FLAGS = (
 )
 _MOST_LINES = 20
 _MOST_TRIALS = 200
+_LONGEST_VALUE = 2000
 
 
 def write(store: Store, run: RunRecord) -> Iterator[str]:
@@ -112,9 +117,9 @@ def _example(store: Store, escalation: Escalation, rate: Rate) -> Iterator[str]:
 def _discrepancy(found: Discrepancy) -> Iterator[str]:
     meaning, subject = MEANINGS[found.kind], found.subject
     yield f"#### {code(subject)}: {meaning}" if subject else f"#### {meaning.capitalize()}"
-    lines = [f"- {name.capitalize()}: {code(shown(value))}" for name, value in found.sides]
+    lines = [f"- {side.name.capitalize()}: {code(side.text(_LONGEST_VALUE))}" for side in sides_of(found)]
     lines += [
-        f"  - {code(path)} is {code(shown(now, 300))}, expected {code(shown(wanted, 300))}"
+        f"  - {code(path)} is {code(brief(now, 300))}, expected {code(brief(wanted, 300))}"
         for path, now, wanted in differences_inside(found)
     ]
     yield "\n".join([*lines, f"- Made by {code(found.blame)}"] if found.blame else lines)
@@ -125,16 +130,14 @@ def _call(trial: TrialRecord, number: int) -> Iterator[str]:
     yield f"#### The call at step {number}"
     answer = code(cleaned(step.returned.text, 600)) if step.returned else "none was recorded"
     outcome = "Error" if step.returned and step.returned.error is not None else "Result"
-    arguments = code(shown(step.called.args))
+    arguments = code(brief(step.called.args, _LONGEST_VALUE))
     yield f"- Tool: {code(step.called.tool)}\n- Arguments: {arguments}\n- {outcome}: {answer}"
 
 
 def _why(store: Store, trial: TrialRecord) -> Iterator[str]:
-    diagnosis = why_of(store, trial)
-    if cause := diagnosis.cause:
-        yield "#### Why"
-        yield f"{prose(cause.summary)}."
-        yield "\n".join(f"- At {line.place}: {prose(line.text)}" for line in diagnosis.evidence[:_MOST_LINES])
+    for title, lines, _ in why_sections(why_of(store, trial)):
+        yield f"#### {prose(title)}"
+        yield "\n".join(f"- At {place_of(line)}: {prose(line.text)}" for line in lines[:_MOST_LINES])
 
 
 def _reviews(store: Store, run: RunRecord, trial: TrialRecord) -> Iterator[str]:
@@ -182,7 +185,7 @@ def _records_to_check(store: Store, rate: Rate) -> Iterator[str]:
 def _doubtful_records(trial: TrialRecord) -> Iterator[str]:
     forbidden = [found for found in trial.judgement.discrepancies if found.kind == "forbidden"]
     for found in forbidden[:_MOST_LINES]:
-        was, now = code(shown(found.was, 300)), code(shown(found.actual, 300))
+        was, now = code(brief(found.was, 300)), code(brief(found.actual, 300))
         yield f"put {code(found.path or '')} back to {was}; the trial made it {now}."
     if len(forbidden) > _MOST_LINES:
         yield f"`trialscope diff {trial.summary.id}` lists {len(forbidden) - _MOST_LINES:,} more."
@@ -192,7 +195,7 @@ def _doubtful_records(trial: TrialRecord) -> Iterator[str]:
         changed = [change.path for change in reader.against_previous(step)] if reader.stepwise else []
         seen = ", ".join(map(code, changed[:_MOST_LINES]))
         yield (
-            f"check whether step {step}, {code(called.tool)} with {code(shown(called.args, 600))}, "
+            f"check whether step {step}, {code(called.tool)} with {code(brief(called.args, 600))}, "
             "took effect. "
             + (f"Seen to change: {seen}." if seen else "No change was seen, but it may have landed later.")
         )

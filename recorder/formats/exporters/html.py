@@ -7,25 +7,34 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from recorder.diagnosis.evidence import KIND_IN_WORDS, Diagnosis
-from recorder.formats.exporters import wording
 from recorder.records.labels import Label, current_labels
 from recorder.records.runs import RunRecord
+from recorder.records.verdicts import MEANINGS
 from recorder.review.escalations import escalations_in
 from recorder.review.queue import queue_of
 from recorder.review.report import report_of
-from recorder.review.trial_reader import TrialReader, speaker_of, together_in_words
+from recorder.review.trial_reader import TrialReader
 from recorder.review.why import whys_in
 from recorder.state.summary import row_changes, summarised_changes
+from recorder.state.values import brief
 from recorder.store.database import Store
 from recorder.store.reviews import label_history, ruling_history
 from recorder.store.trials import each_trial, list_trials
+from recorder.text import cleaned
+from recorder.wording.diagnoses import place_of, why_sections
+from recorder.wording.discrepancies import differences_inside, sides_of
+from recorder.wording.figures import metrics_of, unscored
+from recorder.wording.trials import remarks, speaker_of, together_in_words
 
 if TYPE_CHECKING:
     from jinja2 import Template
 
 MOST_DETAILED = 1000
 _LONGEST_TEXT = 100_000
-_HELPERS = (row_changes, speaker_of, summarised_changes, together_in_words)
+_HELPERS = (
+    *(differences_inside, metrics_of, place_of, remarks, row_changes, sides_of, speaker_of),
+    *(summarised_changes, together_in_words, unscored, why_sections),
+)
 
 
 def write(store: Store, run: RunRecord) -> Iterator[str]:
@@ -71,15 +80,15 @@ def _template() -> "Template":
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: wording.cleaned(value, _LONGEST_TEXT) if type(value) is str else value,
+        finalize=lambda value: cleaned(value, _LONGEST_TEXT) if type(value) is str else value,
     )
     # The page's policy allows this script alone, by its hash.
     script = loader.get_source(environment, "search.js")[0]
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    environment.globals.update(wording=wording, script=script, script_hash=script_hash)
+    environment.globals.update(MEANINGS=MEANINGS, script=script, script_hash=script_hash)
     environment.globals.update({each.__name__: each for each in _HELPERS})
     environment.filters.update(
-        shown=lambda value: wording.shown(value, _LONGEST_TEXT), number="{:,}".format, percent="{:.0%}".format
+        shown=lambda value: brief(value, _LONGEST_TEXT), number="{:,}".format, percent="{:.0%}".format
     )
     environment.tests["event"] = lambda event, kind: type(event).__name__ == kind
     return environment.get_template("report.html")

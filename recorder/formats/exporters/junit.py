@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import quoteattr
 
-from recorder.formats.exporters.wording import cleaned, in_a_line, remarks
 from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
+from recorder.records.verdicts import in_words
 from recorder.store.database import Store
 from recorder.store.trials import each_trial, list_trials
+from recorder.text import cleaned
+from recorder.wording.trials import remarks
 
 _TAGS = {"pass": "", "fail": "failure", "error": "error"}
 
@@ -37,7 +39,7 @@ def _case(run: RunRecord, trial: TrialRecord) -> Element:
     name, group = cleaned(f"{summary.task} #{summary.repeat}"), cleaned(run.suite or run.name)
     case = Element("testcase", classname=group, name=name, time=f"{summary.seconds or 0:.3f}")
     if tag := _tag(summary):
-        lines = [*map(in_a_line, found), *remarks(trial)]
+        lines = [cleaned(line) for line in (*map(in_words, found), *remarks(trial))]
         verdict = "steered" if summary.steered else summary.verdict
         detail = SubElement(case, tag, message=lines[0] if lines and tag != "skipped" else verdict)
         if tag != "skipped":

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from recorder.formats.exporters.wording import cleaned
+from recorder.text import cleaned
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=^\d)[.)]|#$")
 # GitHub makes mentions, links and emoji of these even when they are escaped, but never inside code.

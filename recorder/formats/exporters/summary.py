@@ -1,20 +1,20 @@
 """A report or a comparison as a short Markdown summary for a pull request."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from recorder.formats.exporters.markdown import code, document, prose, table
-from recorder.formats.exporters.wording import shown
 from recorder.judging.causes import Cause, cause_of
 from recorder.records.runs import TrialRecord
 from recorder.records.verdicts import MEANINGS
 from recorder.review.escalations import get_escalation
-from recorder.review.graded_run import ComparedRun
 from recorder.review.queue import new_first, queue_of, standing_counts
 from recorder.review.report import Report
 from recorder.review.side_by_side import SideBySide
-from recorder.review.statistics import Latency, Score
+from recorder.state.values import brief
 from recorder.store.database import Store
 from recorder.store.trials import load_trial
+from recorder.wording.discrepancies import sides_of
+from recorder.wording.figures import figure_rows, latency_text, pass_at_1, score_text, solved_always
 
 # With these, a summary stays under GitHub's limit of 65,536 characters for a comment.
 _MOST_ITEMS = 20
@@ -27,26 +27,6 @@ def report_summary(store: Store, report: Report) -> str:
 
 def comparison_summary(compared: SideBySide) -> str:
     return document(_comparison_blocks(compared))
-
-
-def figure_rows(columns: Sequence[ComparedRun]) -> list[list[str]]:
-    """A name, and then a figure for each run. A row that no run has a figure for is left out."""
-    rows = {
-        "passed": [f"{each.passed:,} of {each.scored:,}" if each.scored else "-" for each in columns],
-        "pass@1": [_figure(each.pass_at_1, ".1%") for each in columns],
-        "cost per success": [_figure(each.cost_per_success, ",.4f") for each in columns],
-        "tokens per success": [_figure(each.tokens_per_success, ",.0f") for each in columns],
-        "seconds, p50 / p95": [latency_text(each.seconds) for each in columns],
-    }
-    return [[name, *cells] for name, cells in rows.items() if set(cells) != {"-"}]
-
-
-def latency_text(seconds: Latency) -> str:
-    return "-" if seconds.p50 is None else "{:,.2f} / {:,.2f}".format(*seconds)
-
-
-def score_text(score: Score | None) -> str:
-    return "{}/{}".format(*score) if score else "-"
 
 
 def _report_blocks(store: Store, report: Report) -> Iterator[str]:
@@ -90,11 +70,11 @@ def _report_cells(report: Report) -> list[str]:
     figures = report.machine
     if not (scored := figures.passed + figures.failed):
         return ["-"] * 5
-    spread = " (95%: {:.0%} to {:.0%})".format(*figures.interval) if figures.interval else ""
+    first = pass_at_1(figures)
     return [
-        _figure(figures.pass_at["1"], ".1%") + spread,
+        first.value + first.remark,
         f"{figures.passed:,} of {scored:,}",
-        f"{figures.solved_always:,} of {figures.tasks_at['1']:,}",
+        solved_always(figures).value,
         f"{figures.silent_failures:,}",
         latency_text(report.seconds),
     ]
@@ -135,12 +115,12 @@ def _what_went_wrong(trial: TrialRecord, cause: Cause | None = None) -> str:
     if found is None:
         return MEANINGS[cause.kind] + "." if cause else "the checks name no discrepancy."
     subject = found.subject or found.pattern
-    values = ", ".join(f"{name} {code(shown(value, _MOST_CHARACTERS))}" for name, value in found.sides)
+    values = ", ".join(f"{side.name} {code(side.text(_MOST_CHARACTERS))}" for side in sides_of(found))
     words = (f"{_name(subject)}, " if subject else "") + f"{MEANINGS[found.kind]}: {values}."
     if not found.step or found.step > len(trial.steps):
         return words
     called = trial.steps[found.step - 1].called
-    call = f"{called.tool[:_MOST_CHARACTERS]} {shown(called.args, _MOST_CHARACTERS)}"
+    call = f"{called.tool[:_MOST_CHARACTERS]} {brief(called.args, _MOST_CHARACTERS)}"
     return f"{words} Step {found.step}: {code(call)}" + (
         " (or a call made with it)" if len(found.steps) > 1 else ""
     )
@@ -148,10 +128,6 @@ def _what_went_wrong(trial: TrialRecord, cause: Cause | None = None) -> str:
 
 def _name(text: str) -> str:
     return code(text, _MOST_CHARACTERS)
-
-
-def _figure(value: float | None, form: str) -> str:
-    return "-" if value is None else format(value, form)
 
 
 def _rest(count: int, noun: str) -> str:

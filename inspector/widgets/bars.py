@@ -1,14 +1,33 @@
-"""The footer: as many of the screen's actions as fit, and always the way to the rest."""
+"""The first line of every screen, which says where you are, and the last, which offers its keys."""
 
 from collections.abc import Callable
 
 from textual import events
 
 from inspector.actions import Action
-from inspector.drawing.lines import Line, pad, width_of
+from inspector.drawing.lines import Line, pad, spread, width_of
 from inspector.widgets.canvas import Canvas, Painted
 
+_BRAND = (" trialscope ", "accent badge")
 _ALWAYS = ("back", "help", "app.quit")
+
+
+class TopBar(Canvas):
+    def __init__(self, left: Callable[[], Line], right: Callable[[], Line] = list) -> None:
+        super().__init__("top")
+        self._left, self._right, self._told = left, right, ""
+
+    def tell(self, text: str) -> None:
+        self._told = text
+        self.redraw()
+
+    def paint(self) -> list[Painted]:
+        if self._told:
+            return [Painted(pad([_BRAND, (f" {self._told} ", "good badge")], self.size.width))]
+        left, right = [_BRAND, (" ", ""), *self._left()], [*self._right(), (" ", "")]
+        if reviewer := self.app.sub_title:
+            right.append((f" {reviewer} ", "agent badge"))
+        return [Painted(spread(left, right, self.size.width))]
 
 
 class KeyBar(Canvas):
