@@ -51,6 +51,17 @@ LAYERS = [
     "results",
     "api",
 ]
+# Inside these folders too. Parts that share a place may not import each other.
+INNER_LAYERS = {
+    "environments": [
+        "protocol",
+        "reaper scratch",
+        "processes",
+        "python system",
+        "sql http mcp tau_bench thinkingbox",
+        "registry",
+    ],
+}
 # A suite's `environment` has the keys of its kind, which only that kind knows.
 ASK_THE_REGISTRY = {"recorder.suite.loading", "recorder.suite.schema"}
 PACKAGES = ["providers", "recorder", "inspector", "trialscope"]
@@ -128,6 +139,22 @@ def test_imports_run_one_way_inside_the_recorder():
         return module != "recorder" and name.startswith("recorder.") and layer(name) > layer(module)
 
     assert [name for name in LAYERS if not is_module(f"recorder.{name}")] == []
+    assert offences("recorder", is_upward) == []
+
+
+@pytest.mark.parametrize("folder", INNER_LAYERS)
+def test_imports_run_one_way_inside_a_folder(folder):
+    package = f"recorder.{folder}".replace("/", ".")
+    places = {part: at for at, parts in enumerate(INNER_LAYERS[folder]) for part in parts.split()}
+
+    def part_of(name):
+        return name.removeprefix(f"{package}.").partition(".")[0] if name.startswith(f"{package}.") else None
+
+    def is_upward(module, name):
+        ours, theirs = part_of(module), part_of(name)
+        return ours and theirs and ours != theirs and places[theirs] >= places[ours]
+
+    assert {part_of(module) for module in imports_of("recorder")} - {None} == set(places)
     assert offences("recorder", is_upward) == []
 
 

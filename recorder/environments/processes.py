@@ -12,7 +12,7 @@ import shutil
 import socket
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
-from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
+from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ from recorder.environments import reaper
 from recorder.errors import TrialFault
 from recorder.inputs.secrets import masked_error
 
+HOST = "127.0.0.1"
+_ports_in_use: set[int] = set()
 _LOG_BYTES = 64 * 1024
 _SHOWN_LINES, _QUOTED_LINES, _QUOTED_CHARACTERS = 3, 20, 2000
 _NAMES_AN_ERROR = re.compile(r"[\w.]*(Error|Exception)\b|\w+(\.\w+){2,}: ")
@@ -107,6 +109,21 @@ async def _keep_tail(stream: asyncio.StreamReader | None, tail: bytearray) -> No
         tail += chunk
         if len(tail) > 2 * _LOG_BYTES:  # whole words only: half a secret would not be recognised
             tail[:] = b"".join(tail[-_LOG_BYTES:].split(None, 1)[1:])
+
+
+@contextlib.contextmanager
+def free_port() -> Iterator[int]:
+    """The system may offer a port again until the application has bound it, so we keep a list too."""
+    port = 0
+    while not port or port in _ports_in_use:
+        with socket.socket() as probe:
+            probe.bind((HOST, 0))
+            port = probe.getsockname()[1]
+    _ports_in_use.add(port)
+    try:
+        yield port
+    finally:
+        _ports_in_use.remove(port)
 
 
 def locate(name: str, folder: Path, search_path: str | None = None) -> str:

@@ -37,6 +37,20 @@ class ToolResult:
     ends_conversation: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Storage:
+    """Where a part of the state is kept, as the suite wrote it. A part on a server has neither place."""
+
+    path: tuple[str, ...]
+    sql: str | None = None
+    """The URL of a database."""
+    files: str | None = None
+    as_text: bool = False
+    """Files stand in the state as their text, whatever their names."""
+    partial: bool = False
+    """The state holds only a selection of what is kept there."""
+
+
 class Session(ABC):
     """One trial's hold on the system. Its methods are never called at the same time."""
 
@@ -83,6 +97,12 @@ class Environment(ABC):
     isolated: bool = True
     """False for a shared system, on which trials run one at a time."""
 
+    shared: bool | None = None
+    """Whether `open` resets a system that others may be using. None where that is not known."""
+
+    takes_state: bool = False
+    """True where a task gives its own records as `state`. Other kinds take a `setup`."""
+
     agent_has_tools: bool = False
     """True where the agent brings its own tools, so a session has none and the relay finds the steps."""
 
@@ -109,10 +129,22 @@ class Environment(ABC):
         """A session on a stored snapshot, for a fork. None where calls must be replayed to reach it."""
         return None
 
+    def open_to_read(self, task: Task) -> AbstractAsyncContextManager[Session]:
+        """A session on the state that a trial would find, except that a `shared` system is not reset."""
+        return self.open(task)
+
     def open_in_place(self, suite: Suite) -> AbstractAsyncContextManager[Session]:
         """A session on the system itself, with no copy and no reset, for `watch`. It needs no `start`."""
         cause = "only a system that exists apart from a trial can be watched; use `kind: observed`"
         raise BadInput(cause, self.suite_file, "environment")
+
+    def storage(self) -> list[Storage]:
+        """Where each part of the state is kept, so that `promote` can write a task's records there."""
+        return []
+
+    def setup_from(self, steps: list[dict[str, Json]]) -> Json:
+        """A task's `setup` that takes these `sql` and `file` steps, or those of them that it can."""
+        return None
 
     def agent_variables(self, session: Session) -> dict[str, str]:
         """What an agent program gets besides our own environment."""

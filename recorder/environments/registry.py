@@ -14,7 +14,7 @@ ENTRY_POINT_GROUP = "trialscope.environments"
 BUILT_IN = {
     "python": "recorder.environments.python.environment:PythonEnvironment",
     "sql": "recorder.environments.sql:SqlEnvironment",
-    "observed": "recorder.environments.observed.environment:ObservedEnvironment",
+    "observed": "recorder.environments.system.environment:ObservedEnvironment",
     "mcp": "recorder.environments.mcp:McpEnvironment",
     "http": "recorder.environments.http:HttpEnvironment",
     "thinkingbox": "recorder.environments.thinkingbox:ThinkingBoxEnvironment",

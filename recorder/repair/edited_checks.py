@@ -16,9 +16,6 @@ from recorder.suite.model import Suite, Task
 from recorder.trial.preparation import PreparedTask, TaskPreparer, outline_of, with_reference_patches
 from recorder.trial.state_tracker import changed_paths, named, observe
 
-_PRIVATE_KINDS = ("python", "tau-bench", "sql", "observed")
-"""Opening one of these resets nobody's system, so it can be done just to look at the initial state."""
-
 
 class EditedChecks:
     def __init__(self, run: RunRecord, suite: Suite, stack: AsyncExitStack) -> None:
@@ -30,9 +27,7 @@ class EditedChecks:
         self._tasks = {task.id: task for task in suite.tasks}
         self._preparer: TaskPreparer | None = None
         self._plain_initial: Json = None
-        if suite.tasks and not (
-            suite.environment["kind"] in _PRIVATE_KINDS and create_environment(suite).isolated
-        ):
+        if suite.tasks and create_environment(suite).shared is not False:
             self.unverified = "that would reset the system"
 
     async def record_for(self, stored: TaskRecord) -> TaskRecord:

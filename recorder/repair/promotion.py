@@ -13,7 +13,7 @@ from recorder.records.events import Said
 from recorder.records.runs import TrialRecord
 from recorder.repair.proposals import require_state
 from recorder.repair.starting_state import task_keys_for
-from recorder.repair.stored_parts import is_shared, looking_at
+from recorder.repair.stored_parts import looking_at
 from recorder.repair.suite_edits import SuiteEdit, SuiteText
 from recorder.repair.touched_records import TouchedRecords
 from recorder.state.codec import Json
@@ -48,18 +48,20 @@ async def promote_trial(trial: TrialRecord, suite_file: FilePath, task_id: str) 
         raise BadInput(f"already has a task {task_id!r}; choose another --id", suite_file)
     suite, checks = text.suite, trial.task.checks or Checks(draft=True)
     keys = Keys(checks.keys | suite.keys)
+    environment = create_environment(suite)
     async with looking_at(suite, Task(id=task_id)) as (session, parts):
         target = await session.observe()
         touched = TouchedRecords(trial, checks, target, parts)
-        _require_same_paths(touched.wanted, target, keys, suite)
-        keys_for = partial(task_keys_for, suite.environment["kind"], target=target, parts=parts, keys=keys)
+        if not environment.takes_state:
+            _require_same_paths(touched.wanted, target, keys, suite)
+        keys_for = partial(task_keys_for, environment, target=target, parts=parts, keys=keys)
         start = keys_for(touched.wanted)
     draft = text.draft()
     entry = {"id": task_id, **_conversation(trial, suite), **start, **_checks_beyond(suite, checks)}
     draft["tasks"] = [*(draft.get("tasks") or ()), entry]
     edit = text.edit(draft)
     task = next(each for each in edit.suite.tasks if each.id == task_id)
-    if is_shared(create_environment(edit.suite)):
+    if environment.shared:
         notes = ["Trials of this suite share one system, so the task's start was not tried on it."]
         notes += ["The task's `setup` will write to that system."] if start else []
         unset = [
@@ -140,7 +142,7 @@ def _rule_entry(rule: CallRule, taken: set[str]) -> dict[str, Json]:
 
 def _require_same_paths(wanted: dict[Path, Json], target: Json, keys: Keys, suite: Suite) -> None:
     for path in wanted:
-        if len(path) > 1 and keys.get(target, path[:1]) is ABSENT and suite.environment["kind"] != "python":
+        if len(path) > 1 and keys.get(target, path[:1]) is ABSENT:
             cause = f"the trial touched {format_path(path)}, and this suite's state has no /{path[0]}"
             raise BadInput(f"{cause}; observe the system under the same paths", suite.file, "environment")
 

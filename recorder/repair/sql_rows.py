@@ -13,7 +13,7 @@ from sqlalchemy import inspect
 
 from recorder.databases.catalog import Table, quoted
 from recorder.databases.dialects import catalog_of
-from recorder.environments.observed.sql_steps import transaction
+from recorder.databases.statements import transaction
 from recorder.state.codec import Json, to_text
 from recorder.state.values import ABSENT
 

@@ -1,43 +1,43 @@
 """Writes the `state` or `setup` with which a task starts from given records."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 
-from recorder.environments.observed.settings import TRIAL_DATABASE_URL, TRIAL_DIR
-from recorder.environments.observing.files import text_of_file
+from recorder.environments.protocol import Environment
+from recorder.environments.system.files import text_of_file
+from recorder.environments.system.settings import TRIAL_DATABASE_URL, TRIAL_DIR
 from recorder.repair.stored_parts import StoredPart, part_at
 from recorder.state.codec import Json
 from recorder.state.keys import Keys
 from recorder.state.paths import Path, format_path
 from recorder.state.values import ABSENT
 
-_FOREIGN_VARIABLE = re.compile(r"\$\{(?!TRIAL_(DIR|PORT)\})")
-
 
 def task_keys_for(
-    kind: str, wanted: Mapping[Path, Json], target: Json, parts: Sequence[StoredPart], keys: Keys
+    environment: Environment,
+    wanted: Mapping[Path, Json],
+    target: Json,
+    parts: Sequence[StoredPart],
+    keys: Keys,
 ) -> dict[str, Json]:
     """`wanted` has ABSENT for a record that must not exist. What cannot be written is left out."""
     wanted = {p: v for p, v in wanted.items() if v is not ABSENT or keys.get(target, p) is not ABSENT}
-    if kind == "python":
+    if environment.takes_state:
         state = _overrides(wanted, target, keys)
         return {"state": state} if state else {}
-    setup: list[Json] = []
+    steps: list[dict[str, Json]] = []
     for part in parts:
         own = {
             path[len(part.path) :]: value for path, value in wanted.items() if part_at(path, parts) is part
         }
         if part.schema and (statements := list(part.schema.statements(_by_table(own)))):
             on = {} if part.source.sql == TRIAL_DATABASE_URL else {"database": part.source.sql}
-            setup += statements if kind == "sql" else [{"sql": [*map(_literal, statements)], **on}]
-        elif (root := part.source.files or "").startswith(TRIAL_DIR) and not part.source.select:
+            steps.append({"sql": statements, **on})
+        elif (root := part.source.files or "").startswith(TRIAL_DIR) and not part.source.partial:
             for path, value in own.items():
                 file = PurePosixPath(root.removeprefix(TRIAL_DIR).lstrip("/"), *path)
-                setup += _file_steps(file, value, part.source.form == "text")
-    if kind == "sql" and setup:
-        return {"setup": "".join(f"{statement};\n" for statement in setup)}  # one script is one template
-    return {"setup": setup} if setup else {}
+                steps += _file_steps(file, value, part.source.as_text)
+    return {"setup": setup} if (setup := environment.setup_from(steps)) else {}
 
 
 def _overrides(wanted: Mapping[Path, Json], target: Json, keys: Keys) -> dict[str, Json]:
@@ -62,14 +62,9 @@ def _by_table(wanted: Mapping[Path, Json]) -> dict[str, Json]:
 
 def _file_steps(file: PurePosixPath, value: Json, as_text: bool) -> Iterator[dict[str, Json]]:
     if value is ABSENT or value is None:
-        yield {"file": _literal(str(file)), "text": None}
+        yield {"file": str(file), "text": None}
     elif (text := text_of_file(file.suffix, value, as_text)) is not None:
-        yield {"file": _literal(str(file)), "text": _literal(text)}
+        yield {"file": str(file), "text": text}
     elif isinstance(value, dict) and value.keys() not in ({"bytes", "sha256"}, {"link"}):
         for name, member in value.items():
             yield from _file_steps(file / name, member, as_text)
-
-
-def _literal(text: str) -> str:
-    """Recorded text stays text: a `${NAME}` in it is not filled in."""
-    return _FOREIGN_VARIABLE.sub("$${", text)

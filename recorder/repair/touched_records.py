@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from recorder.environments.observing.files import is_parsed
+from recorder.environments.system.files import is_parsed
 from recorder.records.checks import Checks
 from recorder.records.runs import TrialRecord
 from recorder.repair.stored_parts import StoredPart, foreign_keys_in, part_at

@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from recorder.environments.observed.session import ObservedSession
+from recorder.environments.system.session import SystemSession
 from recorder.errors import StoreFailure
 from recorder.runs.watch import trials as watched_trials
 from recorder.store.journal import Journal
@@ -193,7 +193,7 @@ def test_traced_calls_find_their_conversations(desk):
 
 @pytest.mark.parametrize("how", ["fails", "hangs", "store"])
 def test_a_fault_of_ours_never_stops_the_agent(desk, monkeypatch, how):
-    observe, write = ObservedSession.observe, Journal._write
+    observe, write = SystemSession.observe, Journal._write
     broken = (desk.folder / "broken").exists
 
     async def unreliable(session):
@@ -208,7 +208,7 @@ def test_a_fault_of_ours_never_stops_the_agent(desk, monkeypatch, how):
             raise StoreFailure("the disk is full")
         write(journal, *args)
 
-    monkeypatch.setattr(ObservedSession, "observe", unreliable)
+    monkeypatch.setattr(SystemSession, "observe", unreliable)
     monkeypatch.setattr(Journal, "_write", full)
     monkeypatch.setattr("recorder.trial.shared_system._LEAST_PATIENCE_SECONDS", 0.5)
     source = """

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recorder.environments.protocol import OutcomeUnknown, ToolResult
-from recorder.environments.servers.http_client import Site, fill_path
+from recorder.environments.system.http_client import Site, fill_path
 from recorder.errors import BadInput, TrialFault
 from recorder.inputs.secrets import for_agent, masked_error, masked_state
 from tests.environments.served import Canned, refusing_url, session_on, started, suite_with
@@ -109,7 +109,7 @@ async def test_a_server_that_is_down_is_a_fault(api):
 
 
 async def test_a_call_that_lands_in_a_later_trial_makes_that_trial_an_error(api, monkeypatch):
-    monkeypatch.setattr("recorder.environments.servers.late_calls._GRACE_SECONDS", 0.01)
+    monkeypatch.setattr("recorder.environments.system.driver._GRACE_SECONDS", 0.01)
     release = threading.Event()
     api.routes["/orders"] = lambda request: release.wait(60)
     suite = api.suite()

@@ -4,7 +4,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from recorder.environments.http.openapi import OpenApi
-from recorder.environments.servers.http_client import Site
+from recorder.environments.system.http_client import Site
 from recorder.errors import BadInput
 from tests.environments.served import Canned, session_on, suite_with
 

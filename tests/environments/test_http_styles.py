@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from recorder.environments.http.openapi import OpenApi
 from recorder.environments.http.styles import Parameter, as_pairs
-from recorder.environments.servers.http_client import Site
+from recorder.environments.system.http_client import Site
 from tests.environments.served import Canned, session_on, suite_with
 
 LIST, OBJECT = ["blue", "black"], {"R": 100, "G": 200}

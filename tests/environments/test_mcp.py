@@ -253,7 +253,7 @@ async def test_a_call_over_http_is_sent_once_whatever_happens(remote, monkeypatc
 
 
 async def test_a_call_that_lands_in_a_later_trial_makes_that_trial_an_error(remote, monkeypatch):
-    monkeypatch.setattr("recorder.environments.servers.late_calls._GRACE_SECONDS", 0.01)
+    monkeypatch.setattr("recorder.environments.system.driver._GRACE_SECONDS", 0.01)
     release = threading.Event()
     remote.trouble = lambda request: release.wait(60) and fake_mcp.answer(json.loads(request.body), [])
     suite = remote.suite()

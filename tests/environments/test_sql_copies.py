@@ -29,7 +29,7 @@ async def main(suite):
     await environment.start(suite)
     async with environment.open(suite.tasks[0]) as trial:
         await trial.call("sql", {"statements": ["DELETE FROM orders"]}, 60)
-        print(environment.database._cleanup._process.pid, flush=True)
+        print(environment.databases.main._cleanup._process.pid, flush=True)
         sys.stdin.read()
 
 asyncio.run(main(Suite.model_validate_json(sys.stdin.readline())))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from recorder.environments.observed.sql_steps import run_sql
+from recorder.databases.statements import run_sql
 from recorder.repair.sql_rows import Schema
 from recorder.state.values import ABSENT
 from recorder.suite.yaml_reader import read_yaml
@@ -180,6 +180,24 @@ async def test_rows_of_every_type_are_put_back_as_they_were(url, tmp_path):
         wanted = {**state, "pairs": {**state["pairs"], "x%2Cy,2": ABSENT}}
         run_sql(list(Schema(copy, suite.file).statements(wanted)), copy, suite.file)
         assert await session.observe() == state
+
+
+def test_promoting_to_a_sql_suite_does_not_reset_the_server_that_it_shares(cli, tmp_path):
+    execute(f"sqlite:///{tmp_path}/shop.db", "create table notes(id integer primary key, body text)")
+    execute(f"sqlite:///{tmp_path}/shared.db", "create table resets(at text)")
+    Path("tools.py").write_text("def note(db):\n    db.exec_driver_sql('insert into notes values (1, 2)')\n")
+    Path("suite.yaml").write_text("""
+        environment:
+          kind: sql
+          url: sqlite:///shop.db
+          tools: tools.py
+          reset: {sql: insert into resets values ('now'), database: "sqlite:///shared.db"}
+        tasks: [{id: a, prompt: Note it., reference: [{tool: note}]}]
+    """)
+    cli("run", "suite.yaml", "--model", "scripted/reference", "--name", "r")
+    before = Path("shared.db").read_bytes()
+    promoted = cli.json("promote", "r/a/1", "--to", "suite.yaml", "--id", "b", "--dry-run")
+    assert Path("shared.db").read_bytes() == before and "share one system" in promoted["notes"][0]
 
 
 def test_a_shared_system_is_told_what_its_setup_writes_and_what_it_cannot_put_back(cli, tmp_path):

@@ -9,7 +9,7 @@ from providers.protocol import ToolSpec
 from recorder.environments.http.operations import Operation
 from recorder.environments.http.settings import HttpTool
 from recorder.environments.http.styles import Parameter
-from recorder.environments.servers.templates import names_in
+from recorder.environments.system.http_client import names_in
 from recorder.errors import TrialFault
 from recorder.state.codec import Json
 from recorder.state.values import ABSENT

@@ -9,19 +9,18 @@ import httpx
 from recorder.environments.http.openapi import OpenApi
 from recorder.environments.http.operations import Operation, add_cookies
 from recorder.environments.http.settings import HttpConfig
-from recorder.environments.observed.session import SessionSpec
-from recorder.environments.observed.settings import steps_of
 from recorder.environments.protocol import OutcomeUnknown, ToolResult
-from recorder.environments.servers.environment import ServerEnvironment
-from recorder.environments.servers.exposing import exposed
-from recorder.environments.servers.http_client import HttpReply, shown
-from recorder.environments.servers.session import Driver
+from recorder.environments.system.driver import Driver, exposed
+from recorder.environments.system.environment import SystemEnvironment
+from recorder.environments.system.http_client import HttpReply, shown
+from recorder.environments.system.session import SessionSpec
+from recorder.environments.system.settings import steps_of
 from recorder.errors import TrialFault
 from recorder.limits import TOOL_RESULT_BYTES
 from recorder.state.codec import Json
 
 
-class HttpEnvironment(ServerEnvironment):
+class HttpEnvironment(SystemEnvironment):
     Config = HttpConfig
     config: HttpConfig
 
@@ -29,10 +28,10 @@ class HttpEnvironment(ServerEnvironment):
         super().__init__(config, suite_file)
         self.operations: dict[str, Operation] = {}
 
-    def prepare(self, plan: SessionSpec) -> None:
+    def prepare(self, spec: SessionSpec) -> None:
         from recorder.environments.http.declared import declared_operation  # jsonschema is slow to import
 
-        config = plan.config
+        config = spec.config
         assert isinstance(config, HttpConfig)
         api = OpenApi(self.suite_file.parent / config.openapi) if config.openapi else None
         routes = {
@@ -46,17 +45,17 @@ class HttpEnvironment(ServerEnvironment):
                 operation = api.operation(name, config.headers)
             else:
                 operation = declared_operation(name, config.tools[name])
-            plan.site.headers(plan.site.url(operation.path), operation.headers)
+            spec.site.headers(spec.site.url(operation.path), operation.headers)
             self.operations[name] = operation
 
     @contextlib.asynccontextmanager
-    async def connect(self, plan: SessionSpec) -> AsyncIterator[Driver]:
-        yield _HttpDriver(self, plan)
+    async def connect(self, spec: SessionSpec) -> AsyncIterator[Driver]:
+        yield _HttpDriver(self, spec)
 
 
 class _HttpDriver(Driver):
-    def __init__(self, environment: HttpEnvironment, plan: SessionSpec) -> None:
-        self._environment, self._plan = environment, plan
+    def __init__(self, environment: HttpEnvironment, spec: SessionSpec) -> None:
+        self._environment, self._spec = environment, spec
         self._cookies = httpx.Cookies()
         self.tools = [operation.spec for operation in environment.operations.values()]
 
@@ -68,12 +67,12 @@ class _HttpDriver(Driver):
             # A description may be stricter than its server, so there the server decides.
             if tool in self._environment.config.tools:
                 check_arguments(operation.spec, args)
-            request = operation.request(self._plan.site, args)
+            request = operation.request(self._spec.site, args)
         except (ValueError, httpx.InvalidURL) as error:
             return ToolResult(error=f"Invalid arguments for {tool}. {error}")
         self._cookies.set_cookie_header(with_cookies := httpx.Request(request.method, request.url))
         add_cookies(request.headers, with_cookies.headers.get("cookie", "").split("; "))
-        reply = await self._environment.web.send(request, timeout, TOOL_RESULT_BYTES)
+        reply = await self._spec.web().send(request, timeout, TOOL_RESULT_BYTES)
         self._cookies.extract_cookies(reply.head)
         return self._result(request, reply)
 
@@ -82,7 +81,7 @@ class _HttpDriver(Driver):
         if status in (502, 504):
             raise OutcomeUnknown(f"a gateway lost the reply ({reply.summary})")
         # An outage, or credentials of the suite's that are refused, says nothing about the agent.
-        if status == 503 or (status == 401 and self._plan.config.all_headers()):
+        if status == 503 or (status == 401 and self._spec.config.all_headers()):
             raise TrialFault(f"{shown(request)} gave {reply.summary}")
         if status in (302, 303) and request.method not in ("GET", "HEAD"):
             return ToolResult(f"HTTP {status} to {reply.head.headers.get('location')}")

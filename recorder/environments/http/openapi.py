@@ -10,7 +10,7 @@ from providers.protocol import ToolSpec
 from recorder.environments.http.operations import FILE, Operation, is_form
 from recorder.environments.http.schemas import Inliner, resolved
 from recorder.environments.http.styles import Parameter, Place
-from recorder.environments.servers.templates import names_in
+from recorder.environments.system.http_client import names_in
 from recorder.errors import describe
 from recorder.limits import MIB
 from recorder.state.codec import Json, to_text

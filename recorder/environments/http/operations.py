@@ -8,8 +8,7 @@ import httpx
 
 from providers.protocol import ToolSpec
 from recorder.environments.http.styles import Parameter, as_content, as_pairs, as_text
-from recorder.environments.servers.http_client import Site, fill_path, plain
-from recorder.environments.servers.templates import fill_json
+from recorder.environments.system.http_client import Site, fill_json, fill_path, plain
 from recorder.state.codec import Json
 from recorder.state.values import ABSENT
 

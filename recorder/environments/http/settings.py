@@ -4,9 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from recorder.environments.observed.settings import Method, Text
-from recorder.environments.observing.settings import StateSource
-from recorder.environments.servers.settings import ServerConfig
+from recorder.environments.system.settings import Method, ServerConfig, StateSource, Text
 from recorder.state.codec import Json
 from recorder.suite.model import Section
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from uritemplate import expand
 
-from recorder.environments.servers.http_client import plain
+from recorder.environments.system.http_client import plain
 from recorder.state.codec import Json, dumps
 
 Place: TypeAlias = Literal["template", "path", "query", "header", "cookie", "field", "body"]

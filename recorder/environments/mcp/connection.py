@@ -14,8 +14,8 @@ from recorder.environments.mcp.results import data_of, text_of
 from recorder.environments.mcp.transport import Transport
 from recorder.environments.processes import despite_cancels
 from recorder.environments.protocol import OutcomeUnknown, ToolResult
-from recorder.environments.servers.http_client import too_large
-from recorder.environments.servers.session import Driver
+from recorder.environments.system.driver import Driver
+from recorder.environments.system.http_client import too_large
 from recorder.errors import TrialFault, describe
 from recorder.limits import TOOL_RESULT_BYTES
 from recorder.state.codec import Json, to_text

@@ -5,18 +5,17 @@ from collections.abc import AsyncIterator
 from importlib import import_module
 
 from recorder.environments.mcp.settings import McpConfig
-from recorder.environments.observed.session import SessionSpec
-from recorder.environments.servers.environment import ServerEnvironment
-from recorder.environments.servers.exposing import exposed
-from recorder.environments.servers.http_client import address
-from recorder.environments.servers.session import Driver
+from recorder.environments.system.driver import Driver, exposed
+from recorder.environments.system.environment import SystemEnvironment
+from recorder.environments.system.http_client import address
+from recorder.environments.system.session import SessionSpec
 from recorder.errors import BadInput
 from recorder.suite.errors import did_you_mean
 
 _RESERVED = "__reserved__"
 
 
-class McpEnvironment(ServerEnvironment):
+class McpEnvironment(SystemEnvironment):
     Config = McpConfig
     config: McpConfig
 

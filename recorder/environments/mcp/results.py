@@ -2,7 +2,7 @@
 
 from mcp import types
 
-from recorder.environments.observing.observer import Blocks
+from recorder.environments.system.server_source import Blocks
 from recorder.state.codec import Json, check, parse, to_text
 
 

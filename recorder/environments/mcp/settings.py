@@ -5,9 +5,7 @@ from urllib.parse import urljoin
 
 from pydantic import model_validator
 
-from recorder.environments.observed.settings import Command, Text
-from recorder.environments.observing.settings import only_one
-from recorder.environments.servers.settings import ServerConfig
+from recorder.environments.system.settings import Command, ServerConfig, Text, only_one
 
 
 class McpConfig(ServerConfig):

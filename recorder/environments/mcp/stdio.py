@@ -21,7 +21,7 @@ from mcp.types import jsonrpc_message_adapter
 from recorder.environments.mcp.settings import McpConfig
 from recorder.environments.mcp.transport import Transport
 from recorder.environments.processes import Program, locate, running
-from recorder.environments.servers.http_client import too_large
+from recorder.environments.system.http_client import too_large
 from recorder.errors import TrialFault
 from recorder.limits import STATE_BYTES
 

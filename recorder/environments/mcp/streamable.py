@@ -12,7 +12,7 @@ from mcp.types import INVALID_PARAMS
 from recorder.environments.mcp.settings import McpConfig
 from recorder.environments.mcp.transport import Transport
 from recorder.environments.protocol import OutcomeUnknown
-from recorder.environments.servers.http_client import LOOPBACK, address, checked_headers, has_gone, too_large
+from recorder.environments.system.http_client import LOOPBACK, address, checked_headers, has_gone, too_large
 from recorder.errors import TrialFault, describe
 from recorder.limits import STATE_BYTES
 

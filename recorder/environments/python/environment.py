@@ -28,6 +28,7 @@ class PythonConfig(Section):
 
 class PythonEnvironment(InMemoryEnvironment):
     Config = PythonConfig
+    takes_state = True
     config: PythonConfig
 
     def __init__(self, config: PythonConfig, suite_file: Path) -> None:

@@ -22,6 +22,7 @@ _OUR_THREADS = ("trialscope-", "asyncio_")
 
 
 class InMemoryEnvironment(Environment):
+    shared = False
     tools: Sequence[ToolSpec]
     baseline: Snapshot
     """`start` sets both."""

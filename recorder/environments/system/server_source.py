@@ -1,107 +1,72 @@
-"""Puts the state together from its sources."""
+"""Reads a part of the state from a server, by GETs or by an MCP tool."""
 
 import asyncio
-import os
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import ExitStack, closing
-from functools import partial
-from typing import Protocol
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 
 import httpx
 
-from recorder.environments.observing.files import SQLITE_SUFFIXES, read_files
-from recorder.environments.observing.lists import ListShapes
-from recorder.environments.observing.pages import NextPage, NoSuchPage, ResultPage, read_pages, selected
-from recorder.environments.observing.settings import StateSource, selector, state_path
-from recorder.environments.protocol import OutcomeUnknown
-from recorder.environments.servers.http_client import HttpClient, Site, fill_path, plain, same_origin, shown
-from recorder.environments.servers.templates import fill_json, names_in
+from recorder.environments.system.http_client import (
+    HttpClient,
+    Site,
+    fill_json,
+    fill_path,
+    names_in,
+    plain,
+    same_origin,
+    shown,
+)
+from recorder.environments.system.pages import NextPage, NoSuchPage, ResultPage, read_pages
+from recorder.environments.system.settings import StateSource, selector
 from recorder.errors import TrialFault
 from recorder.limits import MIB, STATE_BYTES
 from recorder.state.codec import Json, dumps
 from recorder.state.keys import Keys, key_text
-from recorder.state.paths import Path as StatePath
-from recorder.state.paths import format_path
+from recorder.state.paths import Path, Patterns, format_path
 from recorder.state.values import ABSENT
 from recorder.suite.errors import did_you_mean
 from recorder.suite.model import Suite, Task
-from recorder.threads import ToolThread
 
 _AT_ONCE = 4
 
-Readers = dict[str, Callable[[], Awaitable[Json]]]
-"""For paths of the state whose database is our own copy, what reads it."""
+AskTool = Callable[[str, dict[str, Json], bool], Awaitable[Json]]
+"""Calls a tool with arguments, and gives its text or, if the flag is false, its JSON."""
 
 
 class Blocks(list[Json]):
     """What a tool gave as separate values, without saying whether they are the items of a list."""
 
 
-class AskTool(Protocol):
-    def __call__(self, tool: str, args: dict[str, Json], as_text: bool) -> Awaitable[Json]: ...
+class ServerReader:
+    _ask_tool: AskTool
+    """`begin` sets it."""
 
-
-class Observer:
     def __init__(
         self,
-        sources: Mapping[str, StateSource],
+        sources: Iterable[StateSource],
         suite: Suite,
         task: Task,
         web: HttpClient,
         site: Site,
         timeout: float,
-        mask: Callable[[Json], Json],
-        copies: Readers,
     ) -> None:
-        """Raises ValueError for a source that cannot be used. It reads nothing yet."""
-        # A parent is read before its parts, and a collection before the `each` that names it.
-        direct = sorted((path for path in sources if not sources[path].each), key=state_path)
-        self._sources = {path: sources[path] for path in (*direct, *sources)}
+        """Raises ValueError for a request that cannot be sent."""
         self._keys, self._web, self._site, self._timeout = Keys(suite.keys | task.keys), web, site, timeout
-        self._suite_file, self._shapes = suite.file, ListShapes(suite, task)
-        self._bytes_left = STATE_BYTES
-        self._mask, self._readers, self._databases = mask, dict(copies), ExitStack()
-        for path, source in sources.items():
+        self._shapes, self._bytes_left = ListShapes(suite, task), STATE_BYTES
+        for source in sources:
             if source.get is not None:
                 site.headers(site.url(source.get), source.headers)
-            elif source.tool is None and path not in copies:
-                self._readers[path] = partial(off_loop, self._blocking_reader(source), timeout)
 
-    async def observe(self, ask_tool: AskTool) -> Json:
-        state: Json = {}
-        self._bytes_left = STATE_BYTES
-        for path, source in self._sources.items():
-            try:
-                if path in self._readers:
-                    value = selected(await self._readers[path](), source.select)
-                elif source.each:
-                    value = await self._read_each(source, state_path(path), state, ask_tool)
-                else:
-                    value = await self._read(source, state_path(path), source.get, source.args, ask_tool)
-                # A database masks the rows that changed. Going through all of it would cost what it holds.
-                state = _placed(state, state_path(path), value if source.sql else self._mask(value))
-            except (TrialFault, OutcomeUnknown) as fault:
-                raise TrialFault(f"observing {path}: {fault}") from None
-        return state
+    def begin(self, ask_tool: AskTool) -> None:
+        """Starts one reading of the state. The limit on size holds for all of its sources together."""
+        self._ask_tool, self._bytes_left = ask_tool, STATE_BYTES
 
-    def close(self) -> None:
-        self._databases.close()
+    async def read(self, source: StateSource, path: Path, state: Json) -> Json:
+        """`state` is what has been read so far, in which `each` finds its collection."""
+        if source.each:
+            return await self._read_each(source, path, state)
+        return await self._read(source, path, source.get, source.args)
 
-    def _blocking_reader(self, source: StateSource) -> Callable[[], Json]:
-        folder = self._suite_file.parent
-        if source.sql is not None:
-            from recorder.databases.shared import Database  # SQLAlchemy is slow to import
-
-            database = Database(source.sql, self._suite_file, source.tables, source.keep, self._mask)
-            self._databases.callback(database.close)
-            return database.read
-        # A SQLite file that is read as tables is not a file as well: its bytes change when its rows do not.
-        urls = [each.sql.partition("?")[0] for each in self._sources.values() if each.sql]
-        files = [folder / url.removeprefix("sqlite:///") for url in urls if url.startswith("sqlite:///")]
-        skipped = {os.path.abspath(f"{file}{suffix}") for file in files for suffix in SQLITE_SUFFIXES}
-        return partial(read_files, folder / str(source.files), source.exclude, source.form == "text", skipped)
-
-    async def _read_each(self, source: StateSource, path: StatePath, state: Json, ask_tool: AskTool) -> Json:
+    async def _read_each(self, source: StateSource, path: Path, state: Json) -> Json:
         records = self._records(source, state)
         _refuse_mistyped_fields(source, records)
         found: dict[str, Json] = dict.fromkeys(records)
@@ -115,7 +80,7 @@ class Observer:
                     args = fill_json(source.args, fields, required=True)
                 except ValueError:
                     continue  # a draft with no slug has no page, which is for the checks to judge
-                found[key] = await self._read(source, (*path, key), get, args, ask_tool)
+                found[key] = await self._read(source, (*path, key), get, args)
 
         try:
             async with asyncio.TaskGroup() as workers:
@@ -139,16 +104,14 @@ class Observer:
             for record in collection
         }
 
-    async def _read(
-        self, source: StateSource, path: StatePath, get: str | None, args: dict[str, Json], ask_tool: AskTool
-    ) -> Json:
+    async def _read(self, source: StateSource, path: Path, get: str | None, args: dict[str, Json]) -> Json:
         counter = source.paging.number if source.paging else None
         if get is not None:
             return await self._get(source, self._site.url(get), counter)
 
         async def fetch(next_page: NextPage) -> ResultPage:
             more = next_page if isinstance(next_page, dict) else {}
-            body = await ask_tool(str(source.tool), args | more, source.form == "text")
+            body = await self._ask_tool(str(source.tool), args | more, source.form == "text")
             self._count_bytes(len(dumps(body)) if source.pages or source.each else 0)
             if isinstance(body, Blocks):
                 body = self._shapes.value_of(list(body), source, path)
@@ -191,9 +154,49 @@ class Observer:
             raise TrialFault(f"the state is larger than the limit of {STATE_BYTES // MIB} MiB")
 
 
-async def off_loop(call: Callable[[], Json], timeout: float) -> Json:
-    with closing(ToolThread()) as thread:
-        return await thread.run(call, timeout)
+class ListShapes:
+    """Tells a list of one record from a record.
+
+    The MCP SDK sends a list as one block for each item, so where a tool declares no return type the two
+    look the same. The suite, or an earlier reply in the trial, says which it is.
+    """
+
+    def __init__(self, suite: Suite, task: Task) -> None:
+        self._suite, self._keys = suite, Keys(suite.keys | task.keys)
+        self._seen_as_list: set[Path] = set()
+
+    def value_of(self, blocks: list[Json], source: StateSource, path: Path) -> Json:
+        if len(blocks) != 1:
+            self._seen_as_list.add(path)
+            return blocks
+        (only,) = blocks
+        if path in self._seen_as_list or source.form == "list":
+            return blocks
+        if isinstance(only, list) or source.select:
+            return only
+        return blocks if source.pages or self._suite_means_list(only, path) else only
+
+    def _suite_means_list(self, only: Json, path: Path) -> bool:
+        fields = only if isinstance(only, dict) else {}
+        if (key := self._keys.fields(path)) and all(name in fields for name in key):
+            return True
+        # A mapping of records takes `$added` too, but holds nothing besides records.
+        is_record = not all(isinstance(value, dict) for value in fields.values())
+        pointer = format_path(path)
+        for place, expected in self._expectations():
+            matchers = expected.keys() if isinstance(expected, dict) else set()
+            wants_list = isinstance(expected, list) or "$unordered" in matchers
+            if place == pointer and (wants_list or ("$added" in matchers and is_record)):
+                return True
+            if f"{place}/".startswith(f"{pointer}/0/") and "0" not in fields and is_record:
+                return True
+        return is_record and Patterns(self._suite.unordered).matches(path)
+
+    def _expectations(self) -> Iterator[tuple[str, Json]]:
+        """Gives the expectations of every task, since all start from one state."""
+        for task in self._suite.tasks:
+            for conditions in (task, *task.any_of):
+                yield from (conditions.expect or {}).items()
 
 
 def _refuse_mistyped_fields(source: StateSource, records: Mapping[str, Json]) -> None:
@@ -220,11 +223,3 @@ def _page_url(first: httpx.URL, last: httpx.URL, next_page: NextPage) -> httpx.U
     if not same_origin(url, first):  # it would be sent our credentials
         raise TrialFault(f"the next page is on another server, {url.scheme}://{url.netloc.decode()}")
     return url.copy_with(userinfo=first.userinfo) if first.userinfo else url
-
-
-def _placed(state: Json, path: StatePath, value: Json) -> Json:
-    if not path:
-        return value
-    if not isinstance(state, dict) or (len(path) == 1 and path[0] in state):
-        raise TrialFault("another source, such as a table, has already filled this path")
-    return {**state, path[0]: _placed(state.get(path[0], {}), path[1:], value)}

@@ -5,19 +5,18 @@ loaded only for a suite that has a database.
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from recorder.environments.observed.placeholders import Placeholders
-from recorder.environments.observed.settings import TRIAL_DATABASE_URL, TRIAL_DIR, SystemConfig
-from recorder.environments.observing.observer import Readers
-from recorder.environments.observing.settings import StateSource
+from recorder.environments.system.observer import Readers
+from recorder.environments.system.session import Placeholders
+from recorder.environments.system.settings import TRIAL_DATABASE_URL, TRIAL_DIR, StateSource, SystemConfig
 from recorder.inputs.secrets import expand
 
 if TYPE_CHECKING:
-    from recorder.databases.private import PrivateDatabase
+    from recorder.databases.private import DatabaseCopy, PrivateDatabase, Setup
 
 _IN_TRIAL_DIR = f"sqlite:///{TRIAL_DIR}/"
 
@@ -25,15 +24,17 @@ _IN_TRIAL_DIR = f"sqlite:///{TRIAL_DIR}/"
 class Databases:
     def __init__(self, config: SystemConfig, suite_file: Path) -> None:
         self._config, self._suite_file = config, suite_file
+        self._key = type(config).model_fields["database"].alias or "database"
         self._copied: dict[str | None, tuple[str | None, PrivateDatabase]] = {}
         """By its file in the trial's folder (None for `database`): its path in the state, and itself."""
 
     @property
     def files(self) -> list[str]:
-        """Those of `trial_dir` that `open` puts in place."""
+        """The SQLite files of `trial_dir`, which `open` puts in place."""
         return [name for name in self._copied if name]
 
-    async def start(self, seed: Path | None) -> None:
+    async def start(self, seed: Path | None, setups: "Sequence[Setup]") -> None:
+        """`setups` are the SQL that tasks run on `database`."""
         wanted: dict[str | None, tuple[str, str | None]] = {}
         for path, source in self._config.sources().items():
             name = (source.sql or "").removeprefix(_IN_TRIAL_DIR)
@@ -47,27 +48,35 @@ class Databases:
             from recorder.databases.private import PrivateDatabase
 
             source = self._config.sources()[place] if place else StateSource(sql=url)
-            key = f"environment, {f'observe {place}' if file else 'database'}"
-            original = PrivateDatabase(url, self._suite_file, key, source.tables, source.keep)
+            key, script = (f"observe {place}", None) if file else (self._key, self._config.first_script())
+            original = PrivateDatabase(
+                url, self._suite_file, f"environment, {key}", source.tables, source.keep, script
+            )
             self._copied[file] = place, original
-            await original.start()
+            await original.start(() if file else setups)
 
     async def stop(self) -> None:
         while self._copied:
             await self._copied.popitem()[1][1].stop()
 
-    async def open(self, variables: dict[str, str], stack: AsyncExitStack) -> Readers:
-        """Adds `TRIAL_DATABASE_URL` to `variables`."""
+    async def open(
+        self, variables: dict[str, str], setup: "Setup", stack: AsyncExitStack
+    ) -> tuple[Readers, "DatabaseCopy | None"]:
+        """Gives what reads each copy, and the copy of `database`, whose URL it adds to `variables`."""
         readers: Readers = {}
-        mask = Placeholders(variables).put_back
+        main, mask = None, Placeholders(variables).put_back if variables else None
         for file, (path, original) in self._copied.items():
             at = Path(variables["TRIAL_DIR"], file) if file else None
-            copy = await stack.enter_async_context(original.open(at=at, mask=mask))
+            copy = await stack.enter_async_context(original.open(() if file else setup, at, mask))
             if file is None:
-                variables["TRIAL_DATABASE_URL"] = self._with_own_scheme(copy.url)
+                main, variables["TRIAL_DATABASE_URL"] = copy, self._with_own_scheme(copy.url)
             if path:
                 readers[path] = copy.observe
-        return readers
+        return readers, main
+
+    @property
+    def main(self) -> "PrivateDatabase":
+        return self._copied[None][1]
 
     def original_url(self) -> str:
         from recorder.databases.address import resolve
@@ -89,4 +98,5 @@ class Databases:
 
     def _with_own_scheme(self, url: str) -> str:
         """The application may need its driver's name, as in `postgresql+asyncpg`."""
-        return f"{self._as_given().partition('://')[0]}://{url.partition('://')[2]}"
+        scheme = self._as_given() if self._config.names_driver else url
+        return f"{scheme.partition('://')[0]}://{url.partition('://')[2]}"

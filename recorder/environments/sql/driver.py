@@ -10,27 +10,19 @@ from recorder.databases.blocking import CLEAN_UP_SECONDS, explained, wait_for
 from recorder.databases.copies import Copies
 from recorder.databases.private import DatabaseCopy
 from recorder.databases.values import plain
-from recorder.environments.protocol import OutcomeUnknown, Session, ToolResult
+from recorder.environments.protocol import OutcomeUnknown, ToolResult
 from recorder.environments.python.functions import FunctionTool, result_of
 from recorder.environments.sql.tool_connection import ToolConnection
+from recorder.environments.system.driver import Driver
 from recorder.state.codec import Json
 from recorder.threads import ToolLoop, ToolThread
 
 _UNWIND_SECONDS = 1.0
 
 
-class SqlSession(Session):
-    def __init__(
-        self,
-        copies: Copies,
-        copy: DatabaseCopy,
-        functions: Mapping[str, FunctionTool],
-        further: Session | None = None,
-    ) -> None:
-        """`further` observes the copy together with the suite's further paths."""
+class SqlDriver(Driver):
+    def __init__(self, copies: Copies, copy: DatabaseCopy, functions: Mapping[str, FunctionTool]) -> None:
         self.tools = [function.spec for function in functions.values()]
-        self.variables = further.variables if further else {"TRIAL_DATABASE_URL": copy.url}
-        self._observed = further or copy
         self._copies, self._copy, self._functions = copies, copy, functions
         self._tools_db = ToolConnection(copies, copy.name)
         self._tool_thread = ToolThread()
@@ -53,10 +45,7 @@ class SqlSession(Session):
             except OutcomeUnknown as silence:
                 raise OutcomeUnknown(str(silence), still_running=not await self._cut_off()) from None
 
-    async def observe(self) -> Json:
-        return await self._observed.observe()
-
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         self._tools_db.revoked = True
         # A connection that a hung tool may still be using is left to the garbage collector.
         if self._tool_thread.stuck:

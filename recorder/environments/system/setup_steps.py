@@ -5,41 +5,29 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-import httpx
-
-from recorder.environments.observed.session import ObservedSession
-from recorder.environments.observed.settings import SetupStep
-from recorder.environments.observing.observer import off_loop
 from recorder.environments.processes import run_command
 from recorder.environments.protocol import OutcomeUnknown
-from recorder.environments.servers.http_client import HttpClient, shown
+from recorder.environments.system.observer import off_loop
+from recorder.environments.system.session import SystemSession
+from recorder.environments.system.settings import SetupStep
 from recorder.errors import TrialFault
-from recorder.limits import TOOL_RESULT_BYTES
 
 
 async def run_steps(
-    steps: Sequence[SetupStep],
-    session: ObservedSession,
-    web: HttpClient,
-    suite_file: Path,
-    env: Mapping[str, str],
+    steps: Sequence[SetupStep], session: SystemSession, suite_file: Path, env: Mapping[str, str]
 ) -> None:
     """A command runs in the suite's folder, with `env`."""
-    site, timeout = session.spec.site, session.spec.config.timeout
+    timeout = session.spec.config.timeout
     for step in steps:
         async with session.explaining_faults():
             try:
                 if step.command:
                     await run_command(step.command, suite_file.parent, env, timeout)
                 elif step.path is not None:
-                    url = site.url(step.path)
-                    headers = site.headers(url, step.headers)
-                    request = httpx.Request(step.method, url, json=step.body, headers=headers)
-                    reply = await web.ask(request, timeout, TOOL_RESULT_BYTES)
-                    if not reply.head.is_success and reply.head.status_code not in step.accept:
-                        raise TrialFault(f"{shown(request)} gave {reply.summary}")
+                    request = session.spec.site.request(step.method, step.path, step.headers, step.body)
+                    await session.spec.web().require(request, timeout, step.accept)
                 elif step.sql is not None:
-                    from recorder.environments.observed.sql_steps import run_sql  # slow to import
+                    from recorder.databases.statements import run_sql  # slow to import
 
                     texts = [step.sql] if isinstance(step.sql, str) else step.sql
                     database = step.database or session.variables["TRIAL_DATABASE_URL"]
@@ -47,7 +35,7 @@ async def run_steps(
                 elif step.file is not None:
                     _write_file(Path(session.variables["TRIAL_DIR"]), step.file, step.text)
                 else:
-                    await session.ask(str(step.tool), step.args, as_text=True)
+                    await session.driver.ask(str(step.tool), step.args, as_text=True)
             except (TrialFault, OutcomeUnknown) as fault:
                 raise TrialFault(f"the reset failed: {fault}") from None
 

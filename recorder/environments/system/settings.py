@@ -1,22 +1,30 @@
-"""The keys of the `observed` kind, most of which the `http` and `mcp` kinds have too."""
+"""The keys of the `observed` kind, most of which the `sql`, `http` and `mcp` kinds have too."""
 
 import shlex
 from base64 import b64encode
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from recorder.environments.observing.settings import Keep, StateSource, only_one, state_path
+from recorder.databases import Keep
 from recorder.environments.protocol import AgentEnv
 from recorder.errors import BadInput
 from recorder.state.codec import Json, to_text
+from recorder.state.paths import Path as StatePath
+from recorder.state.paths import parse_path
 from recorder.suite.errors import read_section
 from recorder.suite.model import Section, Task
 from recorder.suite.yaml_reader import parse_yaml
 
 TRIAL_DIR, TRIAL_PORT, TRIAL_DATABASE_URL = "${TRIAL_DIR}", "${TRIAL_PORT}", "${TRIAL_DATABASE_URL}"
-_KEYS_BY_WAY = {
+_SOURCE_KEYS = {
+    "get": {"headers", "each", "pages", "form"},
+    "tool": {"args", "each", "pages", "form"},
+    "sql": {"tables", "keep"},
+    "files": {"exclude", "form"},
+}
+_STEP_KEYS = {
     "path": {"method", "body", "headers", "accept"},
     "tool": {"args"},
     "command": set(),
@@ -45,6 +53,106 @@ Method = Annotated[
 ]
 
 
+class Paging(Section):
+    """How a list goes on. A `Link: rel=next` header is followed without this."""
+
+    next: str | None = None
+    """Where a reply holds the next page's URL, or its cursor."""
+    header: str | None = None
+    """The header that holds it instead."""
+    cursor: str | None = None
+    """The parameter that takes that value, where it is not a URL."""
+    number: str | None = None
+    """The parameter that counts pages, up to the first that is empty or not found."""
+    offset: str | None = None
+    """The parameter that counts the records read so far, up to the first empty page."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        way = only_one(self, "next", "header", "number", "offset")
+        if self.cursor and way not in ("next", "header"):
+            raise ValueError("cursor goes with next or header")
+        selector(self.next or "")
+        return self
+
+
+class StateSource(Section):
+    """Where one part of the state comes from: one of `get`, `tool`, `sql` and `files`."""
+
+    get: str | None = None
+    """A URL, or a path under `base_url`."""
+    headers: dict[str, str | None] = {}
+    """Added to the environment's. Null leaves one of those out."""
+    tool: str | None = None
+    """An MCP tool."""
+    args: dict[str, Json] = {}
+    sql: str | None = None
+    """The SQLAlchemy URL of a SQLite or PostgreSQL database, which is only read."""
+    tables: list[str] | None = None
+    keep: Keep = None
+    """Store `all` of the database, or only the rows that a trial `touched`."""
+    files: str | None = None
+    """A file or a folder."""
+    exclude: list[str] = [".git"]
+    """Names or paths in the folder to leave out. They may hold `*`."""
+    select: str | None = None
+    """The part of the reply to keep, as a JSON Pointer."""
+    each: str | None = None
+    """The path of a collection in the state. Each record's fields fill `{FIELD}` in `get` or `args`."""
+    pages: Paging | Literal["first"] | None = None
+    """How to read the next page, or `first` if one page is enough."""
+    form: Literal["json", "text", "list", "status"] = Field(default="json", alias="as")
+    """Keep the reply as JSON, as text, or only its HTTP status. `list`: a tool gives an item a block."""
+
+    @property
+    def asks_server(self) -> bool:
+        return self.get is not None or self.tool is not None
+
+    @property
+    def paging(self) -> Paging | None:
+        return None if self.pages == "first" else self.pages
+
+    @field_validator("select", "each")
+    @classmethod
+    def _is_path(cls, text: str | None) -> str | None:
+        selector(text or "")
+        return text
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        way = only_one(self, *_SOURCE_KEYS)
+        for key in sorted(self.model_fields_set - _SOURCE_KEYS[way] - {way, "select"}):
+            raise ValueError(f"{'as' if key == 'form' else key} does not go with {way}")
+        if self.form == "status" and way != "get":
+            raise ValueError("as: status goes only with get")
+        if self.form == "list" and way != "tool":
+            raise ValueError("as: list goes only with tool")
+        if self.form in ("text", "status") and (self.select or self.pages):
+            raise ValueError(f"select and pages do not go with as: {self.form}")
+        paging = self.paging
+        if way == "tool" and paging and (paging.header or (paging.next and not paging.cursor)):
+            raise ValueError("a tool's pages take next with cursor, number or offset")
+        return self
+
+
+def only_one(section: Section, *keys: str) -> str:
+    given = [key for key in keys if getattr(section, key) is not None]
+    if len(given) != 1:
+        found = f", not {' and '.join(given)}" if given else ""
+        raise ValueError(f"give one of {', '.join(keys)}{found}")
+    return given[0]
+
+
+def state_path(pointer: str) -> StatePath:
+    """`/` stands for the whole state."""
+    return () if pointer == "/" else parse_path(pointer)
+
+
+def selector(text: str) -> StatePath:
+    """A JSON Pointer, or names joined by dots."""
+    return state_path(text) if not text or text.startswith("/") else tuple(text.split("."))
+
+
 class SetupStep(Section):
     """One step of a reset: an HTTP request (`path`), an MCP `tool`, a `command`, `sql` or a `file`."""
 
@@ -68,8 +176,8 @@ class SetupStep(Section):
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
-        way = only_one(self, *_KEYS_BY_WAY)
-        fitting = _KEYS_BY_WAY[way]
+        way = only_one(self, *_STEP_KEYS)
+        fitting = _STEP_KEYS[way]
         if way == "file" and "text" not in self.model_fields_set:
             raise ValueError("a file needs its text, or `text: null` to remove it")
         for key in sorted(self.model_fields_set - fitting - {way}):
@@ -124,6 +232,9 @@ class Serve(Section):
 
 
 class SystemConfig(AgentEnv):
+    names_driver: ClassVar[bool] = True
+    """Whether `${TRIAL_DATABASE_URL}` keeps the driver that the suite's URL names."""
+
     observe: str | dict[str, str | StateSource] | None = None
     """Maps each path of the state (`/` for all of it) to where it is read."""
     trial_dir: str | None = None
@@ -164,30 +275,23 @@ class SystemConfig(AgentEnv):
             raise ValueError("tables goes with database")
         return self
 
-    def with_database_observed(self) -> Self:
+    def application(self) -> Serve | None:
+        return Serve(command=self.serve) if isinstance(self.serve, str | list) else self.serve
+
+    def sources(self) -> dict[str, StateSource]:
         """The copy of `database` is the root of the state, unless `observe` places it or fills the root."""
-        sources = self.sources()
-        if (
-            self.database
-            and "/" not in sources
-            and all(s.sql != TRIAL_DATABASE_URL for s in sources.values())
-        ):
+        observe = {"/": self.observe} if isinstance(self.observe, str) else self.observe or {}
+        sources = {
+            path: source if isinstance(source, StateSource) else self._shorthand(source)
+            for path, source in observe.items()
+        }
+        if self.database and self._database_is_root(sources):
             sources = {"/": StateSource(sql=TRIAL_DATABASE_URL), **sources}
         for path, source in sources.items():
             if source.sql:
                 tables = source.tables or (self.tables if source.sql == TRIAL_DATABASE_URL else None)
                 sources[path] = source.model_copy(update={"tables": tables, "keep": source.keep or self.keep})
-        return self.model_copy(update={"observe": sources})
-
-    def application(self) -> Serve | None:
-        return Serve(command=self.serve) if isinstance(self.serve, str | list) else self.serve
-
-    def sources(self) -> dict[str, StateSource]:
-        observe = {"/": self.observe} if isinstance(self.observe, str) else self.observe or {}
-        return {
-            path: source if isinstance(source, StateSource) else self._shorthand(source)
-            for path, source in observe.items()
-        }
+        return sources
 
     def own_tools(self) -> list[str]:
         """The MCP tools that `observe` and `reset` name."""
@@ -224,8 +328,24 @@ class SystemConfig(AgentEnv):
         started_with = to_text(self.model_dump(exclude={"observe", "reset"}))
         return not steps or is_stored or bool(self.database) or _is_private(started_with)
 
+    def first_script(self) -> str | None:
+        """A file of SQL that is run on the copy from which every trial starts."""
+        return None
+
+    def needs_folder(self) -> bool:
+        """Whether each trial gets a `${TRIAL_DIR}`."""
+        return True
+
+    def _database_is_root(self, sources: dict[str, StateSource]) -> bool:
+        return "/" not in sources and all(source.sql != TRIAL_DATABASE_URL for source in sources.values())
+
     def _shorthand(self, text: str) -> StateSource:
         return StateSource(get=text) if _is_address(text) else StateSource(tool=text)
+
+
+class ServerConfig(SystemConfig):
+    expose: list[str] | None = None
+    """The only tools that the agent gets."""
 
 
 class ObservedConfig(SystemConfig):

@@ -3,7 +3,7 @@
 import asyncio
 import codecs
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from urllib.parse import quote
 from urllib.request import getproxies
@@ -12,8 +12,9 @@ import httpx
 
 from recorder.environments.protocol import OutcomeUnknown
 from recorder.errors import TrialFault, describe
-from recorder.limits import MIB
+from recorder.limits import MIB, TOOL_RESULT_BYTES
 from recorder.state.codec import Json, parse, to_text
+from recorder.state.values import ABSENT
 
 PLACEHOLDER = re.compile(r"\{(\+?)([\w.-]+)\}")
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -72,6 +73,12 @@ class HttpClient:
         except OutcomeUnknown as unknown:
             raise TrialFault(f"{shown(request)}: {unknown}") from None
 
+    async def require(self, request: httpx.Request, timeout: float, accept: Collection[int] = ()) -> None:
+        """Raises `TrialFault` unless the status is 2xx or in `accept`."""
+        reply = await self.ask(request, timeout, TOOL_RESULT_BYTES)
+        if not reply.head.is_success and reply.head.status_code not in accept:
+            raise TrialFault(f"{shown(request)} gave {reply.summary}")
+
     async def aclose(self) -> None:
         if self._client:
             await self._client.aclose()
@@ -113,6 +120,12 @@ class Site:
         stem = str(self._base.copy_with(query=None, fragment=None)).rstrip("/")
         url = address(f"{stem}/{path.lstrip('/')}")
         return url.copy_merge_params(self._base.params) if self._base.query else url
+
+    def request(
+        self, method: str, path: str, headers: Mapping[str, str | None], body: Json = None
+    ) -> httpx.Request:
+        url = self.url(path)
+        return httpx.Request(method, url, json=body, headers=self.headers(url, headers))
 
     def headers(self, url: httpx.URL, more: Mapping[str, str | None]) -> httpx.Headers:
         """A header that is None in `more` is left out."""
@@ -164,6 +177,32 @@ def fill_path(template: str, values: Mapping[str, Json]) -> str:
         return quote(text, safe="/" if several else "")
 
     return PLACEHOLDER.sub(fill, template)
+
+
+def names_in(template: Json) -> list[str]:
+    return list(dict.fromkeys(name for _, name in PLACEHOLDER.findall(to_text(template))))
+
+
+def fill_json(template: Json, values: Mapping[str, Json], required: bool = False) -> Json:
+    """A text that is one placeholder takes the value with its type.
+
+    Where there is no value, its member is left out, or with `required` a ValueError is raised.
+    """
+    if isinstance(template, dict):
+        members = {key: fill_json(member, values, required) for key, member in template.items()}
+        return {key: member for key, member in members.items() if member is not ABSENT}
+    if isinstance(template, list):
+        return [item for member in template if (item := fill_json(member, values, required)) is not ABSENT]
+    if not isinstance(template, str):
+        return template
+    for name in names_in(template):
+        if required and values.get(name) is None:
+            raise ValueError(f"{name} is required")
+        if name not in values:
+            return ABSENT
+    if whole := PLACEHOLDER.fullmatch(template):
+        return values[whole[2]]
+    return PLACEHOLDER.sub(lambda found: plain(values[found[2]]), template)
 
 
 def plain(value: Json) -> str:

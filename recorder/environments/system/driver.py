@@ -1,18 +1,51 @@
-"""Calls that timed out on a server that we did not start. We cannot stop one, so it may yet write."""
+"""How the agent's calls reach a system whose tools we call for it."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Collection, Coroutine, Sequence
 from contextlib import AsyncExitStack
 from typing import Any
 
+from providers.protocol import ToolSpec
 from recorder.environments.protocol import OutcomeUnknown, ToolResult
 from recorder.errors import TrialFault
+from recorder.state.codec import Json
+from recorder.suite.errors import did_you_mean
 
 _GRACE_SECONDS = 3.0
 
 
+class Driver:
+    """One trial's tools. This one has none, for an agent that brings its own."""
+
+    tools: Sequence[ToolSpec] = ()
+    """`check` may replace them."""
+    instructions = ""
+
+    async def call(self, tool: str, args: dict[str, Json], timeout: float) -> ToolResult:
+        raise TrialFault(f"{tool} is one of the agent's own tools, so only the agent can call it")
+
+    async def check(self) -> None:
+        """Raise `TrialFault` if the trial can no longer be trusted. The state may not show it."""
+
+    async def ask(self, tool: str, args: dict[str, Json], as_text: bool) -> Json:
+        """Call a tool of our own, to reset or observe."""
+        raise TrialFault(f"{tool!r} is a tool, and only the mcp kind has those")
+
+
+def exposed(names: Collection[str], expose: Sequence[str] | None, ours: Collection[str]) -> list[str]:
+    """The tools that the agent gets: those in `expose`, or else all but `ours`. Raises ValueError."""
+    for name in expose or ():
+        if name not in names:
+            hint = did_you_mean(name, names) or f"; the tools are {', '.join(names) or 'none'}"
+            raise ValueError(f"expose: there is no tool {name!r}{hint}")
+    chosen = [name for name in names if (name not in ours if expose is None else name in expose)]
+    if not chosen:
+        raise ValueError("no tool is left for the agent; name its tools in `expose`")
+    return chosen
+
+
 class LateCalls:
-    """For trials that run one at a time."""
+    """Calls that timed out on a shared server. We cannot stop one, so it may write during a later trial."""
 
     def __init__(self) -> None:
         self._own: dict[asyncio.Task[ToolResult], str] = {}

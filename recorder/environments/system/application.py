@@ -3,35 +3,15 @@
 import asyncio
 import contextlib
 import os
-import socket
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 
-import httpx
-
-from recorder.environments.observed.settings import Serve
-from recorder.environments.processes import Program, running
-from recorder.environments.servers.http_client import HttpClient, Site, shown
+from recorder.environments.processes import HOST, Program, running
+from recorder.environments.system.http_client import HttpClient, Site, shown
+from recorder.environments.system.settings import Serve
 from recorder.errors import TrialFault
 
-HOST = "127.0.0.1"
 _POLL_SECONDS = 0.02
-_ports_in_use: set[int] = set()
-
-
-@contextlib.contextmanager
-def free_port() -> Iterator[int]:
-    """The system may offer a port again until the application has bound it, so we keep a list too."""
-    port = 0
-    while not port or port in _ports_in_use:
-        with socket.socket() as probe:
-            probe.bind((HOST, 0))
-            port = probe.getsockname()[1]
-    _ports_in_use.add(port)
-    try:
-        yield port
-    finally:
-        _ports_in_use.remove(port)
 
 
 class Application:
@@ -73,8 +53,7 @@ async def _not_ready(ready: str | None, port: int, web: HttpClient, site: Site, 
             return "nothing listens on ${TRIAL_PORT}"
         writer.close()
         return None
-    url = site.url(ready)
-    request = httpx.Request("GET", url, headers=site.headers(url, {}))
+    request = site.request("GET", ready, {})
     try:
         reply = await web.ask(request, timeout, 0)
     except TrialFault as fault:

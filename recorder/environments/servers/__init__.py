@@ -1,1 +1,0 @@
-"""What the `http` and `mcp` kinds add to `observed`: tools that we call for the agent."""

@@ -1,0 +1,256 @@
+"""The life of a trial on a system: its private copies, its application, the reset and its tools."""
+
+import asyncio
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from itertools import takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from recorder.environments.processes import free_port, locate
+from recorder.environments.protocol import Environment, Session, Storage
+from recorder.environments.scratch import scratch_folder
+from recorder.environments.system.databases import Databases
+from recorder.environments.system.driver import Driver, LateCalls
+from recorder.environments.system.files import SQLITE_SUFFIXES
+from recorder.environments.system.observer import Observer, Readers
+from recorder.environments.system.session import Placeholders, SessionSpec, SystemSession
+from recorder.environments.system.settings import (
+    TRIAL_DIR,
+    TRIAL_PORT,
+    ObservedConfig,
+    SetupStep,
+    StateSource,
+    SystemConfig,
+    setup_of,
+    state_path,
+    steps_of,
+)
+from recorder.environments.system.setup_steps import run_steps
+from recorder.errors import BadInput, TrialFault
+from recorder.inputs.secrets import expand, learn, map_texts, masked_error
+from recorder.state.codec import Json, to_text
+from recorder.suite.model import Suite, Task
+
+if TYPE_CHECKING:
+    from recorder.databases.private import DatabaseCopy, Setup
+    from recorder.environments.system.http_client import HttpClient
+
+_NO_TASK = Task(id="")
+_FOREIGN_VARIABLE = re.compile(r"\$\{(?!TRIAL_(DIR|PORT)\})")
+
+
+class SystemEnvironment(Environment):
+    """A kind adds its `Config`, and a `Driver` for its tools."""
+
+    config: SystemConfig
+    _suite: Suite
+
+    def __init__(self, config: SystemConfig, suite_file: Path) -> None:
+        super().__init__(config, suite_file)
+        self.isolated = config.seems_isolated() if config.isolated is None else config.isolated
+        self.shared = not self.isolated
+        self.databases = Databases(config, suite_file)
+        self._written = config.model_dump(by_alias=True, exclude_unset=True)
+        self._sources = {
+            path: source.model_dump(by_alias=True, exclude_unset=True)
+            for path, source in config.sources().items()
+        }
+        self._needs_port = bool(config.serve) or TRIAL_PORT in to_text(self._written)
+        self._late = LateCalls()
+        self._web: HttpClient | None = None
+        # Starting takes CPU: sixteen servers at once on a small machine would all miss their timeout.
+        self._starting = asyncio.Semaphore(2 * (os.cpu_count() or 1))
+
+    def prepare(self, spec: SessionSpec) -> None:
+        """Loads and checks whatever needs no trial. Raises ValueError for a mistake."""
+
+    def connect(self, spec: SessionSpec) -> AbstractAsyncContextManager[Driver]:
+        return contextlib.nullcontext(Driver())
+
+    def steps_for(self, task: Task) -> list[SetupStep]:
+        """The part of a task's `setup` that is run in each trial."""
+        return setup_of(task, self.suite_file)
+
+    def scripts_for(self, task: Task) -> "Setup":
+        """The part of a task's `setup` that is run once, on a template of `database`."""
+        return ()
+
+    def web(self) -> "HttpClient":
+        from recorder.environments.system.http_client import HttpClient  # httpx is slow to import
+
+        self._web = self._web or HttpClient()
+        return self._web
+
+    def complete(self, suite: Suite) -> Suite:
+        for task in suite.tasks:
+            self.steps_for(task)
+        return suite
+
+    async def start(self, suite: Suite) -> None:
+        self._check(suite)
+        await self.databases.start(self._seed(), [self.scripts_for(task) for task in suite.tasks])
+
+    async def stop(self) -> None:
+        await self._late.abandon()
+        if self._web:
+            await self._web.aclose()
+        await self.databases.stop()
+
+    def open(self, task: Task) -> AbstractAsyncContextManager[Session]:
+        return self._open(task)
+
+    def open_to_read(self, task: Task) -> AbstractAsyncContextManager[Session]:
+        return self._open(task, resets=self.isolated)
+
+    def open_in_place(self, suite: Suite) -> AbstractAsyncContextManager[Session]:
+        self._check(suite)
+        return self._open(_NO_TASK, resets=False, in_place=True)
+
+    def storage(self) -> list[Storage]:
+        return [
+            Storage(state_path(path), source.sql, source.files, source.form == "text", bool(source.select))
+            for path, source in self.config.sources().items()
+        ]
+
+    def setup_from(self, steps: list[dict[str, Json]]) -> Json:
+        def literal(text: str) -> str:  # recorded text stays text, so a `${NAME}` in it is not filled in
+            return _FOREIGN_VARIABLE.sub("$${", text)
+
+        return [
+            {k: v if k == "database" else map_texts(v, literal) for k, v in step.items()} for step in steps
+        ]
+
+    def agent_variables(self, session: Session) -> dict[str, str]:
+        variables = session.variables
+        return {**self.databases.redirected(variables), **variables, **self._agent_env(variables)}
+
+    def _check(self, suite: Suite) -> None:
+        """Finds the mistakes that show without a trial, by filling in the settings with made-up values."""
+        self._suite = suite
+        made_up = {"TRIAL_DIR": TRIAL_DIR, "TRIAL_PORT": "1"}
+        if self.config.database:
+            made_up["TRIAL_DATABASE_URL"] = "sqlite:///copy.db"
+        for task in filter(self.steps_for, suite.tasks):
+            self._session(task, made_up, {}, None)
+        spec = self._session(_NO_TASK, made_up, {}, None).spec
+        with self._as_bad_input():
+            self.require_folder("trial_dir", spec.config.trial_dir)
+            if serve := spec.config.application():
+                self.require_folder("serve, cwd", serve.cwd)
+                self.require_program(serve.command[0], serve.env)
+                spec.site.url(serve.ready or "/")
+            self.prepare(spec)
+
+    def require_folder(self, key: str, name: str | None) -> None:
+        if name and TRIAL_DIR not in name and not (self.suite_file.parent / name).is_dir():
+            raise ValueError(f"{key}: there is no folder {name!r}")
+
+    def require_program(self, name: str, env: Mapping[str, str]) -> None:
+        if TRIAL_DIR not in name:
+            locate(name, self.suite_file.parent, env.get("PATH"))
+
+    @contextlib.asynccontextmanager
+    async def _open(self, task: Task, resets: bool = True, in_place: bool = False) -> AsyncIterator[Session]:
+        await self._late.before_reset()
+        async with AsyncExitStack() as stack:
+            variables: dict[str, str] = {}
+            if self.config.needs_folder():
+                variables["TRIAL_DIR"] = str(stack.enter_context(scratch_folder()))
+                await self._copy_seed(variables["TRIAL_DIR"])
+            if self._needs_port:
+                variables["TRIAL_PORT"] = str(stack.enter_context(free_port()))
+            readers, copy = await self.databases.open(variables, self.scripts_for(task), stack)
+            if in_place and self.config.database:
+                variables["TRIAL_DATABASE_URL"] = self.databases.original_url()
+            session = self._session(task, variables, readers, copy)
+            stack.callback(session.observer.close)
+            await self._set_up(session, session.spec.steps if resets else [], stack)
+            try:
+                yield session
+            finally:
+                self._late.end_trial(stack)
+
+    async def _set_up(self, session: SystemSession, steps: list[SetupStep], stack: AsyncExitStack) -> None:
+        spec, serve = session.spec, session.spec.config.application()
+        env = {**os.environ, **self.agent_variables(session)} if steps or serve else {}
+        # Commands and files that come first may make what a server needs in order to start.
+        early = list(takewhile(lambda step: step.command or step.file, steps))
+        await run_steps(early, session, self.suite_file, env)
+        async with self._starting, session.explaining_faults():
+            if serve:
+                from recorder.environments.system.application import serving
+
+                started = serving(
+                    serve, self.suite_file.parent, env, self.web(), spec.site, spec.config.timeout
+                )
+                session.application = await stack.enter_async_context(started)
+            session.drive(await stack.enter_async_context(self.connect(spec)))
+        await run_steps(steps[len(early) :], session, self.suite_file, env)
+
+    def _seed(self) -> Path | None:
+        name = expand(self.config.trial_dir, self.suite_file)
+        return self.suite_file.parent / name if name else None
+
+    async def _copy_seed(self, target: str) -> None:
+        if seed := self._seed():
+            placed = {seed / f"{name}{suffix}" for name in self.databases.files for suffix in SQLITE_SUFFIXES}
+
+            def left_out(folder: str, names: list[str]) -> list[str]:
+                return [name for name in names if Path(folder, name) in placed]
+
+            try:
+                await asyncio.to_thread(shutil.copytree, seed, target, ignore=left_out, dirs_exist_ok=True)
+            except OSError as error:
+                raise TrialFault(f"{self.config.trial_dir} cannot be copied ({error})") from None
+
+    def _session(
+        self, task: Task, variables: Mapping[str, str], readers: Readers, copy: "DatabaseCopy | None"
+    ) -> SystemSession:
+        """Fills in the settings and checks them. Nothing is started."""
+        setup = [step.model_dump(by_alias=True, exclude_unset=True) for step in self.steps_for(task)]
+        settings, setup = expand([self._written, setup], self.suite_file, variables)
+        with self._as_bad_input():
+            config = type(self.config).model_validate(settings)
+            steps = [*steps_of(config.reset), *map(SetupStep.model_validate, setup)]
+            spec = SessionSpec(config, steps, variables, Placeholders(variables), copy, self.web)
+            if config.server_url() or config.all_headers():
+                _ = spec.site  # making it checks the address and the headers
+            for step in steps:
+                if step.path is not None:
+                    spec.site.request(step.method, step.path, step.headers)
+                if step.sql is not None and not (step.database or config.database):
+                    raise ValueError("a step with sql needs a database, its own or the environment's")
+            observer = self._observer(spec, task, readers)
+        if config.basic_auth:
+            learn(config.basic_token(), "${basic_auth}", withheld=True)
+        late = self._late if self.shared and config.server_url() is not None else None
+        return SystemSession(spec, self._suite, observer, late)
+
+    def _observer(self, spec: SessionSpec, task: Task, readers: Readers) -> Observer:
+        filled = expand(self._sources, self.suite_file, spec.variables)
+        sources = {path: StateSource.model_validate(source) for path, source in filled.items()}
+        timeout, server = spec.config.timeout, None
+        if any(source.asks_server for source in sources.values()):
+            from recorder.environments.system.server_source import ServerReader
+
+            server = ServerReader(sources.values(), self._suite, task, self.web(), spec.site, timeout)
+        return Observer(sources, self.suite_file, timeout, spec.placeholders.put_back, readers, server)
+
+    @contextlib.contextmanager
+    def _as_bad_input(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            raise BadInput(masked_error(str(error)), self.suite_file, "environment") from None
+
+
+class ObservedEnvironment(SystemEnvironment):
+    """The `observed` kind, whose agent brings its own tools."""
+
+    Config = ObservedConfig
+    agent_has_tools = True

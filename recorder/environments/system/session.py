@@ -1,0 +1,161 @@
+"""One trial on a system."""
+
+import contextlib
+import math
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import TYPE_CHECKING
+
+from providers.protocol import ToolSpec
+from recorder.environments.processes import HOST
+from recorder.environments.protocol import OutcomeUnknown, Session, ToolResult
+from recorder.environments.system.driver import Driver, LateCalls
+from recorder.environments.system.observer import Observer
+from recorder.environments.system.settings import (
+    TRIAL_DATABASE_URL,
+    TRIAL_DIR,
+    TRIAL_PORT,
+    SetupStep,
+    SystemConfig,
+)
+from recorder.errors import BadInput, TrialFault
+from recorder.inputs.secrets import for_agent, map_texts, masked_error
+from recorder.state.codec import Json, dumps
+from recorder.suite.model import Suite
+
+if TYPE_CHECKING:
+    from recorder.databases.private import DatabaseCopy
+    from recorder.environments.system.application import Application
+    from recorder.environments.system.http_client import HttpClient, Site
+
+_LONGEST_FAULT = 2400  # room for the end of a program's log
+_EXIT_SECONDS = 0.2
+
+
+class Placeholders:
+    """A trial's folder and port differ in each trial, so what is recorded has `${NAME}` in their place."""
+
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self._usable = {TRIAL_DIR: folder} if (folder := variables.get("TRIAL_DIR")) else {}
+        if port := variables.get("TRIAL_PORT"):  # never the bare number, which ordinary data may hold
+            self._usable |= {f"{host}:{TRIAL_PORT}": f"{host}:{port}" for host in (HOST, "localhost")}
+        url = variables.get("TRIAL_DATABASE_URL")
+        self._shown = {url: TRIAL_DATABASE_URL} if url else {}
+        self._shown |= {real: name for name, real in self._usable.items()}
+        self._serialised = [dumps(real)[1:-1] for real in self._shown]
+
+    def put_back(self, value: Json) -> Json:
+        """Replaces real values by their names. A value that holds none is returned as it is."""
+        data = dumps(value)
+        return _replaced(value, self._shown) if any(real in data for real in self._serialised) else value
+
+    def filled(self, value: Json) -> Json:
+        """Fills in the folder and port in an agent's arguments, and never the database's password."""
+        return _replaced(value, self._usable)
+
+
+def _replaced(value: Json, texts: Mapping[str, str]) -> Json:
+    return map_texts(
+        value, lambda text: reduce(lambda so_far, pair: so_far.replace(*pair), texts.items(), text)
+    )
+
+
+@dataclass(frozen=True)
+class SessionSpec:
+    """One trial's settings, with every `${NAME}` filled in."""
+
+    config: SystemConfig
+    steps: list[SetupStep]
+    variables: Mapping[str, str]
+    placeholders: Placeholders
+    copy: "DatabaseCopy | None"
+    """The trial's copy of `database`."""
+    web: Callable[[], "HttpClient"]
+
+    @cached_property
+    def site(self) -> "Site":
+        from recorder.environments.system.http_client import Site  # httpx is slow to import
+
+        served = f"http://{HOST}:{self.variables['TRIAL_PORT']}" if self.config.serve else None
+        return Site(self.config.server_url() or served, self.config.all_headers())
+
+
+class SystemSession(Session):
+    def __init__(self, spec: SessionSpec, suite: Suite, observer: Observer, late: LateCalls | None) -> None:
+        self.spec, self.variables, self.tools = spec, spec.variables, []
+        self.application: Application | None = None
+        self.driver = Driver()
+        self._suite, self.observer, self._late = suite, observer, late
+        self._listed: Sequence[ToolSpec] = ()
+
+    def drive(self, driver: Driver) -> None:
+        self.driver, self.instructions = driver, self._shown(driver.instructions)
+        self._follow_tools()
+
+    async def call(self, tool: str, args: dict[str, Json], timeout: float) -> ToolResult:
+        args = self.spec.placeholders.filled(args)  # the agent sees its folder by that name, so it may use it
+        async with self.explaining_faults():
+            if self._late and self._suite.policy(tool).effect != "read":
+                result = await self._late.within(tool, self.driver.call(tool, args, math.inf), timeout)
+            else:
+                result = await self.driver.call(tool, args, timeout)
+        return ToolResult(self.masked(result.value), self.masked(result.error))
+
+    async def observe(self) -> Json:
+        async with self.explaining_faults():
+            state = await self.observer.observe(self.driver.ask)
+            await self._check()
+        return state
+
+    def masked(self, value: Json) -> Json:
+        return self.spec.placeholders.put_back(value)
+
+    @contextlib.asynccontextmanager
+    async def explaining_faults(self) -> AsyncIterator[None]:
+        """If the application has ended, its log says more than a refused connection."""
+        with _brief_errors(self.spec.placeholders):
+            try:
+                yield
+            except TrialFault:
+                if self.application:
+                    await self.application.check(wait=_EXIT_SECONDS)
+                raise
+
+    async def _check(self) -> None:
+        """Raises `TrialFault` if the trial can no longer be trusted. The state may not show it."""
+        if self.application:
+            await self.application.check()
+        await self.driver.check()
+        self._follow_tools()
+        if self._late:
+            self._late.check()
+
+    def _follow_tools(self) -> None:
+        if self.driver.tools is not self._listed:
+            self._listed = self.driver.tools
+            self.tools = [
+                ToolSpec(t.name, self._shown(t.description), self._shown(t.parameters)) for t in self._listed
+            ]
+
+    def _shown(self, value: Json) -> Json:
+        return for_agent(self.masked(value))
+
+
+@contextlib.contextmanager
+def _brief_errors(placeholders: Placeholders) -> Iterator[None]:
+    """A server's reply may be a whole page, so errors are cut to one line."""
+
+    def brief(text: str) -> str:
+        whole = masked_error(placeholders.put_back(text))  # cut last, or half a secret might stay
+        line = " ".join(whole[: _LONGEST_FAULT * 10].split())
+        return line if len(line) <= _LONGEST_FAULT else line[:_LONGEST_FAULT] + "…"
+
+    try:
+        yield
+    except BadInput as bad:
+        raise BadInput(brief(bad.cause), bad.file, bad.place) from None
+    except TrialFault as fault:
+        raise TrialFault(brief(str(fault))) from None
+    except OutcomeUnknown as unknown:
+        raise OutcomeUnknown(brief(str(unknown)), still_running=unknown.still_running) from None
