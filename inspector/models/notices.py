@@ -8,7 +8,7 @@ from recorder.review.queue import Group
 from recorder.store.watching import Update
 
 _FORBIDDEN, _RULE = "⊘ Forbidden change", "✗ Broken rule"
-_TITLES = {"forbidden change": _FORBIDDEN, "broken rule": _RULE, "overlapping": "? Overlapping conversations"}
+_TITLES = {"forbidden": _FORBIDDEN, "rule": _RULE, "overlap": "? Overlapping conversations"}
 _MOST_AT_ONCE = 3
 _PERIOD_SECONDS = 6
 
@@ -29,10 +29,10 @@ class NoticeFinder:
     ) -> Iterator[Notice]:
         """A quick trial ends between two readings, so its summary and its causes are looked at too."""
         for trial, activity in update.activity.items():
-            for text in activity.alerts[self._alerts_seen.get(trial, 0) :]:
-                title = next((title for start, title in _TITLES.items() if text.startswith(start)), "Notice")
+            for note in activity.alerts[self._alerts_seen.get(trial, 0) :]:
+                title = _TITLES[note.kind]
                 self._told.add((trial, title))
-                yield Notice(trials[trial], title, text.removeprefix("broken rule: "))
+                yield Notice(trials[trial], title, note.text.removeprefix("broken rule: "))
         self._alerts_seen = {trial: len(activity.alerts) for trial, activity in update.activity.items()}
         ended = [(each.id, _FORBIDDEN, "forbidden change") for each in update.changed if each.forbidden]
         for group in groups:

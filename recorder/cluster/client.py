@@ -163,7 +163,7 @@ async def _follow(
         for key, activity in update.activity.items():
             for alert in activity.alerts[alerted[key] :]:
                 alerted[key] += 1
-                progress.alert(running[key].task, running[key].repeat, alert)
+                progress.alert(running[key].task, running[key].repeat, alert.text)
         for trial in update.changed:
             first = unfinished.get((trial.task, trial.repeat))
             if first and trial.attempt >= first and trial.verdict not in ("running", "interrupted"):

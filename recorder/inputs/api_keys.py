@@ -28,7 +28,7 @@ _MAY_GIVE_A_KEY = ("agent", "base_url", "user_base_url", "judge_base_url", "opti
 
 
 def masked_command(command: str, numbered: dict[str, str] | None = None) -> str:
-    """A key that is in no variable gets a number, and is kept in `numbered`. From then on it is a secret."""
+    """A command with its keys masked. A key that is in no variable gets a number, kept in `numbered`."""
     numbered = {} if numbered is None else numbered
     in_variables = {value: f"[key:{name}]" for name, value in secrets.key_variables()}
     command = masked_as_variables(command)
@@ -67,12 +67,12 @@ def masked_settings(settings: dict[str, Json]) -> dict[str, Json]:
 
 
 def unmasked_settings(settings: dict[str, Json]) -> dict[str, Json]:
-    """Raises `BadInput` if a variable is not set."""
+    """Settings with their keys put back. Raises `BadInput` if a variable is not set."""
     return dict(map_texts(settings, unmasked_command))
 
 
 def _keys_in(command: str) -> Iterator[re.Match[str]]:
-    """`$NAME` only names a key, and so does a mask."""
+    """The keys that are typed out in a command. `$NAME` only names a key, and so does a mask."""
     hidden = _MASK.sub(lambda found: "$" * len(found[0]), command)
     for pattern in _IN_A_COMMAND:
         for found in pattern.finditer(hidden):

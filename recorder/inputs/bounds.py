@@ -22,7 +22,7 @@ def excess_in(value: Json, route: tuple[str | int, ...] = ()) -> str | None:
 
 
 class TrialBounds:
-    """Each method raises `TrialFault` for what must not be recorded, and otherwise counts it."""
+    """Counts what a trial records, and raises `TrialFault` for what would pass a limit."""
 
     def __init__(self) -> None:
         self._bytes = 0
@@ -57,7 +57,7 @@ def _serialised(value: Json, what: str) -> bytes:
 
 
 def _containers(data: bytes) -> int:
-    """No fewer than it has levels."""
+    """An upper bound on how many levels a JSON text is nested to."""
     return data.count(b"{") + data.count(b"[")
 
 

@@ -47,7 +47,7 @@ class _Replacements:
         self._lock = Lock()
 
     def add(self, texts: set[str], replacement: str, *, weak: bool = False) -> None:
-        """A `weak` replacement yields to one that a text has already."""
+        """Add a replacement. A `weak` one yields to a replacement that the text has already."""
         with self._lock:
             new = {text for text in texts if self.table.get(text) != replacement}
             if new := new - self.table.keys() if weak else new:
@@ -62,7 +62,7 @@ class _Replacements:
         return any(map(serialised.__contains__, self._needles))
 
     def applied_to(self, value: Json) -> Json:
-        """The same object if it holds none of the texts."""
+        """A value with the replacements made. It is the same object if it holds none of the texts."""
         if not self._needles or value is None:
             return value
         if any(map(value.__contains__, self.table)) if type(value) is str else self.found_in(dumps(value)):
@@ -78,7 +78,7 @@ class _Known:
         self.words = _Replacements(whole_words=True)
         """Secrets that ordinary data may hold too. They are masked only in errors."""
         self.values = _Replacements()
-        """The other way round: from a mask to its secret."""
+        """The secret that each mask stands for."""
         self.environment: dict[str, str] | None = None
 
 
@@ -86,7 +86,7 @@ _known = _Known()
 
 
 def learn(value: str, mask: str = UNNAMED, *, withheld: bool = False) -> None:
-    """`withheld` is for a credential that we send for the suite, and that its server may echo."""
+    """Mask a secret from now on. A `withheld` one is hidden from the agent too, as its server may echo it."""
     value = value.strip()
     if len(value) < (_SHORTEST_NAMED if withheld else _SHORTEST) or value in mask:
         return
@@ -101,7 +101,7 @@ def learn(value: str, mask: str = UNNAMED, *, withheld: bool = False) -> None:
 
 
 def learn_url(url: str, name: str = "url") -> None:
-    """Its password, if it has one. One such as `postgres` is masked only where a URL holds it."""
+    """Mask a URL's password from now on. One such as `postgres` is masked only where a URL holds it."""
     mask = f"[key:{name}.password]"
     for password in _passwords_in(url):
         spellings = _spellings(unquote(password)) | {password, quote(unquote(password), safe=" +")}
@@ -124,7 +124,7 @@ def read_environment() -> None:
 
 
 def key_variables() -> Iterator[tuple[str, str]]:
-    """Those whose names say that they hold a key, and URLs with a password."""
+    """The variables whose names say that they hold a key, and those that hold a URL with a password."""
     for name, value in sorted(os.environ.items()):
         if (_KEY_VARIABLE.search(name) or _passwords_in(value)) and not os.path.exists(value):
             yield name, value.strip()
@@ -158,7 +158,7 @@ def expand(value: Json, file: Path, own: Mapping[str, str] | None = None) -> Jso
 
 
 def learn_variables(settings: Json, setting: str = "") -> None:
-    """A `${NAME}` is a secret if its name, its place or its value says so. A region or a port is none."""
+    """Learn each `${NAME}` whose name, place or value says that it is a secret, unlike a region or a port."""
     if isinstance(settings, dict | list | tuple):
         for key, member in (
             settings.items() if isinstance(settings, dict) else ((setting, m) for m in settings)
@@ -176,7 +176,7 @@ def holds_secret(serialised: bytes) -> bool:
 
 
 def masked_state(value: Json) -> Json:
-    """Without the secrets that have been learnt. It is the same object if it holds none."""
+    """A state without the secrets that have been learnt. It is the same object if it holds none."""
     return _secrets().applied_to(value)
 
 
@@ -186,14 +186,14 @@ def masked_json(serialised: bytes) -> bytes:
 
 
 def masked(value: Json) -> Json:
-    """Also without what only looks like a key. In a state that is data, and two such must stay apart."""
+    """A value without secrets or what looks like a key. A state keeps the latter, since there it is data."""
     if not may_be_in(dumps(value)):
         return value
     return map_texts(masked_state(value), lambda text: _SHAPED.sub(UNNAMED, text))
 
 
 def masked_as_variables(text: str, more: Mapping[str, str] | None = None) -> str:
-    """With each secret as `[key:NAME]`, which a shell leaves alone. `more` maps other keys to their masks."""
+    """A value with each secret as `[key:NAME]`, which a shell leaves alone. `more` holds further masks."""
     masks = {value: f"[key:{name}]" for name, value in key_variables()} | dict(more or {})
     for key in sorted(masks, key=len, reverse=True):
         if len(key) >= _SHORTEST and not _is_ordinary(key) and key not in masks[key]:
@@ -209,13 +209,13 @@ def may_be_in(serialised: bytes) -> bool:
 
 
 def masked_error(text: str) -> str:
-    """For a person or a model. Call it before the text is cut, or half of a secret may stay."""
+    """An error's text without secrets. Call this before the text is cut, or half of a secret may stay."""
     read_environment()  # the code that failed may have loaded a `.env` file
     return str(_known.words.applied_to(masked(text)))
 
 
 def masked_so_far(text: str) -> str:
-    """For a text that is still arriving, whose end may be the first half of a secret."""
+    """The safe part of a text that is still arriving, whose end may be the first half of a secret."""
     text = str(masked(text))
     for secret in _secrets().table:
         start = text.rfind(secret[:_SHORTEST_NAMED], -len(secret))
@@ -229,7 +229,7 @@ def for_agent(result: Json) -> Json:
 
 
 def unmasked(value: Json) -> Json:
-    """With the secrets that this process knows. Other masks stay."""
+    """A value with the secrets that this process knows put back. Other masks stay."""
     _secrets()
     return _known.values.applied_to(value)
 
@@ -287,7 +287,7 @@ def _passwords_in(url: str) -> list[str]:
 
 
 def _spellings(secret: str) -> set[str]:
-    """As it is, in a URL, in a state's path, in JSON text, and in the `repr` that an exception may show."""
+    """A secret as it is, in a URL, in a state's path, in JSON text, and in an exception's `repr`."""
     raw = os.fsencode(secret)
     quoted = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
     return {secret, *quoted, format_path((secret,))[1:], json.dumps(secret)[1:-1], repr(secret)[1:-1]}

@@ -53,7 +53,7 @@ class StateComparer:
         skips: Callable[[Path], bool],
         counts: Callable[[Path], bool] = lambda path: True,
     ) -> None:
-        """Nothing at or below a path that `skips` is looked at. A differing leaf matters if it `counts`."""
+        """The comparer passes over every path that `skips`, and reports a leaf only if it `counts`."""
         self._keys, self._unordered, self._claims = keys, unordered, claims
         self._skips, self._counts = skips, counts
         self._settled = {path for path, claim in claims.items() if claim != "additions"}
@@ -63,7 +63,7 @@ class StateComparer:
     def findings(
         self, was: Json, now: Json, want: Json, required: bool, path: Path = ()
     ) -> Iterator[Mismatch]:
-        """`want` is what the reference leaves. Its changes are `required`, or else only permitted."""
+        """How `now` differs from the reference's state `want`, whose changes are `required` or permitted."""
         was, now, want = opened(was, path), opened(now, path), opened(want, path)
         claim = self._claims.get(path)
         if path in self._settled or self._skips(path) or same(now, want) or (not required and same(now, was)):
@@ -109,7 +109,7 @@ class StateComparer:
         )
 
     def split_list(self, was: list[Json], now: list[Json], path: Path) -> tuple[list[int], bool]:
-        """In a list without keys: the indexes of the new items, and whether an old one changed or went."""
+        """The indexes of the new items in a list without keys, and whether an old item changed or went."""
         unclaimed = dict.fromkeys(range(len(now)))
         lost = []
         # In a long list, such as a table with no key, the items that both states share need no search.

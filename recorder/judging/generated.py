@@ -76,7 +76,7 @@ class GeneratedKeys:
         return format_path((*homes[0], key)) if homes else None
 
     def _is_vague(self, field: str) -> bool:
-        """False for `customer_id` where `customers` is a collection, since that is what it refers to."""
+        """Whether a field could name any collection. `customer_id` cannot, where `customers` is one."""
         collections = self._initial if isinstance(self._initial, dict) else {}
         return field.lower() != "id" and not any(
             name.lower().rstrip("s") in field.lower() for name in collections

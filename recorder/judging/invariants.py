@@ -32,7 +32,7 @@ class Invariants:
         self._keys = Keys(checks.keys)
 
     def breaches(self, before: Json, after: Json, patch: Patch, scope: Scope) -> Iterator[Breach]:
-        """Looks only where the patch leads."""
+        """The values that a patch left in breach of an invariant. It looks only where the patch leads."""
         old, new = narrowed(before, after, patch)
         for invariant, pattern in self._each:
             is_relative = any(True for _ in operands_of("$delta", invariant.expected))
@@ -48,7 +48,7 @@ class Invariants:
                     yield Breach(invariant, path, was, now)
 
     def _whole(self, state: Json, path: Path, part: Json) -> Json:
-        """Only mappings are narrowed, so what lies in a list is whole already."""
+        """The whole value at a place in a narrowed state. Only mappings are narrowed, never lists."""
         for name in path:
             if not isinstance(state, dict):
                 return part
@@ -74,7 +74,7 @@ class Invariants:
             yield from self._items(was if isinstance(was, list) else [], now, path)
 
     def _items(self, was: list[Json], now: list[Json], path: Path) -> Iterator[_Member]:
-        """An item that only moved has not changed."""
+        """The items of a list that have changed. An item that only moved has not."""
         gone, come = _differing_places(was, now)
         old = self._keys.children([was[index] for index in gone], path)
         new = self._keys.children([now[index] for index in come], path)
@@ -92,7 +92,7 @@ def _requires_value(expected: Json) -> bool:
 
 
 def _differing_places(was: list[Json], now: list[Json]) -> tuple[Sequence[int], Sequence[int]]:
-    """States share the items that a patch left alone, so those are passed over without a look inside."""
+    """The indexes at which two lists differ. Items that the two share are passed over unopened."""
     differing = compress(count(), map(is_not, was, now))
     if len(was) == len(now):
         places = list(differing)

@@ -14,6 +14,7 @@ from recorder.judging.passes import (
     STATE_PASSES,
     TRIAL_PASSES,
     Facts,
+    ForbiddenScan,
     OutcomePass,
     broken_invariants,
     forbidden_changes,
@@ -49,13 +50,17 @@ class Judge:
         end: End | None,
         failed_checks: Sequence[Discrepancy] = (),
         span: TimeSpan | None = None,
+        monitor: "Monitor | None" = None,
     ) -> Judgement:
-        """`end` is None for a trial that was interrupted. Raises `TrialFault` if a check cannot be run."""
-        self.keys.problems.clear()
+        """Judge a trial, whose `end` is None if it was interrupted.
+
+        What its `monitor` has searched is not searched again. Raises `TrialFault` if a check cannot be run.
+        """
+        self.keys.problems = dict(monitor.key_problems) if monitor else {}
         unscored = unscored_verdict(end, events)
         # An unscored trial is failed only by a forbidden change, so it need not have a span.
         facts = self.facts(history or History(None), events, span or (_ANY_TIME if unscored else None))
-        facts = replace(facts, end=end, found_elsewhere=failed_checks)
+        facts = replace(facts, end=end, found_elsewhere=failed_checks, scans=monitor.scans if monitor else {})
         passes = (forbidden_changes,) if self.checks.watched or self.checks.draft else OUTCOME_PASSES
         outcomes = self.outcomes if history else []
         candidates = [(each.outcome.name, _run(passes, facts, each)) for each in outcomes]
@@ -102,6 +107,8 @@ class Monitor:
     def __init__(self, judge: Judge, history: History) -> None:
         self._judge, self._history = judge, history
         self._rules = rule_checker(judge.checks, history)
+        self.scans: dict[Expectations, ForbiddenScan] = {}
+        self.key_problems: dict[str, str] = {}
         self._version = 0
         self._reported: set[tuple[str | None, Path]] = set()
 
@@ -112,7 +119,8 @@ class Monitor:
             return []
         start = moment_of(started)
         facts = self._judge.facts(history, events, TimeSpan(start, datetime.now(UTC)) if start else _ANY_TIME)
-        facts = replace(facts, versions=range(self._version + 1, len(history.writes) + 1))
+        facts = replace(facts, versions=range(self._version + 1, len(history.writes) + 1), scans=self.scans)
+        self._judge.keys.problems = self.key_problems
         self._version = len(history.writes)
         found: list[Discrepancy] = []
         with suppress(TrialFault):  # the verdict will report a check that cannot be run
@@ -122,7 +130,7 @@ class Monitor:
         return found
 
     def _forbidden(self, facts: Facts) -> list[Discrepancy]:
-        """Under every outcome, since one may expect what another forbids."""
+        """The changes that every outcome forbids. One outcome may expect what another forbids."""
         each = [list(forbidden_changes(facts, outcome)) for outcome in self._judge.outcomes]
         others = [{found.path for found in listed} for listed in each[1:]]
         return [found for found in each[0] if all(found.path in paths for paths in others)] if each else []
@@ -141,14 +149,14 @@ def unscored_verdict(end: End | None, events: Sequence[Event]) -> Verdict | None
 
 
 def _run(passes: Sequence[OutcomePass], facts: Facts, expected: Expectations) -> list[Discrepancy]:
-    """A path that had a forbidden change is not reported again for how it ended."""
+    """What the passes find under one outcome. A path with a forbidden change is reported only for that."""
     found = [each for look in passes for each in look(facts, expected)]
     forbidden = {each.path for each in found if each.kind == "forbidden"}
     return [each for each in found if each.kind == "forbidden" or each.path not in forbidden]
 
 
 def _in_order(found: list[Discrepancy]) -> list[Discrepancy]:
-    """Worst first. Two identical expected records can both be missing, so repeated ids get a suffix."""
+    """The discrepancies, worst first. A repeated id, as of two like missing records, gets a suffix."""
     seen: dict[str, int] = {}
     ordered = []
     for discrepancy in sorted(found, key=lambda item: RANKS[item.kind]):

@@ -87,7 +87,7 @@ def operands_of(name: str, expected: Json) -> Iterator[Json]:
 
 
 def matches(expected: Json, actual: Json, scope: Scope = NO_SCOPE, was: Json = ABSENT) -> bool:
-    """`was` is the initial value at the same place. `$added` is passed over: it is about a whole state."""
+    """Whether a value meets an expectation, `$added` aside. `was` is the initial value at the same place."""
     if isinstance(expected, dict):
         if is_matcher(expected):
             return all(_holds(name, expected, actual, scope, was) for name in expected)
@@ -121,7 +121,7 @@ def unmatched_fields(
 
 
 def has_fields(expected: Json, record: Json, scope: Scope, was: Json = ABSENT) -> bool:
-    """Like `matches`, but a record may have more fields than are given."""
+    """Whether a record meets an expectation on the fields that it gives. The record may have more."""
     if isinstance(expected, dict) and isinstance(record, dict) and not is_matcher(expected):
         return not unmatched_fields(expected, record, scope, was)
     return matches(expected, record, scope, was)
@@ -139,7 +139,7 @@ def search(pattern: str, text: str) -> bool:
 
 
 def number_of(value: Json) -> Fraction | None:
-    """In decimal, as written: with floats, 1.1 is more than 0.1 away from 1.0."""
+    """A number's exact decimal value, or None. With floats, 1.1 is more than 0.1 away from 1.0."""
     if type(value) in (int, float) or (type(value) is str and _DECIMAL_TEXT.fullmatch(value)):
         return Fraction(str(value))
     return None
@@ -203,7 +203,7 @@ def _contains(operand: Json, actual: Json, scope: Scope) -> bool:
 
 
 def _resolved(operand: Json, scope: Scope) -> Json:
-    """`{$was: PATH}` may stand where a matcher takes a plain value."""
+    """An operand's value, which for `{$was: PATH}` is the initial value at that path."""
     return scope.was(operand["$was"]) if isinstance(operand, dict) and list(operand) == ["$was"] else operand
 
 

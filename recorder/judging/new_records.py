@@ -31,7 +31,7 @@ class Assignment:
 
 
 def assignments(collections: Sequence[Collection], scope: Scope = NO_SCOPE) -> Iterator[Assignment]:
-    """Every sensible assignment, the most natural first."""
+    """Every sensible way to pair the wanted records with the new ones, the most natural first."""
     loose = [_pairs(collection, scope, {}) for collection in collections]
     if not any(name for collection in collections for name in collection.names):
         yield Assignment(loose, {})
@@ -62,7 +62,7 @@ def _pairs(collection: Collection, scope: Scope, settled: dict[int, str]) -> dic
 
 
 def _near_matches(collection: Collection, slots: list[int], spare: list[str], scope: Scope) -> dict[int, str]:
-    """A record is near if it shares a field with what was wanted, and lone if no other is as near."""
+    """Each wanted record with its lone near match: the one that shares the most fields with it."""
     distances: dict[tuple[int, str], int] = {}
     for index, key in product(slots, spare):
         fields, record = collection.wanted[index], collection.found[key]

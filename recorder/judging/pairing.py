@@ -10,7 +10,7 @@ Found = TypeVar("Found")
 def pair_up(
     wanted: Sequence[Wanted], found: Iterable[Found], fits: Callable[[Wanted, Found], bool]
 ) -> dict[Wanted, Found]:
-    """As many pairs as can be made. Where there is a choice, the earliest of `found` are the ones used."""
+    """As many pairs of a wanted and a found item as can be made, using the earliest of `found`."""
     pairs: dict[Wanted, Found] = {}
 
     def place(item: Found, tried: set[Wanted]) -> bool:

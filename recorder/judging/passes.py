@@ -1,7 +1,7 @@
 """The passes of judging. Each looks at a trial in one way, and gives the discrepancies that it finds."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -23,6 +23,15 @@ from recorder.state.tables import abridged
 from recorder.state.values import ABSENT
 
 
+@dataclass(slots=True)
+class ForbiddenScan:
+    """How far a history has been searched for the changes that one outcome forbids, and what was found."""
+
+    version: int = 0
+    found: dict[Path, tuple[Mismatch, int]] = field(default_factory=dict)
+    """Each change by its path, with the version that made it."""
+
+
 @dataclass(frozen=True)
 class Facts:
     """A trial, and what it is judged by. A trial with no state has an empty history."""
@@ -31,11 +40,13 @@ class Facts:
     scope: Scope
     history: History
     versions: range
-    """Those to look at. The last is the state that is compared with an outcome."""
+    """The versions of the state to look at. The last is the one that is compared with an outcome."""
     events: Sequence[Event] = ()
     end: End | None = None
     found_elsewhere: Sequence[Discrepancy] = ()
-    """By Python checks, by a model, or by the tool that wrote the log."""
+    """The discrepancies found by Python checks, by a model, or by the tool that wrote the log."""
+    scans: dict[Expectations, ForbiddenScan] = field(default_factory=dict)
+    """The searches for forbidden changes. Every look at one history shares them, so none is made twice."""
 
     @cached_property
     def timelines(self) -> Timelines:
@@ -45,15 +56,15 @@ class Facts:
     def calls(self) -> dict[int, Called]:
         return {event.step: event for event in self.events if isinstance(event, Called)}
 
-    def writes(self) -> Iterator[tuple[int, Write]]:
-        """With the version that each made. On a watched system, outside changes are other people's."""
-        for version in self.versions:
+    def writes(self, after: int = 0) -> Iterator[tuple[int, Write]]:
+        """Each write with the version that it made. Under `watch`, outside changes are other people's."""
+        for version in range(max(self.versions.start, after + 1), self.versions.stop):
             write = self.history.writes[version - 1]
             if not (write.outside and self.checks.watched):
                 yield version, write
 
     def blamed(self, found: Discrepancy, version: int) -> Discrepancy:
-        """With the call, or the calls, that may have made this version."""
+        """A discrepancy, with the call or calls that may have made this version of the state."""
         if not version or not self.history.stepwise:
             return found
         write = self.history.writes[version - 1]
@@ -73,13 +84,18 @@ TrialPass: TypeAlias = Callable[[Facts], Iterable[Discrepancy]]
 
 
 def forbidden_changes(facts: Facts, expected: Expectations) -> Iterator[Discrepancy]:
-    history, seen = facts.history, set[Path]()
-    for version, write in facts.writes() if facts.checks.forbid else ():
+    if not facts.checks.forbid:
+        return
+    history, scan = facts.history, facts.scans.setdefault(expected, ForbiddenScan())
+    for version, write in facts.writes(after=scan.version):
         before = history.version(version - 1) if facts.checks.watched else history.initial
         for mismatch in expected.forbidden(*narrowed(before, history.version(version), write.patch)):
-            if seen.isdisjoint(mismatch.path[:depth] for depth in range(len(mismatch.path) + 1)):
-                seen.add(mismatch.path)
-                yield _discrepancy(mismatch, version, facts, expected)
+            if not any(mismatch.path[:depth] in scan.found for depth in range(len(mismatch.path) + 1)):
+                scan.found[mismatch.path] = mismatch, version
+    scan.version = facts.versions.stop - 1
+    for mismatch, version in scan.found.values():
+        if version in facts.versions:
+            yield _discrepancy(mismatch, version, facts, expected)
 
 
 def state_differences(facts: Facts, expected: Expectations) -> Iterator[Discrepancy]:
@@ -124,7 +140,7 @@ def broken_rules(facts: Facts) -> Iterator[Discrepancy]:
 
 
 def failed_checks(facts: Facts) -> Iterator[Discrepancy]:
-    """A check that names a path and no step blames the call that last changed that path."""
+    """What was found elsewhere. A check that names a path and no step blames that path's last change."""
     for found in facts.found_elsewhere:
         if found.step:
             yield facts.at_step(found, found.step)
@@ -141,9 +157,9 @@ def unfinished_trial(facts: Facts) -> Iterator[Discrepancy]:
 
 STATE_PASSES: tuple[OutcomePass, ...] = (forbidden_changes, state_differences)
 OUTCOME_PASSES: tuple[OutcomePass, ...] = (*STATE_PASSES, unsaid_phrases)
-"""Run for each outcome, to find the nearest."""
+"""The passes that run for each outcome, to find the nearest."""
 TRIAL_PASSES: tuple[TrialPass, ...] = (broken_invariants, broken_rules, failed_checks, unfinished_trial)
-"""Run once, whatever the outcome."""
+"""The passes that run once, whatever the outcome."""
 
 
 def rule_checker(checks: Checks, history: History) -> RuleChecker:

@@ -59,7 +59,7 @@ _TOKEN = rf"""(?xV1)
 
 
 def was_said(entry: Json, replies: Sequence[str]) -> bool:
-    """`entry` is a phrase, or `{$regex: PATTERN}`."""
+    """Whether one of the replies says an entry, which is a phrase or `{$regex: PATTERN}`."""
     if isinstance(entry, dict):
         pattern = "(?i)" + entry["$regex"]
         return any(search(pattern, text) for reply in replies for text in _spellings(reply))
@@ -69,7 +69,7 @@ def was_said(entry: Json, replies: Sequence[str]) -> bool:
 
 
 def _spellings(reply: str) -> Iterator[str]:
-    """A pattern may be written for the reply as it was typed, or as it is read."""
+    """A reply as it was typed and as it is read, since a pattern may be written for either."""
     yield reply
     yield _pattern(r"(?<=\d),(?=\d)").sub("", reply)
     yield (plain := _plain(reply))
@@ -78,7 +78,7 @@ def _spellings(reply: str) -> Iterator[str]:
 
 @lru_cache(maxsize=1024)
 def _phrase_readings(phrase: str) -> frozenset[str]:
-    """`1 500` may be one number or two, whichever kind of space it has."""
+    """The tokens of each way to read a phrase. `1 500` may be one number or two."""
     spaced = " ".join(phrase.split())
     both = phrase, spaced, _pattern(_SPACED_THOUSANDS).sub("", spaced)
     return frozenset(tokens for text in both if (tokens := _tokens(_plain(text))))
@@ -92,7 +92,7 @@ def _readings(reply: str) -> Iterator[str]:
 
 
 def _plain(text: str) -> str:
-    """Without typography, Unicode's variant forms or Markdown's emphasis."""
+    """A text without typography, Unicode's variant forms or Markdown's emphasis."""
     text = html.unescape(text)
     if not text.isascii():
         text = _pattern(_INVISIBLE).sub("", text)
@@ -104,7 +104,7 @@ def _plain(text: str) -> str:
 
 
 def _tokens(text: str) -> str:
-    """Each with a line break on both sides, so that a search for some finds only whole ones."""
+    """A text's tokens, each between line breaks, so that a search for some finds only whole ones."""
     folded = unicodedata.normalize("NFKC", " ".join(text.casefold().split())).replace("i\u0307", "i")
     tokens = [_token(found) for found in _pattern(_TOKEN).finditer(folded)]
     return "\n".join(["", *tokens, ""]) if tokens else ""

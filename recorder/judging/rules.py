@@ -34,7 +34,7 @@ class RuleChecker:
         self._read = 0
         self._message: str | None = None
         self._in_flight: dict[int, tuple[Called, str | None]] = {}
-        """Each with the user's latest message before it."""
+        """The calls that have not returned, each with the user's latest message before it."""
         self._succeeded: set[int] = set()
 
     def read(self, events: Sequence[Event], scope: Scope) -> Iterator[Discrepancy]:
@@ -50,7 +50,7 @@ class RuleChecker:
                 yield from self._check(*self._in_flight.pop(event.step), event, scope)
 
     def finish(self, scope: Scope) -> Iterator[Discrepancy]:
-        """What only the end can show. A call that never returned may have taken effect, so it counts."""
+        """The breaks that only the trial's end shows. A call that never returned may have taken effect."""
         for called, message in self._in_flight.values():
             yield from self._check(called, message, None, scope)
         for tally in self._tallies:
@@ -82,7 +82,7 @@ class RuleChecker:
                 tally.earlier.append((called, succeeded))
 
     def _took_effect(self, failed: Returned) -> bool:
-        """A change that a successful call may have made is not held against one that gave an error."""
+        """Whether a failed call changed the state, where no successful call may have made that change."""
         return self._succeeded.isdisjoint(failed.together) and self._wrote(failed)
 
 

@@ -16,9 +16,9 @@ class Outcome:
     allow: list[str] = field(default_factory=list)
     says: list[Json] = field(default_factory=list)
     reference: list[dict[str, Json]] | None = None
-    """`{tool, args}` and `{say}` entries."""
+    """The moves that solve the task, as `{tool, args}` and `{say}` entries."""
     reference_patch: Patch | None = None
-    """From the task's initial state to the one that the reference leaves."""
+    """The patch from the task's initial state to the one that the reference leaves."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ class CallRule:
     tools: list[str]
     args: dict[str, Json] = field(default_factory=dict)
     earlier_tools: list[str] = field(default_factory=list)
-    """One of these must have been called before, with `earlier_args`."""
+    """The tools of which one must have been called before, with `earlier_args`."""
     earlier_args: dict[str, Json] = field(default_factory=dict)
     same: dict[str, str] = field(default_factory=dict)
     """Maps an argument of the call to the argument of the earlier call that must equal it."""
@@ -71,7 +71,7 @@ class Checks:
     always: list[Invariant] = field(default_factory=list)
     rules: list[CallRule] = field(default_factory=list)
     read_tools: list[str] = field(default_factory=list)
-    """Those declared `read`, so that a reference's writes can be told from its reads."""
+    """The tools declared `read`, so that a reference's writes can be told from its reads."""
     draft: bool = False
     """Nothing says yet what a good trial leaves, so one that breaks no rule is `ungraded`."""
     watched: bool = False

@@ -15,7 +15,7 @@ EventName: TypeAlias = Literal[
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 RECORDER = "trialscope"
-"""Stands as the author of an event that no person caused."""
+"""The author of an event that no person caused."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,7 @@ class EscalationEvent:
     severity: Severity | None = None
     note: str | None = None
     trials: Sequence[str] = ()
-    """Those that a person escalated or took out."""
+    """The trials that a person escalated or took out."""
     run: str | None = None
     run_name: str | None = None
     """The run that it came back in. The name is kept, since the run may be deleted."""
@@ -70,7 +70,7 @@ class EscalationState:
     escalated: set[str] = field(default_factory=set)
     taken_out: set[str] = field(default_factory=set)
     fixed_at: str | None = None
-    """None unless it is fixed, or has regressed since."""
+    """When it was fixed. None unless it is fixed, or has regressed since."""
     status_event: EscalationEvent | None = None
     """The event that set the status."""
 
@@ -106,7 +106,7 @@ class EscalationState:
 
 
 def state_after(history: Iterable[EscalationEvent]) -> EscalationState:
-    """`history` is oldest first."""
+    """The state that an escalation's events leave it in. `history` is oldest first."""
     state = EscalationState()
     for event in history:
         state.apply(event)

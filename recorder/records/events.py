@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias, assert_never
 
 from providers.protocol import Message, ToolCall, Usage
 from recorder.records.coverage import BlindSpot
+from recorder.records.earlier import typed_note
 from recorder.state.codec import Json, to_text
 from recorder.state.patches import Patch
 
@@ -28,9 +29,9 @@ NoteKind: TypeAlias = Literal[
 `gap`: something happened that the recorder could not see. `overlap`: under `watch`, a bad change that
 another conversation may have made."""
 ALERT_KINDS: tuple[NoteKind, ...] = ("forbidden", "rule", "overlap")
-"""A person is told of these at once."""
-NO_REQUEST = "the relay saw no request; does the agent set a base URL of its own?"
-"""The text of an `info` note."""
+"""The kinds of note that a person is told of at once."""
+Topic: TypeAlias = Literal["no_request", "call_not_run"]
+"""`no_request`: nothing passed the relay in a turn. `call_not_run`: a logged call never reached its tool."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +63,7 @@ class Called:
     step: int
     tool: str
     args: Json
-    """A mapping, or the agent's own text where that was not a JSON object."""
+    """The arguments: a mapping, or the agent's own text where that was not a JSON object."""
     call_id: str = ""
     effect: Effect = "side_effect"
     agent: str = ""
@@ -77,7 +78,7 @@ class Returned:
     result: Json = None
     error: str | None = None
     patch: Patch = field(default_factory=list)
-    """From the state before the call to the state after it."""
+    """The patch from the state before the call to the state after it."""
     seconds: float | None = None
     replayed: str | None = None
     """What the tool answered when a log was replayed, where that differs from the logged result."""
@@ -104,6 +105,8 @@ class Noted:
     step: int | None = None
     spot: BlindSpot | None = None
     """For a `gap`: what it hides, and what to change."""
+    topic: Topic | None = None
+    """What an `info` note says, where code acts on it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,7 +134,7 @@ _DEFAULTS = {
 
 
 def event_to_json(event: Event) -> dict[str, Json]:
-    """Fields at their defaults are left out."""
+    """An event as JSON, without the fields that are at their defaults."""
     kind = type(event)
     data: dict[str, Json] = {"type": _TAGS[kind]}
     for name, default in _DEFAULTS[kind]:
@@ -152,6 +155,8 @@ def event_to_json(event: Event) -> dict[str, Json]:
 def event_from_json(data: dict[str, Json]) -> Event:
     values = dict(data)
     kind = _TYPES[values.pop("type")]
+    if kind is Noted:
+        values = typed_note(values)
     if "calls" in values:
         values["calls"] = tuple(ToolCall(*call) for call in values["calls"])
     if "usage" in values:
@@ -165,6 +170,10 @@ def event_from_json(data: dict[str, Json]) -> Event:
 
 def blind_spots(events: Iterable[Event]) -> list[BlindSpot]:
     return [event.spot for event in events if isinstance(event, Noted) and event.spot]
+
+
+def notes_on(topic: Topic, events: Iterable[Event]) -> list[Noted]:
+    return [event for event in events if isinstance(event, Noted) and event.topic == topic]
 
 
 def replies(events: Iterable[Event]) -> list[str]:

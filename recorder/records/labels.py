@@ -24,7 +24,7 @@ _LONGEST_DETAIL = 100
 class Label:
     trial: str
     label: LabelName | None
-    """None takes back this reviewer's label on the same thing."""
+    """The label. None takes back this reviewer's label on the same thing."""
     reviewer: str
     discrepancy: str | None = None
     step: int | None = None
@@ -37,7 +37,7 @@ class Label:
 
     @property
     def name(self) -> str:
-        """As it is typed."""
+        """The label with its detail, as it is typed."""
         return f"{self.label}/{self.detail}" if self.detail else self.label or ""
 
     @property
@@ -56,7 +56,7 @@ class Ruling:
     reviewer: str
     note: str
     fingerprint: str
-    """Of the discrepancies that were ruled on."""
+    """The fingerprint of the discrepancies that were ruled on."""
     at: str = field(default_factory=now)
     id: str = field(default_factory=new_id)
     label: LabelName | None = None
@@ -84,13 +84,13 @@ def current_labels(history: Iterable[Label]) -> list[Label]:
 
 
 def visible_to(reviewer: str, history: Sequence[Label]) -> list[Label]:
-    """For a blind review: what others said about a trial shows once this reviewer has labelled it."""
+    """The labels shown in a blind review: others' appear once this reviewer has labelled the trial."""
     done = {label.trial for label in current_labels(history) if label.reviewer == reviewer}
     return [label for label in history if label.reviewer == reviewer or label.trial in done]
 
 
 def rulings_in_force(history: Iterable[Ruling]) -> list[Ruling]:
-    """Oldest first, without those that were undone."""
+    """The rulings that were not undone, oldest first."""
     ordered = sorted(history, key=lambda ruling: (ruling.at, ruling.id))
     undone = {ruling.undoes for ruling in ordered}
     return [ruling for ruling in ordered if not ruling.undoes and ruling.id not in undone]
@@ -101,12 +101,12 @@ def last_ruling(history: Iterable[Ruling]) -> Ruling | None:
 
 
 def agree(one: LabelName | None, other: LabelName | None) -> bool:
-    """`escalate` says that someone must act, which fits either party being at fault."""
+    """Whether two labels agree. `escalate` says that someone must act, which fits either party's fault."""
     return one == other or any({one, other} == {"escalate", fault} for fault in _ACTIONABLE)
 
 
 def pairs_on_one_thing(labels: Sequence[Label]) -> Iterator[tuple[Label, Label]]:
-    """Of two reviewers' current labels, the earlier first.
+    """The pairs of two reviewers' current labels on one thing, each with the earlier first.
 
     A label on a trial is about each of its discrepancies, except those that its reviewer labelled apart.
     """
@@ -145,7 +145,7 @@ def dispute_reasons(
 
 
 def _conflicts(labels: Sequence[Label], verdict: Verdict, ruling: Ruling | None) -> Iterator[str]:
-    """A ruling settles all that was said before it. One that names a label also replaces those labels."""
+    """The labels that conflict. A ruling settles earlier ones, and replaces them if it names a label."""
     since, upheld = (ruling.at, ruling.label) if ruling else ("", None)
     later = [label for label in labels if label.at > since]
     for one, other in pairs_on_one_thing(later if upheld else labels):

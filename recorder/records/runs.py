@@ -16,7 +16,7 @@ from recorder.state.history import History
 from recorder.state.patches import Patch, apply_patch
 
 RunStatus: TypeAlias = Literal["running", "paused", "finished", "stopped", "interrupted"]
-"""`stopped` by a person or a limit; `interrupted` by Ctrl-C or because its process died."""
+"""A run is `stopped` by a person or a limit, and `interrupted` by Ctrl-C or because its process died."""
 StatesKept: TypeAlias = Literal["steps", "final", "none"]
 Ruled: TypeAlias = Literal["pass", "fail"]
 _LISTED = ("id", "task", "repeat", "verdict", "end", "silent", "disputed", "ruling", "source_verdict")
@@ -28,7 +28,7 @@ def new_id() -> str:
 
 
 def now() -> str:
-    """Times are ISO 8601 in UTC, so they sort as text."""
+    """The time now, as ISO 8601 in UTC, so that times sort as text."""
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
@@ -48,9 +48,9 @@ class RunRecord:
     parent: str | None = None
     """The id of the trial that it was forked from."""
     grading: int = 1
-    """Each regrade adds one."""
+    """The number of the current grading. Each regrade adds one."""
     revision: int = 0
-    """Grows with every commit that changes a trial's summary."""
+    """A number that grows with every commit that changes a trial's summary."""
     breakpoints: Sequence[str] = ()
 
     @property
@@ -70,7 +70,7 @@ class TaskRecord:
     system: str = ""
     tools: Sequence[ToolSpec] = ()
     initial: Json = field(default=None, repr=False)  # `asyncio.run` takes the repr of what it returns
-    """None where a log kept no state, or no trial has reached the environment yet."""
+    """The initial state. It is None where a log kept none, or no trial has reached the environment yet."""
     checks: Checks | None = None
     instructions: str = ""
     """What the simulated user was told."""
@@ -110,7 +110,7 @@ class TrialSummary(NamedTuple):
 class Step:
     called: Called
     returned: Returned | None
-    """None while the call is in flight, or if the trial stopped then."""
+    """The result. It is None while the call is in flight, or if the trial stopped then."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class TrialRecord:
     events: Sequence[Event]
     judgement: Judgement
     start: Patch = field(default_factory=list)
-    """From the task's initial state to this trial's, which may differ in ignored paths."""
+    """The patch from the task's initial state to this trial's, which may differ in ignored paths."""
     closing: Patch = field(default_factory=list)
     """Changes that belong to no call: those seen after the last, or all of a log that kept only its end."""
 
@@ -131,7 +131,7 @@ class TrialRecord:
 
     @cached_property
     def history(self) -> History | None:
-        """None where no state was kept. Its initial state is None if a log kept nothing but the last."""
+        """The trial's states, if any were kept. The first is None if a log kept nothing but the last."""
         if self.summary.states == "none" or (self.task.initial is None and not self.closing):
             return None
         stepwise = self.summary.states == "steps" and (bool(self.steps) or not self.closing)
@@ -177,5 +177,5 @@ def summary_json(summary: TrialSummary) -> dict[str, Json]:
 
 
 def fingerprint(judgement: Judgement) -> str:
-    """Changes when the discrepancies do, which reopens a settled dispute."""
+    """A digest of a judgement's discrepancies. When it changes, a settled dispute is reopened."""
     return digest(dumps(sorted(found.id for found in judgement.discrepancies)))[:12]

@@ -13,21 +13,21 @@ DEFAULT_CONCURRENCY = 16
 DEFAULT_MAX_STEPS = 100
 DEFAULT_PROGRAM_TIMEOUT = 600.0
 FUNCTION_PREFIX = "python/"
-"""In the `model` of a run whose agent was a function given to the Python API."""
+"""What the `model` of a run starts with, where its agent was a function given to the Python API."""
 
 
 @dataclass(frozen=True, slots=True)
 class RunSettings:
     suite_file: str
-    """Absolute."""
+    """The absolute path of the suite."""
     model: str | None = None
     agent: str | None = None
     """The user's own program, in place of a model."""
     repeats: int = 1
     tasks: list[str] = field(default_factory=list)
-    """Empty for all."""
+    """The ids of the tasks to run. Empty stands for all."""
     tags: list[str] = field(default_factory=list)
-    """Only the tasks that have one of these."""
+    """Only the tasks that have one of these tags are run."""
     concurrency: int = DEFAULT_CONCURRENCY
     max_steps: int | None = None
     timeout: float | None = None
@@ -78,7 +78,7 @@ class RunSettings:
 
     @property
     def trial_timeout(self) -> float | None:
-        """A model's requests and calls have limits of their own, but a program could wait for ever."""
+        """The seconds that a trial may take. A program gets a default, since it could wait for ever."""
         return self.timeout or (DEFAULT_PROGRAM_TIMEOUT if self.agent else None)
 
     def model_settings(self) -> ModelSettings:

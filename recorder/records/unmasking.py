@@ -19,7 +19,7 @@ _MASK = re.compile(r"\[key(?::[\w.]+)?\]|\$\{(?!TRIAL_)\w+\}")
 
 
 class Unmasker:
-    """Tasks share one initial state, and so do their unmasked copies."""
+    """Puts known secrets back into stored records. Tasks that share an initial state share its copy too."""
 
     def __init__(self) -> None:
         self._stored_initial: Json = None
@@ -37,7 +37,7 @@ class Unmasker:
         return replace(texts, initial=self._initial, checks=checks)
 
     def trial(self, trial: TrialRecord) -> TrialRecord:
-        """To be judged again."""
+        """A trial with its secrets back, to be judged again."""
         stored = trial.judgement.to_json()
         for found in stored["discrepancies"]:  # a path escapes some characters
             found["path"] = found["path"] and format_path(tuple(unmasked(parse_path(found["path"]))))
@@ -47,7 +47,7 @@ class Unmasker:
         )
 
     def states_of(self, trial: TrialRecord) -> TrialRecord:
-        """To be restored. What a model would read of it stays masked, but for the arguments of its calls."""
+        """A trial with its secrets back in its states and arguments. What a model would read stays masked."""
         events = [
             replace(event, patch=unmasked(event.patch))
             if isinstance(event, Returned)
@@ -62,7 +62,7 @@ class Unmasker:
 
 
 def masks_in(value: Json) -> list[str]:
-    """`value` may be a state with large tables, which is read a part at a time."""
+    """The masks in a value, which may be a state with large tables and is read a part at a time."""
     found: set[str] = set()
 
     def scan(part: bytes) -> bytes:
@@ -89,7 +89,7 @@ def masks_that_matter(trial: TrialRecord, new: Judgement) -> list[str]:
 
 
 def _unmasked_event(event: Event) -> Event:
-    """An error was masked before the agent read it, so it stays as it is."""
+    """An event with its secrets back. An error was masked before the agent read it, so it stays as it is."""
     stored = event_to_json(event)
     if (filled := unmasked(stored)) is stored:
         return event

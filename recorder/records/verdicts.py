@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Literal, TypeAlias
 
 from recorder.records.coverage import BlindSpot
+from recorder.records.earlier import typed_judgement
 from recorder.records.events import Called, Event, Returned
 from recorder.state.codec import Json, digest, dumps
 from recorder.state.values import ABSENT, brief, or_null
@@ -39,11 +40,12 @@ UNFINISHED: tuple[End, ...] = ("max_steps", "timeout", "truncated", "crashed")
 MODEL_JUDGED = "model-judged"
 """The pattern of a `check` that a rubric's judge found."""
 _VALUES = ("was", "expected", "actual")
+_OPTIONAL = ("span", "log_says", "failed_in_log", "unjudged")
 
 
 @dataclass(frozen=True, slots=True)
 class Discrepancy:
-    """`was`, `expected` and `actual` may be ABSENT. `expected` may hold matchers.
+    """One way in which a trial differs from what was required. Its three values may be ABSENT.
 
     For a rule about calls, `expected` says in words what should have come before, and `actual` what did.
     """
@@ -59,7 +61,7 @@ class Discrepancy:
     pattern: str | None = None
     """The path with record keys as `*`; for a `check` or a `rule`, its name."""
     id: str = ""
-    """From the kind, the path and the expectation, so that labels survive a regrade."""
+    """A digest of the kind, the path and the expectation, so that labels survive a regrade."""
     together: tuple[int, ...] = ()
     """Where calls could not be told apart, all that may have made it. `step` is the last of them."""
     outside: bool = False
@@ -111,7 +113,7 @@ class Discrepancy:
         return [*found, ("expected", self.expected)]
 
     def to_json(self) -> dict[str, Json]:
-        """An absent value is null, and `absent` lists those fields."""
+        """The discrepancy as JSON. An absent value is null, and `absent` lists those fields."""
         return {
             "id": self.id,
             "kind": self.kind,
@@ -135,7 +137,7 @@ class Discrepancy:
 
 
 def in_words(found: Discrepancy) -> str:
-    """One line, the same in notices, screens and reports. It quotes recorded text, which is not yet escaped.
+    """A discrepancy in one line, for notices, screens and reports. Quoted text is not yet escaped.
 
     For a broken rule it says which rule, which call, and what should have come before it.
     """
@@ -151,7 +153,7 @@ def in_words(found: Discrepancy) -> str:
 class Judgement:
     verdict: Verdict
     discrepancies: list[Discrepancy] = field(default_factory=list)
-    """Worst first."""
+    """What is wrong with the trial, worst first."""
     outcome: str = ""
     """The name of the `any_of` outcome that held, or that came nearest."""
     warnings: list[str] = field(default_factory=list)
@@ -159,6 +161,24 @@ class Judgement:
     """The start and end that `$during` was judged by, where those are not the trial's own, as in a replay."""
     unseen: list[BlindSpot] = field(default_factory=list)
     """Why the trial is an `error`, where the reason is that too little of it was seen."""
+    log_says: str | None = None
+    """Why an imported trial failed, in its log's own words."""
+    failed_in_log: bool = False
+    """Whether its log counts it as failed with no discrepancy to show, which obeying rules cannot undo."""
+    unjudged: list[str] = field(default_factory=list)
+    """Rubric statements that a regrade added, and that no model has judged."""
+
+    @property
+    def remarks(self) -> list[str]:
+        """The warnings, and in sentences all else that a reader should know of this judgement."""
+        remarks = list(self.warnings)
+        if self.log_says:
+            remarks.append(f"The log says: {self.log_says}")
+        if self.failed_in_log:
+            remarks.append("Its log counts this trial as failed, whatever the rules find.")
+        for statement in self.unjudged:
+            remarks.append(f"the rubric statement {statement!r} was added after the run, and is not judged")
+        return remarks
 
     def to_json(self) -> dict[str, Json]:
         found = [discrepancy.to_json() for discrepancy in self.discrepancies]
@@ -167,7 +187,7 @@ class Judgement:
             "discrepancies": found,
             "outcome": self.outcome,
             "warnings": self.warnings,
-            **({"span": self.span} if self.span else {}),
+            **{name: value for name in _OPTIONAL if (value := getattr(self, name))},
             **({"unseen": list(map(asdict, self.unseen))} if self.unseen else {}),
         }
 
@@ -175,7 +195,7 @@ class Judgement:
     def from_json(cls, data: dict[str, Json]) -> "Judgement":
         found = [Discrepancy.from_json(each) for each in data["discrepancies"]]
         unseen = [BlindSpot(**each) for each in data.get("unseen", ())]
-        return cls(**{**data, "discrepancies": found, "unseen": unseen})
+        return cls(**{**typed_judgement(data), "discrepancies": found, "unseen": unseen})
 
 
 def is_silent(verdict: Verdict, end: End | None, events: Sequence[Event]) -> bool:

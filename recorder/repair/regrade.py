@@ -28,8 +28,6 @@ from recorder.store.trials import each_trial, list_trials
 from recorder.suite.model import Suite
 from recorder.trial.python_checks import PythonChecks
 
-_FROM_THE_LOG = "The log says"
-
 
 class Flip(NamedTuple):
     trial: str
@@ -194,14 +192,13 @@ class _Grader:
             found = trial.judgement.discrepancies
             failed += [each for each in found if each.pattern == MODEL_JUDGED and each.expected in rubric]
             asked = trial.task.checks.rubric if trial.task.checks else []
-            warned = trial.judgement.warnings
-            unjudged = [each for each in rubric if each not in asked or _never_judged(each) in warned]
+            unjudged = [each for each in rubric if each not in asked or each in trial.judgement.unjudged]
             self._unjudged.update(unjudged)
             self.counts["rubric"] += trial.summary.newest and len(unjudged) < len(rubric)
         judgement = judge.judge(history, events, end, failed, span)
-        logged = [each for each in trial.judgement.warnings if each.startswith(_FROM_THE_LOG)]
-        warnings = [*judgement.warnings, *logged, *map(_never_judged, unjudged)]
-        return replace(judgement, warnings=warnings, span=trial.judgement.span)
+        return replace(
+            judgement, log_says=trial.judgement.log_says, unjudged=unjudged, span=trial.judgement.span
+        )
 
     def _with_new_effects(self, trial: TrialRecord) -> Sequence[Event]:
         """A call to a tool that does not exist stays without effect."""
@@ -213,7 +210,3 @@ class _Grader:
             else event
             for event in trial.events
         ]
-
-
-def _never_judged(statement: str) -> str:
-    return f"the rubric statement {statement!r} was added after the run, and is not judged"

@@ -11,8 +11,6 @@ from recorder.records.runs import TrialRecord
 from recorder.records.verdicts import Discrepancy, Judgement, Verdict
 from recorder.suite.errors import did_you_mean
 
-_LOGGED_FAILURE = "Its log counts this trial as failed, whatever the rules find."
-
 
 def judged_by_rules(trial: TrialRecord, checks: Checks, span: TimeSpan | None) -> Judgement:
     """What earlier rules found is replaced. Obeying the rules does not undo another failure."""
@@ -23,12 +21,10 @@ def judged_by_rules(trial: TrialRecord, checks: Checks, span: TimeSpan | None) -
     judge = Judge(Checks([], checks.keys, checks.ignore, unordered=checks.unordered, rules=checks.rules))
     # A trial that had a verdict has its `unfinished` among those that are kept.
     new = judge.judge(trial.history, trial.events, end if old.verdict == "ungraded" else "done", kept, span)
-    warnings = (
-        [*old.warnings, _LOGGED_FAILURE] if old.verdict == "fail" and not old.discrepancies else old.warnings
-    )
-    failed = new.discrepancies or _LOGGED_FAILURE in warnings
+    failed_in_log = old.failed_in_log or (old.verdict == "fail" and not old.discrepancies)
+    failed = new.discrepancies or failed_in_log
     verdict: Verdict = "fail" if failed else "ungraded" if checks.draft else "pass"
-    return replace(old, verdict=verdict, discrepancies=new.discrepancies, warnings=warnings)
+    return replace(old, verdict=verdict, discrepancies=new.discrepancies, failed_in_log=failed_in_log)
 
 
 def _is_about_calls(found: Discrepancy) -> bool:
@@ -48,7 +44,7 @@ class RuleCounts:
     def add(self, trial: TrialRecord, rules: Sequence[CallRule], judgement: Judgement) -> None:
         broken = {found.rule for found in judgement.discrepancies if found.rule is not None}
         self._broken.update(broken)
-        if _LOGGED_FAILURE not in judgement.warnings and all(each.rule for each in judgement.discrepancies):
+        if not judgement.failed_in_log and all(each.rule for each in judgement.discrepancies):
             self._otherwise_passed.update(broken)
         if not rules:
             return

@@ -8,8 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import yaml
+
 from recorder.state.codec import Json, to_text
 from recorder.state.values import same
+from recorder.suite.yaml_reader import parser_events
 
 _WIDTH = 110
 _BREAK = re.compile(r"\r\n|\r|\n")
@@ -74,10 +77,8 @@ class _Splice(NamedTuple):
 
 def spliced(text: str, old: Json, new: Json, *, as_json: bool = False) -> str:
     """`old` is what `text` holds. Read the result back: a change under an anchor reaches its aliases too."""
-    from ruamel.yaml import YAML
-
-    events = iter(YAML(typ="base", pure=True).parse(text))
-    roots = [_read(next(events), events, text) for e in events if type(e).__name__ == "DocumentStartEvent"]
+    events = parser_events(text)
+    roots = [_read(next(events), events, text) for e in events if isinstance(e, yaml.DocumentStartEvent)]
     root = next(node for node in roots if node.end > node.start)
     splices = list(_Splicer(text, as_json).changes(root, old, new))
     parts, done = [], 0
@@ -88,17 +89,20 @@ def spliced(text: str, old: Json, new: Json, *, as_json: bool = False) -> str:
 
 
 def _read(event: Any, events: Iterator[Any], text: str) -> _Span:
-    node, kind = _Span(event.start_mark.index, event.end_mark.index), type(event).__name__
-    if kind not in ("MappingStartEvent", "SequenceStartEvent"):
+    node, is_mapping = (
+        _Span(event.start_mark.index, event.end_mark.index),
+        isinstance(event, yaml.MappingStartEvent),
+    )
+    if not isinstance(event, yaml.CollectionStartEvent):
         if getattr(event, "style", None) in ("|", ">"):
             node.end = node.start + len(text[node.start : node.end].rstrip("\r\n"))
         return node
     node.inside, node.block, node.column = node.end, not event.flow_style, event.end_mark.column
-    if node.block and kind == "SequenceStartEvent" and text[node.inside] != "-":
+    if node.block and not is_mapping and text[node.inside] != "-":
         node.inside, node.column = node.inside - 1, node.column - 1  # a list at its key's own indentation
-    while not type(event := next(events)).__name__.endswith("EndEvent"):
+    while not isinstance(event := next(events), yaml.CollectionEndEvent):
         first = _read(event, events, text)
-        if kind == "MappingStartEvent":
+        if is_mapping:
             member = _Member(first.start, _read(next(events), events, text))
             node.members[getattr(event, "value", "")] = member
         else:
@@ -106,7 +110,7 @@ def _read(event: Any, events: Iterator[Any], text: str) -> _Span:
             member = _Member(dashes.start(1) if dashes else node.inside, first)
             node.members[len(node.members)] = member
         if member.value.start == member.value.end:  # the parser puts an empty value at the next token
-            sign = text.find(":", first.end) if kind == "MappingStartEvent" else member.start
+            sign = text.find(":", first.end) if is_mapping else member.start
             member.value.start = member.value.end = sign + 1
         node.end = member.value.end
     node.end = node.end if node.block else event.end_mark.index

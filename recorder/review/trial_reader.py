@@ -179,7 +179,7 @@ class TrialReader:
                 for event in trial.events
                 if isinstance(event, Noted)
             ],
-            "warnings": trial.judgement.warnings,
+            "warnings": trial.judgement.remarks,
         }
 
     @cached_property

@@ -1,6 +1,6 @@
 """Notices when a run cannot have seen what its agent program did, which would make its verdicts worthless."""
 
-from recorder.records.events import NO_REQUEST, Called, ChangedOutside, Noted, Returned, Said
+from recorder.records.events import Called, ChangedOutside, Returned, Said, notes_on
 from recorder.records.runs import RunRecord
 from recorder.store.database import Store
 from recorder.store.trials import each_trial, list_trials
@@ -25,7 +25,7 @@ def blind_spots(store: Store, run: RunRecord, *, relayed: bool) -> list[str]:
     ran = heard = asked = stepped = changed = False
     for trial in each_trial(store, run, list_trials(store, run)):
         ran = ran or trial.summary.end in ("done", "crashed")
-        unheard = any(isinstance(event, Noted) and event.text == NO_REQUEST for event in trial.events)
+        unheard = notes_on("no_request", trial.events)
         heard = heard or not (unheard or trial.summary.end in (None, "error"))
         stepped = stepped or bool(trial.steps)
         changed = changed or any(isinstance(e, Returned | ChangedOutside) and e.patch for e in trial.events)

@@ -8,13 +8,13 @@ class Progress:
         pass
 
     def finished(self, trial: TrialSummary) -> None:
-        """The trial is in the store."""
+        """Report a trial that has reached the store."""
 
     def alert(self, task: str, repeat: int, text: str) -> None:
-        """A running trial has made a forbidden change, or broken a rule."""
+        """Report that a running trial has made a forbidden change, or broken a rule."""
 
     def listening(self, variables: dict[str, str]) -> None:
-        """Under `watch`: what the user must set for an agent that we do not start."""
+        """Show the variables that the user must set for a watched agent that we do not start."""
 
     def warn(self, text: str) -> None:
-        """Under `watch`: a fault of ours, after which the recording goes on."""
+        """Report a fault of ours under `watch`, after which the recording goes on."""

@@ -66,7 +66,7 @@ async def record_run(
     default_name: str | None = None,
     executor: Executor = record_locally,
 ) -> Recorded:
-    """`agent` replaces the one that the settings name, and `settings.model` is then only its name."""
+    """Record a new run. `agent` replaces the settings' own, and `settings.model` is then only its name."""
     if name is not None:
         check_name(name)
     async with set_up_run(settings, agent) as setup:
@@ -106,7 +106,7 @@ async def resume_run(
     executor: Executor = record_locally,
     **changed: object,
 ) -> Recorded:
-    """`changed` replaces those of the run's settings until this call returns."""
+    """Record the trials that a run still lacks. `changed` overrides its settings for this call."""
     settings = RunSettings.from_json(
         {**own_settings(run).to_json(), **changed, "tasks": task_ids(store, run), "tags": []}
     )
@@ -151,7 +151,7 @@ def check_fork(trial: TrialRecord, step: int, settings: RunSettings) -> None:
 
 
 def own_settings(run: RunRecord) -> RunSettings:
-    """Refused for an imported run: nothing that a log names may be run."""
+    """The settings that a run was recorded with. An imported run is refused: what a log names never runs."""
     if run.source is not None:
         raise BadInput(f"the run {run.name!r} was imported, so it has no suite or agent of its own here")
     if run.watching:

@@ -26,7 +26,7 @@ _LETTING_GO_SECONDS = 5.0
 
 @contextmanager
 def owning(store: Store, run: RunRecord) -> Iterator[None]:
-    """An exception leaves the run `interrupted`. The heartbeat has a thread, since the loop may be busy."""
+    """Keep a run's heartbeat going, on a thread since the loop may be busy. An exception interrupts it."""
     over = threading.Event()
 
     def beat() -> None:
@@ -47,7 +47,7 @@ def owning(store: Store, run: RunRecord) -> Iterator[None]:
 
 
 def _interrupt(store: Store, run: RunRecord) -> None:
-    """The store may be locked or full. If this process lives on, as a viewer does, it keeps trying."""
+    """Mark a run `interrupted`. While the store is locked or full, a process that lives on keeps trying."""
     tried = threading.Event()
 
     def let_go() -> None:
@@ -67,7 +67,7 @@ def _interrupt(store: Store, run: RunRecord) -> None:
 
 
 def close_abandoned_trials(store: Store, run: RunRecord, worker_index: int | None = None) -> None:
-    """Those left `running` become `interrupted`, or `fail` if they had made a forbidden change."""
+    """Make the trials that were left `running` `interrupted`, or `fail` if they made a forbidden change."""
     for trial in each_trial(store, run, claims.unfinished_trials(store, run, worker_index)):
         trial = replace(trial, events=[*trial.events, *_own_calls_in_flight(trial)])
         judgement = _judged_so_far(trial)
@@ -100,7 +100,7 @@ def trials_left(store: Store, run: RunRecord) -> list[PendingTrial]:
 
 
 def _own_calls_in_flight(trial: TrialRecord) -> list[Noted]:
-    """A call that an agent runs by itself becomes a step only with its result."""
+    """Notes for the calls that the agent may have been running, which become steps only with a result."""
     last = next((event for event in reversed(trial.events) if isinstance(event, Said | Called)), None)
     if not (isinstance(last, Said) and last.relayed):
         return []

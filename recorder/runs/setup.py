@@ -58,7 +58,7 @@ async def set_up_run(
 
 
 def chosen_tasks(suite: Suite, ids: Sequence[str], tags: Sequence[str] = ()) -> list[Task]:
-    """Those with one of the ids and one of the tags, in the suite's order. An empty list rules none out."""
+    """The tasks with one of the ids and one of the tags, in order. An empty list excludes none."""
     known, wanted = dict.fromkeys(task.id for task in suite.tasks), set(ids)
     for name in ids:
         if name not in known:
@@ -86,7 +86,7 @@ def _check_for_own_tools(
 
 
 async def check_breakpoints(setup: RunSetup, breakpoints: Sequence[str]) -> None:
-    """Tasks may differ in their tools, so it opens them until it has seen every name."""
+    """Refuse a breakpoint on no tool. Tasks may differ in their tools, so several may be opened."""
     if setup.runner.environment.agent_has_tools:
         return  # only the agent knows its tools
     offered: set[str] = set()

@@ -26,7 +26,7 @@ class Supervisor(Control):
         owner: str | None = None,
         progress: Progress | None = None,
     ) -> None:
-        """`owner` is the process that the run belongs to, if not this one."""
+        """Supervise a run. `owner` is the process that the run belongs to, if not this one."""
         self.stopped: str | None = None
         """Why the run may not go on."""
         self._store, self._run, self._settings = store, run, settings
@@ -37,7 +37,7 @@ class Supervisor(Control):
         self._progress = progress or Progress()
 
     async def poll_orders(self, on_cancel: Callable[[], object]) -> None:
-        """Runs until it is cancelled."""
+        """Follow the orders that viewers leave in the store, until cancelled."""
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             try:

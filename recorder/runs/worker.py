@@ -64,13 +64,13 @@ class Worker:
             on_trial(summary)
 
     def _forget_idle_tasks(self) -> None:
-        """Trials come task by task, so memory stays flat."""
+        """Free the tasks that no trial is using. Trials come task by task, so memory stays flat."""
         for task in [task for task, count in self._running.items() if not count]:
             del self._running[task]
             self._preparer.forget(task)
 
     async def _record(self, pending: PendingTrial) -> TrialRecord:
-        """Returns once the trial is in the store."""
+        """Run one trial, and return it once it is in the store."""
         settings, task = self._settings, self._tasks[pending.task]
         summary = TrialSummary(new_id(), self._run.id, *pending, started=now())
         entry = self.journal.begin(summary)
@@ -140,7 +140,7 @@ class _StoredTasks(TaskStorage):
 async def record_locally(
     store: Store, run: RunRecord, setup: RunSetup, planned: Sequence[PendingTrial], progress: Progress
 ) -> str | None:
-    """Returns why the run stopped early, if it did."""
+    """Record the planned trials in this process. Returns why the run stopped early, if it did."""
     waiting, unfinished = iter(planned), len(planned)
 
     async def next_trial() -> PendingTrial | None:

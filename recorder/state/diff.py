@@ -68,7 +68,7 @@ def changed_records(
 
 
 def _changed_columns(row: str, before: dict[str, Json], after: dict[str, Json]) -> list[Change] | None:
-    """For a flat row in a bulk update, which DeepDiff takes a hundred times as long over. Else None."""
+    """The changes of a flat row, or None for any other. DeepDiff takes a hundred times as long over one."""
     if before.keys() != after.keys():
         return None
     found = []
@@ -81,7 +81,7 @@ def _changed_columns(row: str, before: dict[str, Json], after: dict[str, Json]) 
 
 
 def _is_record(value: Json) -> bool:
-    """Small enough for DeepDiff: neither a collection nor a wrapper around one."""
+    """Whether a value is small enough for DeepDiff: neither a collection nor a wrapper around one."""
     if type(value) is not dict or len(value) > _RECORD_FIELDS:
         return False
     is_flat = _PLAIN.issuperset(map(type, value.values()))

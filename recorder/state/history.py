@@ -29,7 +29,7 @@ class Write:
 
 class History:
     def __init__(self, initial: Json, patches: Iterable[Patch] = (), *, stepwise: bool = True) -> None:
-        """`stepwise` is false for a log that kept only the last state, so no step can be blamed."""
+        """Start a history. It is not `stepwise` where a log kept only the last state, so blames no step."""
         self.stepwise = stepwise
         self.writes: list[Write] = []
         self._states = [initial]
@@ -48,7 +48,7 @@ class History:
 
     @property
     def final(self) -> Json:
-        """With any outside changes that followed the last step."""
+        """The last state, with any outside changes that followed the last step."""
         return self.version(len(self.writes))
 
     def append(self, patch: Patch, together: Sequence[int] = ()) -> None:
@@ -58,7 +58,7 @@ class History:
         self._versions.append((before, len(self.writes)))
 
     def append_outside(self, patch: Patch) -> None:
-        """A change that no call made."""
+        """Add a change that no call made."""
         if patch:
             self._add(Write(patch, self.steps, outside=True))
 
@@ -167,7 +167,7 @@ class Timelines:
         return found
 
     def _places_to_look(self, parent: Path, name: str) -> Iterable[int]:
-        """Among the parent's values. With many versions and many names asked for, an index pays."""
+        """The places among a parent's values where a name may have changed, indexed once that pays."""
         members = self._members[parent]
         if len(members) < _FEW or len(self._known) < _FEW or self._keys.problems:
             return range(len(members))

@@ -9,7 +9,7 @@ from recorder.state.rows import Rows, baseline_of, differing_keys
 from recorder.state.values import ABSENT
 
 SCHEMA = "$schema"
-"""Beside a database's tables: what a trial has changed in their definitions."""
+"""The key, beside a database's tables, of what a trial has changed in their definitions."""
 
 
 def key_text(parts: Sequence[Json]) -> str:
@@ -50,7 +50,7 @@ class Keys:
         return records
 
     def members(self, value: Json, path: Path) -> dict[str, Json] | None:
-        """Like `children`, but a list without keys gives its items by index."""
+        """The members of a mapping or a list. A list without keys gives its items by index."""
         children = self.children(value, path)
         if children is None and isinstance(value, list):
             return {str(index): item for index, item in enumerate(value)}
@@ -89,7 +89,7 @@ def new_members(old: Mapping[str, Json], new: Mapping[str, Json]) -> dict[str, J
 
 
 def opened(value: Json, path: Path) -> Json:
-    """`$schema` is absent until something differs. Taking it for empty gives each change its own path."""
+    """A value, with an absent `$schema` taken for empty, so that each change in it has its own path."""
     return {} if value is ABSENT and SCHEMA in path[-2:] else value
 
 

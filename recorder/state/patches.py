@@ -91,7 +91,7 @@ def kept_rows(table: Json, keys: Iterable[str], route: Sequence[str | int]) -> P
 
 
 def plain_bytes(value: Json) -> bytes | None:
-    """None for a value that holds `Rows`, which would be slow to write out, or a rare number or text."""
+    """A value as JSON, or None where it holds `Rows`, which are slow to write, or a rare number or text."""
     try:
         return orjson.dumps(value)
     except TypeError:
@@ -107,7 +107,7 @@ def _learn(state: Json, route: _Route, digest: str, rows: dict[str, Json]) -> No
 
 
 def _keep_whole(table: Json, route: _Route, patch: Patch) -> None:
-    """For a table that goes, or is compared row by row with another: each of its rows may have changed."""
+    """Have all rows of a table kept, for one that goes or is compared row by row with another."""
     if (base := baseline_of(table)) is not None and not base.stored_whole:
         base.learn_all()
         patch += kept_rows(table, list(base.known), route)
@@ -172,7 +172,7 @@ def _compare_lists(old: list[Json], new: list[Json], route: _Route, patch: Patch
 
 
 def _splices(old: list[Json], new: list[Json]) -> list[list[Json]] | None:
-    """For a long list of records in which a few came or went, such as a sorted table with no key.
+    """The edits of a long list in which a few records came or went, such as a sorted table with no key.
 
     Pairing by place would rewrite every record between the old and the new place of one that moved.
     """
@@ -190,7 +190,7 @@ def _splices(old: list[Json], new: list[Json]) -> list[list[Json]] | None:
 
 
 def _differing(members: Iterable[_Member]) -> list[_Member]:
-    """Those that are not `_identical`. The ones that look equal are serialised together, which is quicker."""
+    """The members that are not `_identical`. Those that look equal are serialised together, for speed."""
     suspects, differing, before, after = [], [], [], []
     for key, was, now in members:
         if was is not now:

@@ -18,7 +18,7 @@ _SAMPLE, _LONGEST_VALUE, _LONGEST_READ_WHOLE = 200, 40, 6
 @dataclass(frozen=True, eq=False)
 class Summary(Generic[T]):
     text: str
-    """As in "50,000 rows of orders: status open → closed"."""
+    """The summary in words, such as "50,000 rows of orders: status open → closed"."""
     members: list[T]
 
 
@@ -68,7 +68,7 @@ def summarised_by(
 
 
 def row_changes(before: Json, after: Json) -> ListChanges | None:
-    """For two lists of records, such as a table with no key. A row that changed both went and came."""
+    """The changes between two lists of records. A row that changed counts as removed and as added."""
     if not (isinstance(before, list) and isinstance(after, list)):
         return None
     if not all(isinstance(row, dict) for row in before[:1] + after[:1]) or not (before or after):
@@ -79,7 +79,7 @@ def row_changes(before: Json, after: Json) -> ListChanges | None:
 
 
 def rows_against(one: Json, other: Json) -> ListChanges | None:
-    """Only where the lists are too long to be read side by side, field by field."""
+    """The rows by which two lists differ, where they are too long to be read side by side."""
     is_long = (
         isinstance(one, list) and isinstance(other, list) and max(len(one), len(other)) > _LONGEST_READ_WHOLE
     )
@@ -96,7 +96,7 @@ def _lacking(rows: list[Json], texts: list[bytes], others: Counter[bytes]) -> li
 
 
 def _key_position(paths: list[list[str]]) -> int:
-    """The segment that varies most."""
+    """The position of the path segment that varies most, which is taken for the records' key."""
     sample = paths[:: len(paths) // _SAMPLE + 1]
     return max(range(len(sample[0])), key=lambda at: len({parts[at] for parts in sample}))
 
@@ -114,7 +114,7 @@ def _in_words(table: str, field: str, changes: list[Change]) -> str:
 
 
 def _one_value(values: list[Json]) -> str | None:
-    """None unless all are the same."""
+    """The value that all of these have, or None if they differ."""
     first = values[0]
     if any(value != first or type(value) is not type(first) for value in values):
         return None

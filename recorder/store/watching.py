@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, func, select
 
+from recorder.records.events import ALERT_KINDS, Noted, event_from_json
 from recorder.records.runs import RunRecord, TrialSummary
 from recorder.state.codec import Json
 from recorder.store.database import Store
@@ -25,8 +26,8 @@ class Activity:
     step: int
     latest: str
     streamed: str
-    alerts: tuple[str, ...]
-    """Its forbidden changes so far."""
+    alerts: tuple[Noted, ...]
+    """Its notes so far of which a person is told at once."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +54,8 @@ class Watcher:
         self._store, self._run_id = store, run_id
         self._revision = -1
         self._running: set[str] = set()
+        self._alerts: dict[tuple[str, int], list[Noted]] = {}
+        """By trial and position, so that each chunk is unpacked once."""
 
     def poll(self) -> Update:
         """The first poll gives every trial."""
@@ -80,12 +83,16 @@ class Watcher:
     def _activity(self, connection: Connection) -> dict[str, Activity]:
         if not self._running:
             return {}
-        alerts: dict[str, tuple[str, ...]] = {}
-        raised = select(chunks.c.trial, chunks.c.alert).where(
+        raised = select(chunks.c.trial, chunks.c.position).where(
             chunks.c.trial.in_(self._running), chunks.c.alert.is_not(None)
         )
-        for trial, alert in connection.execute(raised.order_by(chunks.c.position)):
-            alerts[trial] = (*alerts.get(trial, ()), alert)
+        self._alerts = {
+            (trial, position): self._alerts.get((trial, position)) or _alerts_in(connection, trial, position)
+            for trial, position in connection.execute(raised.order_by(chunks.c.position)).all()
+        }
+        alerts: dict[str, tuple[Noted, ...]] = {}
+        for (trial, _), notes in self._alerts.items():
+            alerts[trial] = (*alerts.get(trial, ()), *notes)
         others = chunks.alias()
         last = select(func.max(others.c.position)).where(others.c.trial == trials.c.id).scalar_subquery()
         query = (
@@ -97,3 +104,11 @@ class Watcher:
             trial: Activity(trial, position, step, latest or "", streamed or "", alerts.get(trial, ()))
             for trial, position, step, latest, streamed in connection.execute(query)
         }
+
+
+def _alerts_in(connection: Connection, trial: str, position: int) -> list[Noted]:
+    data = connection.scalar(
+        select(chunks.c.data).where(chunks.c.trial == trial, chunks.c.position == position)
+    )
+    events = map(event_from_json, unpack(data)["events"] if data else ())  # the trial may have just ended
+    return [event for event in events if isinstance(event, Noted) and event.kind in ALERT_KINDS]

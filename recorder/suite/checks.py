@@ -9,7 +9,7 @@ from recorder.suite.model import After, Alternative, Move, Rule, Suite, Task
 
 
 def checks_of(suite: Suite, task: Task) -> Checks:
-    """All but the states that the references leave. A task adds to its suite, and an outcome to its task."""
+    """A task's checks, less the states that references leave. A task adds to its suite's checks."""
     return Checks(
         outcomes=[_outcome(suite, task, each) for each in task.any_of or [Alternative(name="")]],
         keys=suite.keys | task.keys,
@@ -60,7 +60,7 @@ def move_json(move: Move) -> dict[str, Json]:
 
 
 def _outcome(suite: Suite, task: Task, own: Alternative) -> Outcome:
-    """What `accept` wrote from a stored state may hold a secret's mask, where a live state has the secret."""
+    """One outcome, unmasked: what `accept` wrote from a stored state may hold the mask of a secret."""
     reference = task.reference if own.reference is None else own.reference
     stated = task.expect is not None or own.expect is not None
     return Outcome(

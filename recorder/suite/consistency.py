@@ -18,7 +18,7 @@ from recorder.suite.model import Conditions, Move, Rule, Suite, Task
 
 
 def suite_mistakes(suite: Suite) -> Mistakes:
-    """Those outside its tasks."""
+    """The mistakes in a suite that lie outside its tasks."""
     if not suite.name.strip():
         yield ("name",), "the name is empty"
     yield from _shared_mistakes(suite)
@@ -35,7 +35,7 @@ def repeats(names: Iterable[str]) -> Iterable[tuple[int, str]]:
 
 
 def task_mistakes(task: Task, suite: Suite) -> Mistakes:
-    """Places start at the task."""
+    """The mistakes in one task, each with a place that starts at the task."""
     if not task.id.strip():
         yield ("id",), "the id is empty"
     if len(task.id) > TASK_ID_CHARACTERS:
@@ -153,7 +153,7 @@ def _condition_mistakes(conditions: Conditions, at: Place) -> Mistakes:
 
 
 def _expect_mistakes(layers: list[tuple[Place, Conditions]]) -> Mistakes:
-    """An outcome's `expect` lies over its task's, and they share their names."""
+    """The mistakes in a task's `expect` and its outcomes', which lie over it and share its names."""
     merged = {
         pointer: ((*at, "expect", pointer), value)
         for at, conditions in layers

@@ -28,7 +28,7 @@ _SHOWN_CHARACTERS = 40
 
 
 def read_section(model: type[M], value: Json, document: Document, at: Route = (), strict: bool = True) -> M:
-    """`value` as a `model`. `at` is where it sits in the document."""
+    """Read a value as one of the suite's sections. `at` is where it sits in the document."""
     try:
         return model.model_validate(value, strict=strict or None)
     except ValidationError as invalid:
@@ -45,7 +45,7 @@ def read_section(model: type[M], value: Json, document: Document, at: Route = ()
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A clause to end a message with, or nothing."""
+    """A clause that suggests the nearest name, to end a message with. It is empty if none is near."""
     by_lower_case = {name.lower(): name for name in known}
     close = get_close_matches(word[:200].lower(), by_lower_case, n=1)
     return f"; did you mean {by_lower_case[close[0]]!r}?" if close else ""

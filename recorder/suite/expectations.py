@@ -14,7 +14,7 @@ Mistakes: TypeAlias = Iterator[tuple[Place, str]]
 
 _LITERAL = "; to expect a key that starts with '$', wrap the mapping in $eq"
 _UNPLACED = ("$contains", "$unordered", "$delta")
-"""What these hold stands for no one place in the state, so it has no initial value."""
+"""The matchers whose operands stand for no one place in the state, and so have no initial value."""
 
 
 class ExpectationReader:
@@ -27,7 +27,7 @@ class ExpectationReader:
     def mistakes(
         self, value: Json, at: Place, *, is_whole: bool = False, has_initial: bool = True
     ) -> Mistakes:
-        """`is_whole`: the value stands directly at a path of `expect`. `has_initial`: `$delta` may stand."""
+        """The mistakes in a value that `is_whole` at a path of `expect`, or `has_initial` for `$delta`."""
         if _looks_like_matcher(value):
             yield from self._matcher(value, at, is_whole, has_initial)
         elif isinstance(value, dict | list):
@@ -101,7 +101,7 @@ class ExpectationReader:
 
 
 def value_mistakes(value: Json, at: Place, *, has_initial: bool = False) -> Mistakes:
-    """For an expected value outside `expect`, where no `$as` binds a name."""
+    """The mistakes in an expected value outside `expect`, where no `$as` binds a name."""
     reader = ExpectationReader()
     yield from reader.mistakes(value, at, has_initial=has_initial)
     yield from reader.unbound()

@@ -43,14 +43,14 @@ _TEXTS = (
     *(("tasks", "*", *place) for place in (*_CONDITION_TEXTS, *_RULE_TEXTS)),
     *(("tasks", "*", "any_of", "*", *place) for place in (("name",), *_CONDITION_TEXTS)),
 )
-"""Where a number can only be meant as text."""
+"""The places where a number can only be meant as text."""
 _CHOICES = (
     ("tools", "*", "effect"),
     ("tools", "*", "on_unknown"),
     ("tasks", "*", "faults", "*", "kind"),
     ("tasks", "*", "types", "*"),
 )
-"""Where one of a few words stands, in any letter case."""
+"""The places where one of a few words stands, in any letter case."""
 
 
 class _Written(NamedTuple):
@@ -60,7 +60,7 @@ class _Written(NamedTuple):
 
 
 def suite_file(given: Path) -> Path:
-    """A folder stands for the `suite.yaml` in it."""
+    """The file that a path means. A folder stands for the `suite.yaml` in it."""
     return given / "suite.yaml" if given.is_dir() else given
 
 

@@ -31,7 +31,7 @@ _REFUSED = re.compile(
     | (?:[\[,][ ]*|:[ ]+):(?=[^\s"'\[{])      # [::1] and {mood: :-)}
     | [\x85\u2028\u2029](?<=[\w.!?].)(?=\w)   # in pasted text; they end a line only in YAML 1.1
     | :(?<=[^\s"'\]}]:)(?=[,\]}])             # [Total:]
-    | [|>][-+]?\n[ ]+\t                       # a block of text that starts with a tab
+    | [|>][-+]?\r?\n[ ]+\t                    # a block of text that starts with a tab
     """,
     re.VERBOSE,
 )
@@ -54,7 +54,7 @@ class Document:
     def __init__(self, file: Path, root: _Node, value: Json) -> None:
         self.file, self.root = file, root
         self.value = value
-        """Shares nothing between the uses of an alias. Keys are text, as typed: `007:` is "007"."""
+        """The value, in which the uses of an alias share nothing. Keys are text: `007:` is "007"."""
 
     def line(self, route: Route) -> int:
         """The line of a key or list item, or of the nearest one above it that exists."""
@@ -89,6 +89,16 @@ def parse_yaml(text: str, file: Path) -> Document:
         return _Builder(text, file).document()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, file) from None
+
+
+def parser_events(text: str) -> Iterator[Any]:
+    """The parser's events for a text that `parse_yaml` accepts. Their marks are indexes into `text`."""
+    readable = _REFUSED.sub(_with_stand_in, text)
+    has_stand_ins = readable != text
+    for event in yaml.parse(readable, _PARSER):
+        if has_stand_ins and isinstance(event, yaml.ScalarEvent):
+            event.value = _text_of(event)
+        yield event
 
 
 def _with_stand_in(found: re.Match[str]) -> str:
@@ -132,9 +142,7 @@ class _Builder:
     """Builds values from the parser's events, within the limits on depth and size."""
 
     def __init__(self, text: str, file: Path) -> None:
-        readable = _REFUSED.sub(_with_stand_in, text)
-        self._has_stand_ins = readable != text
-        self._events: Iterator[Any] = yaml.parse(readable, _PARSER)
+        self._events = parser_events(text)
         self._file = file
         self._anchors: dict[str, _Node | None] = {}
         self._weight = 0
@@ -175,7 +183,7 @@ class _Builder:
         return node
 
     def _scalar(self, event: Any, *, is_key: bool = False) -> _Node:
-        text = _text_of(event) if self._has_stand_ins else event.value
+        text = event.value
         try:
             value = scalar_value(text, event.tag, plain=not (event.style or is_key))
         except ValueError as error:
@@ -224,7 +232,7 @@ class _Builder:
         return entries
 
     def _key(self, event: Any, depth: int) -> str | None:
-        """None for the merge key."""
+        """The text of a mapping's key, or None for the merge key."""
         if not isinstance(event, yaml.ScalarEvent):
             key = self._node(event, depth)
         elif event.value == "<<" and not event.style and not event.tag:

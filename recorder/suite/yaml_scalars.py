@@ -22,7 +22,7 @@ _TAGGED_TYPES = {"null": type(None), "bool": bool, "int": int, "float": float}
 
 
 def scalar_value(text: str, tag: str | None, *, plain: bool) -> Json:
-    """Raises a ValueError for what JSON cannot hold."""
+    """The JSON value of a YAML scalar. Raises a ValueError for what JSON cannot hold."""
     if tag is None:
         return _resolve(text) if plain else text
     name = tag.removeprefix(TAG_PREFIX)

@@ -22,13 +22,13 @@ class RunStopped(Exception):
 
 class Log(Protocol):
     def start(self, patch: Patch) -> None:
-        """How this trial's initial state differs from its task's."""
+        """Record how this trial's initial state differs from its task's."""
 
     def add(self, event: Event) -> None:
-        """Called as each event happens."""
+        """Record an event, as it happens."""
 
     def stream(self, text: str) -> None:
-        """The agent's reply so far."""
+        """Show the agent's reply so far."""
 
     async def committed(self) -> None:
         """Return once all that was added is safe from a crash."""
@@ -64,7 +64,7 @@ class Control:
         raise NotImplementedError
 
     def alert(self, task: str, repeat: int, text: str) -> None:
-        """Something that a person should hear of at once, such as a forbidden change."""
+        """Tell a person at once of something such as a forbidden change."""
 
     def spend(self, usage: Usage) -> None:
         pass

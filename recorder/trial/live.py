@@ -52,7 +52,7 @@ class TrialContext:
 
 class LiveTrial:
     def __init__(self, context: TrialContext, session: Session, observed: Json, initial: Json) -> None:
-        """`initial` equals `observed`, and shares its parts with the task's initial state."""
+        """Start a trial. `initial` equals `observed`, and shares its parts with the task's initial state."""
         self.id, self.task, self.repeat = context.id, context.task, context.repeat
         self._log, self._control, self._suite = context.log, context.control, context.suite
         self.instructions = session.instructions
@@ -63,6 +63,7 @@ class LiveTrial:
         self.report, self.model_use = self._events.report, ModelUse()
         self._steps = StepRecorder(self._events, context.judge, initial, context.started)
         self.history, self.own_calls = self._steps.history, OwnCalls(self._steps)
+        self.monitor = self._steps.monitor
         self._state = StateTracker(session, observed, context.judge.checks, self._suite.settle, self.note)
         self.outages, self._bounds = Outages(), TrialBounds()
         self.inherited = 0
@@ -77,7 +78,7 @@ class LiveTrial:
 
     @property
     def tools(self) -> Sequence[ToolSpec]:
-        """A server may change them during a trial."""
+        """The tools that the agent may call now. A server may change them during a trial."""
         return self._session.tools
 
     def say(self, message: Said) -> None:
@@ -97,7 +98,7 @@ class LiveTrial:
                 self._caller.next_fault(event.tool)
 
     async def checkpoint(self) -> None:
-        """Call before asking a model. Waits while the run is paused, and raises if it has been stopped."""
+        """Wait while the run is paused, and raise if it was stopped. Call this before asking a model."""
         if self._control.must_wait():
             await self._off_the_clock(self._control.wait())
 
@@ -133,7 +134,7 @@ class LiveTrial:
         return OwnCall(tool, self.masked(args), self._suite.policy(tool).effect)
 
     async def admit(self, calls: Sequence[OwnCall], *, reported: bool = False) -> str | None:
-        """Before the agent runs calls by itself. Returns why it may not, if a person refused one."""
+        """Open calls that the agent is about to run by itself. Returns why not, if a person refused one."""
         first = self.own_calls.count + 1
         if self._max_steps is not None and first + len(calls) - 1 > self._max_steps:
             raise TrialEnded("max_steps")
@@ -238,7 +239,7 @@ class LiveTrial:
         return returned
 
     async def _ask(self, called: Called) -> tuple[str | None, str]:
-        """What the agent is told if the call is refused, and what is noted either way."""
+        """Hold a call for a person. Returns what the agent is told if it is refused, and a note's text."""
         await self._log.committed()
         self._last_held = max(called.step, self._last_held + 1)  # an own call has no number yet
         held = replace(called, step=self._last_held)
@@ -271,7 +272,7 @@ class LiveTrial:
             raise error from None
 
     async def _off_the_clock(self, waiting: Awaitable[T]) -> T:
-        """Waiting for a person does not count against the trial's time."""
+        """Wait with the trial's clock stopped, since a person's time is not the agent's."""
         if self.deadline is None or (when := self.deadline.when()) is None:
             return await waiting
         clock = asyncio.get_running_loop().time
@@ -283,7 +284,7 @@ class LiveTrial:
 
 
 def _for_agent(result: ToolResult) -> ToolResult:
-    """Without the credentials that we sent for the suite, which a server may echo."""
+    """A result without the credentials that we sent for the suite, which a server may echo."""
     if result.error is not None:
         return replace(result, error=secrets.masked_error(result.error))
     return (

@@ -103,13 +103,13 @@ class TaskPreparer:
             return (await self.prepare_and_open(task, stack))[0]
 
     def forget(self, task: str) -> None:
-        """Free a task's states once its trials are done."""
+        """Free a task's states, once its trials are done."""
         self._prepared.pop(task, None)
 
     async def prepare_and_open(
         self, task: Task, stack: AsyncExitStack
     ) -> tuple[PreparedTask, Session | None]:
-        """With the session that was opened for it, if that is still untouched: opening one can be slow."""
+        """The prepared task, and the session opened for it if that is untouched, since opening is slow."""
         async with self._locks[task.id]:
             session = None
             if task.id not in self._prepared:
@@ -165,5 +165,5 @@ class TaskPreparer:
 
 
 def _is_plain(task: Task) -> bool:
-    """Such tasks all start from one state, so a dirty reset shows even in a task's first trial."""
+    """Whether a task starts from the suite's own state, so that a dirty reset shows in its first trial."""
     return not task.state and task.setup is None

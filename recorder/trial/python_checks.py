@@ -20,7 +20,7 @@ from recorder.suite.model import Suite, Task
 from recorder.threads import ToolThread
 
 _POSITIONAL = ("initial", "final", "steps", "replies")
-"""Parameters with other names are given these, in this order."""
+"""What a check's parameters are given, in this order, where their names do not say."""
 _PARAMETERS = (*_POSITIONAL, "events", "task", "started_at", "ended_at")
 _EVENT_FIELDS = (
     *("role", "text", "reasoning", "relayed", "agent", "kind"),
@@ -62,7 +62,7 @@ class PythonChecks:
         task: Task | None = None,
         span: TimeSpan | None = None,
     ) -> list[Discrepancy]:
-        """Raises `TrialFault` if a check crashes or hangs."""
+        """The discrepancies that the named checks find. Raises `TrialFault` if a check crashes or hangs."""
         if not names:
             return []
         parts: dict[str, Callable[[], Any]] = {
@@ -127,7 +127,7 @@ def _discrepancy(name: str, complaint: Any, last_step: int) -> Discrepancy:
 
 
 def _parts_wanted(function: Callable[..., Any]) -> list[str]:
-    """By name, or else by position where that cannot hand it the wrong state."""
+    """What each parameter of a check is given: by name, or by position where that is unambiguous."""
     parameters = inspect.signature(function).parameters.values()
     names = [
         each.name
@@ -148,7 +148,7 @@ def _parts_wanted(function: Callable[..., Any]) -> list[str]:
 
 
 def _copy(value: Json) -> Json:
-    """A check may change what it is given, and what is stored must not change."""
+    """A private copy of a value, since a check may change what it is given."""
     return loads(dumps(value))
 
 

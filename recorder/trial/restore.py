@@ -39,7 +39,7 @@ def first_steps(trial: TrialRecord, step: int) -> TrialRecord:
 
 
 def _without_unmade_calls(events: list[Event]) -> list[Event]:
-    """A cut can fall among parallel calls. The message then asks only for those that were made."""
+    """The events of a cut trial, whose last message asks only for the parallel calls that were made."""
     made = 0
     for index in reversed(range(len(events))):
         event = events[index]
@@ -59,7 +59,7 @@ async def restore(
     kept: TrialRecord,
     stack: AsyncExitStack,
 ) -> tuple[Patch, LiveTrial]:
-    """From the snapshot where the environment allows it, and else by replay. Either way it is verified."""
+    """Bring a session to a stored trial's state, from a snapshot or by replaying its calls, and verify it."""
     assert kept.history is not None
     checks, settle, wanted = prepared.judge.checks, context.suite.settle, kept.history.final
     try:
@@ -99,7 +99,7 @@ def _has_schema(state: Json) -> bool:
 
 
 def _sent_steps(trial: TrialRecord) -> list[Step]:
-    """Without the calls that a person refused or an injected fault stopped: they never reached the system."""
+    """The steps that reached the system, unlike those that a person refused or an injected fault stopped."""
     held = {
         note.step for note in trial.events if isinstance(note, Noted) and note.kind in ("fault", "steered")
     }

@@ -33,7 +33,7 @@ from recorder.trial.state_tracker import observe
 
 Act: TypeAlias = Callable[[LiveTrial], Awaitable[None]]
 FATAL = (BadInput, StoreError, ProviderSetupError)
-"""No other trial could succeed either, so these stop the run."""
+"""The errors that stop the run, since no other trial could succeed either."""
 _LONGEST_CAUSE = 4000
 
 
@@ -50,7 +50,7 @@ class TrialSpec:
     log: Log = field(default_factory=NoLog)
     control: Control = field(default_factory=Control)
     on_finish: Callable[[TrialRecord], None] | None = None
-    """Called for a trial that is cancelled or stops the run, too."""
+    """Gets the finished trial, even one that is cancelled or stops the run."""
 
 
 @dataclass(slots=True)
@@ -69,7 +69,7 @@ class _Attempt:
 
 
 class TrialRunner:
-    """Use with `async with`. Where the environment is not `isolated`, run one trial at a time."""
+    """Runs a suite's trials inside `async with`, one at a time where the environment is not `isolated`."""
 
     def __init__(self, suite: Suite, judge_model: Provider | None = None) -> None:
         self.suite = suite
@@ -90,7 +90,7 @@ class TrialRunner:
         await self.environment.stop()
 
     async def run(self, spec: TrialSpec) -> TrialRecord:
-        """Only cancellation and the `FATAL` errors are raised. Any other failure is the trial's `error`."""
+        """Run and judge a trial. Any failure but cancellation and the `FATAL` errors is its `error`."""
         attempt, clock = _Attempt(now()), time.perf_counter()
         try:
             async with AsyncExitStack() as stack:
@@ -171,10 +171,16 @@ class TrialRunner:
         if attempt.judge is None or history is None:
             return Judgement("error" if attempt.end else "interrupted")
         try:
+            monitor = attempt.live.monitor if attempt.live else None
             scored = attempt.end not in (None, "error", "handed_off") and not attempt.stop
             failed = await self._failed_checks(task, attempt, history, events) if scored else []
             return attempt.judge.judge(
-                history, events, None if attempt.stop else attempt.end, failed, attempt.span
+                history,
+                events,
+                None if attempt.stop else attempt.end,
+                failed,
+                attempt.span,
+                monitor,
             )
         except (asyncio.CancelledError, *FATAL) as stop:
             attempt.stop, attempt.end = stop, None
@@ -215,11 +221,11 @@ async def _act(spec: TrialSpec, live: LiveTrial) -> tuple[End, str | None]:
 
 
 def _first_start(kept: TrialRecord) -> datetime | None:
-    """Of the trial that a fork goes on from, or of the one that that was forked from."""
+    """When the first trial in a line of forks began."""
     return moment_of(kept.judgement.span[0] if kept.judgement.span else kept.summary.started)
 
 
 async def dry_run(runner: TrialRunner, task: Task, moves: Sequence[Move]) -> TrialRecord:
-    """From a fresh state and without the task's faults. A failure of the environment gives an `error`."""
+    """Play moves on a fresh state, without the task's faults. A failing environment gives an `error`."""
     act = partial(play_moves, moves=[move_json(move) for move in moves])
     return await runner.run(TrialSpec(TrialSummary(new_id(), "", task.id, 1), task, act, with_faults=False))

@@ -29,7 +29,7 @@ _ROW_BYTES = 100
 
 @dataclass(slots=True)
 class _Link:
-    """The changes in order. A link is freed once every trial has passed it."""
+    """One change in the chain of all changes. It is freed once every trial has passed it."""
 
     patch: Patch = field(default_factory=list)
     next: "_Link | None" = None
@@ -52,7 +52,7 @@ class SharedTrial(LiveTrial):
         self.catch_up()
 
     async def committed(self) -> None:
-        """The agent does not wait for the store."""
+        """Return at once, since a watched agent must not wait for the store."""
 
     def catch_up(self) -> None:
         """Record what others have changed since this trial last looked."""
@@ -63,7 +63,7 @@ class SharedTrial(LiveTrial):
         self.own_calls.attribute(patch, ())
 
     def warn_early(self, before: Json, patch: Patch) -> None:
-        """For a call that is still running, whose step may be long in coming."""
+        """Note a forbidden change by a call that is still running, whose step may be long in coming."""
         found = Monitor(self._judge, History(before, [patch])).new_breaks((), None)
         self._steps.note_forbidden(found)
 
@@ -89,7 +89,7 @@ class SharedTrial(LiveTrial):
 
 class SharedSystem:
     state: Json
-    """With all changes so far."""
+    """The state with all changes so far."""
 
     def __init__(
         self, session: Session, judge: Judge, settle: Settle | None, warn: Callable[[str], None]
@@ -102,7 +102,7 @@ class SharedSystem:
         self._one_at_a_time = asyncio.Lock()
         self._reads = 0
         self._reading: asyncio.Task[tuple[Json, bool]] | None = None
-        self._blind: str | None = None
+        self._read_failure: str | None = None
         self._patience, self._give_up_at = _LEAST_PATIENCE_SECONDS, 0.0
         self._observed: Json = None
         self._base: Json = None
@@ -132,13 +132,13 @@ class SharedSystem:
         return self._base, self._since_base.copy()
 
     async def look(self, asking: SharedTrial | None = None, at_a_report: bool = True) -> None:
-        """Never raises. All who wait while one read is made share the next."""
+        """Read the state and share out what changed. It never raises, and waiting callers share a read."""
         reads = self._reads
         async with self._one_at_a_time:
-            if self._reads > reads and not self._blind:
+            if self._reads > reads and not self._read_failure:
                 return
             self._reads += 1
-            was_blind = self._blind
+            earlier_failure = self._read_failure
             patch = await self._read(settling=bool(asking and asking.own_calls.suspects(at_a_report)))
             suspects = {
                 trial: calls
@@ -146,7 +146,7 @@ class SharedSystem:
                 if trial.own_calls.open
                 and (calls := trial.own_calls.suspects(at_a_report or trial is not asking))
             }
-            if cause := self._blind or was_blind:
+            if cause := self._read_failure or earlier_failure:
                 for trial in suspects:
                     trial.note_gap(f"it is not known what a call changed, since {cause}")
                 suspects = {}
@@ -172,11 +172,11 @@ class SharedSystem:
             patch = make_patch(self._observed, state)
         except Exception as error:
             cause = f"the state could not be read ({describe(error)})"
-            if not self._blind:
+            if not self._read_failure:
                 self._warn(f"{cause}; the agent goes on")
-            self._blind = cause
+            self._read_failure = cause
             return []
-        self._observed, self._blind = state, None
+        self._observed, self._read_failure = state, None
         return patch
 
     def _share_out(

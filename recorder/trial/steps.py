@@ -17,6 +17,7 @@ from recorder.records.events import (
     NoteKind,
     Returned,
     Said,
+    Topic,
 )
 from recorder.records.verdicts import Discrepancy, in_words
 from recorder.state.codec import Json
@@ -27,7 +28,7 @@ from recorder.trial.state_tracker import named
 
 
 class EventLog:
-    """Apart from the recorder, since a reference cycle would keep a finished trial in memory."""
+    """A trial's events. It stands apart from the recorder, since a cycle would keep the trial in memory."""
 
     def __init__(self, log: Log, alert: Callable[[str], None]) -> None:
         self.events: list[Event] = []
@@ -40,8 +41,8 @@ class EventLog:
         self.events.append(event)
         self._log.add(event)
 
-    def note(self, kind: NoteKind, text: str) -> None:
-        self.add(Noted(kind, text, self.step or None))
+    def note(self, kind: NoteKind, text: str, topic: Topic | None = None) -> None:
+        self.add(Noted(kind, text, self.step or None, topic=topic))
         if kind in ALERT_KINDS:
             self._alert(text)
 
@@ -58,7 +59,7 @@ class StepRecorder:
         self.in_flight: Called | None = None
         self.note, self.report = log.note, log.report
         self._noted_paths: set[str] = set()
-        self._log, self._monitor, self._started = log, Monitor(judge, self.history), started
+        self._log, self.monitor, self._started = log, Monitor(judge, self.history), started
 
     def begin(
         self, tool: str, args: Json, call_id: str, effect: Effect, agent: str = "", within: int | None = None
@@ -76,7 +77,7 @@ class StepRecorder:
         logged: Returned | None = None,
         together: tuple[int, ...] = (),
     ) -> Returned:
-        """With `logged`, the call was a replay, and that result is kept."""
+        """Record the result of the call in flight. With `logged`, it was a replay and that result is kept."""
         self.history.append(patch, together)
         returned = Returned(self._log.step, result.value, result.error, patch, seconds, together=together)
         if logged:
@@ -89,7 +90,7 @@ class StepRecorder:
         return returned
 
     def outside(self, patch: Patch) -> None:
-        """A change that no call made."""
+        """Record a change that no call made."""
         if patch:
             self.history.append_outside(patch)
             self._log.add(ChangedOutside(self._log.step, patch))
@@ -108,7 +109,7 @@ class StepRecorder:
                 case _:
                     assert_never(event)
         self._log.step = self.history.steps
-        self._monitor.new_breaks(self._log.events, self._started)  # the inherited events hold the notes
+        self.monitor.new_breaks(self._log.events, self._started)  # the inherited events hold the notes
 
     def note_forbidden(self, found: Sequence[Discrepancy]) -> None:
         if paths := {str(each.path) for each in found if each.kind == "forbidden"} - self._noted_paths:
@@ -116,7 +117,7 @@ class StepRecorder:
             self.note("forbidden", f"forbidden change at {named(sorted(paths))}")
 
     def _note_breaks(self) -> None:
-        found = self._monitor.new_breaks(self._log.events, self._started)
+        found = self.monitor.new_breaks(self._log.events, self._started)
         if not found:
             return
         self.note_forbidden(found)

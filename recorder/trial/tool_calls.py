@@ -17,7 +17,7 @@ _MOST_SENDS = 3
 class Decision(NamedTuple):
     told: ToolResult
     known: str
-    """For a person."""
+    """What is known of the call's outcome, in words for a person."""
     hands_off: bool
 
 
@@ -41,14 +41,14 @@ class ToolCaller:
         self._calls: Counter[str] = Counter()
 
     def next_fault(self, tool: str) -> Fault | None:
-        """Counts one of the agent's calls to a tool."""
+        """Count one of the agent's calls to a tool, and return the fault that is injected into it, if any."""
         self._calls[tool] += 1
         return self._faults.get((tool, self._calls[tool]))
 
     async def send(
         self, tool: str, args: dict[str, Json], policy: ToolPolicy, fault: Fault | None
     ) -> ToolResult:
-        """Raises `OutcomeUnknown` where the call may not be sent again."""
+        """Send a call, again if that is safe. Raises `OutcomeUnknown` where it may not be sent again."""
         sends = 1
         while True:
             try:

@@ -13,7 +13,7 @@ def remarks(trial: TrialRecord) -> list[str]:
 
 def remarks_on(trial: TrialRecord) -> list[str]:
     """What a reader must know of how far the trial could be judged."""
-    summary, warnings = trial.summary, trial.judgement.warnings
+    summary, warnings = trial.summary, trial.judgement.remarks
     if summary.states == "final":
         return ["Its log kept only the last state, so no step can be blamed.", *warnings]
     if summary.states == "none" and summary.verdict in ("pass", "fail", "ungraded"):

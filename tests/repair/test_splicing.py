@@ -38,6 +38,10 @@ indentless:
 folded: >-
     some
     - text
+tabbed: |+
+  \tfirst 🎉
+
+odd: [::1, Total:]
 last:
   inner: {x: null}
   other: 1.50"""

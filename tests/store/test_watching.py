@@ -39,7 +39,9 @@ def test_a_watcher_sees_steps_alerts_verdicts_and_labels(cli, store_location, tm
         update = watcher.poll()
         [trial], [activity] = update.changed, update.activity.values()
         assert (trial.verdict, activity.step, activity.latest) == ("running", 2, "wait {}")
-        assert activity.alerts == ("forbidden change at /safe",)
+        assert [(each.kind, each.text) for each in activity.alerts] == [
+            ("forbidden", "forbidden change at /safe")
+        ]
         assert [step["in_flight"] for step in cli.json("show", trial.id)["steps"]] == [False, True]
         assert watcher.poll().changed == []
         cli("label", trial.id, "--as", "acceptable")

@@ -21,12 +21,12 @@ from recorder.environments.scratch import scratch_folder
 from recorder.errors import BadInput
 from recorder.inputs import secrets
 from recorder.inputs.api_keys import masked_command
-from recorder.records.events import NO_REQUEST
 from recorder.records.settings import RunSettings
 from recorder.trial.hooks import TrialEnded
 from recorder.trial.live import LiveTrial
 
 _NOT_ANSWERED = "The agent crashed before it told its model this call's result."
+_NO_REQUEST = "the relay saw no request; does the agent set a base URL of its own?"
 _NEED_THE_RELAY = {"prices": "--price", "rate_limit": "--rate-limit", "max_tokens": "--max-tokens"}
 _KEPT_LINES, _KEPT_CHARACTERS = 20, 2000
 
@@ -74,7 +74,7 @@ class ProgramAgent:
             tail = "\n".join(log.splitlines()[-_KEPT_LINES:])[-_KEPT_CHARACTERS:]
             trial.note("info", f"the end of the agent's stderr:\n{tail}")
         if turn.traffic and not turn.traffic.requests:
-            trial.note("info", NO_REQUEST)
+            trial.note("info", _NO_REQUEST, "no_request")
         if ending := trial.outages.check_turn(crashed=code != 0):
             raise TrialEnded(*ending)
         if code:

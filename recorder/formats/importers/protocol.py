@@ -20,7 +20,6 @@ from recorder.records.verdicts import Discrepancy, End
 from recorder.state.codec import Json
 
 LoggedVerdict: TypeAlias = Literal["pass", "fail", "error"]
-NEVER_RAN = "the log says that this call never reached its tool"
 """The note on such a step, by which a replay knows not to send it, from an export too."""
 
 

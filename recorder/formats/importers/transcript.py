@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from providers.protocol import ToolCall
-from recorder.formats.importers.protocol import NEVER_RAN, LoggedTrial
+from recorder.formats.importers.protocol import LoggedTrial
 from recorder.inputs.fields import moment
 from recorder.inputs.secrets import masked
 from recorder.messages.entries import Entry, Result, arguments_of, unread
@@ -122,7 +122,9 @@ class Transcript:
                 if result := entry.result:
                     value = result.value if result.error is None else None
                     events.append(Returned(step, value, result.error, result.patch, result.seconds))
-                    events += [Noted("info", NEVER_RAN, step)] if result.refused else []
+                    if result.refused:
+                        text = "the log says that this call never reached its tool"
+                        events.append(Noted("info", text, step, topic="call_not_run"))
                 for inner in entry.inside:
                     inner._write(events, steps, step)
             else:

@@ -7,11 +7,12 @@ from functools import partial
 from typing import Self, assert_never
 
 from recorder.errors import TrialFault
-from recorder.formats.importers.protocol import NEVER_RAN, LoggedTrial
-from recorder.formats.ingest.trials import failure_notes, prompt_of
+from recorder.formats.importers.protocol import LoggedTrial
+from recorder.formats.ingest.trials import logged_cause, prompt_of
 from recorder.inputs.fields import Malformed
 from recorder.judging.times import span_of
-from recorder.records.events import Called, ChangedOutside, Noted, Returned, Said
+from recorder.records.coverage import BlindSpot
+from recorder.records.events import Called, ChangedOutside, Noted, Returned, Said, notes_on
 from recorder.records.runs import TrialRecord, TrialSummary
 from recorder.suite.errors import did_you_mean
 from recorder.suite.model import Suite, Task
@@ -97,11 +98,10 @@ class Replayer:
         # The times that the replayed calls wrote lie in the replay, not in the logged trial.
         span = span_of(trial.summary.started, trial.summary.seconds)
         times = [moment.isoformat() for moment in span] if span else None
-        warnings = [*trial.judgement.warnings, *failure_notes(logged)]
         return replace(
             trial,
             summary=trial.summary._replace(started=summary.started, seconds=summary.seconds),
-            judgement=replace(trial.judgement, warnings=warnings, span=times),
+            judgement=replace(trial.judgement, log_says=logged_cause(logged), span=times),
         )
 
 
@@ -111,7 +111,7 @@ async def _play(live: LiveTrial, logged: LoggedTrial, summary: TrialSummary, sui
     calls = {
         e.step: replace(e, tool=_as_offered(e.tool, offered)) for e in logged.events if isinstance(e, Called)
     }
-    refused = {e.step for e in logged.events if isinstance(e, Noted) and e.text == NEVER_RAN}
+    refused = {note.step for note in notes_on("call_not_run", logged.events)}
     sent = (call for step, call in calls.items() if step in results and step not in refused)
     writes = (call for call in sent if call.tool in offered and suite.policy(call.tool).effect != "read")
     around_writes = {step for call in writes for step in _steps_around(call, calls)}
@@ -137,8 +137,10 @@ async def _play(live: LiveTrial, logged: LoggedTrial, summary: TrialSummary, sui
                     live.note("info", "this call was not replayed, since the calls made inside it were")
             case Called():
                 live.note("info", f"the log has no result for a call to {event.tool}, so it was not replayed")
+            case Noted(spot=BlindSpot() as spot):
+                live.report(spot)
             case Noted() if event.kind not in _MADE_AGAIN:
-                live.note(event.kind, event.text)
+                live.note(event.kind, event.text, event.topic)
             case Returned() | Noted() | ChangedOutside():
                 pass
             case _:

@@ -57,8 +57,9 @@ def summary_of(logged: LoggedTrial, trial_id: str, repeat: int) -> TrialSummary:
     )
 
 
-def failure_notes(logged: LoggedTrial) -> list[str]:
-    return [f"The log says: {logged.failure}"] if logged.failure and logged.source_verdict == "fail" else []
+def logged_cause(logged: LoggedTrial) -> str | None:
+    """Why the trial failed, where its log says that it did."""
+    return logged.failure if logged.source_verdict == "fail" else None
 
 
 def trial_as_logged(logged: LoggedTrial, summary: TrialSummary, task: TaskRecord) -> TrialRecord:
@@ -78,8 +79,7 @@ def trial_as_logged(logged: LoggedTrial, summary: TrialSummary, task: TaskRecord
         reached = trial.history.final if trial.history else None
         closing = [] if logged.final is None else make_patch(reached, logged.final)
         trial = replace(trial, closing=closing)
-    judgement = _judgement(logged, trial)
-    judgement = replace(judgement, warnings=[*judgement.warnings, *failure_notes(logged)])
+    judgement = replace(_judgement(logged, trial), log_says=logged_cause(logged))
     return replace(trial, summary=summarised(trial.summary, trial.events, judgement), judgement=judgement)
 
 

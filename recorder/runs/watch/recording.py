@@ -45,7 +45,7 @@ class Watched:
 
 class Watch:
     def __init__(self, settings: RunSettings, idle: float, streams: Streams = (0, 1, 2)) -> None:
-        """A conversation ends after `idle` quiet seconds. `streams` are the agent's."""
+        """Prepare a watch whose conversations end after `idle` quiet seconds. `streams` are the agent's."""
         self._settings, self._idle, self._streams = settings, idle, streams
         self._suite = load_suite(Path(settings.suite_file), "environment")
         self._environment = create_environment(self._suite)
@@ -54,7 +54,7 @@ class Watch:
     async def record(
         self, location: str | None, name: str | None, breakpoints: Sequence[str], progress: Progress
     ) -> Watched:
-        """Cancelling it is the usual way to end it: the open conversations are judged, and it returns."""
+        """Watch until the agent ends or this is cancelled. Either way the open conversations are judged."""
         if name is not None:
             check_name(name)
         settings, suite = self._settings, self._suite
@@ -120,7 +120,7 @@ class Watch:
         return watched
 
     async def _wait(self, variables: dict[str, str], cancelled: asyncio.Task[None]) -> str | None:
-        """Returns how the agent ended, if it crashed."""
+        """Run the agent, if there is one, until the watch ends. Returns how it ended, if it crashed."""
         if self._argv is None:
             await cancelled
             return None

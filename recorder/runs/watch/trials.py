@@ -24,7 +24,7 @@ from recorder.trial.live import TrialContext
 from recorder.trial.shared_system import SharedSystem, SharedTrial
 
 MOST_OPEN = 200
-"""Beyond this many, the one that has been quiet longest is ended early, so that memory stays flat."""
+"""The most open conversations. Past it the one that has been quiet longest is ended, to bound memory."""
 _LONGEST_NAME = 100
 _NAME_SLOTS = 2**20
 _QUIET_CALL_SECONDS = 0.5
@@ -82,7 +82,7 @@ class WatchedTrials:
         return conversation
 
     def end(self, conversation: Conversation, fault: Exception | None = None) -> None:
-        """With a `fault` of ours, the trial is an `error`, unless it has made a forbidden change."""
+        """Judge a conversation. After a `fault` of ours, only a forbidden change keeps it from `error`."""
         if (each := self.open.pop(conversation, None)) is None:
             return
         trial = each.trial
@@ -153,7 +153,7 @@ class WatchedTrials:
             self.end(conversation)
 
     async def _report(self) -> None:
-        """A journal writes nothing after a failure, so a new one takes the conversations that follow."""
+        """Report the trials that are stored. A journal that failed writes no more, so it is replaced."""
         finished, self._unreported = self._unreported, []
         try:
             await self._journal.committed()
