@@ -10,6 +10,7 @@ from recorder.records.events import Called, Event, Returned, Said
 from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import Json, to_text
 from recorder.state.values import ABSENT, same
+from recorder.text import shortened
 
 _QUOTED_CHARACTERS = 200
 
@@ -162,5 +163,5 @@ def _matcher(matcher: dict[str, Json]) -> str:
 
 def _value(value: Json) -> str:
     text = _matcher(value) if is_matcher(value) else value if isinstance(value, str) else to_text(value)
-    text = text if len(text) <= _QUOTED_CHARACTERS else text[:_QUOTED_CHARACTERS] + "…"
+    text = shortened(text, _QUOTED_CHARACTERS)
     return f"“{' '.join(text.split())}”" if isinstance(value, str) else text

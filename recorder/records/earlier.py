@@ -20,7 +20,7 @@ _UNJUDGED = re.compile(r"""the rubric statement (['"].*) was added after the run
 
 def typed_note(note: dict[str, Json]) -> dict[str, Json]:
     """A stored note, with the fields that an earlier release left to its text."""
-    topic = _TOPICS.get(note["text"])
+    topic = _TOPICS.get(str(note.get("text")))
     return {"topic": topic, **note} if topic else note
 
 
@@ -28,11 +28,11 @@ def typed_judgement(judgement: dict[str, Json]) -> dict[str, Json]:
     """A stored judgement, with the warnings that stood for facts moved to their own fields."""
     typed = {**judgement, "warnings": []}
     for text in judgement.get("warnings", ()):
-        if text.startswith(_LOG_SAYS):
+        if str(text).startswith(_LOG_SAYS):
             typed["log_says"] = text.removeprefix(_LOG_SAYS)
         elif text == _FAILED_IN_LOG:
             typed["failed_in_log"] = True
-        elif (statement := _unjudged_statement(text)) is not None:
+        elif (statement := _unjudged_statement(str(text))) is not None:
             typed["unjudged"] = [*typed.get("unjudged", ()), statement]
         else:
             typed["warnings"].append(text)

@@ -145,7 +145,7 @@ class LiveTrial:
                 if refusal:
                     self.own_calls.refuse(call, refusal)
                     return refusal
-        await self.look(at_a_report=reported)
+        await self.record_changes(at_a_report=reported)
         for call in calls:
             call.started = time.perf_counter()
         self.own_calls.open += calls
@@ -158,7 +158,7 @@ class LiveTrial:
     async def committed(self) -> None:
         await self._log.committed()
 
-    async def look(self, *, at_a_report: bool = False) -> None:
+    async def record_changes(self, *, at_a_report: bool = False) -> None:
         """Read the state, and give what changed to the agent's own calls, or else to no step."""
         if self._session.self_contained:
             return
@@ -188,7 +188,7 @@ class LiveTrial:
         if self._max_steps is not None and self.history.steps >= self._max_steps:
             raise TrialEnded("max_steps")
         await self.checkpoint()
-        await self.look()
+        await self.record_changes()
         self.own_calls.make_way(tool)
         effect = "read" if self._no_such_tool(tool) else self._suite.policy(tool).effect
         return self._steps.begin(tool, args, call_id, effect, agent, within)

@@ -47,8 +47,8 @@ class SharedTrial(LiveTrial):
         self.own_calls.traced = system.traced
         system.trials[self] = None
 
-    async def look(self, *, at_a_report: bool = False) -> None:
-        await self._system.look(self, at_a_report)
+    async def record_changes(self, *, at_a_report: bool = False) -> None:
+        await self._system.record_changes(self, at_a_report)
         self.catch_up()
 
     async def committed(self) -> None:
@@ -131,7 +131,7 @@ class SharedSystem:
             self._rebase()
         return self._base, self._since_base.copy()
 
-    async def look(self, asking: SharedTrial | None = None, at_a_report: bool = True) -> None:
+    async def record_changes(self, asking: SharedTrial | None = None, at_a_report: bool = True) -> None:
         """Read the state and share out what changed. It never raises, and waiting callers share a read."""
         reads = self._reads
         async with self._one_at_a_time:

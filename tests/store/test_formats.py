@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from sqlalchemy import MetaData, create_engine, inspect
 
+from recorder.records.events import event_from_json
+from recorder.records.verdicts import Judgement
 from recorder.store import schema
 from recorder.store.database import Store
 from recorder.store.engines import url_of
@@ -170,3 +172,17 @@ def test_an_export_comes_back_equal_on_either_database(cli, recorded):
         cli("import", "run.jsonl")
         assert whole() == before
     assert len(cli.json("trials", "--search", "grüsse")) == 2
+
+
+def test_facts_that_earlier_releases_kept_as_sentences_are_read_as_fields():
+    warnings = [
+        "/tickets was compared whole: T-1 is repeated",
+        "The log says: wrong answer",
+        "Its log counts this trial as failed, whatever the rules find.",
+        """the rubric statement "It's polite" was added after the run, and is not judged""",
+    ]
+    read = Judgement.from_json({"verdict": "fail", "discrepancies": [], "outcome": "", "warnings": warnings})
+    assert (read.log_says, read.failed_in_log, read.unjudged) == ("wrong answer", True, ["It's polite"])
+    assert read.remarks == warnings and Judgement.from_json(read.to_json()) == read
+    note = {"type": "noted", "kind": "info", "text": "the log says that this call never reached its tool"}
+    assert event_from_json(note).topic == "call_not_run"

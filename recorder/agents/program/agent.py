@@ -65,7 +65,7 @@ class ProgramAgent:
                     await turn.queue.serve(until=process.output.over)
             code = process.exit_code()
             if trial.own_calls.open:
-                await trial.look()
+                await trial.record_changes()
                 trial.own_calls.close(_NOT_ANSWERED if code else None)
         finally:
             turn.finish(self._text(process.output.stdout, trial))

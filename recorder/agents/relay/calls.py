@@ -87,7 +87,7 @@ class RelayedCalls:
             match = None
         for call in match.results if match else ():
             call.doubtful = False
-        await self._trial.look()
+        await self._trial.record_changes()
         if match:
             earlier = match.round
             for call in self._unanswered(earlier):
@@ -117,7 +117,7 @@ class RelayedCalls:
             return
         calls = [self._call(round, call) for call, _ in served]
         self._calls.open += calls
-        await self._trial.look()
+        await self._trial.record_changes()
         for call, (_, result) in zip(calls, served, strict=True):
             self._finish(call, result)
 

@@ -108,7 +108,7 @@ class ReportedCalls:
         if report.has_ended:
             self._calls.open += [] if asked else [call]
         elif asked:
-            await self._trial.look(at_a_report=True)
+            await self._trial.record_changes(at_a_report=True)
         else:
             unreported = [each for each in self._calls.suspects(at_a_report=True) if not each.reported]
             call.parent = call.parent or (unreported[0] if len(unreported) == 1 else None)
@@ -124,7 +124,7 @@ class ReportedCalls:
         return {"call": call_id, "error": None}
 
     async def _end(self, call: OwnCall, report: CallReport) -> None:
-        await self._trial.look(at_a_report=True)
+        await self._trial.record_changes(at_a_report=True)
         if call in self._renamed:  # the function may be only a part of the tool, so the relay ends the call
             call.reported = False
         else:

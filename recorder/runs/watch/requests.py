@@ -121,7 +121,7 @@ class WatchedAgent:
     ) -> Conversation:
         """A trial starts from the state as it is now."""
         if looking:
-            await self._trials.system.look()
+            await self._trials.system.record_changes()
         return (self._named(session) if session else None) or self._trials.begin(request, session)
 
 

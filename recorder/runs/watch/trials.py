@@ -110,7 +110,7 @@ class WatchedTrials:
     async def close(self) -> None:
         try:
             if any(each.trial.own_calls.open for each in self.open.values()):
-                await self.system.look()
+                await self.system.record_changes()
         finally:
             for conversation in list(self.open):
                 self.end(conversation)
@@ -148,7 +148,7 @@ class WatchedTrials:
 
         # A call that no request follows may still make a forbidden change.
         if any(each.trial.own_calls.open for each in quiet(min(idle, _QUIET_CALL_SECONDS))):
-            await self.system.look()
+            await self.system.record_changes()
         for conversation in quiet(idle):
             self.end(conversation)
 
