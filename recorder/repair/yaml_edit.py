@@ -89,18 +89,16 @@ def spliced(text: str, old: Json, new: Json, *, as_json: bool = False) -> str:
 
 
 def _read(event: Any, events: Iterator[Any], text: str) -> _Span:
-    node, is_mapping = (
-        _Span(event.start_mark.index, event.end_mark.index),
-        isinstance(event, yaml.MappingStartEvent),
-    )
-    if not isinstance(event, yaml.CollectionStartEvent):
+    node = _Span(event.start_mark.index, event.end_mark.index)
+    is_mapping = isinstance(event, yaml.MappingStartEvent)
+    if not (is_mapping or isinstance(event, yaml.SequenceStartEvent)):
         if getattr(event, "style", None) in ("|", ">"):
             node.end = node.start + len(text[node.start : node.end].rstrip("\r\n"))
         return node
     node.inside, node.block, node.column = node.end, not event.flow_style, event.end_mark.column
     if node.block and not is_mapping and text[node.inside] != "-":
         node.inside, node.column = node.inside - 1, node.column - 1  # a list at its key's own indentation
-    while not isinstance(event := next(events), yaml.CollectionEndEvent):
+    while type(event := next(events)) not in (yaml.MappingEndEvent, yaml.SequenceEndEvent):
         first = _read(event, events, text)
         if is_mapping:
             member = _Member(first.start, _read(next(events), events, text))
