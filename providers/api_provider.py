@@ -7,10 +7,9 @@ from dataclasses import replace
 from typing import ClassVar
 
 from providers import backoff
-from providers.call_ids import CallIds, is_portable
 from providers.endpoint import Assembler, Endpoint, reading_reply
 from providers.failures import ADVICE, Blame, Failure, Unreachable, reply_instead, whose_fault
-from providers.history import sendable
+from providers.history import CallIds, is_portable, sendable
 from providers.json_text import Document, encode, storable, well_formed, without_nulls
 from providers.outages import Exchange, Outages
 from providers.protocol import (

@@ -1,16 +1,38 @@
 """Makes any conversation one that the APIs accept, whichever provider or log it came from."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from providers.call_ids import CallIds, is_portable
 from providers.json_text import Document, encode, is_json_object
 from providers.protocol import Message, ToolCall
 from providers.tool_names import WireNames
 
+# Chat Completions limits the length, and Anthropic the characters.
+_PORTABLE = re.compile(r"[A-Za-z0-9_-]{1,40}")
 EMPTY = "(empty)"
 CONTINUE = "Continue."
 NO_RESULT = "No result was recorded for this call."
+
+
+def is_portable(call_id: str) -> bool:
+    return _PORTABLE.fullmatch(call_id) is not None
+
+
+class CallIds:
+    """The ids of one conversation."""
+
+    def __init__(self, used: Iterable[str] = ()) -> None:
+        self._used = set(used)
+
+    def claim(self, wanted: str) -> str:
+        """`wanted` if it is neither empty nor taken, else a new id."""
+        number = len(self._used)
+        while not wanted or wanted in self._used:
+            number += 1
+            wanted = f"call{number:05}"  # Mistral takes exactly nine letters and digits
+        self._used.add(wanted)
+        return wanted
 
 
 def sendable(messages: Sequence[Message], names: WireNames, owner: str) -> list[Message]:

@@ -29,7 +29,7 @@ class HttpEnvironment(SystemEnvironment):
         self.operations: dict[str, Operation] = {}
 
     def prepare(self, spec: SessionSpec) -> None:
-        from recorder.environments.http.declared import declared_operation  # jsonschema is slow to import
+        from recorder.environments.http.settings import declared_operation  # jsonschema is slow to import
 
         config = spec.config
         assert isinstance(config, HttpConfig)
@@ -60,7 +60,7 @@ class _HttpDriver(Driver):
         self.tools = [operation.spec for operation in environment.operations.values()]
 
     async def call(self, tool: str, args: dict[str, Json], timeout: float) -> ToolResult:
-        from recorder.environments.http.declared import check_arguments
+        from recorder.environments.http.settings import check_arguments
 
         operation = self._environment.operations[tool]
         try:

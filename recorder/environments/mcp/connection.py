@@ -10,15 +10,15 @@ from mcp import ClientSession, types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
 from providers.protocol import ToolSpec
-from recorder.environments.mcp.results import data_of, text_of
 from recorder.environments.mcp.transport import Transport
 from recorder.environments.processes import despite_cancels
 from recorder.environments.protocol import OutcomeUnknown, ToolResult
 from recorder.environments.system.driver import Driver
 from recorder.environments.system.http_client import too_large
+from recorder.environments.system.server_source import Blocks
 from recorder.errors import TrialFault, describe
 from recorder.limits import TOOL_RESULT_BYTES
-from recorder.state.codec import Json, to_text
+from recorder.state.codec import Json, check, parse, to_text
 from recorder.suite.errors import did_you_mean
 
 T = TypeVar("T")
@@ -169,3 +169,45 @@ async def connected(
         yield connection
     finally:
         await despite_cancels(close())
+
+
+def text_of(result: types.CallToolResult) -> str:
+    if not result.content and result.structured_content is not None:
+        return to_text(result.structured_content)
+    return "\n".join(map(_block_text, result.content))
+
+
+def data_of(result: types.CallToolResult) -> Json:
+    """Raises ValueError if it holds no JSON."""
+    structured = result.structured_content
+    if structured is None:
+        return Blocks(parse(_block_text(block)) for block in result.content)
+    check(structured)
+    if not _is_wrapped(result):
+        return structured
+    value = structured["result"]
+    return parse(value) if isinstance(value, str) else value
+
+
+def _is_wrapped(result: types.CallToolResult) -> bool:
+    """The Python SDK puts what is not an object under `result`, though not in the text beside it."""
+    structured = result.structured_content
+    if not isinstance(structured, dict) or list(structured) != ["result"]:
+        return False
+    if not result.content:
+        return structured["result"] in ([], None)
+    try:
+        return bool(parse(text_of(result)) != structured)
+    except ValueError:
+        return True
+
+
+def _block_text(block: types.ContentBlock) -> str:
+    if isinstance(block, types.TextContent):
+        return block.text
+    if isinstance(block, types.EmbeddedResource):
+        resource = block.resource
+        return resource.text if isinstance(resource, types.TextResourceContents) else f"[{resource.uri}]"
+    if isinstance(block, types.ResourceLink):
+        return f"[{block.name}: {block.uri}]"
+    return f"[{block.mime_type}, not shown]"
