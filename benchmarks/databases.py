@@ -15,7 +15,8 @@ from benchmarks.shop_database import TABLES, connect, postgres_server, shop, wri
 from benchmarks.terminal import Terminal
 from recorder.records.runs import TrialSummary
 from recorder.records.settings import RunSettings
-from recorder.runs.recording import Progress, record_run
+from recorder.runs.progress import Progress
+from recorder.runs.recording import record_run
 
 _SMALL, _LARGE, _HUGE = 10_000, 1_000_000, 10_000_000
 _REPEATS, _MANY_WRITES = 6, 53

@@ -7,7 +7,8 @@ from typing import Any
 
 from recorder.records.runs import RunRecord, TrialSummary, new_id
 from recorder.records.settings import RunSettings
-from recorder.runs.recording import Progress, record_run
+from recorder.runs.progress import Progress
+from recorder.runs.recording import record_run
 
 
 class _Clock(Progress):

@@ -14,7 +14,8 @@ from inspector.cli.commands.demo import paced, settings_of
 from inspector.messages import Tell
 from recorder.review.escalating import change_escalation, escalate
 from recorder.review.queue import queue_of
-from recorder.runs.recording import Progress, record_run
+from recorder.runs.progress import Progress
+from recorder.runs.recording import record_run
 from recorder.store.database import Store
 from recorder.store.runs import find_run
 

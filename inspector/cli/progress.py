@@ -7,7 +7,7 @@ from collections import Counter
 
 from inspector.cli.output import warn
 from recorder.records.runs import RunRecord, TrialSummary
-from recorder.runs.recording import Progress
+from recorder.runs.progress import Progress
 from recorder.text import counted, one_line
 
 _BAR = 24

@@ -28,7 +28,8 @@ from recorder.inputs import secrets
 from recorder.records.runs import RunRecord, TrialSummary
 from recorder.review.escalating import note_regressions
 from recorder.review.report import report_of
-from recorder.runs.recording import Executor, Progress, Recorded
+from recorder.runs.progress import Progress
+from recorder.runs.recording import Executor, Recorded
 from recorder.runs.worker import record_locally
 from recorder.store.database import Store
 from recorder.text import one_line

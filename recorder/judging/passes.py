@@ -120,15 +120,8 @@ def broken_invariants(facts: Facts) -> Iterator[Discrepancy]:
             if (key := (id(invariant), path)) not in seen:
                 seen.add(key)
                 name = invariant.pattern
-                found = Discrepancy(
-                    "rule",
-                    format_path(path),
-                    invariant.expected,
-                    abridged(now),
-                    abridged(was),
-                    pattern=name,
-                    rule=name,
-                )
+                values = invariant.expected, abridged(now), abridged(was)
+                found = Discrepancy("rule", format_path(path), *values, pattern=name, rule=name)
                 yield facts.blamed(found, version)
 
 

@@ -7,7 +7,8 @@ from recorder.records.runs import TrialRecord
 from recorder.records.settings import RunSettings
 from recorder.review.report import report_of
 from recorder.review.statistics import Score, fisher_p
-from recorder.runs.recording import Progress, check_fork, fork_trial
+from recorder.runs.progress import Progress
+from recorder.runs.recording import check_fork, fork_trial
 from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.trials import load_trial

@@ -29,17 +29,6 @@ from recorder.suite.loading import load_suite
 from recorder.trial.preparation import outline_of
 from recorder.trial.restore import first_steps
 
-__all__ = [
-    "Executor",
-    "Progress",
-    "Recorded",
-    "check_fork",
-    "fork_trial",
-    "own_settings",
-    "record_run",
-    "resume_run",
-]
-
 Executor: TypeAlias = Callable[
     [Store, RunRecord, RunSetup, Sequence[PendingTrial], Progress], Awaitable[str | None]
 ]

@@ -23,6 +23,7 @@ from recorder.store.reviews import refresh_standing, reviewed_among
 from recorder.store.runs import add_tasks, next_revision
 from recorder.store.tables import chunks
 from recorder.store.trial_writes import begin_trials, finish_trials, show_live_texts
+from recorder.trial.hooks import Log
 
 _BATCHING_SECONDS = 0.005
 _TEXT_SECONDS = 0.1
@@ -221,7 +222,7 @@ class Journal:
             refresh_standing(connection, revision, reviewed_among(connection, ids))
 
 
-class TrialEntry:
+class TrialEntry(Log):
     """Where one running trial writes."""
 
     def __init__(self, journal: Journal, trial_id: str) -> None:

@@ -1,7 +1,5 @@
 """What a trial needs from its run, and how it is stopped. The defaults serve a trial that nobody stores."""
 
-from typing import Protocol
-
 from providers.protocol import Usage
 from recorder.records.events import Called, Event
 from recorder.records.verdicts import End
@@ -20,7 +18,9 @@ class RunStopped(Exception):
     """The run may not go on, so the trial is left `interrupted`."""
 
 
-class Log(Protocol):
+class Log:
+    """Where a trial is written as it runs. This one keeps nothing."""
+
     def start(self, patch: Patch) -> None:
         """Record how this trial's initial state differs from its task's."""
 
@@ -32,20 +32,6 @@ class Log(Protocol):
 
     async def committed(self) -> None:
         """Return once all that was added is safe from a crash."""
-
-
-class NoLog:
-    def start(self, patch: Patch) -> None:
-        pass
-
-    def add(self, event: Event) -> None:
-        pass
-
-    def stream(self, text: str) -> None:
-        pass
-
-    async def committed(self) -> None:
-        pass
 
 
 class Control:

@@ -18,7 +18,7 @@ from recorder.state.rows import NotKept
 from recorder.state.tables import with_named_rows
 from recorder.suite.checks import checks_of
 from recorder.suite.model import Suite, Task
-from recorder.trial.hooks import Control, NoLog, TrialEnded
+from recorder.trial.hooks import Control, Log, TrialEnded
 from recorder.trial.live import LiveTrial, TrialContext
 from recorder.trial.state_tracker import changed_paths, named, observe
 
@@ -26,16 +26,8 @@ from recorder.trial.state_tracker import changed_paths, named, observe
 def outline_of(suite: Suite, task: Task) -> TaskRecord:
     """What is known of a task before the environment has been opened."""
     instructions = (task.user and task.user.instructions) or ""
-    return TaskRecord(
-        task.id,
-        task.prompt,
-        suite.system_for(task),
-        (),
-        None,
-        checks_of(suite, task),
-        instructions,
-        task.tags,
-    )
+    system, checks = suite.system_for(task), checks_of(suite, task)
+    return TaskRecord(task.id, task.prompt, system, checks=checks, instructions=instructions, tags=task.tags)
 
 
 def with_reference_patches(checks: Checks, patches: Sequence[Patch | None]) -> Checks:
@@ -151,7 +143,7 @@ class TaskPreparer:
 
     async def left_by(self, task: Task, bare: PreparedTask, session: Session, moves: list[Json]) -> Patch:
         observed, _ = await observe(session, self.suite.settle, bare.judge.checks)
-        context = TrialContext("", self.suite, task, 1, bare.judge, NoLog(), Control(), with_faults=False)
+        context = TrialContext("", self.suite, task, 1, bare.judge, Log(), Control(), with_faults=False)
         live = LiveTrial(context, session, observed, bare.fresh_start(observed)[1])
         try:
             await play_moves(live, moves)

@@ -11,7 +11,7 @@ from recorder.state.codec import Json
 from recorder.state.keys import SCHEMA
 from recorder.state.patches import Patch, apply_patch, make_patch
 from recorder.state.rows import NotKept
-from recorder.trial.hooks import Control, NoLog, TrialEnded
+from recorder.trial.hooks import Control, Log, TrialEnded
 from recorder.trial.live import LiveTrial, TrialContext
 from recorder.trial.preparation import PreparedTask
 from recorder.trial.state_tracker import changed_paths, named, observe
@@ -72,7 +72,7 @@ async def restore(
     session = await stack.enter_async_context(at_snapshot or environment.open(context.task))
     observed, _ = await observe(session, settle, checks)
     if at_snapshot is None:
-        unseen = replace(context, log=NoLog(), control=Control(), max_steps=None, with_faults=False)
+        unseen = replace(context, log=Log(), control=Control(), max_steps=None, with_faults=False)
         replay = LiveTrial(unseen, session, observed, prepared.fresh_start(observed)[1])
         try:
             for step in _sent_steps(kept):

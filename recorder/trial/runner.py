@@ -23,7 +23,7 @@ from recorder.state.history import History
 from recorder.state.patches import Patch
 from recorder.suite.checks import move_json
 from recorder.suite.model import Move, Suite, Task
-from recorder.trial.hooks import Control, Log, NoLog, RunStopped, TrialEnded
+from recorder.trial.hooks import Control, Log, RunStopped, TrialEnded
 from recorder.trial.live import CUT_OFF, LiveTrial, TrialContext
 from recorder.trial.preparation import TaskPreparer, outline_of, play_moves
 from recorder.trial.python_checks import PythonChecks
@@ -47,7 +47,7 @@ class TrialSpec:
     with_faults: bool = True
     kept: TrialRecord | None = None
     """For a fork: the part of another trial that this one goes on from."""
-    log: Log = field(default_factory=NoLog)
+    log: Log = field(default_factory=Log)
     control: Control = field(default_factory=Control)
     on_finish: Callable[[TrialRecord], None] | None = None
     """Gets the finished trial, even one that is cancelled or stops the run."""

@@ -9,7 +9,8 @@ from inspector.cli.commands.demo import settings_of
 from providers.protocol import Message, Reply, ToolCall
 from recorder.agents.model import ModelAgent
 from recorder.records.settings import RunSettings
-from recorder.runs.recording import Progress, record_run
+from recorder.runs.progress import Progress
+from recorder.runs.recording import record_run
 from tests.command_line import SUITES
 from tests.inspector.driver import inspecting
 

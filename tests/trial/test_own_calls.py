@@ -8,7 +8,7 @@ from recorder.judging.judge import Judge
 from recorder.records.checks import Checks
 from recorder.records.events import Called, ChangedOutside, Returned
 from recorder.state.patches import make_patch
-from recorder.trial.hooks import NoLog
+from recorder.trial.hooks import Log
 from recorder.trial.own_calls import OwnCall, OwnCalls
 from recorder.trial.steps import EventLog, StepRecorder
 
@@ -18,7 +18,7 @@ ACTS = st.sampled_from(["begin", "begin inside", "write", "write", "end", "someo
 @given(st.lists(st.tuples(ACTS, st.integers(0, 5), st.booleans()), max_size=25))
 def test_overlapping_calls(acts):
     state = {"shared": []}
-    log = EventLog(NoLog(), print)
+    log = EventLog(Log(), print)
     steps = StepRecorder(log, Judge(Checks()), state, None)
     calls, made, writers = OwnCalls(steps), [], {}
     for number, (act, choice, touches_shared) in enumerate(acts):

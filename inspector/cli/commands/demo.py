@@ -21,7 +21,8 @@ from recorder.records.settings import RunSettings
 from recorder.review import webhook
 from recorder.review.escalating import escalate
 from recorder.review.report import report_of
-from recorder.runs.recording import Progress, Recorded, record_run
+from recorder.runs.progress import Progress
+from recorder.runs.recording import Recorded, record_run
 from recorder.store.database import Store
 from recorder.suite.loading import load_suite
 
