@@ -12,8 +12,7 @@ from urllib.parse import unquote
 from sqlalchemy import inspect
 
 from recorder.databases.catalog import Table, quoted
-from recorder.databases.dialects import catalog_of
-from recorder.databases.statements import transaction
+from recorder.databases.dialects import catalog_of, transaction
 from recorder.state.codec import Json, to_text
 from recorder.state.values import ABSENT
 

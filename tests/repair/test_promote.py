@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from recorder.databases.statements import run_sql
+from recorder.databases.dialects import run_sql
 from recorder.repair.sql_rows import Schema
 from recorder.state.values import ABSENT
 from recorder.suite.yaml_reader import read_yaml

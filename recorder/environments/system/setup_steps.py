@@ -27,7 +27,7 @@ async def run_steps(
                     request = session.spec.site.request(step.method, step.path, step.headers, step.body)
                     await session.spec.web().require(request, timeout, step.accept)
                 elif step.sql is not None:
-                    from recorder.databases.statements import run_sql  # slow to import
+                    from recorder.databases.dialects import run_sql  # slow to import
 
                     texts = [step.sql] if isinstance(step.sql, str) else step.sql
                     database = step.database or session.variables["TRIAL_DATABASE_URL"]
