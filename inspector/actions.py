@@ -41,8 +41,8 @@ _KEY_NAMES = {
     "left_square_bracket": "[",
     "right_square_bracket": "]",
 }
-_ALL = "runs run trial conversation calls queue disputes comparison side_by_side escalations"
-_OPENS = "runs run calls queue disputes comparison side_by_side escalations"
+_ALL = "runs run trial conversation calls queue disputes side_by_side escalations"
+_OPENS = "runs run calls queue disputes side_by_side escalations"
 _LABELS = "run trial queue disputes"
 
 

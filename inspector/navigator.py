@@ -213,7 +213,9 @@ class Navigator:
             raise BadInput(
                 "This suite has no other run. In the list of runs (r), space marks those to compare."
             )
-        compared = await asyncio.to_thread(side_by_side, store, sorted(runs, key=lambda run: run.created))
+        compared = await asyncio.to_thread(
+            side_by_side, store, sorted(runs, key=lambda run: (run.created, run.grading))
+        )
         await self._app.push_screen(SideBySideScreen(store, compared))
 
     async def _open_place(self, place: Place) -> None:
@@ -237,9 +239,6 @@ class Navigator:
 
     async def _compare(self, after: RunRecord) -> None:
         """Asks for the run, or the earlier grading, to set before this one."""
-        from inspector.screens.comparison import ComparisonScreen
-        from recorder.review.comparison import compare_runs
-
         store = self.review().store
         others = [replace(after, grading=number) for number in range(after.grading - 1, 0, -1)]
         runs = [run for run in await asyncio.to_thread(list_runs, store) if run.id != after.id]
@@ -254,13 +253,9 @@ class Navigator:
                 (f"  {run.model}", "muted"),
             ]
 
-        async def chosen(before: RunRecord | None) -> None:
-            try:
-                if before:
-                    comparison = await asyncio.to_thread(compare_runs, store, before, after)
-                    self._app.push_screen(ComparisonScreen(store, comparison, after))
-            except TrialscopeError as error:
-                self._app.post_message(Alert(str(error)))
+        def chosen(before: RunRecord | None) -> None:
+            if before:
+                self._app.post_message(OpenSideBySide([before, after]))
 
         self._app.push_screen(Menu(f"Compare {after.name} with", others, row), chosen)
 

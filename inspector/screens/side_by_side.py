@@ -1,22 +1,28 @@
 """Many runs in one table: tasks or tags by runs, under each run's figures."""
 
 import asyncio
+from collections.abc import Iterator
 
 from textual.app import ComposeResult
 
 from inspector.actions import bindings_of
-from inspector.drawing.lines import Line, clip, cut_in_middle
+from inspector.drawing.lines import Line, clip, cut_in_middle, heading, prose, spread
+from inspector.drawing.marks import cause_spans
 from inspector.messages import VisitTrial
 from inspector.screens.base import BaseScreen
 from inspector.widgets.canvas import Banner
+from inspector.widgets.page import Page
 from inspector.widgets.run_table import RunTable
 from recorder.errors import BadInput
+from recorder.review.comparison import CHANGES
 from recorder.review.side_by_side import SideBySide
 from recorder.store.database import Store
 from recorder.store.filtering import TrialFilter
 from recorder.store.trials import list_trials
 from recorder.text import counted
 from recorder.wording.figures import figure_rows
+
+_CONCLUSIONS = {"better": "good bold", "worse": "bad bold"}
 
 
 class SideBySideScreen(BaseScreen):
@@ -35,11 +41,14 @@ class SideBySideScreen(BaseScreen):
         self._figures = figure_rows(compared.columns)
         self.table, self.head = RunTable(len(compared.columns)), Banner(self._head, "figures")
         self.head.styles.height = len(self._figures) + 2
+        comparison = compared.comparison
+        self.finding = Page(f"{comparison.after.name} against {comparison.before.name}", "finding")
+        self.finding.show(self._finding_lines)
         self._show()
 
     def body(self) -> ComposeResult:
         yield self.head
-        yield self.table
+        yield from (self.table, self.finding)
 
     def breadcrumb(self) -> Line:
         return [(f"{len(self._compared.columns)} runs side by side", "bold")]
@@ -97,3 +106,17 @@ class SideBySideScreen(BaseScreen):
             line("model", [each.model for each in columns], "muted"),
             *(line(name, cells, "accent bold" if name == "pass@1" else "") for name, *cells in self._figures),
         ]
+
+    def _finding_lines(self, width: int) -> Iterator[Line]:
+        comparison = self._compared.comparison
+        yield from prose(comparison.finding, width, _CONCLUSIONS.get(comparison.conclusion, "bold"))
+        counts = {change: len(comparison.tasks_that_are(change)) for change in CHANGES}
+        yield from prose(", ".join(f"{count:,} {change}" for change, count in counts.items()), width, "")
+        for note in comparison.notes:
+            yield from prose(note, width)
+        if moved := [each for each in comparison.causes if each.change != "both"]:
+            yield heading("Symptoms that are new or gone", width)
+        for each in sorted(moved, key=lambda each: each.change != "new"):
+            change = (f"{each.change:<5}", "bad bold" if each.change == "new" else "good bold")
+            count = (f"{each.before or each.after:,}", "muted")
+            yield spread([change, *cause_spans(each.cause, width - 9)], [count], width)

@@ -12,7 +12,7 @@ from inspector.drawing.lines import clip, plain, width_of, wrap
 from inspector.drawing.values import marked
 from inspector.models.reviewed_trial import load_reviewed_trial
 from inspector.models.timeline import Cursor
-from inspector.screens import calls, comparison, disputes, escalations, queue, run, runs, side_by_side, trial
+from inspector.screens import calls, disputes, escalations, queue, run, runs, side_by_side, trial
 from inspector.screens.base import SharedActions
 from recorder.diagnosis.calls.required import Call
 from recorder.review.alignment import align, first_divergence
@@ -27,7 +27,6 @@ SCREENS = [
     calls.CallsScreen,
     queue.QueueScreen,
     disputes.DisputesScreen,
-    comparison.ComparisonScreen,
     escalations.EscalationsScreen,
     side_by_side.SideBySideScreen,
 ]

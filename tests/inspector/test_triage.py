@@ -64,7 +64,7 @@ async def test_a_wrong_check_is_edited_previewed_regraded_and_compared(cli, tmp_
         await user.press("W", "enter")
         await user.sees("1 of 1: accept")
         await user.press("escape", "escape", "C", "enter")
-        await user.sees("flaky late-parcel 1/4 → 2/4")
+        await user.sees("1 flaky", "late-parcel ± 1/4", "± 2/4")
         suite.write_text(original)
         await user.press("escape", "E", "enter")
         await user.sees("pass@1 50.0% -> 25.0%")
