@@ -199,7 +199,7 @@ class Navigator:
 
     async def _side_by_side(self, runs: list[RunRecord]) -> None:
         from inspector.screens.side_by_side import SideBySideScreen
-        from recorder.review.side_by_side import side_by_side
+        from recorder.review.comparison import side_by_side
 
         store, chosen = self.review().store, runs[0]
         if len(runs) == 1:

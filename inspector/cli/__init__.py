@@ -116,7 +116,7 @@ def main(argv: list[str] | None = None) -> None:
     except (click.Abort, KeyboardInterrupt):
         code = 130
     except Exception as error:
-        from inspector.cli.failures import explain
+        from inspector.cli.output import explain
 
         code = explain(error)
     sys.exit(code or 0)

@@ -9,7 +9,9 @@ from contextvars import ContextVar
 from typing import TextIO
 from unicodedata import combining, east_asian_width
 
-from recorder.inputs.secrets import holds_secret, masked_state
+from providers.protocol import ProviderSetupError
+from recorder.errors import StoreFailure, TrialFault, TrialscopeError, describe
+from recorder.inputs.secrets import holds_secret, masked_error, masked_state
 from recorder.state.codec import Json
 from recorder.text import one_line, visible
 
@@ -91,3 +93,17 @@ def _write(stream: TextIO, text: str) -> None:
     encoding = stream.encoding or "utf-8"
     with while_read(stream):
         stream.write(visible(masked_state(text)).encode(encoding, "backslashreplace").decode(encoding) + "\n")
+
+
+def explain(error: Exception) -> int:
+    """Prints an error as one line, and returns the exit code for it."""
+    if os.environ.get("TRIALSCOPE_DEBUG"):
+        raise error
+    if isinstance(error, TrialscopeError | ProviderSetupError):
+        warn(f"error: {masked_error(str(error))}")
+        return 1 if isinstance(error, StoreFailure | TrialFault) else 2
+    if isinstance(error, OSError):
+        warn(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {describe(error)}")
+        return 2 if error.filename else 1
+    warn(f"internal error: {masked_error(describe(error))}\nSet TRIALSCOPE_DEBUG=1 to see where it happened.")
+    return 1

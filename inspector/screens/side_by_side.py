@@ -14,8 +14,7 @@ from inspector.widgets.canvas import Banner
 from inspector.widgets.page import Page
 from inspector.widgets.run_table import RunTable
 from recorder.errors import BadInput
-from recorder.review.comparison import CHANGES
-from recorder.review.side_by_side import SideBySide
+from recorder.review.comparison import CHANGES, SideBySide
 from recorder.store.database import Store
 from recorder.store.filtering import TrialFilter
 from recorder.store.trials import list_trials

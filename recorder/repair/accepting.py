@@ -10,12 +10,11 @@ from recorder.judging.judge import Judge
 from recorder.judging.replies import was_said
 from recorder.records.events import ChangedOutside, Returned, Said, replies
 from recorder.records.runs import TrialRecord
-from recorder.repair.expect_from_state import StateDescription
+from recorder.repair.expect_from_state import StateDescription, VaryingValues
 from recorder.repair.proposals import Proposal, excused_in, require_state
 from recorder.repair.regrade import preview_regrade
 from recorder.repair.stored_parts import foreign_keys_of
 from recorder.repair.suite_edits import SuiteText
-from recorder.repair.varying_values import VaryingValues
 from recorder.runs.setup import chosen_tasks
 from recorder.state.codec import Json
 from recorder.state.history import History

@@ -12,8 +12,7 @@ from recorder.records.checks import CallRule, Checks, Outcome
 from recorder.records.events import Said
 from recorder.records.runs import TrialRecord
 from recorder.repair.proposals import require_state
-from recorder.repair.starting_state import task_keys_for
-from recorder.repair.stored_parts import looking_at
+from recorder.repair.stored_parts import looking_at, task_keys_for
 from recorder.repair.suite_edits import SuiteEdit, SuiteText
 from recorder.repair.touched_records import TouchedRecords
 from recorder.state.codec import Json

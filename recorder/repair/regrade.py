@@ -16,8 +16,7 @@ from recorder.records.events import Called, Event
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, fingerprint, summarised
 from recorder.records.unmasking import Unmasker, masks_that_matter
 from recorder.records.verdicts import MODEL_JUDGED, Discrepancy, Judgement, Verdict
-from recorder.repair.edited_checks import EditedChecks
-from recorder.repair.rule_grading import RuleCounts, judged_by_rules
+from recorder.repair.edited_checks import EditedChecks, RuleCounts, judged_by_rules
 from recorder.review.metrics import Figures, count_kinds, figures
 from recorder.state.codec import Json
 from recorder.store.database import Store

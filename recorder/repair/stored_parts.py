@@ -1,16 +1,22 @@
-"""Where a suite's system keeps each part of its state."""
+"""Where a suite's system keeps each part of its state, and the `state` or `setup` that writes to it."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from recorder.environments.protocol import Session, Storage
+from recorder.environments.protocol import Environment, Session, Storage
 from recorder.environments.registry import create_environment
+from recorder.environments.system.files import text_of_file
+from recorder.environments.system.settings import TRIAL_DATABASE_URL, TRIAL_DIR
 from recorder.errors import TrialFault
 from recorder.inputs.secrets import expand
 from recorder.repair.sql_rows import Schema
+from recorder.state.codec import Json
+from recorder.state.keys import Keys
 from recorder.state.links import ForeignKeys
-from recorder.state.paths import Path, starts_with
+from recorder.state.paths import Path, format_path, starts_with
+from recorder.state.values import ABSENT
 from recorder.suite.model import Suite, Task
 
 
@@ -61,3 +67,60 @@ def _schema_of(source: Storage, suite: Suite, session: Session) -> Schema | None
     if source.sql is None or source.partial:
         return None
     return Schema(expand(source.sql, suite.file, session.variables), suite.file)
+
+
+def task_keys_for(
+    environment: Environment,
+    wanted: Mapping[Path, Json],
+    target: Json,
+    parts: Sequence[StoredPart],
+    keys: Keys,
+) -> dict[str, Json]:
+    """`wanted` has ABSENT for a record that must not exist. What cannot be written is left out."""
+    wanted = {p: v for p, v in wanted.items() if v is not ABSENT or keys.get(target, p) is not ABSENT}
+    if environment.takes_state:
+        state = _overrides(wanted, target, keys)
+        return {"state": state} if state else {}
+    steps: list[dict[str, Json]] = []
+    for part in parts:
+        own = {
+            path[len(part.path) :]: value for path, value in wanted.items() if part_at(path, parts) is part
+        }
+        if part.schema and (statements := list(part.schema.statements(_by_table(own)))):
+            on = {} if part.source.sql == TRIAL_DATABASE_URL else {"database": part.source.sql}
+            steps.append({"sql": statements, **on})
+        elif (root := part.source.files or "").startswith(TRIAL_DIR) and not part.source.partial:
+            for path, value in own.items():
+                file = PurePosixPath(root.removeprefix(TRIAL_DIR).lstrip("/"), *path)
+                steps += _file_steps(file, value, part.source.as_text)
+    return {"setup": setup} if (setup := environment.setup_from(steps)) else {}
+
+
+def _overrides(wanted: Mapping[Path, Json], target: Json, keys: Keys) -> dict[str, Json]:
+    """`state` cannot remove a record, so there it gives the collection without it."""
+    state: dict[str, Json] = {}
+    for parent in dict.fromkeys(path[:-1] for path, value in wanted.items() if value is ABSENT):
+        members = keys.members(collection := keys.get(target, parent), parent) or {}
+        kept = {key: member for key, member in members.items() if wanted.get((*parent, key)) is not ABSENT}
+        state[format_path(parent)] = kept if isinstance(collection, dict) else list(kept.values())
+    return state | {format_path(path): value for path, value in wanted.items() if value is not ABSENT}
+
+
+def _by_table(wanted: Mapping[Path, Json]) -> dict[str, Json]:
+    tables: dict[str, Json] = {}
+    for path, value in wanted.items():
+        if len(path) == 2:
+            tables.setdefault(path[0], {})[path[1]] = value
+        elif len(path) == 1 and value is not ABSENT:
+            tables[path[0]] = value
+    return tables
+
+
+def _file_steps(file: PurePosixPath, value: Json, as_text: bool) -> Iterator[dict[str, Json]]:
+    if value is ABSENT or value is None:
+        yield {"file": str(file), "text": None}
+    elif (text := text_of_file(file.suffix, value, as_text)) is not None:
+        yield {"file": str(file), "text": text}
+    elif isinstance(value, dict) and value.keys() not in ({"bytes", "sha256"}, {"link"}):
+        for name, member in value.items():
+            yield from _file_steps(file / name, member, as_text)

@@ -12,9 +12,8 @@ from recorder.records.labels import Severity
 from recorder.records.runs import RunRecord
 from recorder.records.verdicts import MEANINGS
 from recorder.state.codec import Json, digest
-from recorder.store.cause_matching import REPORTED, same_cause
 from recorder.store.database import Store
-from recorder.store.escalations import StoredEscalation, stored_escalations, suite_names
+from recorder.store.escalations import REPORTED, StoredEscalation, same_cause, stored_escalations, suite_names
 from recorder.store.runs import list_runs
 from recorder.store.totals import failed_trials, runs_of_trials, scored_counts
 

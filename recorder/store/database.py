@@ -22,7 +22,7 @@ from recorder.store import engines, schema
 from recorder.store.engines import LockWaits
 from recorder.store.location import SQLITE_MARK, store_location
 from recorder.store.packing import compress, unpack
-from recorder.store.tables import blobs
+from recorder.store.tables import VERSION, blobs
 
 _CACHED_BLOBS = 16
 
@@ -122,7 +122,7 @@ class Store:
             raise NoStore(self.name)
         if found is None and self.file:
             self._enable_wal()
-        if found == schema.VERSION:
+        if found == VERSION:
             return
         if self.file and engines.is_read_only(self.file):
             self._read_upgraded_copy()

@@ -7,8 +7,6 @@ from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, sel
 from recorder.errors import StoreError
 from recorder.store.tables import VERSION, VERSION_TABLE, metadata
 
-__all__ = ["VERSION", "bring_up_to_date", "migrate", "not_a_store", "refuse_newer", "version_of"]
-
 _version = Table(VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
 _ADVISORY_LOCK = 0x7472_6961
 

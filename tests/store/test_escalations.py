@@ -14,7 +14,7 @@ from recorder.judging.causes import Cause
 from recorder.review.escalating import escalate
 from recorder.state.keys import Keys
 from recorder.state.links import pattern_of
-from recorder.store.cause_matching import same_cause
+from recorder.store.escalations import same_cause
 from recorder.store.runs import find_run
 from tests.store.conftest import on_sqlite
 from tests.store.stockroom import count

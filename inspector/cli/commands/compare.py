@@ -4,9 +4,8 @@ from inspector.cli.options import choice, common_options, markdown_option, refus
 from inspector.cli.output import print_json, print_table, say, warn
 from recorder.errors import BadInput
 from recorder.formats.exporters.summary import comparison_summary
-from recorder.review.comparison import CHANGES, Comparison
+from recorder.review.comparison import CHANGES, Comparison, SideBySide, side_by_side
 from recorder.review.graded_run import find_grading
-from recorder.review.side_by_side import SideBySide, side_by_side
 from recorder.store.database import Store
 from recorder.text import counted, one_line
 from recorder.wording.figures import figure_rows, score_text

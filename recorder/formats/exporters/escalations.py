@@ -16,8 +16,8 @@ from recorder.review.escalations import Escalation, Rate, escalations_of_suite
 from recorder.review.trial_reader import TrialReader
 from recorder.review.why import why_of
 from recorder.state.values import brief
-from recorder.store.cause_matching import same_cause
 from recorder.store.database import Store
+from recorder.store.escalations import same_cause
 from recorder.store.reviews import label_history, ruling_history
 from recorder.store.trials import each_trial, list_trials
 from recorder.text import cleaned

@@ -6,10 +6,10 @@ from recorder.formats.exporters.markdown import code, document, prose, table
 from recorder.judging.causes import Cause, cause_of
 from recorder.records.runs import TrialRecord
 from recorder.records.verdicts import MEANINGS
+from recorder.review.comparison import SideBySide
 from recorder.review.escalations import get_escalation
 from recorder.review.queue import new_first, queue_of, standing_counts
 from recorder.review.report import Report
-from recorder.review.side_by_side import SideBySide
 from recorder.state.values import brief
 from recorder.store.database import Store
 from recorder.store.trials import load_trial

@@ -27,9 +27,8 @@ from recorder.state.codec import Json
 from recorder.state.history import History
 from recorder.state.paths import parse_path
 from recorder.state.tables import from_stored_form
-from recorder.store.cause_matching import REPORTED
 from recorder.store.diagnoses import StoredDiagnosis
-from recorder.store.escalations import StoredEscalation
+from recorder.store.escalations import REPORTED, StoredEscalation
 from recorder.store.gradings import Grading
 from recorder.store.imports import AttemptKey
 from recorder.store.packing import storable
