@@ -9,8 +9,7 @@ import pytest
 
 from recorder.environments.protocol import OutcomeUnknown
 from recorder.environments.registry import create_environment
-from recorder.environments.thinkingbox.benchmark import SERVERS, BenchmarkServer
-from recorder.environments.thinkingbox.effects import is_tool_error, state_hash
+from recorder.environments.thinkingbox.effects import SERVERS, BenchmarkServer, is_tool_error, state_hash
 from recorder.errors import BadInput, TrialFault
 from recorder.inputs.secrets import for_agent
 from recorder.suite.loading import load_suite

@@ -18,7 +18,7 @@ from recorder.environments.system.databases import Databases
 from recorder.environments.system.driver import Driver, LateCalls
 from recorder.environments.system.files import SQLITE_SUFFIXES
 from recorder.environments.system.observer import Observer, Readers
-from recorder.environments.system.session import Placeholders, SessionSpec, SystemSession
+from recorder.environments.system.session import Placeholders, SessionSpec, SystemSession, run_steps
 from recorder.environments.system.settings import (
     TRIAL_DIR,
     TRIAL_PORT,
@@ -30,7 +30,6 @@ from recorder.environments.system.settings import (
     state_path,
     steps_of,
 )
-from recorder.environments.system.setup_steps import run_steps
 from recorder.errors import BadInput, TrialFault
 from recorder.inputs.secrets import expand, learn, map_texts, masked_error
 from recorder.state.codec import Json, to_text

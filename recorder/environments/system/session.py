@@ -1,17 +1,19 @@
-"""One trial on a system."""
+"""One trial on a system, and the steps of the `reset` and `setup` that come before it."""
 
 import contextlib
 import math
+import shutil
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from providers.protocol import ToolSpec
-from recorder.environments.processes import HOST
+from recorder.environments.processes import HOST, run_command
 from recorder.environments.protocol import OutcomeUnknown, Session, ToolResult
 from recorder.environments.system.driver import Driver, LateCalls
-from recorder.environments.system.observer import Observer
+from recorder.environments.system.observer import Observer, off_loop
 from recorder.environments.system.settings import (
     TRIAL_DATABASE_URL,
     TRIAL_DIR,
@@ -159,3 +161,45 @@ def _brief_errors(placeholders: Placeholders) -> Iterator[None]:
         raise TrialFault(brief(str(fault))) from None
     except OutcomeUnknown as unknown:
         raise OutcomeUnknown(brief(str(unknown)), still_running=unknown.still_running) from None
+
+
+async def run_steps(
+    steps: Sequence[SetupStep], session: SystemSession, suite_file: Path, env: Mapping[str, str]
+) -> None:
+    """A command runs in the suite's folder, with `env`."""
+    timeout = session.spec.config.timeout
+    for step in steps:
+        async with session.explaining_faults():
+            try:
+                if step.command:
+                    await run_command(step.command, suite_file.parent, env, timeout)
+                elif step.path is not None:
+                    request = session.spec.site.request(step.method, step.path, step.headers, step.body)
+                    await session.spec.web().require(request, timeout, step.accept)
+                elif step.sql is not None:
+                    from recorder.databases.dialects import run_sql  # slow to import
+
+                    texts = [step.sql] if isinstance(step.sql, str) else step.sql
+                    database = step.database or session.variables["TRIAL_DATABASE_URL"]
+                    await off_loop(partial(run_sql, texts, database, suite_file), timeout)
+                elif step.file is not None:
+                    _write_file(Path(session.variables["TRIAL_DIR"]), step.file, step.text)
+                else:
+                    await session.driver.ask(str(step.tool), step.args, as_text=True)
+            except (TrialFault, OutcomeUnknown) as fault:
+                raise TrialFault(f"the reset failed: {fault}") from None
+
+
+def _write_file(trial_dir: Path, name: str, text: str | None) -> None:
+    try:
+        if trial_dir not in (file := (trial_dir / name).resolve()).parents:
+            raise TrialFault(f"{name} is not inside the trial's folder")
+        if text is not None:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text, "utf-8", newline="")
+        elif file.is_dir():
+            shutil.rmtree(file)
+        else:
+            file.unlink(missing_ok=True)
+    except (OSError, ValueError) as error:
+        raise TrialFault(f"{name} cannot be written ({error})") from None

@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING
 
 from providers.protocol import ToolSpec
 from recorder.environments.protocol import OutcomeUnknown, Session, ToolResult
-from recorder.environments.thinkingbox.benchmark import SERVERS
-from recorder.environments.thinkingbox.dataset import AgentConfig, Scenario, Tool
+from recorder.environments.thinkingbox.dataset import AgentConfig, Scenario, ThinkingBoxConfig, Tool
 from recorder.environments.thinkingbox.effects import (
+    SERVERS,
     database,
     failure_in,
     hashes_agree,
     is_tool_error,
     state_in,
 )
-from recorder.environments.thinkingbox.settings import ThinkingBoxConfig
 from recorder.errors import TrialFault, TrialscopeError
 from recorder.state.codec import Json
 

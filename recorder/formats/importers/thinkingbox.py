@@ -8,8 +8,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from providers.protocol import ToolCall, ToolSpec, Usage
-from recorder.environments.thinkingbox.benchmark import SERVERS, BenchmarkServer
 from recorder.environments.thinkingbox.effects import (
+    SERVERS,
+    BenchmarkServer,
     database,
     failure_in,
     hashes_agree,
