@@ -24,6 +24,7 @@ _CONNECTION_ERRORS = (httpx2.RequestError, ssl.SSLError, anyio.EndOfStream)
 _LONGEST_CONNECT = 10.0
 _DRAIN_SECONDS = 0.25
 _EVENT_STREAM = "text/event-stream"
+STREAM_OPENINGS = ("data:", "event:", "id:", "retry:", ":")
 PINGS = ("ping", "keepalive")
 LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete", "response.failed")
 _LARGEST_EVENT = 64 * 2**20  # the last event of a Responses stream holds the whole reply
@@ -77,7 +78,7 @@ class Endpoint:
                 # Some servers ignore `stream`, and some mislabel a stream, so the reply itself decides.
                 if _EVENT_STREAM not in response.headers.get("content-type", "").lower():
                     text = (await response.aread()).decode("utf-8-sig", "replace")
-                    if not text.lstrip().startswith(("data:", "event:", ":")):
+                    if not text.lstrip().startswith(STREAM_OPENINGS):
                         return parse_document(text)
                 response.headers["content-type"] = _EVENT_STREAM
                 return await _read_stream(response, assembler, on_event)

@@ -103,7 +103,9 @@ class Outages:
         Even a program that ends well after an outage is not scored: it may only have apologised.
         """
         self._forget_recovered()
-        left, self._unrecovered = self._unrecovered, []
+        # A service's worker may still be waiting for an answer, which has not gone wrong yet.
+        left = [each for each in self._unrecovered if crashed or each.settled or each.given_up]
+        self._unrecovered = [each for each in self._unrecovered if each not in left]
         ending = None
         for exchange in reversed(left):
             if exchange.failure is None:

@@ -1,10 +1,14 @@
 """The other side of a conversation: a task's scripted turns, or a model that plays the user."""
 
+from collections.abc import Awaitable
+
 from providers.protocol import Message, Provider, ProviderError, ProviderSetupError, Request
 from recorder.agents.model import Agent, ask
 from recorder.errors import TrialFault
 from recorder.records.events import Said
+from recorder.records.runs import TrialRecord
 from recorder.trial.live import LiveTrial
+from recorder.trial.runner import TrialRunner, TrialSpec
 
 STOP = "###STOP###"
 _CLOSINGS = (STOP, "<DONE>")  # tau-bench's and ThinkingBox's
@@ -18,6 +22,11 @@ _SYSTEM = f"""You play a person who is talking to a company's assistant. This is
 Write only that person's next message, in your own words. Give details when they are needed, not all at \
 once. If you are asked for something that is not above, say that you do not know it. When you have what you \
 came for, or it is clear that you will not get it, write {STOP} and nothing else."""
+
+
+def run_trial(agent: Agent, runner: TrialRunner, spec: TrialSpec) -> Awaitable[TrialRecord]:
+    """An agent behind the relay has work to do before the trial's session opens, so it runs the trial."""
+    return agent.run_trial(runner, spec) if hasattr(agent, "run_trial") else runner.run(spec)
 
 
 async def converse(trial: LiveTrial, agent: Agent, simulator: Provider | None) -> None:

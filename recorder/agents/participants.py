@@ -73,7 +73,7 @@ def reference_of(task: Task) -> list[Move] | None:
 
 def _agent(settings: RunSettings, suite: Suite, tasks: Sequence[Task], throttle: Throttle | None) -> Agent:
     if settings.agent:
-        from recorder.agents.program import ProgramAgent  # loads a web server and the MCP SDK
+        from recorder.agents.program.agent import ProgramAgent  # loads a web server and the MCP SDK
 
         return ProgramAgent(settings, throttle)
     if (settings.model or "").startswith(FUNCTION_PREFIX):

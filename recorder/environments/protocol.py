@@ -5,8 +5,9 @@ the system is down or answers nonsense, which makes one trial an `error`. Neithe
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
@@ -19,6 +20,11 @@ from recorder.inputs.secrets import expand
 from recorder.records.coverage import BlindSpot
 from recorder.state.codec import Json, to_text
 from recorder.suite.model import Section, Suite, Task
+
+through_relay: ContextVar[Callable[[Mapping[str, str], Path], dict[str, str]]] = ContextVar(
+    "through_relay", default=lambda env, cwd: dict(env)
+)
+"""Given a service's environment and folder, this returns the environment with the trial's relay in it."""
 
 
 class AgentEnv(Section):

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
+from providers.json_text import as_written
 from providers.protocol import ToolCall, Usage
 from providers.reasoning import split_reasoning
 from recorder.inputs.secrets import masked
@@ -16,8 +17,9 @@ _QUOTED_CHARACTERS = 200
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """What a log says that a call gave back."""
+    """What a call gave back."""
 
+    role: ClassVar[str] = "tool"
     call_id: str
     value: Json = None
     error: str | None = None
@@ -36,8 +38,7 @@ Entry: TypeAlias = Said | Result | Noted
 
 def tool_call(call_id: str, tool: str, arguments: Json) -> ToolCall:
     """`arguments` may be the text that a model wrote, or what that was parsed into."""
-    written = arguments if isinstance(arguments, str) else "" if arguments is None else to_text(arguments)
-    return ToolCall(call_id, tool, written)
+    return ToolCall(call_id, tool, as_written(arguments))
 
 
 def arguments_of(call: ToolCall) -> Json:
@@ -69,7 +70,7 @@ def unread(what: str, part: Json = None) -> Noted:
 
 
 def read_arguments(arguments: dict[str, Json] | str) -> tuple[Json, str | None]:
-    """What to record, and the agent's mistake if it made one."""
+    """Returns a call's arguments as they are recorded, and the agent's mistake if it made one."""
     try:
         args = (parse(arguments) if arguments.strip() else {}) if isinstance(arguments, str) else arguments
     except ValueError as error:

@@ -6,17 +6,23 @@ is harmless by a list: whatever else could be a call is `unread`.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
+from typing import TypeAlias
 
 from providers.protocol import ToolCall, ToolSpec
 from recorder.inputs.fields import Malformed, first, get, items, mapping, need, text
-from recorder.messages.entries import Entry, Result, reply, tool_call, unread
+from recorder.messages.entries import Entry, Result, read_arguments, reply, tool_call, unread
 from recorder.records.events import Noted, Said
 from recorder.state.codec import Json, to_text
 
-ERROR_MARKS = ("Error:", "error:", "Error ")
-"""OpenAI's results have no flag for an error, so one that starts like this is taken for one."""
+IsError: TypeAlias = Callable[[str], bool]
+"""Says whether a result that has no flag for an error reads as one."""
+
+# These are the words of the OpenAI Agents SDK, LangChain and pydantic-ai.
+_ERROR_OPENINGS = ("Error:", "error:", "Error ", "An error occurred while ")
+_ERROR_ENDING = "Fix the errors and try again."
+_ERROR_OBJECT = re.compile(r'\s*\{\s*"error"')
 
 _ROLES = {"developer": "system", "human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
@@ -39,15 +45,7 @@ _NO_CALL = re.compile(
 )
 
 # The items of the Responses API that are no message.
-_ANSWERED_LATER = {
-    "function",
-    "custom_tool",
-    "computer",
-    "local_shell",
-    "shell",
-    "apply_patch",
-    "tool_search",
-}
+_ANSWERED_LATER = {"function", "custom_tool", "tool_search"}
 _RUN_BY_PROVIDER = {"mcp", "web_search", "file_search", "code_interpreter", "image_generation"}
 _NO_CALL_ITEMS = {"mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "compaction"}
 _NO_CALL_ITEMS |= {"reasoning_deadline", "current_time_reminder", "additional_tools", "configuration_update"}
@@ -60,13 +58,21 @@ _WRITTEN_CALL = re.compile(
 _WRITTEN_RESULT = ("<tool_response>", "<function_results>", "API output:", "Observation:")
 
 
-def entries_in(messages: Iterable[Json], error_marks: tuple[str, ...] = ()) -> Iterator[Entry]:
+def reads_as_an_error(text: str) -> bool:
+    """Most APIs have no flag for a tool's error, so frameworks say it in the result."""
+    if _ERROR_OBJECT.match(text):
+        value = read_arguments(text)[0]
+        return isinstance(value, dict) and len(value) == 1 and bool(value["error"])
+    return text.startswith(_ERROR_OPENINGS) or text.endswith(_ERROR_ENDING)
+
+
+def entries_in(messages: Iterable[Json], is_error: IsError | None = None) -> Iterator[Entry]:
     for from_model, group in groupby(messages, _is_model_item):
         if from_model:
             yield from _model_items(list(group))
         else:
             for message in group:
-                yield from _message(message, error_marks)
+                yield from _message(message, is_error)
 
 
 def with_written_calls_unread(entries: Iterable[Entry]) -> Iterator[Entry]:
@@ -93,7 +99,7 @@ def is_message(record: Json) -> bool:
 
 
 def plain_text(content: Json) -> str:
-    """Text, or a list of parts. An image or the like is named in brackets."""
+    """The content may be text or a list of parts. An image or the like is named in brackets."""
     if content is None or isinstance(content, str):
         return content or ""
     if not isinstance(content, list):
@@ -104,19 +110,36 @@ def plain_text(content: Json) -> str:
 
 
 def tool_specs(tools: Sequence[Json]) -> list[ToolSpec]:
-    described = (mapping(tool, "function") or mapping(tool, "toolSpec") or tool for tool in tools)
-    return [
-        ToolSpec(
-            name,
-            text(tool, "description"),
-            mapping(tool, "parameters") or mapping(tool, "input_schema") or mapping(tool, "inputSchema.json"),
-        )
-        for tool in described
-        if (name := text(tool, "name"))
-    ]
+    """A built-in tool is named by its type."""
+    specs = []
+    for tool in tools:
+        own = mapping(tool, "function") or mapping(tool, "custom") or mapping(tool, "toolSpec") or tool
+        if text(tool, "type") == "namespace":
+            specs += tool_specs(items(tool, "tools"))
+        elif name := text(own, "name") or text(tool, "type"):
+            schema = (
+                mapping(own, "parameters") or mapping(own, "input_schema") or mapping(own, "inputSchema.json")
+            )
+            specs.append(ToolSpec(name, text(own, "description"), schema))
+    return specs
 
 
-def _message(message: Json, error_marks: tuple[str, ...]) -> Iterator[Entry]:
+def is_call(part: Json) -> bool:
+    """Whether a part of a reply, or an item of the Responses API, is a call."""
+    kind = _kind(part)
+    if kind in _CALLS or not kind.endswith("_call"):
+        return kind in _CALLS
+    return "call_id" in part or kind.removesuffix("_call") in _ANSWERED_LATER | _RUN_BY_PROVIDER
+
+
+def is_hosted(call: Json) -> bool:
+    """Whether the provider runs this call itself, so that the agent does not answer it."""
+    kind = _kind(call)
+    by_kind = kind.endswith("_tool_use") or kind.removesuffix("_call") in _RUN_BY_PROVIDER
+    return by_kind or call.get("execution") == "server"
+
+
+def _message(message: Json, is_error: IsError | None) -> Iterator[Entry]:
     role, kind = text(message, "role").strip().lower(), text(message, "type")
     if not role and kind in _LANGCHAIN_TYPES:
         role, message = kind, mapping(message, "data") or message
@@ -125,7 +148,7 @@ def _message(message: Json, error_marks: tuple[str, ...]) -> Iterator[Entry]:
     if kind.endswith(("_call_output", "_search_output")) or (
         role == "tool" and not any(map(_is_result, parts))
     ):
-        yield _result(message, error_marks)
+        yield _result(message, is_error)
     elif kind in _NO_CALL_ITEMS:
         yield Noted("info", f"the log has an item of type {kind}, which is not shown")
     elif role == "system":
@@ -133,14 +156,14 @@ def _message(message: Json, error_marks: tuple[str, ...]) -> Iterator[Entry]:
     elif role == "user" and isinstance(content, str):
         yield Said("user", content)
     elif role in ("user", "assistant", "tool"):
-        yield from _turn(message, role, parts, error_marks)
+        yield from _turn(message, role, parts, is_error)
     elif kind and not role:
         yield unread(f"an item of type {kind} is not understood", message)
     else:
         raise Malformed(f"a message has the unknown role {need(message, 'role', str)!r}")
 
 
-def _turn(message: Json, role: str, parts: list[Json], error_marks: tuple[str, ...]) -> Iterator[Entry]:
+def _turn(message: Json, role: str, parts: list[Json], is_error: IsError | None) -> Iterator[Entry]:
     """Results may stand among the parts: in the user's message, or in a reply if the provider ran them."""
     if role == "assistant" and not parts:
         yield from _reply(message, [])
@@ -149,7 +172,7 @@ def _turn(message: Json, role: str, parts: list[Json], error_marks: tuple[str, .
     for are_results, grouped in groupby(parts, _is_result):
         group = list(grouped)
         if are_results:
-            yield from (_result(_body(part), error_marks if _is_unflagged(part) else ()) for part in group)
+            yield from (_result(_body(part), is_error) for part in group)
         elif role == "assistant":
             yield from _reply(message, group)
             message = {}
@@ -192,7 +215,8 @@ def _reply(message: Json, parts: list[Json]) -> Iterator[Entry]:
 def _call(call: Json) -> ToolCall:
     named = _named(call)
     name = text(named, "toolName") or need(named, "name", str)
-    return tool_call(_call_id(call), name, first(named, *_ARGUMENTS, "server_tool_call"))
+    arguments = first(named, *_ARGUMENTS, "server_tool_call")
+    return tool_call(_call_id(call), name, {"input": arguments} if call.get("custom") else arguments)
 
 
 def _named(call: Json) -> Json:
@@ -210,7 +234,7 @@ def _hides_args(call: Json) -> bool:
     return not known and any(value and isinstance(value, dict | list | str) for value in others)
 
 
-def _result(holder: Json, error_marks: tuple[str, ...]) -> Result:
+def _result(holder: Json, is_error: IsError | None) -> Result:
     value = first(holder, "content", "response", "result", "output", "parts", "server_tool_call_response")
     kind = str(value.get("type", "")) if isinstance(value, dict) else ""
     if kind in ("text", "json", "error-text", "error-json") and "value" in value:  # the Vercel AI SDK
@@ -219,14 +243,13 @@ def _result(holder: Json, error_marks: tuple[str, ...]) -> Result:
         value = plain_text(value)
     flagged = first(holder, "is_error", "isError") is True or holder.get("status") in ("error", "failed")
     result = Result(_call_id(holder), value)
-    failed = (
-        flagged or kind.startswith("error") or kind.endswith("_error") or result.text.startswith(error_marks)
-    )
+    failed = flagged or kind.startswith("error") or kind.endswith("_error")
+    failed = failed or (is_error is not None and is_error(result.text))
     return Result(result.call_id, value, result.text) if failed else result
 
 
 def _is_content(value: Json) -> bool:
-    """A list of parts, as against a list that a tool returned."""
+    """Whether a list holds the parts of a message, and not data that a tool returned."""
     kinds = (
         [part.get("type") if isinstance(part, dict) else None for part in value]
         if type(value) is list
@@ -237,8 +260,7 @@ def _is_content(value: Json) -> bool:
 
 def _is_model_item(item: Json) -> bool:
     kind = text(item, "type")
-    known = _ANSWERED_LATER | _RUN_BY_PROVIDER
-    return kind == "reasoning" or (kind.endswith("_call") and kind.removesuffix("_call") in known)
+    return kind == "reasoning" or (kind.endswith("_call") and is_call(item))
 
 
 def _model_items(group: list[Json]) -> Iterator[Entry]:
@@ -248,7 +270,9 @@ def _model_items(group: list[Json]) -> Iterator[Entry]:
             thoughts.append(_thought(item))
             continue
         arguments = first(item, "arguments", "input", "action", "operation")
-        if not isinstance(arguments, dict) and "name" not in item:
+        if kind == "custom_tool":  # it takes free text
+            arguments = {"input": arguments}
+        elif not isinstance(arguments, dict) and "name" not in item:
             arguments = {
                 name: item[name] for name in ("action", "actions", "code", "queries") if item.get(name)
             }
@@ -280,10 +304,6 @@ def _body(part: Json) -> Json:
 
 def _is_result(part: Json) -> bool:
     return isinstance(part, dict) and bool(_RESULT.fullmatch(_kind(part)))
-
-
-def _is_unflagged(part: Json) -> bool:
-    return _kind(part) == "tool_call_response"
 
 
 def _unread_part(part: Json) -> Noted:

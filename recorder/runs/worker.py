@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
-from recorder.agents.conversation import ADDED, converse
+from recorder.agents.conversation import ADDED, converse, run_trial
 from recorder.records.events import Said
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary, new_id, now
 from recorder.records.settings import DEFAULT_MAX_STEPS, RunSettings
@@ -86,7 +86,7 @@ class Worker:
             control=self.supervisor,
             on_finish=partial(self.journal.finish, entry),
         )
-        trial = await self._runner.run(spec)
+        trial = await run_trial(self._agent, self._runner, spec)
         await self.journal.committed()
         return trial
 

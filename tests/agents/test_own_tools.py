@@ -165,6 +165,27 @@ def test_a_frameworks_words_for_an_error_make_one(desk, text, is_error):
     assert desk.run([calling(CLOSE), DONE], source)["steps"][0]["error"] == (text if is_error else None)
 
 
+@pytest.mark.parametrize("api", APIS)
+def test_a_conversation_gives_the_same_steps_relayed_and_imported(desk, api):
+    source = f"""
+        TOOLS["get_ticket"] = lambda ticket: {{"error": "no such order"}}
+        chat = Chat({api!r})
+        chat.run()
+        Path("log.json").write_text(json.dumps({{"task": "late", "messages": chat.messages}}))
+    """
+    relayed = desk.run([calling(LOOK, HOLD), calling(MAIL), DONE], source)
+    desk.cli("import", "log.json", "--name", "log")
+    relayed, imported = (
+        [(step["tool"], step["args"], step["result"], step["error"]) for step in trial["steps"]]
+        for trial in (relayed, desk.cli.json("show", "log/late/1"))
+    )
+    assert relayed == imported and [error for *_, error in relayed] == [
+        '{"error": "no such order"}',
+        None,
+        None,
+    ]
+
+
 def test_responses_that_the_server_keeps(desk):
     source = """
         chat = Chat("responses")

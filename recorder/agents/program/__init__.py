@@ -1,5 +1,1 @@
-"""`--agent`: the user's own program, which gets the trial's tools over MCP and plain HTTP."""
-
-from recorder.agents.program.agent import ProgramAgent
-
-__all__ = ["ProgramAgent"]
+"""`--agent`: the user's own program, which is started for each turn."""

@@ -1,4 +1,4 @@
-"""The relay: passes a program's model requests on, unchanged and only once, and reads what goes by.
+"""Passes a program's model requests on, unchanged and only once, and reads what goes by.
 
 While it holds a request, or a reply that asks for calls, the program waits. That is when the state is read.
 """
@@ -9,7 +9,8 @@ import contextlib
 import time
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from contextlib import AbstractAsyncContextManager
+from functools import lru_cache, partial
 from typing import NamedTuple, Protocol
 
 import anyio
@@ -20,12 +21,13 @@ from starlette.types import Send
 from providers.failures import Failure
 from providers.json_text import well_formed
 from providers.outages import Exchange, Outages
-from providers.protocol import Message, Reply, Throttle, ToolCall
+from providers.protocol import Reply, Throttle, ToolCall
 from providers.usage import priced
 from recorder.agents.relay.server import Refusal, body_of
 from recorder.agents.relay.upstreams import upstream_addresses
 from recorder.inputs import secrets
 from recorder.limits import MIB
+from recorder.messages.entries import Result
 from recorder.messages.wire import Api, RelayedRequest, ReplyParser, api_of, read_request
 from recorder.records.events import Said
 from recorder.records.settings import RunSettings
@@ -36,7 +38,7 @@ _OF_ONE_HOP = {b"connection", b"keep-alive", b"transfer-encoding", b"content-len
 _NOT_SENT_ON = _OF_ONE_HOP | {b"host", b"accept-encoding", b"expect", SESSION_HEADER.encode()}
 _NOT_SENT_BACK = _OF_ONE_HOP | {b"content-encoding"}
 _LARGEST_REQUEST = 256 * MIB
-"""Well past what a model service takes, so that it is the one to refuse."""
+"""This is well past what a model service takes, so that the service is the one to refuse."""
 _CONNECT_SECONDS = 10.0
 _SHOW_SECONDS = 0.1
 _MOST_IN_THE_BACKGROUND = 1000
@@ -45,8 +47,16 @@ _MOST_IN_THE_BACKGROUND = 1000
 class RelayedReply(NamedTuple):
     message: Said
     id: str | None
-    served: Sequence[tuple[ToolCall, Message]]
-    """The calls that the provider ran itself."""
+    hosted: Sequence[ToolCall]
+    """The calls that the provider runs itself."""
+    results: Sequence[Result]
+
+
+class ReplySource(Protocol):
+    """Where replies come from: the real service, a script or a recording."""
+
+    async def send(self, sent: httpx2.Request, route: str) -> httpx2.Response:
+        """Answers any relayed request. `route` is the service and the path, as in `openai/embeddings`."""
 
 
 class ReplySink(Protocol):
@@ -57,26 +67,23 @@ class ReplySink(Protocol):
     async def on_reply(self, reply: RelayedReply) -> None:
         """The program gets no call of the reply before this returns. It may raise `Refusal`."""
 
-    def on_end(self) -> None:
-        """The request is over. The reply to one that runs in the background is still to come."""
-
 
 class RelayListener(Protocol):
     @property
     def outages(self) -> Outages: ...
 
-    async def on_request(
+    def listening(
         self, request: RelayedRequest | None, headers: Mapping[str, str]
-    ) -> ReplySink | None:
-        """The request waits for this. It is None if it could not be read."""
+    ) -> AbstractAsyncContextManager[ReplySink | None]:
+        """The request is passed on inside this. It is None if it could not be read."""
 
 
 class Relay:
-    """What all trials of a run share."""
+    """What all trials of a run share. As a source of replies, it asks the real service."""
 
     def __init__(self, settings: RunSettings, throttle: Throttle | None = None) -> None:
         self.addresses, self.throttle = upstream_addresses(settings.base_url), throttle
-        self.client = httpx2.AsyncClient(
+        self._client = httpx2.AsyncClient(
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),  # the program has its own timeout
             limits=httpx2.Limits(max_connections=None),
         )
@@ -87,6 +94,9 @@ class Relay:
         headers = [(key, value) for key, value in request.headers.raw if key not in _NOT_SENT_ON]
         # Not the client's `build_request`, which would add the cookies of other trials' replies.
         return httpx2.Request(request.method, url, headers=headers, content=body)
+
+    async def send(self, sent: httpx2.Request, route: str) -> httpx2.Response:
+        return await self._client.send(sent, stream=True)
 
     async def start(self) -> None:
         """Loads what the first request would load, on a trial's clock."""
@@ -100,7 +110,7 @@ class Relay:
         return Said("assistant", text, reasoning, calls, None, usage, round(seconds, 3), relayed=True)
 
     async def aclose(self) -> None:
-        await self.client.aclose()
+        await self._client.aclose()
 
 
 class _Awaited(NamedTuple):
@@ -110,10 +120,11 @@ class _Awaited(NamedTuple):
 
 
 class Traffic:
-    """The requests of one program."""
+    """The model requests of one trial, or of one watched agent."""
 
     def __init__(self, relay: Relay, listener: RelayListener) -> None:
         self.requests = 0
+        self.source: ReplySource = relay
         self._relay, self._listener = relay, listener
         self._open: set[asyncio.Task[None]] = set()
         self._in_background: OrderedDict[str, _Awaited] = OrderedDict()
@@ -127,26 +138,21 @@ class Traffic:
         body = await body_of(request, _LARGEST_REQUEST)
         self.requests += 1
         sent, api = self._relay.onward(name, path, request, body), api_of(request.method, path)
+        pass_on = partial(self._pass_on, sent, f"{name}/{path}", request, send)
         if not api or request.method != "POST":
-            await self._pass_on(
-                sent, self._in_background.get(_last_segment(path)) if api else None, request, send
-            )
+            await pass_on(self._in_background.get(_last_segment(path)) if api else None)
             return
-        sink = await self._listener.on_request(_read(api, body), request.headers)
-        try:
+        async with self._listener.listening(_read(api, body), request.headers) as sink:
             if self._relay.throttle:
                 with self._listener.outages.held_back():
                     await self._relay.throttle()
-            await self._pass_on(sent, _Awaited(api, sink, time.monotonic()) if sink else None, request, send)
-        finally:
-            if sink:
-                sink.on_end()
+            await pass_on(_Awaited(api, sink, time.monotonic()) if sink else None)
 
     async def _pass_on(
-        self, sent: httpx2.Request, awaited: _Awaited | None, request: Request, send: Send
+        self, sent: httpx2.Request, route: str, request: Request, send: Send, awaited: _Awaited | None
     ) -> None:
-        """Until the program has the whole answer, or hangs up."""
-        exchange = asyncio.create_task(self._exchange(sent, awaited, send))
+        """Returns when the program has the whole answer, or hangs up."""
+        exchange = asyncio.create_task(self._exchange(sent, route, awaited, send))
         hung_up = asyncio.ensure_future(request.receive())
         self._open.add(exchange)
         try:
@@ -162,10 +168,10 @@ class Traffic:
         for exchange in self._open:
             exchange.cancel()
 
-    async def _exchange(self, sent: httpx2.Request, awaited: _Awaited | None, send: Send) -> None:
+    async def _exchange(self, sent: httpx2.Request, route: str, awaited: _Awaited | None, send: Send) -> None:
         with self._listener.outages.watching(sent.url.netloc.decode(), of_a_model=bool(awaited)) as exchange:
             try:
-                response = await self._relay.client.send(sent, stream=True)
+                response = await self.source.send(sent, route)
                 if response.is_error:  # read first: a program may exit as soon as it has the status
                     exchange.failed(Failure(_explanation(await response.aread()), response.status_code))
             except httpx2.RequestError as error:
@@ -173,6 +179,7 @@ class Traffic:
                 raise Refusal(
                     502, f"The relay got no answer: {secrets.masked_error(failure.message)}"
                 ) from None
+            response.request = sent
             async with contextlib.aclosing(response):
                 await self._pass_back(response, awaited if response.is_success else None, exchange, send)
 
@@ -180,14 +187,17 @@ class Traffic:
         self, response: httpx2.Response, awaited: _Awaited | None, exchange: Exchange, send: Send
     ) -> None:
         reply = _HeldReply(response, send)
-        parser = ReplyParser(awaited.api) if awaited else None
-        streamed = "event-stream" in response.headers.get("content-type", "").lower()
+        parser = ReplyParser(awaited.api, response.headers.get("content-type", "")) if awaited else None
         try:
             async for chunk in response.aiter_bytes():
                 reply.hold(chunk)
                 if parser and awaited and not exchange.settled:
                     await self._read_reply(parser, awaited, exchange, chunk, response.request)
-                if exchange.settled or not parser or not (parser.calling if streamed else parser.progress):
+                if (
+                    exchange.settled
+                    or not parser
+                    or not (parser.calling if parser.streamed else parser.progress)
+                ):
                     await reply.release()
             if parser and awaited and not exchange.settled:
                 await self._read_reply(parser, awaited, exchange, None, response.request)
@@ -235,11 +245,11 @@ class Traffic:
         first = self._in_background.pop(_last_segment(sent.url.path), None)  # a poll may come again
         if first or sent.method == "POST":
             said = self._relay.said(reply, now - awaited.since)
-            await awaited.sink.on_reply(RelayedReply(said, parser.id, parser.served))
+            await awaited.sink.on_reply(RelayedReply(said, parser.id, parser.hosted, parser.results))
 
 
 class _HeldReply:
-    """Even its status waits, so that a refusal can take the reply's place."""
+    """Holds a reply back, its status included, so that a refusal can take its place."""
 
     def __init__(self, response: httpx2.Response, send: Send) -> None:
         self.begun = False
@@ -257,11 +267,6 @@ class _HeldReply:
             )
         body, self._held = bytes(self._held), bytearray()
         await self._send({"type": "http.response.body", "body": body, "more_body": not last})
-
-
-def is_retry(headers: Mapping[str, str]) -> bool:
-    """OpenAI's and Anthropic's SDKs count their retries in a header."""
-    return headers.get("x-stainless-retry-count", "0") != "0"
 
 
 @lru_cache(maxsize=16)

@@ -9,10 +9,10 @@ from recorder.formats.importers.transcript import Transcript
 from recorder.formats.reading.source import Source
 from recorder.inputs.fields import Malformed, identifier, items, text
 from recorder.messages.reader import (
-    ERROR_MARKS,
     entries_in,
     is_message,
     plain_text,
+    reads_as_an_error,
     tool_specs,
     with_written_calls_unread,
 )
@@ -64,7 +64,7 @@ def _trial(record: Json, messages: Iterable[Json]) -> LoggedTrial:
     transcript = Transcript()
     if system := plain_text(record.get("system") or record.get("instructions")):
         transcript.add(Said("system", system))
-    transcript.extend(with_written_calls_unread(entries_in(messages, ERROR_MARKS)))
+    transcript.extend(with_written_calls_unread(entries_in(messages, reads_as_an_error)))
     named = next((name for name in ("task_id", "task") if isinstance(record.get(name), str | int)), None)
     return replace(
         transcript.trial(identifier(record, named) if named else None),

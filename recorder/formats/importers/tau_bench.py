@@ -20,8 +20,11 @@ from recorder.state.codec import Json, parse
 # The model is named nowhere but in the file's name.
 _AS_WRITTEN = re.compile(r"(?:tool-calling|act|react|few-shot)-(.+)-[\d.]+_range_.*")
 _AS_PUBLISHED = re.compile(r"(.+)-(?:airline|retail)")
-_ERROR_MARKS = ("Error", "Unknown action")
 _ACTION, _OUTPUT = "Action:", "API output:"
+
+
+def _is_error(result: str) -> bool:
+    return result.startswith(("Error", "Unknown action"))
 
 
 def _recognises(source: Source) -> bool:
@@ -65,7 +68,7 @@ def _trial(record: Json, model: str) -> LoggedTrial:
 
 def _tool_calling(messages: list[Json]) -> Iterator[Entry]:
     """Its user never sees the text that comes with a call."""
-    for entry in entries_in(messages, _ERROR_MARKS):
+    for entry in entries_in(messages, _is_error):
         yield (
             replace(entry, relayed=True) if isinstance(entry, Said) and entry.calls and entry.text else entry
         )
@@ -88,7 +91,7 @@ def _acts_in_text(messages: list[Json]) -> bool:
 
 def _written_actions(messages: list[Json]) -> Iterator[Entry]:
     """As `ChatReActAgent` reads them: what follows the last `Action:` is a call, or else the reply."""
-    for entry in entries_in(messages, _ERROR_MARKS):
+    for entry in entries_in(messages, _is_error):
         if isinstance(entry, Said) and entry.role == "assistant":
             thought, _, written = entry.text.rpartition(_ACTION)
             name, arguments = _action(written) or ("respond", {"content": written.strip()})
@@ -101,7 +104,7 @@ def _written_actions(messages: list[Json]) -> Iterator[Entry]:
                 yield reply(plain_text(arguments.get("content")), reasoning=thought)
         elif isinstance(entry, Said) and entry.role == "user" and entry.text.startswith(_OUTPUT):
             result = entry.text.removeprefix(_OUTPUT).removeprefix(" ")
-            yield Result("", result, result if result.startswith(_ERROR_MARKS) else None)
+            yield Result("", result, result if _is_error(result) else None)
         else:
             yield entry
 

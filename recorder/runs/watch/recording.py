@@ -23,7 +23,7 @@ from recorder.runs.blind_spots import RELAY_UNUSED, WRITES_ELSEWHERE
 from recorder.runs.progress import Progress
 from recorder.runs.recovery import close_abandoned_trials, owning
 from recorder.runs.supervisor import Supervisor
-from recorder.runs.watch.requests import WatchedAgent
+from recorder.runs.watch.requests import WatchFront
 from recorder.runs.watch.trials import WatchedTrials
 from recorder.store import steering
 from recorder.store.database import Store
@@ -90,14 +90,14 @@ class Watch:
         watched, server = Watched(run), AgentServer()
         supervisor = Supervisor(store, run, self._settings, progress=progress)
         trials = WatchedTrials(store, run, self._suite, system, supervisor, progress)
-        agent = WatchedAgent(trials, relay, progress)
+        front = WatchFront(trials, relay, progress)
         async with AsyncExitStack() as stack:
             stack.push_async_callback(trials.close)
             stack.push_async_callback(server.aclose)
-            stack.callback(agent.traffic.stop)
+            stack.callback(front.stop)
             await relay.start()
             await server.start()
-            stack.enter_context(server.answering(run.id, agent))
+            stack.enter_context(server.answering(run.id, front))
             variables = self._environment.agent_variables(system.session)
             variables |= server_variables(server.url_for(run.id), self._settings.base_url, relayed=True)
             if not self._argv:  # a stand-in would replace the key in the agent's own environment
@@ -113,7 +113,7 @@ class Watch:
                 keeping_up.cancel()
                 cancelled.cancel()
                 await asyncio.wait([keeping_up, cancelled])
-        if not agent.traffic.requests:
+        if front.traffic and not front.traffic.requests:
             watched.warnings = (RELAY_UNUSED,)
         elif trials.made_calls and not system.has_changed:
             watched.warnings = (WRITES_ELSEWHERE,)

@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from zlib import crc32
 
-from recorder.agents.relay.conversations import Conversation
 from recorder.errors import StoreError, describe
 from recorder.inputs import secrets
 from recorder.judging.times import span_of
@@ -15,6 +14,7 @@ from recorder.records.events import Called
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary, new_id, now, summarised
 from recorder.records.verdicts import End, Judgement
 from recorder.runs.progress import Progress
+from recorder.runs.watch.conversations import WatchedConversation
 from recorder.state.patches import Patch
 from recorder.store.database import Store
 from recorder.store.journal import Journal, TrialEntry
@@ -51,7 +51,7 @@ class WatchedTrials:
         control: Control,
         progress: Progress,
     ) -> None:
-        self.open: dict[Conversation, _Open] = {}
+        self.open: dict[WatchedConversation, _Open] = {}
         self._store, self._run, self._suite, self.system = store, run, suite, system
         self._control, self._progress = control, progress
         self._judge, self._session = system.judge, system.session
@@ -62,7 +62,7 @@ class WatchedTrials:
         self._count = 0
         self._names = bytearray(_NAME_SLOTS)  # a set of them would grow; a false hit only adds a number
 
-    def begin(self, request: RelayedRequest, session: str | None) -> Conversation:
+    def begin(self, request: RelayedRequest, session: str | None) -> WatchedConversation:
         self._make_room()
         name = self._name(session)
         prompt = next((message.text for message in request.messages if message.role == "user"), "")
@@ -77,11 +77,11 @@ class WatchedTrials:
             summary.id, self._suite, spec, 1, self._judge, entry, self._control, started=summary.started
         )
         trial = SharedTrial(context, self.system)
-        conversation = Conversation(trial, session)
+        conversation = WatchedConversation(trial, session)
         self.open[conversation] = _Open(trial, summary, task, start, entry, conversation.last_active)
         return conversation
 
-    def end(self, conversation: Conversation, fault: Exception | None = None) -> None:
+    def end(self, conversation: WatchedConversation, fault: Exception | None = None) -> None:
         """Judge a conversation. After a `fault` of ours, only a forbidden change keeps it from `error`."""
         if (each := self.open.pop(conversation, None)) is None:
             return
@@ -120,7 +120,7 @@ class WatchedTrials:
             self._progress.finished(summary)
 
     def _judged(
-        self, conversation: Conversation, trial: SharedTrial, summary: TrialSummary
+        self, conversation: WatchedConversation, trial: SharedTrial, summary: TrialSummary
     ) -> tuple[End, str | None, Judgement]:
         def judged(end: End, cause: str | None) -> tuple[End, str | None, Judgement]:
             span = span_of(summary.started, summary.seconds)
@@ -142,7 +142,7 @@ class WatchedTrials:
         return judged("handed_off", trial.overlap) if trial.overlap else done
 
     async def _end_quiet(self, idle: float) -> None:
-        def quiet(seconds: float) -> list[Conversation]:
+        def quiet(seconds: float) -> list[WatchedConversation]:
             since = time.monotonic() - seconds
             return [each for each in self.open if not each.busy and each.last_active <= since]
 

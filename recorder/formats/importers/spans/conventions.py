@@ -13,7 +13,7 @@ from providers.protocol import ToolCall, ToolSpec, Usage
 from recorder.formats.importers.spans.files import RawSpan
 from recorder.inputs.fields import first, items, mapping
 from recorder.messages.entries import Entry, Result, tool_call, unread
-from recorder.messages.reader import ERROR_MARKS, entries_in, plain_text, tool_specs
+from recorder.messages.reader import entries_in, plain_text, reads_as_an_error, tool_specs
 from recorder.records.events import Said
 from recorder.records.verdicts import End
 from recorder.state.codec import Json, dumps, loads, parse
@@ -150,7 +150,7 @@ def request_in(span: RawSpan) -> ModelRequest:
     counts = [int(first(held, *names) or 0) for names in _TOKENS]
     return ModelRequest(
         [*given[opening:], *_cut_short(held, _INPUTS[0], inputs)],
-        [*entries_in(outputs, ERROR_MARKS), *_cut_short(held, _OUTPUTS[0], outputs)],
+        [*entries_in(outputs, reads_as_an_error), *_cut_short(held, _OUTPUTS[0], outputs)],
         "\n\n".join(filter(None, system)),
         tool_specs(_tools(held)),
         str(first(held, "gen_ai.request.model", "gen_ai.response.model", "llm.model_name") or ""),
@@ -190,7 +190,7 @@ def tool_run_in(span: RawSpan) -> ToolRun:
 @lru_cache(_REMEMBERED)
 def _entries_of(message: bytes) -> tuple[Entry, ...]:
     """Every request repeats the messages before it, so most have just been read."""
-    return tuple(entries_in([loads(message)], ERROR_MARKS))
+    return tuple(entries_in([loads(message)], reads_as_an_error))
 
 
 def _messages(held: Attributes, names: tuple[str, str, str]) -> list[Json]:

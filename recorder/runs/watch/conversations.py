@@ -1,7 +1,6 @@
 """Tells apart the conversations in the traffic of one long-lived agent: by a header, or else by history."""
 
 import asyncio
-import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import replace
@@ -9,9 +8,11 @@ from functools import partial
 from itertools import takewhile
 from typing import NamedTuple, Self, TypeVar
 
-from providers.protocol import Message
-from recorder.agents.relay.calls import Answer, RelayedCalls, Round, answers_in, digest_of
-from recorder.agents.relay.reported import CallReport, InTurn, ReportedCalls
+from recorder.agents.relay.calls import Answer, ModelExchange, answers_in, digest_of
+from recorder.agents.relay.conversation import Conversation
+from recorder.agents.relay.forwarding import RelayedReply
+from recorder.agents.relay.reported import CallReport
+from recorder.messages.entries import Result
 from recorder.messages.wire import RelayedRequest
 from recorder.records.events import Said
 from recorder.trial.live import LiveTrial
@@ -23,9 +24,9 @@ _COMPARED_MESSAGES = 20
 class _Past(NamedTuple):
     """What a request holds before the user's newest messages."""
 
-    last: Message | None
+    last: Said | Result | None
     user_said: list[str]
-    """The newest first."""
+    """The user's messages, the newest first."""
     answers: list[Answer]
 
     @classmethod
@@ -35,15 +36,13 @@ class _Past(NamedTuple):
         return cls(earlier[-1] if earlier else None, user_said, answers_in(request))
 
 
-class Conversation:
+class WatchedConversation(Conversation):
+    """It has no task, so the user's words and the agent's answers are taken from the traffic."""
+
     def __init__(self, trial: LiveTrial, session: str | None) -> None:
-        self.trial, self.session = trial, session
-        # Not a method, whose reference cycle would keep an ended conversation in memory.
-        self.in_turn: InTurn = partial(_with_lock, asyncio.Lock())
-        self.relayed, self.reported = RelayedCalls(trial), ReportedCalls(trial, self.in_turn)
-        self.busy = 0
-        """How many of its requests are open."""
-        self.last_active = time.monotonic()
+        # The lock is not taken by a method, whose reference cycle would keep an ended conversation in memory.
+        super().__init__(trial, partial(_with_lock, asyncio.Lock()))
+        self.session = session
         self.unanswered = False
         """Whether its last request has had no reply."""
         self.joined_late = False
@@ -55,32 +54,36 @@ class Conversation:
         self._user_said: deque[str] = deque(maxlen=_COMPARED_MESSAGES)
         self._reply_ids: deque[str] = deque(maxlen=_COMPARED_MESSAGES)
 
-    async def on_request(self, request: RelayedRequest, retried: bool) -> Round:
+    async def on_request(self, request: RelayedRequest | None, retried: bool) -> ModelExchange:
+        assert request is not None
         is_first, digest = self._last_request is None, digest_of(request)
         is_repeat = digest == self._last_request and (retried or self._last_reply is None)
         self._last_request, self.unanswered = digest, True
-        round = await self.relayed.on_request(request, retried)
-        if not round.agent:
-            self._last_answers = [round.last_answer] if round.last_answer else []
-        if is_first and (request.previous or round.last_answer):
+        exchange = await super().on_request(request, retried)
+        if not exchange.agent:
+            self._last_answers = [exchange.last_answer] if exchange.last_answer else []
+        if is_first and (request.previous or exchange.last_answer):
             self.joined_late = True
             self.trial.note(
                 "gap", "the conversation began earlier, and the calls that it made then are not steps"
             )
-        if not round.agent and not is_repeat:
+        if not exchange.agent and not is_repeat:
             for message in request.messages if is_first else _newest_from_user(request.messages):
                 self._say(message, is_first)
-        return round
+        return exchange
 
-    def on_reply(self, round: Round, message: Said, reply_id: str | None) -> None:
+    async def on_reply(self, exchange: ModelExchange, reply: RelayedReply) -> str | None:
+        if reply.id:
+            self._reply_ids.append(reply.id)
+        return await super().on_reply(exchange, reply)
+
+    def _on_message(self, message: Said) -> None:
         """A message of the main agent that asks for no call is taken to be what its user reads."""
-        self.unanswered, is_reply = False, not (round.agent or message.calls)
+        self.unanswered, is_reply = False, not (message.agent or message.calls)
         self._awaits_results = not is_reply or bool(self.trial.own_calls.open)
-        if reply_id:
-            self._reply_ids.append(reply_id)
         if is_reply:
             self._last_reply = message.text.strip()
-        self.trial.say(replace(self.relayed.said(round, message), relayed=not is_reply))
+        self.trial.say(replace(message, relayed=not is_reply))
 
     def fit(self, request: RelayedRequest, past: _Past) -> tuple[int, ...] | None:
         """How well a request goes on from this conversation. None if it does not."""
@@ -91,7 +94,7 @@ class Conversation:
         if past.last.role == "tool":
             match = self.relayed.match(request, past.answers) if self._awaits_results else None
             if match and (
-                match.is_exact or past.user_said[-1:] in ([], [match.round.opening]) or self._shared(past)
+                match.is_exact or past.user_said[-1:] in ([], [match.exchange.opening]) or self._shared(past)
             ):
                 return (1, self._shared(past), match.strength, not self.busy)
         elif past.last.text.strip() == self._last_reply and (self._shared(past) or not past.user_said):
@@ -107,7 +110,9 @@ class Conversation:
         pairs = zip(past.user_said, reversed(self._user_said), strict=False)
         return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
-    def _say(self, message: Message, is_history: bool) -> None:
+    def _say(self, message: Said | Result, is_history: bool) -> None:
+        if isinstance(message, Result):
+            return
         if message.role == "user":
             is_new = is_history or self._last_reply is not None or message.text not in self._user_said
             if is_new:
@@ -119,9 +124,9 @@ class Conversation:
 
 
 def conversation_of_request(
-    conversations: Collection[Conversation], request: RelayedRequest, retried: bool
-) -> Conversation | None:
-    """None for a request that begins a new one."""
+    conversations: Collection[WatchedConversation], request: RelayedRequest, retried: bool
+) -> WatchedConversation | None:
+    """Returns None for a request that begins a new conversation."""
     past, digest = _Past.of(request), digest_of(request)
     fits = {each: fit for each in conversations if (fit := each.fit(request, past))}
     if retried or not fits:
@@ -139,8 +144,8 @@ def conversation_of_request(
 
 
 def conversation_of_report(
-    conversations: Collection[Conversation], report: CallReport
-) -> Conversation | None:
+    conversations: Collection[WatchedConversation], report: CallReport
+) -> WatchedConversation | None:
     running = [each for each in conversations if each.trial.own_calls.open]
     if inside := [each for each in running if each.reported.knows(report.parent)]:
         return inside[0]
@@ -155,5 +160,5 @@ async def _with_lock(lock: asyncio.Lock, job: Callable[[], Awaitable[T]]) -> T:
         return await job()
 
 
-def _newest_from_user(messages: Sequence[Message]) -> list[Message]:
+def _newest_from_user(messages: Sequence[Said | Result]) -> list[Said | Result]:
     return list(takewhile(lambda message: message.role == "user", reversed(messages)))[::-1]
