@@ -9,6 +9,7 @@ from pydantic_core import SchemaValidator
 
 from recorder.inputs.secrets import masked
 from recorder.state.codec import Json, to_text
+from recorder.text import shortened
 
 T = TypeVar("T")
 _LARGEST = 10**13  # a run's sums must fit the store's 64 bits
@@ -115,5 +116,4 @@ def _shown(value: object) -> str:
         shown = to_text(value)
     except TypeError:
         shown = repr(value)
-    shown = str(masked(shown))
-    return shown if len(shown) <= 60 else shown[:59] + "…"
+    return shortened(str(masked(shown)), 60)

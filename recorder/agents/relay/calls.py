@@ -4,7 +4,7 @@ Ids cannot be trusted to be unique, nor a history to be whole, so a result is ma
 of its call. A request that answers nothing is a retry, a sub-agent's, or has had its results trimmed away.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -13,6 +13,7 @@ from recorder.messages.entries import Result, read_arguments
 from recorder.messages.wire import RelayedRequest
 from recorder.records.events import Said
 from recorder.state.codec import Json
+from recorder.state.values import leaves
 from recorder.trial.live import LiveTrial
 from recorder.trial.own_calls import OwnCall
 
@@ -161,10 +162,7 @@ class RelayedCalls:
     def delegating(self, request: RelayedRequest) -> list[OwnCall]:
         """The running calls whose arguments a request's first message quotes, as a sub-agent's does."""
         opening = _opening(request)
-        quoted = {
-            call: max((len(text) for text in _texts(call.args) if text in opening), default=0)
-            for call in self._running()
-        }
+        quoted = {call: _longest_quoted(call.args, opening) for call in self._running()}
         longest = max(quoted.values(), default=0)
         # An agent's own first message often holds an argument too, but as a small part.
         is_itself = self.is_main_agents(request) or (request.tools and not self.has_other_tools(request))
@@ -298,9 +296,6 @@ def _opening(request: RelayedRequest) -> str:
     return next((message.text for message in request.messages if message.role == "user"), "")
 
 
-def _texts(value: Json) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value.strip()
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+def _longest_quoted(args: Json, message: str) -> int:
+    texts = (value.strip() for _, value in leaves(args) if isinstance(value, str))
+    return max((len(text) for text in texts if text in message), default=0)

@@ -35,6 +35,7 @@ class Conversation:
 
     async def on_request(self, request: RelayedRequest | None, retried: bool) -> ModelExchange:
         self.record_messages()
+        self.trial.model_use.add_request(request.tools if request else ())
         if not self._own_tools:
             return ModelExchange.of(request or RelayedRequest())
         return await self.relayed.on_request(request, retried)
