@@ -82,7 +82,8 @@ class Relay:
     """What all trials of a run share. As a source of replies, it asks the real service."""
 
     def __init__(self, settings: RunSettings, throttle: Throttle | None = None) -> None:
-        self.addresses, self.throttle = upstream_addresses(settings.base_url), throttle
+        self.enabled, self.throttle = settings.relay, throttle
+        self.addresses = upstream_addresses(settings.base_url)
         self._client = httpx2.AsyncClient(
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),  # the program has its own timeout
             limits=httpx2.Limits(max_connections=None),

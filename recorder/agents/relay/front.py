@@ -16,7 +16,7 @@ from recorder.agents.relay.calls import ModelExchange
 from recorder.agents.relay.conversation import Conversation
 from recorder.agents.relay.forwarding import Relay, RelayedReply, ReplySink, Traffic
 from recorder.agents.relay.reported import CallReport
-from recorder.agents.relay.server import Refusal, json_response, report_of, route_of
+from recorder.agents.relay.server import json_response, report_of, route_of
 from recorder.messages.wire import RelayedRequest
 from recorder.state.codec import Json
 
@@ -26,8 +26,8 @@ Headers = Mapping[str, str]
 class Front(ABC):
     """`run` and `watch` differ in how a conversation is found, and in what a fault and a refusal do."""
 
-    def __init__(self, relay: Relay | None) -> None:
-        self.traffic = Traffic(relay, self) if relay else None
+    def __init__(self, relay: Relay) -> None:
+        self.traffic = Traffic(relay, self)
 
     @abstractmethod
     async def conversation_of_request(
@@ -60,10 +60,8 @@ class Front(ABC):
         if route == "calls":
             answer = await self._on_report(rest, await report_of(request, rest), request.headers)
             await json_response(answer)(scope, receive, send)
-        elif self.traffic:
-            await self.traffic.forward(route, rest, request, send)
         else:
-            raise Refusal(404, "There is nothing at this address.")
+            await self.traffic.forward(route, rest, request, send)
 
     @asynccontextmanager
     async def listening(
@@ -86,11 +84,6 @@ class Front(ABC):
 
     def is_open(self, conversation: Conversation) -> bool:
         return True
-
-    def stop(self) -> None:
-        """Drops the requests that still wait for their model."""
-        if self.traffic:
-            self.traffic.stop()
 
     async def _on_report(self, call_id: str, report: CallReport, headers: Headers) -> dict[str, Json]:
         if conversation := await self.conversation_of_report(call_id, report, headers):

@@ -1,7 +1,6 @@
 """Offers a trial's tools over MCP. The SDK is slow to import, so only a run with tools loads this."""
 
 import json
-from collections.abc import Sequence
 from typing import Any, Protocol
 
 import mcp_types as types
@@ -13,20 +12,18 @@ from starlette.datastructures import Headers
 from starlette.types import Message, Receive, Scope, Send
 
 from providers.json_text import storable, well_formed
-from providers.protocol import ToolSpec
 from recorder.agents.call_queue import TurnOver
 from recorder.agents.relay.server import SCOPE_KEY
 from recorder.limits import TOOL_RESULT_BYTES
 from recorder.records.events import Returned
+from recorder.trial.live import LiveTrial
 
 _TOOLS_CHANGED = b'data: {"jsonrpc":"2.0","method":"notifications/tools/list_changed"}\n\n'
 
 
 class Tools(Protocol):
-    instructions: str
-
     @property
-    def tools(self) -> Sequence[ToolSpec]: ...
+    def trial(self) -> LiveTrial: ...
 
     async def call(self, tool: str, arguments: str) -> Returned: ...
 
@@ -41,7 +38,7 @@ def mcp_manager() -> StreamableHTTPSessionManager:
 class _Manager(StreamableHTTPSessionManager):
     async def handle_request(self, scope: Scope, receive: Receive, send: Send) -> None:
         """If a call changed the tools, its answer becomes a stream, with the notice of that first."""
-        trial: Tools = scope[SCOPE_KEY]
+        trial: LiveTrial = scope[SCOPE_KEY].trial
         before, prefix = trial.tools, b""
 
         async def send_with_notice(message: Message) -> None:
@@ -64,7 +61,7 @@ async def _with_instructions(ctx: ServerRequestContext[Any], call_next: CallNext
     if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
         if ctx.method == "initialize":  # the newer protocol would have the client open a stream for it
             result["capabilities"]["tools"] = {"listChanged": True}
-        if instructions := _tools_of(ctx).instructions:
+        if instructions := _tools_of(ctx).trial.instructions:
             result["instructions"] = well_formed(instructions)
     return result
 
@@ -76,7 +73,7 @@ async def _list_tools(context: ServerRequestContext[Any], _params: object) -> ty
             description=well_formed(tool.description),
             input_schema=storable({"type": "object", "properties": {}, **tool.parameters}),
         )
-        for tool in _tools_of(context).tools
+        for tool in _tools_of(context).trial.tools
     ]
     return types.ListToolsResult(tools=listed)
 

@@ -7,8 +7,7 @@ import json
 import secrets
 import socket
 from collections.abc import Iterator
-from contextlib import AbstractAsyncContextManager
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import uvicorn
 from starlette.datastructures import Headers
@@ -21,6 +20,9 @@ from recorder.errors import TrialFault
 from recorder.limits import MIB, TOOL_RESULT_BYTES
 from recorder.state.codec import Json, parse
 
+if TYPE_CHECKING:
+    from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+
 SCOPE_KEY = "trialscope.tools"
 """Under this key a request to the MCP server carries its trial's tools."""
 
@@ -30,22 +32,16 @@ class Refusal(Exception):
         self.response: Response = JSONResponse({"error": text}, status)
 
 
-class McpHandler(Protocol):
-    def run(self) -> AbstractAsyncContextManager[None]: ...
-
-    async def handle_request(self, scope: Scope, receive: Receive, send: Send) -> None: ...
-
-
 class AgentServer:
     def __init__(self) -> None:
-        self.mcp: McpHandler | None = None
+        self.mcp: StreamableHTTPSessionManager | None = None
         self._apps: dict[str, ASGIApp] = {}
         self._salt = secrets.token_bytes(32)
         self._serving: asyncio.Task[None] | None = None
         self._ready, self._closing = asyncio.Event(), asyncio.Event()
         self._port: int | None = None
 
-    async def start(self, mcp: McpHandler | None = None) -> None:
+    async def start(self, mcp: "StreamableHTTPSessionManager | None" = None) -> None:
         self.mcp = mcp
         self._serving = asyncio.create_task(self._serve())
         await self._ready.wait()

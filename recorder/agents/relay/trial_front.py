@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from functools import partial
@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from providers.outages import Outages
-from providers.protocol import Throttle, ToolSpec
+from providers.protocol import Throttle
 from providers.reasoning import split_reasoning
 from recorder.agents.call_queue import CallQueue, TurnOver
 from recorder.agents.relay.conversation import Conversation
@@ -45,7 +45,7 @@ class RelayedAgent(ABC):
 
     def __init__(self, settings: RunSettings, throttle: Throttle | None = None) -> None:
         self.server, self.base_url = AgentServer(), settings.base_url
-        self.relay = Relay(settings, throttle) if settings.relay else None
+        self.relay = Relay(settings, throttle)
         self.own_tools = False
         self._fronts: dict[str, TrialFront] = {}
         self._stack = ExitStack()
@@ -59,8 +59,7 @@ class RelayedAgent(ABC):
         self.own_tools = environment.agent_has_tools
         self.includes_services |= self.own_tools
         self.scratch = self._stack.enter_context(scratch_folder())
-        if self.relay:
-            await self.relay.start()
+        await self.relay.start()
         if self.own_tools:
             await self.server.start()
         else:
@@ -77,7 +76,7 @@ class RelayedAgent(ABC):
             with self.server.answering(trial_id, front):
                 return await runner.run(replace(spec, act=partial(front.serve, spec.act)))
         finally:
-            front.stop()
+            front.traffic.stop()
             through_relay.reset(outer)
             del self._fronts[trial_id]
 
@@ -89,8 +88,7 @@ class RelayedAgent(ABC):
     async def aclose(self) -> None:
         with self._stack:
             await self.server.aclose()
-            if self.relay:
-                await self.relay.aclose()
+            await self.relay.aclose()
 
 
 class TrialFront(Front):
@@ -109,12 +107,8 @@ class TrialFront(Front):
         return self._conversation
 
     @property
-    def tools(self) -> Sequence[ToolSpec]:
-        return self.conversation.trial.tools
-
-    @property
-    def instructions(self) -> str:
-        return self.conversation.trial.instructions
+    def trial(self) -> LiveTrial:
+        return self.conversation.trial
 
     @property
     def outages(self) -> Outages:
@@ -122,12 +116,12 @@ class TrialFront(Front):
 
     def variables(self, env: Mapping[str, str], cwd: Path) -> dict[str, str]:
         """Points a process at this front, given the environment and the folder that it would start with."""
-        ours = server_variables(self.url, self._agent.base_url, relayed=bool(self.traffic))
+        ours = server_variables(self.url, self._agent.base_url, relayed=self._agent.relay.enabled)
         return with_traced({**env, **ours}, self._agent.scratch)
 
     def masked(self, text: str) -> str:
         """Takes the trial's secrets out of text that the agent wrote."""
-        return str(self.conversation.trial.masked(text.replace(self._secret, "[secret]")))
+        return str(self.trial.masked(text.replace(self._secret, "[secret]")))
 
     async def serve(self, act: Act, trial: LiveTrial) -> None:
         """Records requests for as long as `act` runs, between its turns too."""
@@ -141,7 +135,7 @@ class TrialFront(Front):
                 await asyncio.gather(acting, return_exceptions=True)
             finally:
                 self.queue.close()
-                self.stop()
+                self.traffic.stop()
                 conversation.record_messages()
         acting.result()
 
@@ -150,14 +144,14 @@ class TrialFront(Front):
 
     async def end_turn(self, answer: str, crash: str | None = None) -> None:
         """Records the agent's answer. With `crash`, which says how the agent failed, the trial ends."""
-        trial = self.conversation.trial
+        trial = self.trial
 
         async def record() -> None:
             if trial.own_calls.open:
                 await trial.record_changes()
                 trial.own_calls.close(_NOT_ANSWERED if crash else None)
             self.on_answer(answer)
-            if self.traffic and not self.traffic.requests:
+            if self._agent.relay.enabled and not self.traffic.requests:
                 trial.note("info", _NO_REQUEST, "no_request")
             if ending := trial.outages.check_turn(crashed=bool(crash)):
                 raise TrialEnded(*ending)
@@ -169,8 +163,7 @@ class TrialFront(Front):
     async def conversation_of_request(self, *_: object) -> Conversation | None:
         return self._conversation
 
-    async def conversation_of_report(self, *_: object) -> Conversation | None:
-        return self._conversation
+    conversation_of_report = conversation_of_request
 
     @contextmanager
     def recording(self, conversation: Conversation | None = None) -> Iterator[None]:
@@ -185,11 +178,10 @@ class TrialFront(Front):
 
     async def call(self, tool: str, arguments: str) -> Returned:
         """Sends a call to one of the environment's tools."""
-        conversation = self.conversation
 
         async def step() -> Returned:
-            conversation.record_messages()
-            return await conversation.trial.call(tool, arguments)
+            self.conversation.record_messages()
+            return await self.trial.call(tool, arguments)
 
         return await self.queue.ask(step)
 
@@ -219,7 +211,7 @@ class TrialFront(Front):
 
     async def _over_http(self, request: Request, tool: str) -> Json:
         if request.method == "GET" and not tool:
-            return [asdict(spec) for spec in self.tools]
+            return [asdict(spec) for spec in self.trial.tools]
         if request.method != "POST" or not tool:
             raise Refusal(405, "GET this address to list the tools, or POST to /NAME to call one.")
         with self.recording():

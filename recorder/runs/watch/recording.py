@@ -94,7 +94,7 @@ class Watch:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(trials.close)
             stack.push_async_callback(server.aclose)
-            stack.callback(front.stop)
+            stack.callback(front.traffic.stop)
             await relay.start()
             await server.start()
             stack.enter_context(server.answering(run.id, front))
@@ -113,7 +113,7 @@ class Watch:
                 keeping_up.cancel()
                 cancelled.cancel()
                 await asyncio.wait([keeping_up, cancelled])
-        if front.traffic and not front.traffic.requests:
+        if not front.traffic.requests:
             watched.warnings = (RELAY_UNUSED,)
         elif trials.made_calls and not system.has_changed:
             watched.warnings = (WRITES_ELSEWHERE,)
