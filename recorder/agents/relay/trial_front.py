@@ -163,7 +163,8 @@ class TrialFront(Front):
     async def conversation_of_request(self, *_: object) -> Conversation | None:
         return self._conversation
 
-    conversation_of_report = conversation_of_request
+    async def conversation_of_report(self, *_: object) -> Conversation | None:
+        return self._conversation
 
     @contextmanager
     def recording(self, conversation: Conversation | None = None) -> Iterator[None]:
