@@ -5,9 +5,9 @@ import io
 import json
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from decimal import Decimal
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -27,6 +27,7 @@ _GROUPED_NUMBER = re.compile(
     r"[-+]?[1-9][0-9]{0,2}([,.' \xa0\u202f])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)[.,][0-9]+)?"
 )
 _EITHER_WAY = re.compile(r"[-+]?[1-9][0-9]{0,2}([,.])[0-9]{3}")
+_DECIMALS = re.compile(r"([,.])[0-9]+$")
 _TOTAL = re.compile(r"(?i)(?:(?:grand |sub-?)?totals?|sum):?")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -57,14 +58,16 @@ def read_dataset(file: Path, needed: Collection[str], types: Mapping[str, Column
             separator, records = "", _jsonl_records(text, file, needed)
         case _:
             raise BadInput("a dataset is a .csv, .tsv or .jsonl file", file)
+    if len(read := list(islice(records, MOST_ROWS + 1))) > MOST_ROWS:
+        raise BadInput(f"is past the limit of {MOST_ROWS:,} rows", file, read[-1][0])
+    numbers = [name for name, kind in types.items() if kind in ("number", "integer")]
+    has_point = _point_is_decimal((record[name] for _, record in read for name in numbers), separator)
     rows: list[DatasetRow] = []
-    for line, record in records:
-        if len(rows) == MOST_ROWS:
-            raise BadInput(f"is past the limit of {MOST_ROWS:,} rows", file, line)
+    for line, record in read:
         rows.append(DatasetRow(line, {}))
         for column, value in record.items():
             try:
-                rows[-1].cells[column] = _cell(value, types.get(column), separator)
+                rows[-1].cells[column] = _cell(value, types.get(column), bool(separator), has_point)
             except ValueError as error:
                 raise cell_error(file, line, column, str(error)) from None
     if not rows:
@@ -90,7 +93,15 @@ def _csv_records(
     lines = text.split("\n", header_line - 1)[-1]
     # A file that pads its header lays out its rows for the eye too. Elsewhere a space is part of its cell.
     is_padded = any(name != name.strip() for name in lines.partition("\n")[0].split(separator))
-    reader = csv.reader(io.StringIO(lines), delimiter=separator, skipinitialspace=is_padded, strict=True)
+    csv.field_size_limit(max(csv.field_size_limit(), SUITE_BYTES))
+    is_bare = separator == "\t" and not _quotes_its_cells(lines, header_line, file)
+    reader = csv.reader(
+        io.StringIO(lines),
+        delimiter=separator,
+        skipinitialspace=is_padded,
+        quoting=csv.QUOTE_NONE if is_bare else csv.QUOTE_MINIMAL,
+        strict=True,
+    )
     header: list[str] = []
     names: list[str] = []
     line = header_line
@@ -103,8 +114,26 @@ def _csv_records(
                 yield line, _csv_record(cells, names, separator, file, line)
             line = header_line + reader.line_num
     except csv.Error as error:
-        hint = '; a quote inside a quoted cell is written ""' if "limit" not in str(error) else ""
-        raise BadInput(f"is not CSV: {error}{hint}", file, line) from None
+        cause = f'is not CSV: {error}; a quote inside a quoted cell is written ""'
+        raise BadInput(cause, file, line) from None
+
+
+def _quotes_its_cells(lines: str, header_line: int, file: Path) -> bool:
+    """Spreadsheets quote the cells of a TSV file as in CSV. Most scripts write them bare, quotes and all."""
+    reader, written = csv.reader(io.StringIO(lines), delimiter="\t", strict=True), lines.split("\n")
+    try:
+        ends = [0, *(reader.line_num for _ in reader)]
+    except csv.Error:
+        return False
+    for start, end in pairwise(ends):
+        tabs = {line.count("\t") for line in written[start:end] if line.strip()}
+        if end - start > 1 and tabs == {written[0].count("\t")}:
+            cause = (
+                f"a quote opens here and closes on line {header_line + end - 1}, so these lines could be one "
+                'row or several; put the cell in quotes and write its own quote as ""'
+            )
+            raise BadInput(cause, file, header_line + start)
+    return True
 
 
 def _csv_record(cells: list[str], names: list[str], separator: str, file: Path, line: int) -> dict[str, Json]:
@@ -154,7 +183,16 @@ def _jsonl_records(text: str, file: Path, needed: Collection[str]) -> Iterator[t
         yield line, dict(zip(_column_names(list(record), needed, file, line), record.values(), strict=True))
 
 
-def _cell(value: Json, kind: ColumnType | None, separator: str) -> Cell:
+def _point_is_decimal(numbers: Iterable[Json], separator: str) -> bool:
+    """Says whether 1.234 is a fraction, as the file's other numbers show, or else its separator."""
+    written = (each.strip() for each in numbers if isinstance(each, str))
+    endings = (_DECIMALS.search(each) for each in written if not _EITHER_WAY.fullmatch(each))
+    signs = {found[1] for found in endings if found and found.string.count(found[1]) == 1}
+    # Where a comma is the decimal sign, spreadsheets put something else between cells.
+    return signs == {"."} if signs else separator in (",", "")
+
+
+def _cell(value: Json, kind: ColumnType | None, is_csv: bool, point_is_decimal: bool) -> Cell:
     text = value if isinstance(value, str) else to_text(value)
     if kind is None or (value is None and kind != "text"):
         return Cell(value, text)
@@ -162,22 +200,21 @@ def _cell(value: Json, kind: ColumnType | None, separator: str) -> Cell:
         case "text":
             return Cell(None if value is None else text, text)
         case "json":
-            return Cell(parse(text) if separator else value, text)
+            return Cell(parse(text) if is_csv else value, text)
         case "boolean":
             if (truth := _BOOLEANS.get(text.strip().lower())) is None:
                 raise ValueError(f"must be true or false, not {shown(value or None)}")
             return Cell(truth, to_text(truth))
         case "number" | "integer":
-            number = Cell(value, text) if type(value) in (int, float) else _number(text, separator)
+            number = Cell(value, text) if type(value) in (int, float) else _number(text, point_is_decimal)
             if kind == "integer" and (isinstance(number.value, str) or number.value != int(number.value)):
                 raise ValueError(f"must be a whole number, not {shown(value)}")
             return Cell(int(number.value), str(int(number.value))) if kind == "integer" else number
 
 
-def _number(written: str, separator: str) -> Cell:
+def _number(written: str, point_is_decimal: bool) -> Cell:
     text = written.strip().replace("−", "-")
-    # Spreadsheets put `;` between cells where a comma is the decimal sign, and a point groups thousands.
-    if (either := _EITHER_WAY.fullmatch(text)) and (either[1] == "," or separator == ";"):
+    if (either := _EITHER_WAY.fullmatch(text)) and (either[1] == "," or not point_is_decimal):
         plain = text.replace(either[1], "")
         raise ValueError(
             f"{text} could be {plain} or a fraction; write {plain}, or {text.replace(',', '.')}0"

@@ -185,3 +185,29 @@ def test_a_placeholder_that_yaml_took_for_a_mapping_is_explained(tmp_path):
     )
     with pytest.raises(BadInput, match=r'line 4: id: put a placeholder in quotes, as "\{id\}"'):
         load_suite(file)
+
+
+@pytest.mark.parametrize(
+    ("saved", "prompts"),
+    [
+        ('id\tsaid\na\t"Aria" lamp\nb\t27"\n', ['"Aria" lamp', '27"']),
+        ('id\tsaid\na\t"Where is it?\nb\tplain\n', ['"Where is it?', "plain"]),
+        ('id\tsaid\na\t"Two\nlines, ""quoted"""\n', ['Two\nlines, "quoted"']),
+        (f'id,said\na,"{"long " * 40_000}."\n', ["long " * 40_000 + "."]),
+    ],
+    ids=["bare", "never closed", "quoted", "long"],
+)
+def test_cells_keep_their_quotes_and_their_length(tasks, saved, prompts):
+    assert [task.prompt for task in tasks(saved, "rows.tsv", prompt="{said}")] == prompts
+
+
+def test_a_stray_quote_cannot_join_rows(tasks):
+    with pytest.raises(BadInput, match="line 2: a quote opens here and closes on line 4"):
+        tasks('id\tsaid\na\t"Where?\nb\tplain\nc\t27"\n', "rows.tsv", prompt="{said}")
+
+
+@pytest.mark.parametrize("saved", ["id\tn\na\t1.234\n", 'id,n\na,1.234\nb,"12,5"\n'])
+def test_a_point_that_may_group_thousands_is_refused(tasks, saved):
+    with pytest.raises(BadInput, match=r"1\.234 could be 1234 or a fraction"):
+        tasks(saved, **AMOUNT)
+    assert tasks("id\tn\na\t1.234\nb\t12.5\n", **AMOUNT)[0].prompt == "Pay 1.234."
