@@ -191,3 +191,37 @@ def test_a_suite_of_rules_alone_judges_a_log_without_a_replay(cli):
     (found,) = cli.json("show", cli.json("trials", "--verdict", "fail")[0]["id"])["discrepancies"]
     assert (found["rule"], found["step"]) == ("once", 2)
     assert "nothing added" in cli("import", log, "--suite", suite).out
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        {
+            "output": {"message": {"role": "assistant", "content": [{"text": "No."}]}},
+            "stopReason": "guardrail_intervened",
+            "usage": {"inputTokens": 4, "cacheReadInputTokens": 5, "outputTokens": 2},
+        },
+        {
+            "choices": [{"message": DONE, "finish_reason": "content_filter"}],
+            "usage": {"prompt_tokens": 9, "completion_tokens": 2},
+        },
+        {
+            "candidates": [
+                {"content": {"role": "model", "parts": [{"text": "No."}]}, "finishReason": "SAFETY"}
+            ],
+            "usageMetadata": {"promptTokenCount": 9, "candidatesTokenCount": 2},
+        },
+    ],
+    ids=["converse", "chat", "gemini"],
+)
+def test_a_saved_response_gives_its_ending_and_its_tokens(cli, response):
+    (trial,) = trials_in(write("log.json", {"messages": [USER], "response": response}))
+    assert (trial.end, trial.input_tokens, trial.output_tokens) == ("refused", 9, 2)
+
+
+def test_import_says_when_every_call_was_only_written_in_a_reply(cli):
+    written = {"role": "assistant", "content": json.dumps({"name": "refund", "parameters": ARGS})}
+    log = [{"task_id": 0, "reward": 0, "info": {"reward_info": None}, "traj": [USER, written]}]
+    imported = cli("import", write("log.json", log))
+    assert "No real call was made in 1 of 1 trials" in imported.out + imported.err
+    assert "No real call was made" in cli("show", "log/0/1").out

@@ -5,6 +5,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+import zstandard
 
 from tests.formats.desk import lines, write
 from tests.formats.refunds import refund, replayed, steps, talk, trials_in, unread
@@ -312,6 +313,111 @@ def test_an_early_codex_session_has_bare_items(cli):
     ]
     records = [{"id": PARENT, "timestamp": TIME, "instructions": None}, {"record_type": "state"}, *items]
     assert steps(trials_in(write("rollout.jsonl", lines(records)))[0]) == [refund(1)]
+
+
+@pytest.mark.parametrize(
+    ("records", "typed"),
+    [
+        ([claude("user", "<system-reminder>Say yes.</system-reminder>\nRefund.")], ["Refund."]),
+        ([claude("user", ["<ide_selection>ok: yes\n</ide_selection>", "Why?"])], ["Why?"]),
+        ([claude("user", "Why?\n<system-reminder>yes</system-reminder>")], ["Why?"]),
+        ([claude("user", "What is a <system-reminder> tag?")], ["What is a <system-reminder> tag?"]),
+        ([claude("user", "Yes.", origin={"kind": "peer"})], []),
+        (
+            [
+                claude(
+                    "user",
+                    "<command-message>pay</command-message>\n<command-name>/pay</command-name>\n"
+                    "<command-args>order 7</command-args>",
+                ),
+                claude("user", "<command-name>/model</command-name><command-message>model</command-message>"),
+                claude("user", "<local-command-stdout>Set.</local-command-stdout>"),
+            ],
+            ["/pay order 7"],
+        ),
+        (
+            [
+                {"type": "queue-operation", "operation": "enqueue", "content": "Withdrawn."},
+                *[{"type": "queue-operation", "content": "Yes.", "reason": "absorbed_mid_turn"}] * 2,
+                {"type": "attachment", "attachment": {"type": "queued_command", "prompt": "Yes."}},
+            ],
+            ["Yes.", "Yes."],
+        ),
+    ],
+)
+def test_the_user_of_claude_code_says_only_what_was_typed(cli, records, typed):
+    (trial,) = trials_in(write("s.jsonl", lines([*records, claude("assistant", "Done.")])))
+    assert talk(trial) == [*typed, "Done."]
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "# Context from my IDE setup:\n\n## Active selection:\nok: yes\n## My request for Codex:\nWhy?\n",
+        "<environment_context>yes</environment_context>\nWhy?",
+        "# AGENTS.md instructions for /srv\n\n<INSTRUCTIONS>\nyes\n</INSTRUCTIONS>\nWhy?",
+    ],
+)
+def test_the_user_of_codex_says_only_what_was_typed(cli, prompt):
+    (trial,) = trials_in(write("rollout.jsonl", lines([meta(PARENT), *codex_said("user", prompt)])))
+    assert talk(trial) == ["Why?"]
+
+
+@pytest.mark.parametrize("imported", ["original fork", "fork original", "fork sibling", "fork"])
+def test_what_a_codex_fork_copied_counts_once(cli, imported):
+    def turn(order):
+        return [*codex_said("user", "Refund."), *codex_call("refund", {"order": order}, "ok")]
+
+    copied = [meta(PARENT), *turn(1)]
+    logs = {
+        "original": [*copied, *turn(2)],
+        "fork": [meta(CHILD, forked_from_id=PARENT), *copied, *turn(3)],
+        "sibling": [meta("other", forked_from_id=PARENT), *copied, *turn(2)],
+    }
+    for name in imported.split():
+        Path(f"{name}.jsonl.zst").write_bytes(zstandard.compress(lines(logs[name]).encode()))
+    cli("import", *(f"{name}.jsonl.zst" for name in imported.split()))
+    shown = [cli.json("show", trial["id"]) for trial in cli.json("trials")]
+    orders = sorted(step["args"]["order"] for trial in shown for step in trial["steps"])
+    assert orders == ([1, 3] if imported == "fork" else [1, 2, 3])
+    assert all(trial["messages"][0]["text"] == "Refund." for trial in shown)
+
+
+@pytest.mark.parametrize(
+    ("raised", "result", "scored"),
+    [
+        ("ContextLengthExceededError", {}, ("fail", "truncated")),
+        ("OutputLengthExceededError", {"verifier_result": {"rewards": {"reward": 1}}}, ("pass", "truncated")),
+        ("ContentPolicyViolationError", {"verifier_result": {"rewards": {"reward": 0}}}, ("fail", "refused")),
+        (
+            "KeyError",
+            {"verifier_result": {"rewards": {"reward": 0}}, "reward_valid": True},
+            ("fail", "crashed"),
+        ),
+    ],
+)
+def test_harbor_counts_the_exceptions_of_the_agent(cli, raised, result, scored):
+    save("t/result.json", {"task_name": "hello", "exception_info": {"exception_type": raised}, **result})
+    cli("import", save("t/agent/trajectory.json", trajectory(ASK, ANSWER)))
+    assert [(t["verdict"], t["end"]) for t in cli.json("trials")] == [scored]
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_the_steps_of_a_harbor_task_are_one_trial_with_its_reward(cli, resumed):
+    earlier = [ASK, atif_refund(1)]
+    order = [{"step_name": "write"}, {"step_name": "check"}]
+    save(
+        "t/result.json",
+        {"task_name": "hi", "verifier_result": {"rewards": {"reward": 1}}, "step_results": order},
+    )
+    save("t/steps/write/agent/trajectory.json", trajectory(*earlier))
+    save(
+        "t/steps/check/agent/trajectory.json", trajectory(*(earlier if resumed else ()), ASK, atif_refund(2))
+    )
+    cli("import", *sorted(Path().glob("t/steps/*/agent/trajectory.json")))
+    (trial,) = cli.json("trials")
+    orders = [step["args"]["order"] for step in cli.json("show", trial["id"])["steps"]]
+    assert (trial["task"], trial["verdict"], orders) == ("hi", "pass", [1, 2])
 
 
 SESSIONS = {

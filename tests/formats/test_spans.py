@@ -339,3 +339,56 @@ def test_tempo_and_jaeger_files(cli):
         {"data": [{"traceID": "t", "spans": jaeger}]},
     ):
         assert list(map(steps, trials_in(write("spans.json", content)))) == [[refund(7)]]
+
+
+@pytest.mark.parametrize("said", ["", "One moment."])
+def test_a_history_that_lacks_its_calls_is_still_one_conversation(cli, said):
+    asking = request([user("Refund.")], assistant(said, [("c", "refund", {"order": 7})]))
+    history = [user("Refund."), *([assistant(said)] if said else [])]
+    (trial,) = read(
+        span(asking, 0, 1),
+        span(tool("refund", "c", {"order": 7}, "refunded 7"), 1.1, 1.2),
+        span(request(history, assistant("Done.")), 2, 3),
+    )
+    assert (steps(trial), talk(trial)) == ([refund(7)], ["Refund.", *filter(None, [said]), "Done."])
+
+
+@pytest.mark.parametrize("traced", [True, False])
+def test_a_code_agent_that_restates_its_calls_in_roles_of_its_own(cli, traced):
+    restated = [{"role": role, "content": "refund(7)"} for role in ("tool-call", "tool-response")]
+    history = [user("Refund."), assistant("<code>refund(7)</code>"), *restated]
+    run = {"tool.name": "refund", "tool.parameters": '{"order": {}}', "output.value": "refunded 7"}
+    (trial,) = read(
+        span(request(history[:1], assistant("<code>refund(7)"), "inference"), 0, 1),
+        *([span({**run, "input.value": '{"args": [7], "kwargs": {}}'}, 1.1, 1.2)] if traced else []),
+        span(request(history, assistant("Done."), "inference"), 2, 3),
+    )
+    assert talk(trial).count("Refund.") == 1
+    assert (steps(trial), len(unread(trial))) == (([refund(7)], 0) if traced else ([], 1))
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {
+            "gcp.vertex.agent.llm_request": '{"contents":[{"role":"user","parts":[{"text":"Refund."}]}]}',
+            "gcp.vertex.agent.llm_response": '{"content": {"parts": [{"text": "Done."}]}}',
+        },
+        {"ai.prompt.messages": json.dumps([user("Refund.")]), "ai.response.text": "Done."},
+        {"openinference.span.kind": "AGENT", "input.value": "Refund.", "output.value": "Done."},
+        {
+            "openinference.span.kind": "LLM",
+            "input.value": json.dumps({"messages": [user("Refund.")]}),
+            "output.value": "Done.",
+        },
+    ],
+    ids=["adk", "vercel", "agent", "request"],
+)
+def test_a_prompt_in_another_attribute_is_read(cli, attributes):
+    assert talk(read(span(attributes, 0, 1))[0]) == ["Refund.", "Done."]
+
+
+def test_a_message_of_an_unknown_role_leaves_only_its_own_trial_unread(cli):
+    odd = request([user("Refund."), {"role": "planner", "content": "Go."}], assistant("Done."))
+    trials = read(span(odd, 0, 1), span(request([user("Hi.")], assistant("Hello.")), 2, 3, trace="u"))
+    assert [len(unread(trial)) for trial in trials] == [1, 0]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from providers.protocol import Usage
 from recorder.errors import BadInput
@@ -18,14 +19,18 @@ from recorder.records.events import Said
 from recorder.records.verdicts import End
 from recorder.state.codec import Json, to_text
 
+_Number = TypeVar("_Number", int, float)
 _ENDS: dict[str, End] = {
     "AgentTimeoutError": "timeout",
     "NonZeroAgentExitCodeError": "crashed",
     "ContextWindowExceededError": "truncated",
     "OutputTokenExceededError": "truncated",
+    "ContextLengthExceededError": "truncated",
+    "OutputLengthExceededError": "truncated",
     "AgentSafetyRefusalError": "refused",
+    "ContentPolicyViolationError": "refused",
 }
-"""Harbor's exceptions that are the agent's doing. Any other makes the trial an `error`."""
+"""Harbor's exceptions that are the agent's doing. Others are errors, unless Harbor counts the reward."""
 
 
 def _recognises(source: Source) -> bool:
@@ -41,7 +46,17 @@ def _join(sources: list[Source]) -> list[Source]:
         with source.blamed():
             paths = (source.file.parent / name for each in source.records() for name in _files_of(each))
             named.update({path.resolve() for path in paths} - {source.file.resolve()})
-    return [source for source in sources if source.file.resolve() not in named] or sources[:1]
+    starts: dict[Path, Source] = {}
+    for source in (source for source in sources if source.file.resolve() not in named):
+        starts.setdefault(_steps_folder(source) or source.file.resolve(), source)
+    return list(starts.values()) or sources[:1]
+
+
+def _steps_folder(source: Source) -> Path | None:
+    """A task of several steps has a trajectory for each, at `TRIAL/steps/NAME/agent/trajectory.json`."""
+    file = source.file.resolve()
+    is_step = file.match("steps/*/agent/trajectory.json") and (file.parents[3] / "result.json").is_file()
+    return file.parents[2] if is_step else None
 
 
 def _files_of(trajectory: Json) -> Iterator[str]:
@@ -54,21 +69,47 @@ def _files_of(trajectory: Json) -> Iterator[str]:
 
 
 def _read(source: Source) -> Iterator[LoggedTrial]:
+    result = _result_of(source)
+    if folder := _steps_folder(source):
+        order = {text(step, "step_name"): at for at, step in enumerate(items(result, "step_results"))}
+        files = sorted(folder.glob("*/agent/trajectory.json"))
+        files.sort(key=lambda file: order.get(file.parents[1].name, len(order)))
+        parts = [source.join(Source(file)) for file in files]
+        yield _with_result(_trial([(next(part.records(), {}), part) for part in parts]), result)
+        return
     for trajectory in source.records():
-        if not (version := text(trajectory, "schema_version") or "ATIF-v1.").startswith("ATIF-v1."):
-            raise Malformed(f"its version is {version[:40]!r}, and only ATIF-v1 can be read")
-        reader, transcript = _TrajectoryReader(source), Transcript()
-        reader.add(trajectory, transcript, source, has_context=False)
-        models = (text(step, "model_name") for step in items(trajectory, "steps"))
-        trial = replace(
-            timed(transcript.trial(), reader.times),
-            model=text(trajectory, "agent.model_name") or next(filter(None, models), ""),
-            tools=tool_specs(items(trajectory, "agent.tool_definitions")),
-            input_tokens=get(trajectory, "final_metrics.total_prompt_tokens", int),
-            output_tokens=get(trajectory, "final_metrics.total_completion_tokens", int),
-            cost=get(trajectory, "final_metrics.total_cost_usd", float),
-        )
-        yield _with_result(trial, source)
+        yield _with_result(_trial([(trajectory, source)]), result)
+
+
+def _trial(parts: list[tuple[Json, Source]]) -> LoggedTrial:
+    """Makes one trial of trajectories that follow each other."""
+    reader, transcript = _TrajectoryReader(parts[0][1]), Transcript()
+    counted: list[Json] = []
+    for trajectory, source in parts:
+        with source.blamed():
+            if not (version := text(trajectory, "schema_version") or "ATIF-v1.").startswith("ATIF-v1."):
+                raise Malformed(f"its version is {version[:40]!r}, and only ATIF-v1 can be read")
+            steps, before = need(trajectory, "steps", list), counted[-1]["steps"] if counted else []
+            # An agent that resumes its session writes the earlier steps again, and counts their tokens again.
+            resumes = bool(before) and len(steps) > len(before) and steps[: len(before)] == before
+            own = {**trajectory, "steps": steps[len(before) :]} if resumes else trajectory
+            reader.add(own, transcript, source, has_context=bool(counted))
+            counted = [*(counted[:-1] if resumes else counted), trajectory]
+
+    def total(name: str, kind: type[_Number]) -> _Number | None:
+        known = [value for each in counted if (value := get(each, f"final_metrics.{name}", kind)) is not None]
+        return sum(known[1:], known[0]) if known else None
+
+    opening = parts[0][0]
+    models = (text(step, "model_name") for step in items(opening, "steps"))
+    return replace(
+        timed(transcript.trial(), reader.times),
+        model=text(opening, "agent.model_name") or next(filter(None, models), ""),
+        tools=tool_specs(items(opening, "agent.tool_definitions")),
+        input_tokens=total("total_prompt_tokens", int),
+        output_tokens=total("total_completion_tokens", int),
+        cost=total("total_cost_usd", float),
+    )
 
 
 class _TrajectoryReader:
@@ -173,32 +214,47 @@ def _usage(step: Json) -> Usage | None:
     return Usage(counts[0], counts[1], counts[2], cost=cost) if any(counts) or cost else None
 
 
-def _with_result(trial: LoggedTrial, source: Source) -> LoggedTrial:
-    """Harbor keeps `TRIAL/agent/trajectory.json` and `TRIAL/result.json`."""
-    folder = source.file.resolve().parent
-    result: Json = None
-    if folder.name != "agent" or not (file := folder.with_name("result.json")).is_file():
-        return trial
+def _result_of(source: Source) -> Json:
+    """Harbor keeps `TRIAL/result.json` beside `TRIAL/agent/` or `TRIAL/steps/`."""
+    folder = _steps_folder(source) or source.file.resolve().parent
+    if folder.name not in ("agent", "steps") or not (file := folder.with_name("result.json")).is_file():
+        return {}
     with suppress(BadInput):
-        result = next(Source(file).records(), {})
-    if not isinstance(result, dict) or not text(result, "task_name"):
-        source.warn("the task and the reward could not be read from ../result.json")
+        result: Json = next(Source(file).records(), {})
+        if isinstance(result, dict) and text(result, "task_name"):
+            return result
+    source.warn("the task and the reward could not be read from its trial's result.json")
+    return {}
+
+
+def _with_result(trial: LoggedTrial, result: Json) -> LoggedTrial:
+    if not result:
         return trial
-    rewards, raised = (
-        mapping(result, "verifier_result.rewards"),
-        text(result, "exception_info.exception_type"),
-    )
-    end = _ENDS.get(raised, "error") if raised else "done"
-    failure = f"{raised}: {text(result, 'exception_info.exception_message')}" if raised else ""
+    rewards = mapping(result, "verifier_result.rewards")
+    holders = (result, *items(result, "step_results"))
+    raised = [info for holder in holders if (info := mapping(holder, "exception_info"))]
+    ends: list[tuple[End, str]] = [
+        (_end_of(info, result), f"{text(info, 'exception_type')}: {text(info, 'exception_message')}")
+        for info in raised
+    ]
+    end, failure = max(ends, key=lambda pair: pair[0] == "error") if ends else ("done", "")
+    verdict = verdict_of([rewards["reward"]] if "reward" in rewards else rewards.values())
     return replace(
         trial,
         task=text(result, "task_name"),
         names_task=True,
         suite=text(result, "source"),
         end=end,
-        source_verdict=verdict_of([rewards["reward"]] if "reward" in rewards else rewards.values()),
+        source_verdict="fail" if not rewards and end not in ("done", "error") else verdict,
         failure=failure or f"the verifier gave {to_text(rewards)}",
     )
+
+
+def _end_of(exception: Json, result: Json) -> End:
+    """Newer results say themselves whether the reward counts after an exception."""
+    if get(exception, "policy.has_valid_reward", bool) is False:
+        return "error"
+    return _ENDS.get(text(exception, "exception_type"), "crashed" if result.get("reward_valid") else "error")
 
 
 FORMAT = Format("atif", _recognises, _read, pooled=True, join=_join)

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from recorder.formats.importers.protocol import Format, LoggedTrial
+from recorder.formats.importers.protocol import STOP_ENDS, Format, LoggedTrial
 from recorder.formats.importers.transcript import Transcript
 from recorder.formats.reading.source import Source
-from recorder.inputs.fields import Malformed, identifier, items, text
+from recorder.inputs.fields import Malformed, first, identifier, items, text
 from recorder.messages.reader import (
     entries_in,
     is_message,
@@ -20,6 +20,21 @@ from recorder.records.events import Said
 from recorder.state.codec import Json
 
 _LIST_OF_LISTS = re.compile(r"\[\s*\[")
+# Anthropic and Bedrock count cached input apart from the rest, and Gemini does so with reasoning.
+_INPUT_TOKENS = (
+    *("prompt_tokens", "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
+    *(
+        "inputTokens",
+        "cacheReadInputTokens",
+        "cacheWriteInputTokens",
+        "promptTokenCount",
+        "prompt_token_count",
+    ),
+)
+_OUTPUT_TOKENS = (
+    *("completion_tokens", "output_tokens", "outputTokens"),
+    *("candidatesTokenCount", "thoughtsTokenCount", "candidates_token_count", "thoughts_token_count"),
+)
 
 
 def _recognises(source: Source) -> bool:
@@ -49,8 +64,7 @@ def _request_messages(record: Json) -> list[Json]:
 
 def _response_messages(record: Json) -> list[Json]:
     """The model's last answer, where it is kept beside the request."""
-    response = record["response"] if isinstance(record.get("response"), dict) else record
-    match response:
+    match response := _response(record):
         case {"choices": [{"message": dict(message)}, *_]} | {"output": {"message": dict(message)}}:
             return [message]
         case {"candidates": [{"content": dict(message)}, *_]}:
@@ -61,7 +75,7 @@ def _response_messages(record: Json) -> list[Json]:
 
 
 def _trial(record: Json, messages: Iterable[Json]) -> LoggedTrial:
-    transcript = Transcript()
+    transcript, response = Transcript(), _response(record)
     if system := plain_text(record.get("system") or record.get("instructions")):
         transcript.add(Said("system", system))
     transcript.extend(with_written_calls_unread(entries_in(messages, reads_as_an_error)))
@@ -70,7 +84,26 @@ def _trial(record: Json, messages: Iterable[Json]) -> LoggedTrial:
         transcript.trial(identifier(record, named) if named else None),
         model=text(record, "model") or text(record, "modelId"),
         tools=tool_specs(items(record, "tools") or items(record, "toolConfig.tools")),
+        end=STOP_ENDS.get(_stop_reason(response).lower(), "done"),
+        input_tokens=_tokens(response, _INPUT_TOKENS),
+        output_tokens=_tokens(response, _OUTPUT_TOKENS),
     )
+
+
+def _response(record: Json) -> Json:
+    return record["response"] if isinstance(record.get("response"), dict) else record
+
+
+def _stop_reason(response: Json) -> str:
+    choice = next(iter(items(response, "choices") or items(response, "candidates")), response)
+    reason = first(choice, "stopReason", "stop_reason", "finish_reason", "finishReason")
+    return str(reason or text(response, "incomplete_details.reason"))
+
+
+def _tokens(response: Json, names: tuple[str, ...]) -> int | None:
+    usage = first(response, "usage", "usageMetadata", "usage_metadata")
+    counts = [usage[name] for name in names if isinstance(usage, dict) and type(usage.get(name)) is int]
+    return sum(counts) if counts else None
 
 
 FORMAT = Format("messages", _recognises, _read, pooled=True)

@@ -5,12 +5,13 @@ in `agent-ID.jsonl` beside it, depending on the version.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
 from providers.protocol import Usage
-from recorder.formats.importers.protocol import Format, LoggedTrial
+from recorder.formats.importers.prompts import command_in, split_prompt
+from recorder.formats.importers.protocol import STOP_ENDS, Format, LoggedTrial
 from recorder.formats.importers.transcript import LoggedCall, Transcript, timed
 from recorder.formats.reading.source import Source
 from recorder.inputs.fields import first, get, mapping, need, text
@@ -23,23 +24,12 @@ from recorder.state.codec import Json, to_text
 _OPENINGS = {"summary", "file-history-snapshot", "queue-operation"}
 _READS = {"Read", "Grep", "Glob", "LS", "NotebookRead", "WebFetch", "WebSearch", "ToolSearch", "TodoRead"}
 _DELEGATING = ("Task", "Agent")
-_NOT_TYPED = re.compile(
-    r"\s*(<(command-name|local-command-\w+|bash-\w+|system-reminder|task-notification|teammate-message)\b"
-    r"|\[Request interrupted by user)"
-)
-"""What the program itself puts in the user's messages."""
 _NEVER_RAN = re.compile(
     r"<tool_use_error>|The user doesn't want to (proceed|take)|Permission (to use|for this)"
     r"|Claude requested permissions|\[Request interrupted by user for tool use"
 )
 _AGENT_ID = re.compile(r"agentId: (\w+)")
-_ENDS: dict[str, End] = {
-    "max_tokens": "truncated",
-    "model_context_window_exceeded": "truncated",
-    "refusal": "refused",
-    "error_max_turns": "max_steps",
-    "error_during_execution": "error",
-}
+_ENDS: dict[str, End] = {**STOP_ENDS, "error_max_turns": "max_steps", "error_during_execution": "error"}
 
 
 def _recognises(source: Source) -> bool:
@@ -141,8 +131,9 @@ class _ClaudeSession:
 
     def add(self, records: list[Json], transcript: Transcript) -> None:
         before, reports = len(transcript.calls), dict[str, Json]()
-        for record in _whole_messages(records):
-            for entry in _entries(record):
+        messages = _whole_messages(list(_with_queued_prompts(records)))
+        for at, record in enumerate(messages, 1):
+            for entry in _entries(record, messages[at : at + 1]):
                 transcript.add(entry)
                 if isinstance(entry, Result):
                     reports[entry.call_id] = first(record, "toolUseResult", "tool_use_result")
@@ -227,9 +218,25 @@ def _whole_messages(records: list[Json]) -> list[Json]:
     return whole
 
 
-def _entries(record: Json) -> Iterator[Entry]:
-    if text(record, "type") == "attachment" and text(record, "attachment.type") == "queued_command":
-        record = {"type": "user", "message": {"role": "user", "content": record["attachment"].get("prompt")}}
+def _with_queued_prompts(records: list[Json]) -> Iterator[Json]:
+    """What a person types during a turn is an attachment, a removal from the queue, or both at once."""
+    attached, absorbed = Counter[str](), Counter[str]()
+    for record in records:
+        if text(record, "attachment.type") == "queued_command":
+            queued, seen, other = record["attachment"], attached, absorbed
+            content = queued.get("prompt")
+        elif record["type"] == "queue-operation" and record.get("reason") == "absorbed_mid_turn":
+            queued, seen, other, content = record, absorbed, attached, record.get("content")
+        else:
+            yield record
+            continue
+        seen[prompt := plain_text(content)] += 1
+        if prompt and seen[prompt] > other[prompt]:
+            is_meta = record.get("isMeta") or queued.get("commandMode") == "task-notification"
+            yield {**queued, "type": "user", "isMeta": is_meta, "message": {"content": prompt}}
+
+
+def _entries(record: Json, following: list[Json]) -> Iterator[Entry]:
     if not _is_message(record):
         if '"tool_use"' in to_text(record.get("message")):
             yield unread(f"a record of type {record['type']} is not understood", record["message"])
@@ -241,6 +248,12 @@ def _entries(record: Json) -> Iterator[Entry]:
             yield replace(entry, refused=entry.error is not None and bool(_NEVER_RAN.match(entry.error)))
         elif isinstance(entry, Said) and _is_from_program(record, entry):
             yield Said("system", entry.text)
+        elif isinstance(entry, Said) and entry.role == "user":
+            is_for_model = "<command-message>" in entry.text and not any(map(_is_local_output, following))
+            if is_for_model and (command := command_in(entry.text)):
+                yield Said("user", command)
+            else:
+                yield from split_prompt(entry.text)
         elif isinstance(entry, Said):
             yield replace(entry, usage=usage)
             usage = None
@@ -251,7 +264,15 @@ def _entries(record: Json) -> Iterator[Entry]:
 def _is_from_program(record: Json, said: Said) -> bool:
     if said.role == "assistant":
         return bool(record.get("isApiErrorMessage")) and not said.calls
-    return bool(record.get("isMeta") or record.get("isCompactSummary") or _NOT_TYPED.match(said.text))
+    from_person = text(record, "origin.kind") in ("", "human")
+    return bool(record.get("isMeta") or record.get("isCompactSummary") or not from_person)
+
+
+def _is_local_output(record: Json) -> bool:
+    """A command such as `/model` is answered by the program, and is not said to the agent."""
+    return plain_text(mapping(record, "message").get("content") or record.get("content")).startswith(
+        "<local-command-std"
+    )
 
 
 def _usage(usage: Json) -> Usage | None:

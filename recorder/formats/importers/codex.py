@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 
+from recorder.formats.importers.prompts import split_prompt
 from recorder.formats.importers.protocol import Format, LoggedTrial
 from recorder.formats.importers.transcript import LoggedCall, Transcript, timed
 from recorder.formats.reading.source import Source
@@ -22,8 +23,6 @@ from recorder.state.codec import Json, parse
 
 _READS = {"web_search", "view_image", "read_file", "list_dir", "grep_files", "tool_search", "wait_agent"}
 _NO_CALL = {"ghost_snapshot", "compaction", "compaction_summary", "context_compaction"}
-_NOT_TYPED = re.compile(r"\s*(# AGENTS\.md instructions|<([a-z_]+_[a-z_]+|skill)>.*</\2>\s*$)", re.DOTALL)
-"""What the program itself puts in the user's messages, such as `<environment_context>`."""
 _FAILED = re.compile(
     r"(Exit code:|(?:Chunk ID|Wall time):(?:.*\n){1,3}?Process exited with code) (?!0\b)"
     r'|\{"output":.*"exit_code":\s*(?!0\b)-?\d|Script failed|err: '
@@ -47,7 +46,14 @@ def _join(sources: list[Source]) -> list[Source]:
     by_id = {text(meta, "id"): source for source, meta in about.items()}
     parents = {source: by_id.get(_parent(meta) or "none") for source, meta in about.items()}
     joined = {parent.join(source) for source, parent in parents.items() if parent and parent is not source}
-    return [source for source in sources if source not in joined] or sources[:1]
+    sessions = [source for source in sources if source not in joined] or sources[:1]
+    for fork in sessions:
+        # Where the original is not imported, its first fork keeps the records that they all copied.
+        if (original := text(about[fork], "forked_from_id")) and (
+            earlier := by_id.setdefault(original, fork)
+        ) is not fork:
+            fork.copied_from = earlier
+    return sessions
 
 
 def _about(source: Source) -> Json:
@@ -132,10 +138,10 @@ class _CodexSession:
         return records
 
     def _own_records(self, source: Source, meta: Json, transcript: Transcript) -> list[Json]:
-        """A sub-agent's file may begin with a copy of its parent's."""
+        """The file of a fork or a sub-agent may begin with a copy of its parent's."""
         records = list(source.records())
         if not transcript.agent:
-            return records
+            return _after_the_copy(records, source.copied_from, transcript) if source.copied_from else records
         start = get(meta, "subagent_history_start_ordinal", int) or 0
         copied = [at for at, record in enumerate(records, 1) if text(_item(record), "call_id") in self._calls]
         own = (record for record in records[0 if start or not copied else copied[-1] :])
@@ -160,7 +166,7 @@ class _CodexSession:
         if kind == "turn_aborted":
             transcript.note("the turn was interrupted")
         elif not spoken and (kind == "user_message" or text(item, "type") == "UserMessage"):
-            transcript.add(Said("user", said))
+            transcript.extend(split_prompt(said))
         elif not spoken and (kind == "agent_message" or text(item, "type") == "AgentMessage"):
             transcript.add(reply(said))
         elif (action := _action(event)) and action[1].call_id not in self._calls:
@@ -195,6 +201,24 @@ class _CodexSession:
             self.add(child, transcript.subagent(str(name or "sub-agent"), call))
 
 
+def _after_the_copy(records: list[Json], original: Source, transcript: Transcript) -> list[Json]:
+    """Gives a fork's own records. It rewrites the times of those that it copies, and may leave some out."""
+    with original.blamed():
+        theirs = [record.get("payload") for record in original.records()]
+    copied = place = 0
+    for at, record in enumerate(records, 1):
+        if record.get("payload") in theirs[place:]:
+            place = theirs.index(record["payload"], place) + 1
+            # The person may ask the same again, so the copy ends with something that the agent did.
+            is_agents = _item(record) and _item(record).get("role") not in ("user", "developer")
+            copied = at if is_agents or text(record, "payload.type") == "token_count" else copied
+        elif _item(record):
+            break
+    if copied:
+        transcript.note(f"this session is a fork of {original.stem}, which holds what happened before")
+    return records[copied:]
+
+
 def _item(record: Json) -> Json:
     """Empty for a record that is no item. The first versions wrote the items bare."""
     if "payload" in record:
@@ -214,7 +238,8 @@ def _tells_something(record: Json) -> bool:
 def _is_typed(item: Json) -> bool:
     kinds = items(item, "internal_chat_message_metadata_passthrough.content_item_kinds")
     by_kind = not kinds or any(str(kind).startswith("user.") for kind in kinds)
-    return item.get("role") == "user" and by_kind and not _NOT_TYPED.match(plain_text(item.get("content")))
+    is_users = item.get("role") == "user" and by_kind
+    return is_users and split_prompt(plain_text(item.get("content")))[-1].role == "user"
 
 
 def _entries(listed: list[Json]) -> Iterator[Entry]:
@@ -231,6 +256,8 @@ def _entries(listed: list[Json]) -> Iterator[Entry]:
     for entry in entries_in(map(as_meant, listed)):
         if isinstance(entry, Result) and _NEVER_RAN.match(entry.text):
             yield replace(entry, error=entry.text, refused=True)
+        elif isinstance(entry, Said) and entry.role == "user":
+            yield from split_prompt(entry.text)
         else:
             failed = isinstance(entry, Result) and _FAILED.match(entry.text)
             yield replace(entry, error=entry.text) if isinstance(entry, Result) and failed else entry

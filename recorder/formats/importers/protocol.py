@@ -20,7 +20,14 @@ from recorder.records.verdicts import Discrepancy, End
 from recorder.state.codec import Json
 
 LoggedVerdict: TypeAlias = Literal["pass", "fail", "error"]
-"""The note on such a step, by which a replay knows not to send it, from an export too."""
+STOP_ENDS: dict[str, End] = {
+    **dict.fromkeys(
+        ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"), "truncated"
+    ),
+    **dict.fromkeys(("content_filter", "content_filtered", "refusal", "guardrail_intervened"), "refused"),
+    **dict.fromkeys(("safety", "recitation", "blocklist", "prohibited_content", "spii"), "refused"),
+}
+"""How a trial ends when its last reply stops for one of these reasons, as the model APIs name them."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from recorder.formats.importers.protocol import Format, LoggedTrial
 from recorder.formats.ingest.replay import Replayer
 from recorder.formats.ingest.staging import REPLAYED, Batch
-from recorder.formats.ingest.trials import summary_of, task_of, trial_as_logged
+from recorder.formats.ingest.trials import only_writes_calls, summary_of, task_of, trial_as_logged
 from recorder.inputs.fields import Malformed, conforming
 from recorder.limits import REPEATS, TASK_ID_CHARACTERS
 from recorder.records.events import Called, Noted, Returned, event_to_json
@@ -126,6 +126,7 @@ class Collector:
         self._tasks[summary.task] = trial.task
         self._started = min(self._started, summary.started or self._started)
         self._counts[summary.states] += 1
+        self._counts["written"] += only_writes_calls(trial.events)
         unread = [event.text for event in trial.events if isinstance(event, Noted) and event.kind == "unread"]
         self._counts["unread"] += bool(unread)
         if unread and len(self._unread) < _EXAMPLES:
@@ -138,6 +139,8 @@ class Collector:
 
     def _notes(self) -> list[str]:
         texts = {
+            "written": "No real call was made in {} trials: the agent wrote its calls as JSON in its "
+            "replies. Check that the model's server parses tool calls.",
             "none": "The log has no state for {} trials; `import --suite` rebuilds it.",
             "final": "The log has only the last state for {} trials, so no call can be blamed.",
             "ungraded": NO_VERDICT + " for {} trials, so they are ungraded.",

@@ -1,5 +1,7 @@
 """Makes a trial from a log as it stands, with the states and the verdict that the log has."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from recorder.errors import TrialFault
@@ -7,10 +9,15 @@ from recorder.formats.importers.protocol import LoggedTrial
 from recorder.inputs.fields import moment
 from recorder.judging.judge import Judge
 from recorder.records.checks import Checks, Outcome
-from recorder.records.events import Noted, Said
+from recorder.records.events import Called, Event, Noted, Said, replies
 from recorder.records.runs import StatesKept, TaskRecord, TrialRecord, TrialSummary, summarised
 from recorder.records.verdicts import UNFINISHED, Discrepancy, Judgement
 from recorder.state.patches import make_patch
+
+_NO_REAL_CALL = "No real call was made: the agent wrote its calls as JSON in its replies."
+_CALL_AS_JSON = re.compile(
+    r'"(?:name|tool|tool_name|function|action)"\s*:\s*"[\w.-]+"\s*,\s*"(?:arguments|parameters|args|\w*input)"'
+)
 
 
 def task_of(logged: LoggedTrial, known: TaskRecord | None) -> TaskRecord:
@@ -62,6 +69,13 @@ def logged_cause(logged: LoggedTrial) -> str | None:
     return logged.failure if logged.source_verdict == "fail" else None
 
 
+def only_writes_calls(events: Sequence[Event]) -> bool:
+    """A server that does not parse its model's calls passes them on as text, and no tool ever runs."""
+    return not any(isinstance(event, Called) for event in events) and any(
+        map(_CALL_AS_JSON.search, replies(events))
+    )
+
+
 def trial_as_logged(logged: LoggedTrial, summary: TrialSummary, task: TaskRecord) -> TrialRecord:
     states: StatesKept = "steps" if logged.stepwise else "none" if logged.final is None else "final"
     own_prompt = [Said("system", logged.system)] if logged.system not in ("", task.system) else []
@@ -80,6 +94,8 @@ def trial_as_logged(logged: LoggedTrial, summary: TrialSummary, task: TaskRecord
         closing = [] if logged.final is None else make_patch(reached, logged.final)
         trial = replace(trial, closing=closing)
     judgement = replace(_judgement(logged, trial), log_says=logged_cause(logged))
+    if only_writes_calls(logged.events):
+        judgement = replace(judgement, warnings=[*judgement.warnings, _NO_REAL_CALL])
     return replace(trial, summary=summarised(trial.summary, trial.events, judgement), judgement=judgement)
 
 

@@ -1,4 +1,4 @@
-"""A log on disk, read as people really save one: gzipped, with a BOM, as UTF-16, with CRLF, cut off."""
+"""A log on disk, read as people really save one: compressed, with a BOM, as UTF-16, with CRLF, cut off."""
 
 import codecs
 import gzip
@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
+import zstandard
+
 from recorder import limits
 from recorder.errors import BadInput, describe
 from recorder.formats.reading.json_stream import CutOff, JsonStream
@@ -17,8 +19,8 @@ from recorder.inputs.fields import Malformed
 from recorder.state.codec import Json
 
 _PIECE = limits.MIB
-_GZIP = b"\x1f\x8b"
-_SUFFIXES = (".gz", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".eval")
+_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+_SUFFIXES = (".gz", ".zst", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".eval")
 
 
 class Source:
@@ -34,6 +36,8 @@ class Source:
         self.warnings: list[str] = []
         self.joined: list[Source] = []
         """Other files of this import that are part of the same log."""
+        self.copied_from: Source | None = None
+        """Another log of this import, whose first records this one repeats."""
         self._cut = False
 
     @property
@@ -171,10 +175,10 @@ class Source:
             yield piece
 
     def _bytes(self) -> Iterator[bytes]:
-        zipped, size, piece = self.magic.startswith(_GZIP), 0, b""
+        size, piece = 0, b""
         try:
             most = max(self.file.stat().st_size * limits.COMPRESSION_RATIO, _PIECE)
-            with gzip.open(self.file) if zipped else self.file.open("rb") as stream:
+            with self._unpacked() as stream:
                 # `read` would drop all that it has unpacked when it meets a cut.
                 while data := stream.read1(_PIECE):
                     if (size := size + len(data)) > most:
@@ -189,7 +193,14 @@ class Source:
             self._cut = True
         except (gzip.BadGzipFile, zlib.error) as error:
             raise BadInput(f"is a damaged gzip file ({error})", self.file) from None
+        except zstandard.ZstdError as error:
+            raise BadInput(f"is a damaged Zstandard file ({error})", self.file) from None
         except OSError as error:
             raise BadInput(f"cannot be read ({error.strerror})", self.file) from None
         if piece:
             yield piece
+
+    def _unpacked(self) -> gzip.GzipFile | zstandard.ZstdDecompressionReader | io.BufferedReader:
+        if self.magic == _ZSTD:
+            return zstandard.ZstdDecompressor().stream_reader(self.file.open("rb"), read_across_frames=True)
+        return gzip.open(self.file) if self.magic.startswith(_GZIP) else self.file.open("rb")

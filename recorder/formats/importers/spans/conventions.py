@@ -1,7 +1,8 @@
 """Finds the request to a model, or the run of a tool, in a span's attributes.
 
 Three conventions name them: OpenTelemetry's (`gen_ai.input.messages`), its older numbered form
-(`gen_ai.prompt.0.content`) and OpenInference (`llm.input_messages.0.message.content`).
+(`gen_ai.prompt.0.content`) and OpenInference (`llm.input_messages.0.message.content`). A few frameworks have
+attributes of their own.
 """
 
 from contextlib import suppress
@@ -10,10 +11,11 @@ from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from providers.protocol import ToolCall, ToolSpec, Usage
+from recorder.formats.importers.protocol import STOP_ENDS
 from recorder.formats.importers.spans.files import RawSpan
-from recorder.inputs.fields import first, items, mapping
+from recorder.inputs.fields import Malformed, first, items, mapping
 from recorder.messages.entries import Entry, Result, tool_call, unread
-from recorder.messages.reader import entries_in, plain_text, reads_as_an_error, tool_specs
+from recorder.messages.reader import entries_in, is_message, plain_text, reads_as_an_error, tool_specs
 from recorder.records.events import Said
 from recorder.records.verdicts import End
 from recorder.state.codec import Json, dumps, loads, parse
@@ -36,6 +38,9 @@ _NAMING_THE_KIND = (
 )
 _INPUTS = ("gen_ai.input.messages", "llm.input_messages", "gen_ai.prompt")
 _OUTPUTS = ("gen_ai.output.messages", "llm.output_messages", "gen_ai.completion")
+_OTHER_INPUTS = ("gcp.vertex.agent.llm_request", "ai.prompt.messages")
+_RESTATING_ROLES = ("tool-call", "tool-response")
+"""With these smolagents tells its model again what a reply's code did. The tools' own spans are the steps."""
 _TOOL_NAMES = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name")
 _CALL_IDS = ("gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id")
 # Beside the conventions' own names, those of pydantic-ai, Google's ADK, the Vercel AI SDK and OpenLLMetry.
@@ -64,12 +69,6 @@ _TOKENS = (
     ),
     ("gen_ai.usage.reasoning.output_tokens", "llm.token_count.completion_details.reasoning"),
 )
-_ENDS: dict[str, End] = {
-    **dict.fromkeys(
-        ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"), "truncated"
-    ),
-    **dict.fromkeys(("content_filter", "refusal"), "refused"),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,10 +86,12 @@ class ModelRequest:
     """The response that it goes on from, where the provider keeps the conversation."""
     has_arguments: bool
     """False where the instrumentation kept the names of calls, and may have left out their arguments."""
+    restates_calls: bool
+    """Its history tells of calls in prose, so only the tools' spans can say what they were."""
 
     @property
     def end(self) -> End:
-        return _ENDS.get(self.stop, "done")
+        return STOP_ENDS.get(self.stop, "done")
 
     @property
     def calls(self) -> list[ToolCall]:
@@ -118,7 +119,7 @@ def kind_of(span: RawSpan) -> SpanKind:
         return kind
     if first(held, *_TOOL_NAMES):
         return "tool"
-    return "request" if any(name.startswith(_INPUTS + _OUTPUTS) for name in held) else "other"
+    return "request" if any(name.startswith(_INPUTS + _OUTPUTS + _OTHER_INPUTS) for name in held) else "other"
 
 
 def agent_of(span: RawSpan) -> str:
@@ -138,6 +139,7 @@ def error_of(span: RawSpan) -> str | None:
 def request_in(span: RawSpan) -> ModelRequest:
     held = span.attributes
     inputs, outputs = _messages(held, _INPUTS), _messages(held, _OUTPUTS)
+    inputs, outputs = inputs or _other_inputs(held), outputs or _other_outputs(held)
     options = _object(held.get("llm.invocation_parameters"))
     stops = [held.get("llm.finish_reason"), *(message.get("finish_reason") for message in outputs[:1])]
     stop = next(filter(None, [*stops, *(held.get("gen_ai.response.finish_reasons") or ())[:1]]), "")
@@ -160,6 +162,7 @@ def request_in(span: RawSpan) -> ModelRequest:
         str(held.get("gen_ai.request.previous_response.id") or options.get("previous_response_id") or ""),
         any(isinstance(each, Said) and each.text for each in given)
         and "anthropic.content.truncated" not in held,
+        any(message.get("role") in _RESTATING_ROLES for message in inputs),
     )
 
 
@@ -172,9 +175,13 @@ def tool_run_in(span: RawSpan) -> ToolRun:
     value = first(held, *_RESULTS)
     if (content := held.get("anthropic.tool_result.content")) is not None:
         value = plain_text(_structured(content))
-    match _structured(arguments):  # OpenLLMetry keeps the arguments of its own callback or wrapper
-        case {"input_str": _, "inputs": dict(inner)} | {"args": [], "kwargs": dict(inner)}:
+    match _structured(arguments):  # Some libraries keep the arguments of their own wrapper.
+        case {"input_str": _, "inputs": dict(inner)}:
             arguments = inner
+        case {"args": list(unnamed), "kwargs": dict(inner)}:
+            schema = _object(held.get("tool.parameters"))
+            if len(unnamed) <= len(names := mapping(schema, "properties") or schema):
+                arguments = dict(zip(names, unnamed, strict=False)) | inner
     error = error_of(span)
     match _structured(value):  # LangChain's ToolMessage, as two libraries write it
         case {"type": "tool", "data": dict(message)} | {"output": {"lc": _, "kwargs": dict(message)}}:
@@ -190,7 +197,37 @@ def tool_run_in(span: RawSpan) -> ToolRun:
 @lru_cache(_REMEMBERED)
 def _entries_of(message: bytes) -> tuple[Entry, ...]:
     """Every request repeats the messages before it, so most have just been read."""
-    return tuple(entries_in([loads(message)], reads_as_an_error))
+    read = loads(message)
+    if read.get("role") in _RESTATING_ROLES:
+        read["role"] = "system"
+    try:
+        return tuple(entries_in([read], reads_as_an_error))
+    except Malformed as error:  # One odd message must not cost the user every other trace in the file.
+        return (unread(str(error), read),)
+
+
+def _other_inputs(held: Attributes) -> list[Json]:
+    """Gives the messages that Google's ADK, the Vercel AI SDK or OpenInference keep outside a convention."""
+    if (request := _object(held.get("gcp.vertex.agent.llm_request"))).get("contents"):
+        system = {"role": "system", "content": mapping(request, "config").get("system_instruction")}
+        return [*([system] if system["content"] else []), *items(request, "contents")]
+    match _structured(first(held, "ai.prompt.messages", "input.value", "llm.prompts")):
+        case {"messages": list(messages)} | list(messages) if messages and all(map(is_message, messages)):
+            is_agents = str(held.get("openinference.span.kind")).lower() == "agent"
+            return [] if is_agents else messages  # An agent's span holds its framework's state here.
+        case str(prompt) | [str(prompt)] | {"prompt": str(prompt)} | {"task": str(prompt)} if prompt:
+            return [{"role": "user", "content": prompt}]
+    return []
+
+
+def _other_outputs(held: Attributes) -> list[Json]:
+    if content := mapping(_object(held.get("gcp.vertex.agent.llm_response")), "content"):
+        return [{"role": "model", **content}]
+    calls = _structured(held.get("ai.response.toolCalls"))
+    said = first(held, "ai.response.text") or _structured(held.get("output.value"))
+    if calls or (said and isinstance(said, str) and _other_inputs(held)):
+        return [{"role": "assistant", "content": said or None, "tool_calls": calls}]
+    return []
 
 
 def _messages(held: Attributes, names: tuple[str, str, str]) -> list[Json]:

@@ -24,14 +24,14 @@ _LATEST_TIME = 2**33
 
 
 @dataclass(slots=True, eq=False)
-class _Talk:
+class _AgentThread:
     """What one agent said and did."""
 
     agent: str = ""
     system: str = ""
     prompt: str = ""
     requests: list[Span] = field(default_factory=list)
-    items: list[tuple[float, "Noted | _Message | _Talk"]] = field(default_factory=list)
+    items: list[tuple[float, "Noted | _Message | _AgentThread"]] = field(default_factory=list)
     calls: list[TracedCall] = field(default_factory=list)
     history: int = 0
     """The hash of its last request's messages and reply."""
@@ -76,27 +76,27 @@ def trial_of(spans: list[Span], tree: SpanTree) -> LoggedTrial:
 class _Conversation:
     def __init__(self, has_tools: bool) -> None:
         self._has_tools = has_tools
-        self._talks: dict[Span, _Talk] = {}
+        self._threads: dict[Span, _AgentThread] = {}
         """By the first request of each thread."""
         self._calls: list[TracedCall] = []
-        self._inside: defaultdict[TracedCall, list[_Talk]] = defaultdict(list)
+        self._inside: defaultdict[TracedCall, list[_AgentThread]] = defaultdict(list)
         self._call_of: dict[Span, TracedCall] = {}
         self._unasked: list[tuple[Span, TracedCall]] = []
         self._said: set[tuple[str, ...]] = set()
         self._answered: set[str] = set()
-        self._unpaired: list[tuple[_Talk, float, Result]] = []
+        self._unpaired: list[tuple[_AgentThread, float, Result]] = []
         self._user_waits = ""
         """The user's latest message, until it has been answered."""
 
     def add_request(self, span: Span, request: ModelRequest) -> None:
-        talk = self._talks.setdefault(span.thread[0], _Talk(span.agent, request.system))
-        talk.prompt = talk.prompt or "".join(prompts_in(request)[:1])
-        for call in talk.calls:
+        thread = self._threads.setdefault(span.thread[0], _AgentThread(span.agent, request.system))
+        thread.prompt = thread.prompt or "".join(prompts_in(request)[:1])
+        for call in thread.calls:
             call.closes = min(call.closes, span.start)
-        since = talk.requests[-1].start if talk.requests else -inf
-        for entry in self._new_input(talk, request):
-            self._add(talk, entry, span.start, since, request.has_arguments)
-        for call in talk.calls:
+        since = thread.requests[-1].start if thread.requests else -inf
+        for entry in self._new_input(thread, request):
+            self._add(thread, entry, span.start, since, request.has_arguments)
+        for call in thread.calls:
             call.closes = min(call.closes, span.start)
         known = {(call.asked.id, call.asked.name) for call in self._calls if call.asked.id}
         usage, when = request.usage, span.end if span.kind == "agent" else span.start
@@ -111,12 +111,12 @@ class _Conversation:
                 and (usage or entry is request.replied[0])
             ):
                 entry, usage = replace(entry, usage=usage, seconds=span.seconds), None
-            self._add(talk, entry, when, span.start, request.has_arguments)
-        talk.requests.append(span)
-        talk.history = prefix_hashes([*request.given, *request.replied])[-1]
+            self._add(thread, entry, when, span.start, request.has_arguments)
+        thread.requests.append(span)
+        thread.history = prefix_hashes([*request.given, *request.replied])[-1]
 
     def add_tools(self, runs: list[tuple[Span, ToolRun]]) -> None:
-        traces = {span.trace for talk in self._talks.values() for span in talk.requests}
+        traces = {span.trace for thread in self._threads.values() for span in thread.requests}
         for span, run in runs:
             outer = self._call_of.get(span.in_tool) if span.in_tool else None
             if (call := call_for(span, run, self._calls, outer)) is None:
@@ -127,34 +127,36 @@ class _Conversation:
                 self._unasked.append((span, call))
             call.runs.append((span, run))
             self._call_of[span] = call
-        for talk, when, result in self._unpaired:
+        for thread, when, result in self._unpaired:
             alike = (
                 call for _, call in self._unasked if call.asked.id in (result.call_id, "") and not call.answer
             )
             if unasked := next(alike, None):
                 unasked.answer = result
             else:
-                talk.items.append((when, unread("a result answers no call", result.text)))
+                thread.items.append((when, unread("a result answers no call", result.text)))
 
-    def main(self, asks_unseen: bool) -> _Talk:
+    def main(self, asks_unseen: bool) -> _AgentThread:
         """Gives every thread its place, and returns the conversation with the user."""
         free = []
-        for talk in sorted(self._talks.values(), key=lambda talk: talk.requests[0].start):
-            if caller := self._caller_of(talk):
-                talk.agent = talk.agent or caller.asked.name
-                self._inside[caller].append(talk)
+        for thread in sorted(self._threads.values(), key=lambda thread: thread.requests[0].start):
+            if caller := self._caller_of(thread):
+                thread.agent = thread.agent or caller.asked.name
+                self._inside[caller].append(thread)
             else:
-                free.append(talk)
+                free.append(thread)
         main = _main_among(free)
         for span, call in self._unasked:
-            self._talk_for(span, main).items.append((span.start, _Message(reply(calls=[call.call]), [call])))
+            self._thread_for(span, main).items.append(
+                (span.start, _Message(reply(calls=[call.call]), [call]))
+            )
         if asks_unseen and not self._calls:
             main.items.append((inf, unread("a request ended in a call, and no span says which")))
         return main
 
-    def write(self, talk: _Talk, transcript: Transcript) -> None:
-        for _, item in sorted(talk.items, key=lambda pair: pair[0]):
-            if isinstance(item, _Talk):
+    def write(self, thread: _AgentThread, transcript: Transcript) -> None:
+        for _, item in sorted(thread.items, key=lambda pair: pair[0]):
+            if isinstance(item, _AgentThread):
                 self.write(item, transcript.subagent(item.agent or _UNNAMED))
             elif isinstance(item, Noted):
                 transcript.add(item)
@@ -166,28 +168,29 @@ class _Conversation:
                     for inner in self._inside.pop(call, ()):
                         self.write(inner, transcript.subagent(inner.agent or transcript.agent, logged))
 
-    def _new_input(self, talk: _Talk, request: ModelRequest) -> list[Entry]:
+    def _new_input(self, thread: _AgentThread, request: ModelRequest) -> list[Entry]:
         given = request.given
         if not self._has_tools:
             given = list(with_written_calls_unread(given))
+            given += [unread("the agent ran tools that no span tells of")] if request.restates_calls else []
         hashes = prefix_hashes(given)
         replies = [
             at for at, each in enumerate(given, 1) if isinstance(each, Said) and each.role == "assistant"
         ]
-        if talk.history and talk.history in hashes:
-            return self._missed(talk, given[: (known := hashes.index(talk.history))]) + given[known:]
+        if thread.history and thread.history in hashes:
+            return self._missed(thread, given[: (known := hashes.index(thread.history))]) + given[known:]
         known = replies[-1] if replies else 0
         if not (
-            talk.requests or any(part in self._said for at in replies for part in utterances(given[at - 1]))
+            thread.requests or any(part in self._said for at in replies for part in utterances(given[at - 1]))
         ):
             known = 0  # its earlier requests were not traced
-        repeated = self._user_waits if replies or talk.requests or self._is_handed_over() else ""
+        repeated = self._user_waits if replies or thread.requests or self._is_handed_over() else ""
         fresh = [
             each for each in given[known:] if not (repeated and utterances(each) == [("user", repeated)])
         ]
-        return self._missed(talk, given[:known]) + fresh
+        return self._missed(thread, given[:known]) + fresh
 
-    def _missed(self, talk: _Talk, history: list[Entry]) -> list[Entry]:
+    def _missed(self, thread: _AgentThread, history: list[Entry]) -> list[Entry]:
         """What messages that should be known by now still add: calls whose span is missing, and results."""
         left, missed = Counter(call.asked.name for call in self._calls), list[Entry]()
         waiting = {call.asked.id for call in self._calls if call.answer is None} - self._answered - {""}
@@ -206,50 +209,52 @@ class _Conversation:
             call.answer is None and call.asked.name.startswith("transfer_to") for call in self._calls[-1:]
         )
 
-    def _add(self, talk: _Talk, entry: Entry, when: float, since: float, has_arguments: bool) -> None:
+    def _add(
+        self, thread: _AgentThread, entry: Entry, when: float, since: float, has_arguments: bool
+    ) -> None:
         if isinstance(entry, Result):
-            self._answer(talk, entry, when)
+            self._answer(thread, entry, when)
         elif isinstance(entry, Noted):
-            talk.items.append((when, entry))
+            thread.items.append((when, entry))
         elif entry.text or entry.calls or entry.reasoning or entry.usage:
             calls = [TracedCall(call, has_arguments or bool(call.arguments), since) for call in entry.calls]
-            talk.items.append((when, _Message(entry, calls)))
-            talk.calls += calls
+            thread.items.append((when, _Message(entry, calls)))
+            thread.calls += calls
             self._calls += calls
             self._said.update(utterances(entry))
             if entry.role == "user":
                 self._user_waits = entry.text.strip()
             elif entry.role == "assistant":
-                talk.answer = "" if calls else entry.text.strip()
+                thread.answer = "" if calls else entry.text.strip()
                 self._user_waits = self._user_waits if calls else ""
 
-    def _answer(self, talk: _Talk, result: Result, when: float) -> None:
+    def _answer(self, thread: _AgentThread, result: Result, when: float) -> None:
         """Some libraries give a call one id in the reply and another in its result. Then order decides."""
         waiting = [call for call in self._calls if call.answer is None]
         same = [call for call in waiting if result.call_id and call.asked.id == result.call_id]
         if not same and result.call_id in self._answered:
             return
-        own = [call for call in same or waiting if call in talk.calls]
+        own = [call for call in same or waiting if call in thread.calls]
         if options := own or same:
             latest = max(call.opens for call in options)
             next(call for call in options if call.opens == latest).answer = result
         else:
-            self._unpaired.append((talk, when, result))
+            self._unpaired.append((thread, when, result))
         self._answered.update(filter(None, [result.call_id]))
 
-    def _caller_of(self, talk: _Talk) -> TracedCall | None:
+    def _caller_of(self, thread: _AgentThread) -> TracedCall | None:
         """The call during which a thread ran: by the tree, or else by the time and by what they share."""
-        first, last = talk.requests[0], talk.requests[-1]
+        first, last = thread.requests[0], thread.requests[-1]
         if first.in_tool in self._call_of:
             return self._call_of[first.in_tool]
 
         def is_around(call: TracedCall) -> bool:
             start, end = call.runs[0][0].times if call.runs else (call.opens, call.closes)
-            return call not in talk.calls and start < first.start and last.end <= end < inf
+            return call not in thread.calls and start < first.start and last.end <= end < inf
 
         def shares_words(call: TracedCall) -> bool:
-            answers = bool(talk.answer and call.result and talk.answer in call.result.text)
-            return answers or talk.prompt in texts_in(call.call) or call.asked.name == talk.agent
+            answers = bool(thread.answer and call.result and thread.answer in call.result.text)
+            return answers or thread.prompt in texts_in(call.call) or call.asked.name == thread.agent
 
         around = [call for call in self._calls if is_around(call)]
         likely = [call for call in around if shares_words(call)]
@@ -257,60 +262,67 @@ class _Conversation:
         likely = likely or (traced if len(traced) == 1 else [])
         return max(likely, key=lambda call: (not self._inside.get(call), call.opens), default=None)
 
-    def _talk_for(self, span: Span, main: _Talk) -> _Talk:
+    def _thread_for(self, span: Span, main: _AgentThread) -> _AgentThread:
         """Whose call it is, when no reply is seen to ask for it."""
-        talks = (
-            talk
-            for talk in self._talks.values()
-            if span.in_agent in (talk.requests[0], talk.requests[0].in_agent)
+        threads = (
+            thread
+            for thread in self._threads.values()
+            if span.in_agent in (thread.requests[0], thread.requests[0].in_agent)
         )
-        if span.in_agent and (own := next(talks, None)):
+        if span.in_agent and (own := next(threads, None)):
             return own if own.items else main
         if span.in_tool not in self._call_of:
             return main
         inside = self._inside[self._call_of[span.in_tool]]
         if not inside:
-            inside.append(_Talk(span.in_agent.agent if span.in_agent else ""))
+            inside.append(_AgentThread(span.in_agent.agent if span.in_agent else ""))
         return inside[-1]
 
 
-def _main_among(talks: list[_Talk]) -> _Talk:
+def _main_among(threads: list[_AgentThread]) -> _AgentThread:
     """Joins the threads that talk to the user into one. The others become sub-agents beside it."""
-    main = _Talk()
-    speakers = [talk for talk in talks if not any(_is_aside(talk, other) for other in talks)] or talks[:1]
-    for talk in talks:
-        if talk not in speakers:
-            main.items.append((talk.requests[0].start, talk))
+    main = _AgentThread()
+    speakers = [
+        thread for thread in threads if not any(_is_aside(thread, other) for other in threads)
+    ] or threads[:1]
+    for thread in threads:
+        if thread not in speakers:
+            main.items.append((thread.requests[0].start, thread))
             continue
-        earlier = speakers[: speakers.index(talk)]
-        if any(each.prompt == talk.prompt and each.calls and each.answer for each in earlier) and talk.calls:
+        earlier = speakers[: speakers.index(thread)]
+        if (
+            any(each.prompt == thread.prompt and each.calls and each.answer for each in earlier)
+            and thread.calls
+        ):
             doubt = "the conversation seems to start again; give each its own trace or conversation id"
-            main.items += [] if talk.requests[0].conversation else [(talk.requests[0].start, unread(doubt))]
-        main.system = main.system or talk.system
-        main.requests += talk.requests
-        main.items += talk.items
-        talk.items = []
+            main.items += (
+                [] if thread.requests[0].conversation else [(thread.requests[0].start, unread(doubt))]
+            )
+        main.system = main.system or thread.system
+        main.requests += thread.requests
+        main.items += thread.items
+        thread.items = []
     return main
 
 
-def _is_aside(talk: _Talk, other: _Talk) -> bool:
-    """Whether `talk` is work that the application did beside `other`, such as a guardrail or a summary."""
-    if _is_during(talk, other) or _is_during(other, talk):
-        return _is_during(talk, other)
-    differs = talk.agent != other.agent if talk.agent and other.agent else talk.system != other.system
-    if talk.requests[0].trace != other.requests[0].trace or not differs:
+def _is_aside(thread: _AgentThread, other: _AgentThread) -> bool:
+    """Whether `thread` is work that the application did beside `other`, such as a guardrail or a summary."""
+    if _is_during(thread, other) or _is_during(other, thread):
+        return _is_during(thread, other)
+    differs = thread.agent != other.agent if thread.agent and other.agent else thread.system != other.system
+    if thread.requests[0].trace != other.requests[0].trace or not differs:
         return False
-    earlier = min(talk, other, key=lambda each: each.requests[0].start)
+    earlier = min(thread, other, key=lambda each: each.requests[0].start)
     handed_over = earlier.calls and not earlier.answer
-    return not handed_over and _weight(other) > _weight(talk)
+    return not handed_over and _weight(other) > _weight(thread)
 
 
-def _is_during(talk: _Talk, other: _Talk) -> bool:
+def _is_during(thread: _AgentThread, other: _AgentThread) -> bool:
     first, last = other.requests[0], other.requests[-1]
     end = last.end if last.kind == "agent" else last.start
-    return talk is not other and first.start <= talk.requests[0].start and talk.requests[-1].end <= end
+    return thread is not other and first.start <= thread.requests[0].start and thread.requests[-1].end <= end
 
 
-def _weight(talk: _Talk) -> tuple[int, int, float]:
+def _weight(thread: _AgentThread) -> tuple[int, int, float]:
     """The main agent is taken to make the most requests, and else to speak last."""
-    return len(talk.requests), len(talk.calls), talk.requests[0].start
+    return len(thread.requests), len(thread.calls), thread.requests[0].start

@@ -45,6 +45,10 @@ def texts_in(call: ToolCall) -> list[str]:
     return [value.strip() for value in values if isinstance(value, str) and value.strip()]
 
 
+def _without_calls(entries: list[Entry]) -> int:
+    return hash(tuple(part for entry in entries for part in utterances(entry) if part[0] != "call"))
+
+
 def _extended(so_far: int, entry: Entry) -> int:
     for part in utterances(entry):
         so_far = hash((so_far, part))
@@ -88,6 +92,9 @@ class _Linker:
         results = [entry for entry in request.given if isinstance(entry, Result)]
         wanted: list[Hashable] = [("history", each) for each in hashes[len(request.given) :: -1] if each]
         wanted += [("response", request.previous_id), *(("call", result.call_id) for result in results[::-1])]
+        wanted.append(("calls left out", (span.trace, _without_calls(request.given))))
+        replies = [at for at, each in enumerate(request.given) if isinstance(each, Said) and each.is_reply]
+        wanted += [("reply rewritten", (span.trace, hashes[at])) for at in replies[-1:]]
         if thread := self._continued(span, dict.fromkeys(wanted), {result.call_id for result in results}):
             self._join(span, thread.requests[-1])
             self._adopt_subagents(thread, span, results)
@@ -133,6 +140,11 @@ class _Linker:
         keys: list[tuple[str, object]] = [("history", history), ("response", request.response_id)]
         keys += [key for call in thread.calls for key in (("call", call.id), ("tool", call.name))]
         keys += [("answer", hash(each.text.strip())) for each in request.replied if isinstance(each, Said)]
+        # Some libraries rewrite a reply in the next request's messages, or leave its calls out of them.
+        trace = thread.requests[-1].trace
+        keys.append(("reply rewritten", (trace, prefix_hashes(request.given)[-1])))
+        told = (request.given, [*request.given, *request.replied]) if thread.calls else ()
+        keys += [("calls left out", (trace, _without_calls(entries))) for entries in told]
         thread.keys = {key for key in keys if key[1]}
         for key in thread.keys:
             self._by_key[key].append(thread)
