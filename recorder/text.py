@@ -36,6 +36,14 @@ def percent(share: float | None, digits: int = 1) -> str:
     return "-" if share is None else f"{share:.{digits}%}"
 
 
+def natural_key(name: str) -> list[tuple[int, str]]:
+    """Sorts names as a person would, with 3 before 19, and whatever their letter case."""
+    parts = re.split("([0-9]+)", name.casefold())
+    return [
+        (len(part.lstrip("0")), part.lstrip("0")) if at % 2 else (0, part) for at, part in enumerate(parts)
+    ]
+
+
 def _spelled_out(found: re.Match[str]) -> str:
     return f"\\u{ord(found[0]):04x}"
 

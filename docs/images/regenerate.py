@@ -12,7 +12,7 @@ from pathlib import Path
 from inspector.app import Inspector
 from inspector.cli.commands.demo import paced, settings_of
 from inspector.messages import Tell
-from recorder.review.escalating import change_escalation, escalate
+from recorder.review.escalating import Problem, change_escalation, escalate
 from recorder.review.queue import queue_of
 from recorder.runs.progress import Progress
 from recorder.runs.recording import record_run
@@ -73,7 +73,15 @@ async def record_a_regression(store: str) -> None:
         run = find_run(opened, "monday")
         groups = sorted(queue_of(opened, run), key=lambda group: -len(group.trials))
         for group, owner in zip(groups, ("prompts", "tools", None), strict=False):
-            escalate(opened, run, group.trials, "reviewer", cause=group.cause, owner=owner, severity="high")
+            escalate(
+                opened,
+                run,
+                group.trials,
+                "reviewer",
+                problem=Problem(group.cause, group.by_why),
+                owner=owner,
+                severity="high",
+            )
         change_escalation(opened, 1, "reviewer", status="fixed")
     settings = settings_of("helpdesk")
     fixed = replace(settings, model=settings.model.replace("script.yaml", "fixed.yaml"))

@@ -24,7 +24,6 @@ reviewer_option = click.option(
 suite_option = click.option(
     "--suite", type=click.Path(path_type=Path), help="Default: the run's own. An imported run has none."
 )
-run_argument = click.argument("run_name", metavar="[RUN]", required=False)
 trial_argument = click.argument("reference", metavar="TRIAL")
 
 
@@ -37,7 +36,24 @@ def together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
+def _keep_run(context: click.Context, _parameter: click.Parameter, name: str | None) -> None:
+    context.meta["run"] = name
+
+
+def _either_run(context: click.Context, _parameter: click.Parameter, name: str | None) -> str | None:
+    flagged: str | None = context.meta.get("run")
+    if None not in (name, flagged) and name != flagged:
+        raise click.UsageError("Give either RUN or --run.")
+    return flagged if name is None else name
+
+
 common_options = together(store_option, json_option)
+run_argument = together(
+    click.argument("run_name", metavar="[RUN]", required=False, callback=_either_run),
+    click.option(
+        "--run", metavar="RUN", is_eager=True, expose_value=False, callback=_keep_run, help="The same as RUN."
+    ),
+)
 
 
 def refuse_both(as_json: bool, markdown: bool) -> None:

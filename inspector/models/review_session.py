@@ -1,21 +1,33 @@
 """One reviewer at one store: their labels, rulings and escalations, and the way back from each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from recorder.errors import BadInput
 from recorder.judging.causes import cause_of
-from recorder.records.labels import SEVERITIES, Label, LabelName, current_labels, last_ruling, visible_to
+from recorder.records.labels import Label, LabelName, Party, ReviewEntry, current_labels, undoing, visible_to
 from recorder.records.runs import Ruled, RunRecord, TrialRecord, new_id, now
-from recorder.review.decisions import give_ruling, reviewer_name, undo_ruling
-from recorder.review.escalating import Changed, change_escalation, escalate, escalate_labels, note_regressions
+from recorder.review.decisions import give_ruling, reviewer_name, set_cause, undo_ruling
+from recorder.review.escalating import (
+    Changed,
+    EscalationPreview,
+    Problem,
+    change_escalation,
+    escalate,
+    escalate_labels,
+    note_regressions,
+    preview_escalation,
+    problem_of,
+    take_back,
+)
 from recorder.review.escalations import Escalation
 from recorder.review.queue import Group
 from recorder.store.database import Store
-from recorder.store.reviews import add_reviews, label_history, ruling_history
+from recorder.store.reviews import add_reviews, label_history
 from recorder.store.transcripts import judgements_of
+from recorder.store.trials import load_trial
 from recorder.text import counted
 
 
@@ -30,6 +42,16 @@ class Undone(NamedTuple):
     words: str
     problems: Sequence[str] = ()
     """Events that the webhook did not take."""
+
+
+@dataclass(slots=True)
+class _Decision:
+    """All that one action stored, which is all that undoing it must take back."""
+
+    words: str
+    run: RunRecord | None = None
+    entries: Sequence[ReviewEntry] = ()
+    changes: list[Changed] = field(default_factory=list)
 
 
 class NameNeeded(BadInput):
@@ -61,7 +83,7 @@ class ReviewSession:
         self.store, self.blind, self.who = store, blind, reviewer
         self.touched: set[str] = set()
         """The trials that were labelled, escalated or ruled on since the filter was set."""
-        self._undoing: list[Callable[[], Undone]] = []
+        self._decisions: list[_Decision] = []
 
     @property
     def reviewer(self) -> str:
@@ -70,12 +92,12 @@ class ReviewSession:
         return self.who.known
 
     def visible_labels(self, run: RunRecord, trial: str | None = None) -> list[Label]:
-        """Their whole history, less what a blind review hides."""
+        """The history of the labels, less what a blind review hides."""
         history = label_history(self.store, run, trial)
         return visible_to(self.who.known, history) if self.blind else history
 
     def own_label(self, run: RunRecord, target: Subject | Group) -> Label | None:
-        """For a group, the first of them."""
+        """This reviewer's current label on a target. For a group it is the first that they gave."""
         own = self._own_labels(run, target)
         return next((own[each.subject] for each in self._blanks(target) if each.subject in own), None)
 
@@ -87,96 +109,79 @@ class ReviewSession:
             _again(old, **{"label": name, "detail": old.detail if old.label == name else None} | given)
             for old in before
         ]
-        return self._give(run, labels, before, escalated=labels)
+        add_reviews(self.store, run.id, labels)
+        decision = self._decided(counted(len(labels), "label"), run, labels)
+        decision.changes += escalate_labels(self.store, run, labels)
+        return decision.changes
 
-    def escalate(self, run: RunRecord, target: Subject | Group) -> list[Changed]:
-        """Only what this reviewer has not labelled gets the label `escalate`. Their notes go along."""
-        own: dict[str, list[Label]] = {}
-        for label in self._own_labels(run, target).values():
-            own.setdefault(label.trial, []).append(label)
-        unlabelled, escalated = [], []
-        for blank in self._blanks(target):
-            said = [label for label in own.get(blank.trial, ()) if _overlap(label, blank)]
-            severity = max((label.severity for label in said), key=(None, *SEVERITIES).index, default=None)
-            note = next((label.note for label in reversed(said) if label.note), None)
-            escalated.append(_again(blank, label="escalate", severity=severity, note=note))
-            if not said:
-                unlabelled.append(blank)
-        return self._give(run, [_again(each, label="escalate") for each in unlabelled], unlabelled, escalated)
+    def preview_escalation(self, run: RunRecord, target: Subject | Group) -> EscalationPreview:
+        return preview_escalation(self.store, run, self._problem(run, target), _trials_of(target))
+
+    def escalate(self, run: RunRecord, target: Subject | Group, **given: Any) -> Changed:
+        """Opens or joins one escalation, and gives no label. `given` holds its title, owner and so on."""
+        trials = _trials_of(target)
+        changed = escalate(
+            self.store, run, trials, self.reviewer, problem=self._problem(run, target), **given
+        )
+        self.touched.update(trials)
+        what = "the opening of" if changed.opened else "the joining of"
+        self._decisions.append(_Decision(f"{what} escalation {changed.escalation.id}", changes=[changed]))
+        return changed
 
     def rule(
         self, run: RunRecord, trial: TrialRecord, verdict: Ruled, note: str, label: LabelName | None
     ) -> list[str]:
-        """Returns what the webhook did not take: a ruling can clear a regression, or bring one back."""
-        ruling = give_ruling(self.store, trial, verdict, note, self.reviewer, label)
-
-        def undo() -> Undone:
-            last = last_ruling(ruling_history(self.store, run, ruling.trial))
-            if last is None or last.id != ruling.id:
-                return Undone("Nothing was undone: your ruling has been replaced or withdrawn since")
-            return Undone("Took back the ruling", self.withdraw_ruling(run, ruling.trial))
-
-        self.touched.add(ruling.trial)
-        self._undoing.append(undo)
+        """Returns what the webhook did not take, since a ruling can clear a regression or bring one back."""
+        self._decided(
+            "the ruling", run, [give_ruling(self.store, trial, verdict, note, self.reviewer, label)]
+        )
         return note_regressions(self.store)
 
     def withdraw_ruling(self, run: RunRecord, trial: str, note: str = "") -> list[str]:
-        undo_ruling(self.store, run, trial, self.reviewer, note)
+        withdrawal = undo_ruling(self.store, run, trial, self.reviewer, note)
+        self._decided("the withdrawal of the ruling", run, [withdrawal])
+        return note_regressions(self.store)
+
+    def set_cause(
+        self, run: RunRecord, trial: str, kind: str, party: Party | None, **given: Any
+    ) -> list[str]:
+        """`given` may hold a step or a message, and a note. Returns what the webhook did not take."""
+        correction = set_cause(self.store, load_trial(self.store, trial), kind, self.reviewer, party, **given)
+        self._decided("the cause that you set", run, [correction])
         return note_regressions(self.store)
 
     def change(self, escalation: Escalation, **changes: Any) -> Changed:
         """Takes the arguments of `change_escalation`."""
-        number, by = escalation.id, self.reviewer
-        changed = change_escalation(self.store, number, by, **changes)
-        was: dict[str, Any] = {
-            name: getattr(escalation, name) or ("" if name == "owner" else None)
-            for name in ("status", "owner", "title", "severity")
-            if changes.get(name) is not None
-        }
-
-        def undo() -> Undone:
-            problems = change_escalation(self.store, number, by, **was).problems
-            for rate in escalation.rates:
-                if trials := [trial for trial in changes.get("take_out", ()) if trial in rate.trials]:
-                    problems += escalate(self.store, rate.run, trials, by, cause=escalation.cause).problems
-            return Undone(f"Took back the change to escalation {number}", problems)
-
-        self._undoing.append(undo)
+        changed = change_escalation(self.store, escalation.id, self.reviewer, **changes)
+        self._decisions.append(_Decision(f"the change to escalation {escalation.id}", changes=[changed]))
         return changed
 
     def undo(self) -> Undone:
-        """The last decision, of whatever kind. The histories keep both it and its undoing."""
-        if not self._undoing:
+        """Takes back the last decision, as if it had never been made. The histories keep both."""
+        if not self._decisions:
             return Undone("Nothing to undo")
-        undone = self._undoing[-1]()
-        self._undoing.pop()
-        return undone
+        last = self._decisions[-1]
+        if last.run:
+            add_reviews(self.store, last.run.id, [undoing(entry, self.reviewer) for entry in last.entries])
+        problems = take_back(self.store, last.changes, self.reviewer)
+        self._decisions.pop()
+        return Undone(f"Took back {last.words}", problems)
 
     def forget_undo(self) -> None:
-        self._undoing.clear()
+        self._decisions.clear()
 
-    def _give(
-        self, run: RunRecord, labels: list[Label], before: list[Label], escalated: list[Label]
-    ) -> list[Changed]:
-        changed: list[Changed] = []
+    def _decided(self, words: str, run: RunRecord, entries: Sequence[ReviewEntry]) -> _Decision:
+        self.touched.update(entry.trial for entry in entries)
+        self._decisions.append(_Decision(words, run, entries))
+        return self._decisions[-1]
 
-        def undo() -> Undone:
-            if before:
-                add_reviews(self.store, run.id, [_again(label) for label in before])
-            words = f"Took back {counted(len(before), 'label')}"
-            for each in changed:
-                if each.opened:
-                    number = each.escalation.id
-                    change_escalation(self.store, number, self.reviewer, status="dismissed", note="Undone.")
-                words += f"; escalation {each.escalation.id} " + ("is dismissed" if each.opened else "stays")
-            return Undone(words)
-
-        if labels:
-            add_reviews(self.store, run.id, labels)
-        self.touched.update(label.trial for label in escalated)
-        self._undoing.append(undo)
-        changed += escalate_labels(self.store, run, escalated)
-        return changed
+    def _problem(self, run: RunRecord, target: Subject | Group) -> Problem:
+        """A group stands for itself, a discrepancy for its symptom, and all else for the trial's cause."""
+        if isinstance(target, Group):
+            return Problem(target.cause, target.by_why)
+        return problem_of(
+            self.store, run, target.trial, not target.discrepancy, target.discrepancy, target.step
+        )
 
     def _blanks(self, target: Subject | Group) -> list[Label]:
         """A label with no name for each thing that is meant: a group's discrepancies, or else its trials."""
@@ -198,6 +203,5 @@ def _again(old: Label, **changes: Any) -> Label:
     return replace(old, **changes, id=new_id(), at=now())
 
 
-def _overlap(one: Label, other: Label) -> bool:
-    """A label on a trial is about each part of it."""
-    return one.subject == other.subject or (one.trial, None, None) in (one.subject, other.subject)
+def _trials_of(target: Subject | Group) -> list[str]:
+    return target.trials if isinstance(target, Group) else [target.trial]

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from recorder.diagnosis.evidence import Diagnosis
-from recorder.judging.causes import causes_of
 from recorder.records.labels import Label, Ruling, current_labels, dispute_reasons
 from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
 from recorder.records.verdicts import Discrepancy
+from recorder.review.escalations import members_in
 from recorder.review.trial_reader import TrialReader
 from recorder.review.why import why_of
 from recorder.store.database import Store
-from recorder.store.escalations import StoredEscalation, stored_escalations, with_cause
+from recorder.store.escalations import StoredEscalation, stored_escalations
 from recorder.store.reviews import label_history, ruling_history
 from recorder.store.trials import load_trial
 
@@ -50,28 +50,18 @@ def load_reviewed_trial(
 ) -> ReviewedTrial:
     """`blind_to` is a reviewer who sees what others said only once they have labelled the trial."""
     trial, history = load_trial(store, trial_id), label_history(store, run, trial_id)
+    why = why_of(store, trial)
     if blind_to is not None and all(label.reviewer != blind_to for label in current_labels(history)):
         reviewed = ReviewedTrial(replace(trial, summary=without_reviews(trial.summary)))
+        why = why if why.cause and why.cause.reviewer == blind_to else why.uncorrected()
     else:
-        escalations = _holding(stored_escalations(store, run.id), trial)
+        stored = stored_escalations(store, run.id)
+        members = members_in(store, run, stored)
+        escalations = [each for each in stored if trial_id in members[each.id]]
         reviewed = ReviewedTrial(trial, history, ruling_history(store, run, trial_id), escalations)
-    reviewed.why = why_of(store, trial)
+    reviewed.why = why
     return reviewed
 
 
 def without_reviews(trial: TrialSummary) -> TrialSummary:
     return trial._replace(labelled=False, disputed=False, ruling=None)
-
-
-def _holding(escalations: Sequence[StoredEscalation], trial: TrialRecord) -> list[StoredEscalation]:
-    summary = trial.summary
-    if not escalations or summary.ruling == "pass":
-        return []
-    causes = causes_of(trial.judgement, summary.end, trial.events)
-    matching = {each.id for cause in causes for each in with_cause(escalations, cause)}
-    return [
-        each
-        for each in escalations
-        if (each.id in matching or summary.id in each.state.escalated)
-        and summary.id not in each.state.taken_out
-    ]

@@ -1,13 +1,12 @@
 """What a diagnosis consists of, and the one rule that picks its cause."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from dataclasses import asdict, dataclass, field, replace
+from typing import NamedTuple
 
+from recorder.records.labels import PARTIES as PARTIES
+from recorder.records.labels import Party as Party
 from recorder.state.codec import Json
-
-Party: TypeAlias = Literal["agent", "user", "task", "environment"]
-PARTIES: tuple[Party, ...] = ("agent", "user", "task", "environment")
 
 KIND_IN_WORDS = {
     "blocked": "One change made a required one impossible",
@@ -54,6 +53,8 @@ class Evidence:
     """What to look for at that place."""
     thin: bool = False
     """It rests on wording, or on what is absent, so a person should check it."""
+    reviewer: str | None = None
+    """The person who set this cause in place of ours."""
 
     @property
     def place(self) -> str:
@@ -62,10 +63,11 @@ class Evidence:
     @property
     def summary(self) -> str:
         """Its kind in words."""
-        return ("(thin evidence) " if self.thin else "") + KIND_IN_WORDS.get(self.kind, self.kind)
+        source = f"(says {self.reviewer}) " if self.reviewer else "(thin evidence) " if self.thin else ""
+        return source + KIND_IN_WORDS.get(self.kind, self.kind)
 
     def to_json(self) -> dict[str, Json]:
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if value or name != "reviewer"}
 
 
 @dataclass(slots=True)
@@ -98,12 +100,25 @@ class Diagnosis:
     opinion: Evidence | None = None
     opinion_by: str | None = None
     """The model that gave the opinion."""
+    machine_cause: Evidence | None = None
+    """Our own cause, where a reviewer has set another."""
+
+    def corrected(self, cause: Evidence) -> "Diagnosis":
+        """The diagnosis with a reviewer's cause, which our own lines then follow."""
+        return replace(self, cause=cause, evidence=[cause, *self.evidence], machine_cause=self.cause)
+
+    def uncorrected(self) -> "Diagnosis":
+        if self.machine_cause is None:
+            return self
+        return replace(self, cause=self.machine_cause, evidence=self.evidence[1:], machine_cause=None)
 
     def to_json(self) -> dict[str, Json]:
         data = {
             "cause": self.cause and self.cause.to_json(),
             "evidence": [e.to_json() for e in self.evidence],
         }
+        if self.machine_cause:
+            data["machine_cause"] = self.machine_cause.to_json()
         if self.opinion:
             data["opinion"] = {**self.opinion.to_json(), "model": self.opinion_by}
         return data

@@ -1,23 +1,42 @@
-"""What reviewers said about a trial, and whether that amounts to a dispute. Both lists are append-only."""
+"""What reviewers said about a trial, and whether that amounts to a dispute.
+
+Entries are only ever added. One is undone by a later entry that names it in `undoes`.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import combinations
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, Protocol, TypeAlias, TypeVar, get_args
 
 from recorder.errors import BadInput
 from recorder.records.runs import Ruled, fingerprint, new_id, now
 from recorder.records.verdicts import Judgement, Verdict
 
-LabelName: TypeAlias = Literal["escalate", "agent_error", "check_wrong", "environment_fault", "acceptable"]
+LabelName: TypeAlias = Literal[
+    "escalate", "agent_error", "check_wrong", "environment_fault", "acceptable", "user_fault"
+]
 Severity: TypeAlias = Literal["low", "medium", "high"]
+Party: TypeAlias = Literal["agent", "user", "task", "environment"]
 
 LABELS: tuple[LabelName, ...] = get_args(LabelName)
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+PARTIES: tuple[Party, ...] = get_args(Party)
 EXCUSING: tuple[LabelName, ...] = ("check_wrong", "acceptable")
-_ACTIONABLE = ("agent_error", "environment_fault")
+_ACTIONABLE = ("agent_error", "environment_fault", "user_fault")
 _LONGEST_DETAIL = 100
+
+
+class Undoable(Protocol):
+    @property
+    def id(self) -> str: ...
+    @property
+    def at(self) -> str: ...
+    @property
+    def undoes(self) -> str | None: ...
+
+
+Entry = TypeVar("Entry", bound=Undoable)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +53,8 @@ class Label:
     id: str = field(default_factory=new_id)
     detail: str | None = None
     """The team's own word, as in `agent_error/never_looked_up`."""
+    undoes: str | None = None
+    """The id of an earlier label. The one that it replaced then stands again, with its own date."""
 
     @property
     def name(self) -> str:
@@ -65,6 +86,49 @@ class Ruling:
     """The id of an earlier ruling. This entry then only takes that one back."""
 
 
+@dataclass(frozen=True, slots=True)
+class Correction:
+    """A reviewer's own cause of a failure, which stands in place of ours."""
+
+    trial: str
+    kind: str
+    party: Party
+    reviewer: str
+    step: int | None = None
+    message: int | None = None
+    tool: str | None = None
+    note: str | None = None
+    at: str = field(default_factory=now)
+    id: str = field(default_factory=new_id)
+    undoes: str | None = None
+
+
+ReviewEntry: TypeAlias = Label | Ruling | Correction
+
+
+def in_force(history: Iterable[Entry]) -> list[Entry]:
+    """The entries that were not undone, oldest first. An undoing can itself be undone."""
+    undone, standing = set[str](), []
+    for entry in sorted(history, key=lambda entry: (entry.at, entry.id), reverse=True):
+        if entry.id in undone:
+            continue
+        if entry.undoes:
+            undone.add(entry.undoes)
+        else:
+            standing.append(entry)
+    return standing[::-1]
+
+
+def undoing(entry: ReviewEntry, reviewer: str, note: str = "") -> ReviewEntry:
+    """The entry that takes this one back."""
+    blank = (
+        Label(entry.trial, None, reviewer, entry.discrepancy, entry.step)
+        if isinstance(entry, Label)
+        else entry
+    )
+    return replace(blank, undoes=entry.id, reviewer=reviewer, note=note, id=new_id(), at=now())
+
+
 def parse_label(text: str) -> tuple[LabelName, str | None]:
     """A label and its detail. The label may be in any letter case, and the detail stays as typed."""
     name, slash, detail = (part.strip() for part in text.partition("/"))
@@ -78,7 +142,7 @@ def parse_label(text: str) -> tuple[LabelName, str | None]:
 
 def current_labels(history: Iterable[Label]) -> list[Label]:
     """Each reviewer's last word on each thing, oldest first."""
-    ordered = sorted(history, key=lambda label: (label.at, label.id))
+    ordered = in_force(history)
     last = {(label.subject, label.reviewer): label for label in ordered}
     return [label for label in ordered if label.label and last[label.subject, label.reviewer] is label]
 
@@ -89,19 +153,12 @@ def visible_to(reviewer: str, history: Sequence[Label]) -> list[Label]:
     return [label for label in history if label.reviewer == reviewer or label.trial in done]
 
 
-def rulings_in_force(history: Iterable[Ruling]) -> list[Ruling]:
-    """The rulings that were not undone, oldest first."""
-    ordered = sorted(history, key=lambda ruling: (ruling.at, ruling.id))
-    undone = {ruling.undoes for ruling in ordered}
-    return [ruling for ruling in ordered if not ruling.undoes and ruling.id not in undone]
-
-
 def last_ruling(history: Iterable[Ruling]) -> Ruling | None:
-    return next(reversed(rulings_in_force(history)), None)
+    return next(reversed(in_force(history)), None)
 
 
 def agree(one: LabelName | None, other: LabelName | None) -> bool:
-    """Whether two labels agree. `escalate` says that someone must act, which fits either party's fault."""
+    """Whether two labels agree. `escalate` says that someone must act, which fits any party's fault."""
     return one == other or any({one, other} == {"escalate", fault} for fault in _ACTIONABLE)
 
 

@@ -6,19 +6,25 @@ from typing import NamedTuple
 
 from recorder.errors import BadInput
 from recorder.judging.causes import Cause
-from recorder.records.escalations import EscalationEvent, EscalationState, EventName, Status
-from recorder.records.labels import Label, Severity
+from recorder.records.escalations import RECORDER, EscalationEvent, EscalationState, EventName, Status
+from recorder.records.labels import Label, Severity, in_force
 from recorder.records.runs import RunRecord
 from recorder.review import webhook
-from recorder.review.escalations import Escalation, due_events, get_escalation
+from recorder.review.causes import causes_in
+from recorder.review.escalations import Escalation, due_events, get_escalation, with_failures
 from recorder.store.database import Store
 from recorder.store.escalations import (
     EscalationWriter,
+    StoredEscalation,
     mark_delivered,
     stored_escalations,
+    suite_names,
+    symptom_meant,
     undelivered_events,
+    with_cause,
     writing_escalations,
 )
+from recorder.text import counted
 
 _STATUS_EVENTS: dict[Status, EventName] = {
     "open": "reopened",
@@ -34,6 +40,67 @@ class Changed(NamedTuple):
     opened: bool
     problems: list[str]
     """A sentence for each event that the webhook did not take."""
+    events: Sequence[EscalationEvent] = ()
+    """What was added to its history, which `take_back` undoes."""
+
+
+class Problem(NamedTuple):
+    """What an escalation is about: a cause if `by_why`, and otherwise a symptom."""
+
+    cause: Cause
+    by_why: bool = False
+
+
+class EscalationPreview(NamedTuple):
+    """What escalating a problem would do."""
+
+    joins: Escalation | None
+    """The escalation that it has already, if any."""
+    title: str
+    """That escalation's title, or else one to propose."""
+    here: int
+    elsewhere: int
+    """How many trials it would hold in this run, and in the suite's other runs."""
+
+    @property
+    def in_words(self) -> str:
+        size = f"{counted(self.here, 'trial')} of this run"
+        size += f" and {self.elsewhere:,} of other runs" if self.elsewhere else ""
+        if self.joins is None:
+            return f"This opens an escalation, which takes in {size}."
+        again = ", and opens it again" if self.joins.status == "dismissed" else ""
+        return f"This joins escalation {self.joins.id}, “{self.title}”{again}. It holds {size}."
+
+
+def problem_of(
+    store: Store,
+    run: RunRecord,
+    trial: str,
+    by_why: bool = False,
+    discrepancy: str | None = None,
+    step: int | None = None,
+) -> Problem:
+    """A trial's cause, or its symptom. One that did not fail has no cause, and gives its symptom."""
+    if by_why and (blame := causes_in(store, run).get(trial)):
+        return Problem(blame.cause, by_why=True)
+    return Problem(symptom_meant(store, trial, discrepancy, step))
+
+
+def preview_escalation(
+    store: Store, run: RunRecord, problem: Problem, trial_ids: Sequence[str]
+) -> EscalationPreview:
+    """Counts by the rule that the escalation itself will follow, and stores nothing."""
+    found = with_cause(stored_escalations(store, run.id), *problem)
+    stored = (
+        found[0]
+        if found
+        else StoredEscalation(0, suite_names(store)[run.id][0], problem.cause, (), problem.by_why)
+    )
+    joined = EscalationEvent("joined", RECORDER, trials=trial_ids)
+    after = with_failures(store, replace(stored, history=[*stored.history, joined]))
+    here = sum(len(rate.trials) for rate in after.rates if rate.run.id == run.id)
+    joins = with_failures(store, stored) if found else None
+    return EscalationPreview(joins, after.title, here, len(after.trials) - here)
 
 
 def escalate(
@@ -42,29 +109,32 @@ def escalate(
     trial_ids: Sequence[str],
     by: str,
     *,
-    cause: Cause | None = None,
-    discrepancy: str | None = None,
-    step: int | None = None,
+    problem: Problem | None = None,
     title: str | None = None,
     owner: str | None = None,
     severity: Severity | None = None,
     note: str | None = None,
 ) -> Changed:
-    """Opens an escalation or joins the one with this cause. With no `cause`, the first trial gives it."""
+    """Opens an escalation, or joins the problem's own, whose title then stays.
+
+    With no `problem`, it is the worst symptom of the first trial.
+    """
     title, owner = _line("title", title) or None, _line("owner", owner) or None
     event = EscalationEvent("joined", by, title, owner, severity, note or None, list(trial_ids))
+    problem = problem or problem_of(store, run, trial_ids[0])
     with writing_escalations(store) as writer:
-        cause = cause or writer.cause_meant(trial_ids[0], discrepancy, step)
-        number, events = _open_or_join(writer, run, cause, event, overrule=True)
+        number, events = _open_or_join(writer, run, problem, event, overrule=True)
     return _announced(store, number, events)
 
 
 def escalate_labels(store: Store, run: RunRecord, labels: Sequence[Label]) -> list[Changed]:
-    """For those of these new labels that say `escalate`."""
+    """Opens or joins an escalation by path for each of these new labels that says `escalate`."""
     if all(label.label != "escalate" for label in labels):
         return []
     with writing_escalations(store) as writer:
-        done = [_open_or_join(writer, run, cause, event) for cause, event in writer.events_from(labels)]
+        done = [
+            _open_or_join(writer, run, Problem(cause), event) for cause, event in writer.events_from(labels)
+        ]
     return [_announced(store, number, events) for number, events in done]
 
 
@@ -99,6 +169,16 @@ def change_escalation(
     return changed._replace(problems=problems + changed.problems)
 
 
+def take_back(store: Store, changes: Sequence[Changed], by: str) -> list[str]:
+    """Undoes changes as if they had never been made. An escalation that they opened is gone again."""
+    with writing_escalations(store) as writer:
+        for changed in changes:
+            for event in reversed(changed.events):
+                undone = EscalationEvent("undone", by, note=event.in_words, undoes=event.id)
+                writer.append(changed.escalation.id, undone)
+    return note_regressions(store)
+
+
 def note_regressions(store: Store) -> list[str]:
     """Adds to the histories what now follows from the runs. Call it once failures have come or gone."""
     if not (due := due_events(store)):
@@ -114,22 +194,31 @@ def resend(store: Store) -> tuple[int, list[str]]:
         raise BadInput(f"set {webhook.VARIABLE} to the URL that should get the events")
     owed = undelivered_events(store)
     events = [
-        (each.id, event) for each in stored_escalations(store) for event in each.history if event.id in owed
+        (each.id, event)
+        for each in stored_escalations(store)
+        for event in in_force(each.history)
+        if event.id in owed
     ]
     return len(events), _deliver(store, events)
 
 
 def _open_or_join(
-    writer: EscalationWriter, run: RunRecord, cause: Cause, event: EscalationEvent, *, overrule: bool = False
+    writer: EscalationWriter,
+    run: RunRecord,
+    problem: Problem,
+    event: EscalationEvent,
+    *,
+    overrule: bool = False,
 ) -> tuple[int, list[EscalationEvent]]:
     """Joining only ever raises the severity, unless it is to `overrule` what stands."""
-    found = writer.find_or_add(run.id, cause)
-    if not found.history:
+    found = writer.find_or_add(run.id, *problem)
+    event = replace(event, tasks=writer.tasks_of(event.trials))
+    if not found.state.exists:
         events = [replace(event, event="opened")]
     else:
         status: Status | None = "open" if found.state.status == "dismissed" else None
         changes = _changes(
-            found.state, event.by, status, event.owner, event.title, event.severity if overrule else None
+            found.state, event.by, status, event.owner, None, event.severity if overrule else None
         )
         events = [replace(event, title=None, owner=None), *changes]
     _append(writer, found.id, events)
@@ -162,7 +251,7 @@ def _append(writer: EscalationWriter, number: int, events: Sequence[EscalationEv
 
 def _announced(store: Store, number: int, events: Sequence[EscalationEvent]) -> Changed:
     problems = _deliver(store, [(number, event) for event in events]) + note_regressions(store)
-    return Changed(get_escalation(store, number), any(e.event == "opened" for e in events), problems)
+    return Changed(get_escalation(store, number), any(e.event == "opened" for e in events), problems, events)
 
 
 def _deliver(store: Store, events: Sequence[tuple[int, EscalationEvent]]) -> list[str]:

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from recorder.diagnosis.evidence import KIND_IN_WORDS
 from recorder.errors import BadInput
 from recorder.judging.causes import Cause
 from recorder.records.escalations import RECORDER, EscalationEvent, EventName, Status
 from recorder.records.labels import Severity
 from recorder.records.runs import RunRecord
 from recorder.records.verdicts import MEANINGS
+from recorder.review.causes import causes_in
 from recorder.state.codec import Json, digest
 from recorder.store.database import Store
 from recorder.store.escalations import REPORTED, StoredEscalation, same_cause, stored_escalations, suite_names
@@ -24,6 +26,7 @@ class Rate(NamedTuple):
     run: RunRecord
     trials: list[str]
     scored: int
+    """0 if the run scored no task that is known to show the problem, and so says nothing about it."""
 
     @property
     def share(self) -> float | None:
@@ -41,7 +44,8 @@ class Escalation:
     severity: Severity | None
     history: Sequence[EscalationEvent]
     rates: Sequence[Rate]
-    """For every run of its suite, oldest first."""
+    """Its rate in every run of its suite, oldest first."""
+    by_why: bool = False
 
     @property
     def trials(self) -> list[str]:
@@ -57,16 +61,21 @@ class Escalation:
         history = {"history": [event.to_json() for event in self.history]} if with_history else {}
         return {
             **{name: getattr(self, name) for name in listed},
+            "by": "why" if self.by_why else "path",
             **self.cause._asdict(),
             "rates": rates,
         } | history
 
 
-def cause_in_words(cause: Cause) -> str:
-    if cause.kind == REPORTED:
-        return f"A problem that the checks do not see, in task {cause.pattern}"
-    meaning = MEANINGS[cause.kind]
-    words = f"{cause.pattern}: {meaning}" if cause.pattern else meaning.capitalize()
+def cause_in_words(cause: Cause, by_why: bool = False) -> str:
+    """The title of a group or an escalation that nobody has named."""
+    if by_why:
+        words = KIND_IN_WORDS.get(cause.kind, cause.kind)
+    elif cause.kind == REPORTED:
+        words = f"A problem that the checks do not see, in task {cause.pattern}"
+    else:
+        meaning = MEANINGS[cause.kind]
+        words = f"{cause.pattern}: {meaning}" if cause.pattern else meaning.capitalize()
     return f"{words} ({cause.tool})" if cause.tool else words
 
 
@@ -83,8 +92,13 @@ def escalations_in(store: Store, run: RunRecord) -> list[Escalation]:
     return [each for each in escalations_of_suite(store, run) if run.name in each.runs]
 
 
+def with_failures(store: Store, stored: StoredEscalation) -> Escalation:
+    """An escalation with its trials and rates. It need not be in the store."""
+    return _with_failures(store, [stored])[0]
+
+
 def get_escalation(store: Store, number: int) -> Escalation:
-    return _with_failures(store, [find_escalation(store, number)])[0]
+    return with_failures(store, find_escalation(store, number))
 
 
 def find_escalation(store: Store, number: int) -> StoredEscalation:
@@ -103,7 +117,12 @@ def began_after_fix(stored: StoredEscalation, run: RunRecord) -> bool:
 def regressed_in(store: Store, run: RunRecord) -> dict[int, list[str]]:
     """The escalations that were fixed before this run began, and the trials in which it shows them again."""
     fixed = [each for each in stored_escalations(store, run.id) if began_after_fix(each, run)]
-    return {number: trials for number, trials in _members(store, fixed, run).items() if trials}
+    return {number: trials for number, trials in members_in(store, run, fixed).items() if trials}
+
+
+def members_in(store: Store, run: RunRecord, stored: Sequence[StoredEscalation]) -> dict[int, list[str]]:
+    """The ids of the run's trials that belong to each escalation."""
+    return {number: list(trials) for number, trials in _members(store, run, stored).items()}
 
 
 def due_events(store: Store) -> dict[int, EscalationEvent]:
@@ -119,40 +138,65 @@ def _with_failures(store: Store, stored: Sequence[StoredEscalation]) -> list[Esc
         if event := _due_event(each, rates[each.id]):  # so that the status is true while a run records
             each = replace(each, history=[*each.history, event])
         state = each.state
-        about = state.title or cause_in_words(each.cause), state.status, state.owner, state.severity
-        found.append(Escalation(each.id, each.suite, each.cause, *about, each.history, rates[each.id]))
+        about = (
+            state.title or cause_in_words(each.cause, each.by_why),
+            state.status,
+            state.owner,
+            state.severity,
+        )
+        found.append(
+            Escalation(each.id, each.suite, each.cause, *about, each.history, rates[each.id], each.by_why)
+        )
     return found
 
 
 def _rates(store: Store, stored: Sequence[StoredEscalation]) -> dict[int, list[Rate]]:
     if not stored:
         return {}
+    suites, shown = suite_names(store), []
+    tasks = {each.id: set(each.state.tasks) for each in stored}
+    for run in sorted(list_runs(store), key=lambda run: run.created):
+        if own := [each for each in stored if each.suite in suites[run.id]]:
+            shown.append((run, members := _members(store, run, own)))
+            for number, trials in members.items():
+                tasks[number].update(trials.values())
     rates: dict[int, list[Rate]] = {each.id: [] for each in stored}
-    runs = sorted(list_runs(store), key=lambda run: run.created)
-    suites, scored = suite_names(store), scored_counts(store)
-    for run in runs:
-        own = [each for each in stored if each.suite in suites[run.id]]
-        for number, trials in _members(store, own, run).items():
-            rates[number].append(Rate(run, trials, max(scored.get(run.id, 0), len(trials))))
+    for run, members in shown:
+        scored = scored_counts(store, run)
+        for number, trials in members.items():
+            # Under `watch` each conversation is a task of its own, and any of them may show the problem.
+            could_show = run.watching or not tasks[number].isdisjoint(scored)
+            total = sum(scored.values()) if could_show else 0
+            rates[number].append(Rate(run, list(trials), max(total, len(trials))))
     return rates
 
 
-def _members(store: Store, stored: Sequence[StoredEscalation], run: RunRecord) -> dict[int, list[str]]:
-    by_cause = defaultdict(list)
-    for trial in failed_trials(store, run) if stored else ():
-        if trial.ruling != "pass":
-            for cause in trial.causes:
-                by_cause[cause].append(trial.id)
+def _members(store: Store, run: RunRecord, stored: Sequence[StoredEscalation]) -> dict[int, dict[str, str]]:
+    """For each escalation, the run's trials that belong to it, each with its task."""
+    failed = [trial for trial in failed_trials(store, run) if trial.ruling != "pass"] if stored else []
+    whys = causes_in(store, run) if failed and any(each.by_why for each in stored) else {}
+    by_symptom, by_cause = defaultdict(list), defaultdict(list)
+    for trial in failed:
+        for symptom in trial.causes:
+            by_symptom[symptom].append(trial)
+        if trial.id in whys:
+            by_cause[whys[trial.id].cause].append(trial)
 
-    def showing(each: StoredEscalation) -> Iterable[str]:
-        if each.cause.kind == REPORTED:  # no check finds it, so only a person can add a trial
+    def showing(each: StoredEscalation) -> Iterable[tuple[str, str]]:
+        if each.by_why:
+            return ((trial.id, trial.task) for trial in by_cause[each.cause])
+        if each.cause.kind == REPORTED:  # No check finds it, so only a person can add a trial.
             homes = runs_of_trials(store, each.state.escalated)
-            return sorted(trial for trial, home in homes.items() if home == run.id)
-        return dict.fromkeys(
-            t for cause, ids in by_cause.items() if same_cause(cause, each.cause) for t in ids
-        )
+            return sorted(
+                (trial, each.cause.pattern or "") for trial, home in homes.items() if home == run.id
+            )
+        alike = (trials for symptom, trials in by_symptom.items() if same_cause(symptom, each.cause))
+        return ((trial.id, trial.task) for trials in alike for trial in trials)
 
-    return {each.id: [t for t in showing(each) if t not in each.state.taken_out] for each in stored}
+    return {
+        each.id: {trial: task for trial, task in showing(each) if trial not in each.state.taken_out}
+        for each in stored
+    }
 
 
 def _due_event(stored: StoredEscalation, rates: Sequence[Rate]) -> EscalationEvent | None:

@@ -1,9 +1,9 @@
 """Applies a whole filter, with the keys that the store's columns cannot answer."""
 
 from recorder.records.runs import RunRecord, TrialSummary
+from recorder.review.causes import causes_in
 from recorder.review.decisions import reviewer_name
 from recorder.review.escalations import get_escalation
-from recorder.review.why import whys_as_causes
 from recorder.store.database import Store
 from recorder.store.filtering import DERIVED_KEYS, TrialFilter
 from recorder.store.reviews import labelled_by
@@ -28,9 +28,14 @@ def select_trials(
     if numbers := wanted.values("escalation"):
         members = {trial for number in numbers for trial in get_escalation(store, int(number)).trials}
         found = [trial for trial in found if trial.id in members]
-    if (kinds := wanted.values("why")) and found:
-        whys = whys_as_causes(store, run)
-        found = [trial for trial in found if trial.id in whys and whys[trial.id].kind in kinds]
+    kinds, parties = wanted.values("why"), wanted.values("party")
+    if found and (kinds or parties):
+        chosen = {
+            trial
+            for trial, (cause, party) in causes_in(store, run).items()
+            if (not kinds or cause.kind in kinds) and (not parties or party in parties)
+        }
+        found = [trial for trial in found if trial.id in chosen]
     return found
 
 

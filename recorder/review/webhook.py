@@ -4,12 +4,16 @@ import html
 import json
 import logging
 import os
+from time import sleep
 
+from providers.backoff import seconds_to_wait
 from recorder.records.escalations import EscalationEvent
 from recorder.review.escalations import Escalation
 
 VARIABLE = "TRIALSCOPE_WEBHOOK"
 _WAIT_SECONDS = 10
+_MOST_POSTS, _MOST_WAIT_SECONDS = 4, 65
+"""How often one event is sent to a webhook that answers 429, and how long it waits for that in all."""
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _MOST_CHARACTERS = 300
 
@@ -25,23 +29,32 @@ def wants(event: EscalationEvent) -> bool:
 
 
 def post(escalation: Escalation, event: EscalationEvent) -> str | None:
-    """Sends once, and follows no redirect. Returns why it failed, if it did."""
-    import httpx  # slow to load, and few commands get here
+    """Sends an event, and follows no redirect. Returns why it failed, if it did.
+
+    Only a 429 is sent again, since that answer says that the POST was not taken.
+    """
+    import httpx  # It is slow to load, and few commands get here.
 
     body = {"text": slack_text(escalation, event), "event": event.event, "escalation": escalation.to_json()}
-    log = logging.getLogger("httpx")  # it logs each request's URL
+    log = logging.getLogger("httpx")  # It logs each request's URL.
     log.addFilter(_drop)
     try:
-        url = httpx.URL(os.environ[VARIABLE].strip())
-        with httpx.stream(
-            "POST",
-            url,
-            content=json.dumps(body),
-            headers={"content-type": "application/json"},
-            timeout=_WAIT_SECONDS,
-            trust_env=url.host not in _LOOPBACK,
-        ) as reply:
-            return None if reply.is_success else f"it answered HTTP {reply.status_code}"
+        url, waited = httpx.URL(os.environ[VARIABLE].strip()), 0.0
+        for retries in range(_MOST_POSTS):
+            with httpx.stream(
+                "POST",
+                url,
+                content=json.dumps(body),
+                headers={"content-type": "application/json"},
+                timeout=_WAIT_SECONDS,
+                trust_env=url.host not in _LOOPBACK,
+            ) as reply:
+                wait = seconds_to_wait(retries, reply.headers)
+            waited += wait
+            if reply.status_code != 429 or retries + 1 == _MOST_POSTS or waited > _MOST_WAIT_SECONDS:
+                break
+            sleep(wait)
+        return None if reply.is_success else f"it answered HTTP {reply.status_code}"
     except (httpx.InvalidURL, httpx.UnsupportedProtocol, ValueError):
         return f"{VARIABLE} is not an http or https URL"
     except httpx.TimeoutException:

@@ -1,26 +1,23 @@
 """Diagnoses of stored trials. Each is set beside a passing repeat, and keeps what was found for it before."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
 from recorder.diagnosis.diagnose import diagnose
 from recorder.diagnosis.evidence import Diagnosis, Evidence
-from recorder.errors import StoreFailure
-from recorder.judging.causes import Cause
+from recorder.diagnosis.trial_index import TrialIndex
+from recorder.records.labels import Correction, in_force
 from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
-from recorder.state.codec import Json, digest, dumps
+from recorder.state.codec import Json
 from recorder.store.database import Store
-from recorder.store.diagnoses import cache_whys, cached_whys, get_diagnoses, put_diagnosis
+from recorder.store.diagnoses import get_diagnoses, put_diagnosis
 from recorder.store.filtering import TrialFilter
+from recorder.store.reviews import correction_history
 from recorder.store.runs import get_run
 from recorder.store.trials import each_trial, list_trials
 
 _TRIED, _OPINION = "replay", "model"
-_FAILURES_WORTH_CACHING = 200
-_last: dict[str, dict[str, Cause]] = {}
-"""The last answer is kept by its basis, since the inspector asks again after each label."""
 
 
 def why_of(store: Store, trial: TrialRecord) -> Diagnosis:
@@ -29,50 +26,27 @@ def why_of(store: Store, trial: TrialRecord) -> Diagnosis:
     run = get_run(store, trial.summary.run_id)
     repeats = list_trials(store, run, TrialFilter((("task", trial.summary.task), ("verdict", "pass"))))
     passing = next(each_trial(store, run, _first_pass(repeats)), None)
-    return _diagnosed(trial, passing, get_diagnoses(store, run, trial.summary.id))
+    stored, corrections = (
+        get_diagnoses(store, run, trial.summary.id),
+        correction_history(store, run, trial.summary.id),
+    )
+    return _diagnosed(trial, passing, stored, in_force(corrections))
 
 
-def whys_in(store: Store, run: RunRecord) -> Iterator[tuple[TrialRecord, Diagnosis]]:
-    """Each failed trial of a run, one at a time."""
-    stored = get_diagnoses(store, run)
-    for _, of_task in groupby(list_trials(store, run), lambda summary: summary.task):
+def whys_in(
+    store: Store, run: RunRecord, tasks: Container[str] | None = None
+) -> Iterator[tuple[TrialRecord, Diagnosis]]:
+    """Each failed trial of a run, or of some of its tasks, one at a time."""
+    stored, corrections = get_diagnoses(store, run), in_force(correction_history(store, run))
+    chosen = (summary for summary in list_trials(store, run) if tasks is None or summary.task in tasks)
+    for _, of_task in groupby(chosen, lambda summary: summary.task):
         repeats = list(of_task)
         if failed := [each for each in repeats if each.verdict == "fail"]:
             passed = _first_pass(repeats)
             trials = each_trial(store, run, passed + failed)
             passing = next(trials) if passed else None
             for trial in trials:
-                yield trial, _diagnosed(trial, passing, stored)
-
-
-def whys_as_causes(store: Store, run: RunRecord) -> dict[str, Cause]:
-    """The kind and tool of each failure's diagnosis, by trial id. The store keeps those of a large run."""
-    from importlib.metadata import version
-
-    verdicts = [[trial.id, trial.verdict] for trial in list_trials(store, run)]
-    basis = digest(dumps([version("trialscope"), run.grading, verdicts, get_diagnoses(store, run)]))
-    if (whys := _last.get(basis)) is None:
-        worth_storing = (
-            not run.live and sum(verdict == "fail" for _, verdict in verdicts) >= _FAILURES_WORTH_CACHING
-        )
-        whys = _through_the_store(store, run, basis) if worth_storing else _causes_in(store, run)
-        _last.clear()
-        _last[basis] = whys
-    return whys
-
-
-def _through_the_store(store: Store, run: RunRecord, basis: str) -> dict[str, Cause]:
-    if kept := cached_whys(store, run, basis):
-        return {trial: Cause(*cause) for trial, cause in kept.items()}
-    whys = _causes_in(store, run)
-    with suppress(StoreFailure):  # The store may be read-only.
-        cache_whys(store, run, basis, {trial: list(cause) for trial, cause in whys.items()})
-    return whys
-
-
-def _causes_in(store: Store, run: RunRecord) -> dict[str, Cause]:
-    causes = ((trial.summary.id, why.cause) for trial, why in whys_in(store, run))
-    return {trial: Cause(cause.kind, None, cause.tool) for trial, cause in causes if cause}
+                yield trial, _diagnosed(trial, passing, stored, corrections)
 
 
 def keep_tried(store: Store, run: RunRecord, trial: str, evidence: Sequence[Evidence]) -> None:
@@ -87,12 +61,28 @@ def _first_pass(repeats: Sequence[TrialSummary]) -> list[TrialSummary]:
     return [each for each in repeats if each.verdict == "pass" and not each.steered][:1]
 
 
-def _diagnosed(trial: TrialRecord, passing: TrialRecord | None, stored: dict[str, Json]) -> Diagnosis:
+def _diagnosed(
+    trial: TrialRecord,
+    passing: TrialRecord | None,
+    stored: dict[str, Json],
+    corrections: Sequence[Correction],
+) -> Diagnosis:
     tried, opinion = map(stored.get(trial.summary.id, {}).get, (_TRIED, _OPINION))
     diagnosis = diagnose(trial, passing, _evidence_in(tried))
     for given in _evidence_in(opinion)[:1]:
         diagnosis = replace(diagnosis, opinion=given, opinion_by=str(opinion.get("model")))
-    return diagnosis
+    own = [each for each in corrections if each.trial == trial.summary.id]
+    return diagnosis.corrected(_as_evidence(trial, own[-1])) if own and diagnosis.cause else diagnosis
+
+
+def _as_evidence(trial: TrialRecord, given: Correction) -> Evidence:
+    """A person's reading counts as thin. An edited export may name a place that the trial lacks."""
+    exists = TrialIndex(trial).place_of(given.step, given.message)
+    step, message = (given.step, given.message) if exists else (0, None)
+    text = given.note or f"{given.reviewer} puts the mistake here"
+    return Evidence(
+        given.kind, given.party, step, message, text, given.tool, thin=True, reviewer=given.reviewer
+    )
 
 
 def _evidence_in(stored: Json) -> list[Evidence]:

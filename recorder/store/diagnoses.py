@@ -53,7 +53,7 @@ def insert_diagnoses(
 
 
 def cached_whys(store: Store, run: RunRecord, basis: str) -> Json:
-    """The cached causes of a run's failures, or None if they were worked out from another basis."""
+    """The cached causes of a run's failures, or None if another version of the analysis gave them."""
     query = select(why_cache.c.data).where(why_cache.c.run_id == run.id, why_cache.c.basis == basis)
     with store.reading() as connection:
         data = connection.scalar(query)

@@ -35,6 +35,8 @@ class StoredEscalation:
     cause: Cause
     history: Sequence[EscalationEvent] = ()
     """Its events, oldest first."""
+    by_why: bool = False
+    """Whether `cause` is the kind and tool of a diagnosis, and not those of a discrepancy."""
 
     @cached_property
     def state(self) -> EscalationState:
@@ -51,12 +53,9 @@ class EscalationWriter:
         self.escalations = {each.id: each for each in _read(connection)}
         self._events = {event.id: each.id for each in self.escalations.values() for event in each.history}
 
-    def cause_meant(self, trial: str, discrepancy: str | None, step: int | None) -> Cause:
-        return cause_meant(self._connection, trial, discrepancy, step)
-
-    def find_or_add(self, run_id: str, cause: Cause) -> StoredEscalation:
-        """The escalation with this cause in the run's suite. A new one has no history yet."""
-        return self._find_or_add(_suite_names(self._connection, run_id)[run_id], cause)
+    def find_or_add(self, run_id: str, cause: Cause, by_why: bool = False) -> StoredEscalation:
+        """The escalation with this cause in the run's suite. A new one does not exist until it is opened."""
+        return self._find_or_add(_suite_names(self._connection, run_id)[run_id], cause, by_why)
 
     def append(self, number: int, event: EscalationEvent, *, announce: bool = False) -> bool:
         """Adds an event, and returns whether it was new. `announce` notes that the webhook is owed it."""
@@ -66,21 +65,26 @@ class EscalationWriter:
             self._connection.execute(undelivered.insert(), {"event": event.id})
         return bool(new)
 
+    def tasks_of(self, trial_ids: Collection[str]) -> list[str]:
+        query = select(trials.c.task).where(trials.c.id.in_(trial_ids)).distinct()
+        return sorted(self._connection.scalars(query))
+
     def merge(self, copy: StoredEscalation) -> int:
         """Adds the events of another store's escalation, and returns how many were new."""
         known = next((self._events[event.id] for event in copy.history if event.id in self._events), None)
-        return self._insert(known or self._find_or_add([copy.suite], copy.cause).id, copy.history)
+        number = known or self._find_or_add([copy.suite], copy.cause, copy.by_why).id
+        return self._insert(number, copy.history)
 
     def events_from(self, labels: Iterable[Label]) -> Iterator[tuple[Cause, EscalationEvent]]:
         """One event for each decision, however many trials it labelled. Any store gives it the same id."""
         decisions = defaultdict(list)
         for label in current_labels(labels):
             if label.label == "escalate":
-                cause = self.cause_meant(label.trial, label.discrepancy, label.step)
+                cause = cause_meant(self._connection, label.trial, label.discrepancy, label.step)
                 decisions[cause, label.reviewer, label.severity, label.note, label.at[:19]].append(label)
         for (cause, reviewer, severity, note, _), given in decisions.items():
-            trials = list(dict.fromkeys(label.trial for label in given))
-            event = EscalationEvent("joined", reviewer, severity=severity, note=note, trials=trials)
+            labelled = list(dict.fromkeys(label.trial for label in given))
+            event = EscalationEvent("joined", reviewer, severity=severity, note=note, trials=labelled)
             yield cause, replace(event, at=given[0].at, id=digest(given[0].id.encode())[:12])
 
     def adopt(self, run_id: str, labels: Sequence[Label]) -> int:
@@ -89,14 +93,19 @@ class EscalationWriter:
         for cause, event in self.events_from(labels):
             if event.id not in self._events:
                 found = self.find_or_add(run_id, cause)
-                added += self._insert(found.id, [event if found.history else replace(event, event="opened")])
+                added += self._insert(
+                    found.id, [event if found.state.exists else replace(event, event="opened")]
+                )
         return added
 
-    def _find_or_add(self, suites: Sequence[str], cause: Cause) -> StoredEscalation:
-        if found := with_cause([each for each in self.escalations.values() if each.suite in suites], cause):
-            return found[0]
-        added = StoredEscalation(max(self.escalations, default=0) + 1, suites[0], cause)
-        row = {"id": added.id, "suite": added.suite, "cause": json.dumps(cause)}
+    def _find_or_add(self, suites: Sequence[str], cause: Cause, by_why: bool) -> StoredEscalation:
+        """One that was undone is used again only for exactly its cause, and then keeps its number."""
+        own = (each for each in self.escalations.values() if each.suite in suites)
+        found = with_cause((each for each in own if each.state.exists or each.cause == cause), cause, by_why)
+        if found:
+            return max(found, key=lambda each: each.state.exists)
+        added = StoredEscalation(max(self.escalations, default=0) + 1, suites[0], cause, by_why=by_why)
+        row = {"id": added.id, "suite": added.suite, "cause": json.dumps(cause), "by_why": by_why}
         self._connection.execute(escalations.insert(), row)
         self.escalations[added.id] = added
         return added
@@ -120,18 +129,27 @@ def writing_escalations(store: Store) -> Iterator[EscalationWriter]:
         yield EscalationWriter(connection)
 
 
-def stored_escalations(store: Store, run_id: str | None = None) -> list[StoredEscalation]:
-    """Every escalation, or those of one run's suite."""
+def stored_escalations(
+    store: Store, run_id: str | None = None, *, with_undone: bool = False
+) -> list[StoredEscalation]:
+    """Every escalation, or those of one run's suite. `with_undone` adds those whose opening was undone."""
     with store.reading() as connection:
-        found = _read(connection)
+        found = [each for each in _read(connection) if with_undone or each.state.exists]
         suites = _suite_names(connection, run_id)[run_id] if run_id and found else None
     return [each for each in found if suites is None or each.suite in suites]
 
 
-def with_cause(among: Iterable[StoredEscalation], cause: Cause) -> list[StoredEscalation]:
+def with_cause(
+    among: Iterable[StoredEscalation], cause: Cause, by_why: bool = False
+) -> list[StoredEscalation]:
     """The escalations that match a cause. One that has exactly this cause comes first."""
-    found = (each for each in among if same_cause(each.cause, cause))
+    found = (each for each in among if each.by_why == by_why and same_cause(each.cause, cause))
     return sorted(found, key=lambda each: each.cause != cause)
+
+
+def symptom_meant(store: Store, trial: str, discrepancy: str | None = None, step: int | None = None) -> Cause:
+    with store.reading() as connection:
+        return cause_meant(connection, trial, discrepancy, step)
 
 
 def suite_names(store: Store) -> dict[str, list[str]]:
@@ -155,7 +173,9 @@ def _read(connection: Connection) -> list[StoredEscalation]:
     for number, data in connection.execute(select(escalation_events.c.escalation, escalation_events.c.data)):
         histories[number].append(EscalationEvent(**unpack(data)))
     return [
-        StoredEscalation(row.id, row.suite, Cause(*json.loads(row.cause)), _in_order(histories[row.id]))
+        StoredEscalation(
+            row.id, row.suite, Cause(*json.loads(row.cause)), _in_order(histories[row.id]), bool(row.by_why)
+        )
         for row in connection.execute(select(escalations).order_by(escalations.c.id))
     ]
 

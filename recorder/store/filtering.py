@@ -7,13 +7,14 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Self, get_args
 
 from sqlalchemy import ColumnElement, or_, select
 
 from recorder.diagnosis.evidence import KIND_IN_WORDS
 from recorder.errors import BadInput
-from recorder.records.labels import current_labels, parse_label
+from recorder.records.labels import PARTIES, current_labels, parse_label
 from recorder.records.runs import RunRecord
 from recorder.records.verdicts import Verdict
 from recorder.state.paths import Patterns, parse_path
@@ -29,14 +30,13 @@ _FLAGS: dict[str, ColumnElement[bool]] = {
     "steered": trials.c.steered,
     "ruled": trials.c.ruling.is_not(None),
 }
-_CHOICES = {"verdict": get_args(Verdict), "why": tuple(KIND_IN_WORDS), "is": tuple(_FLAGS)}
-DERIVED_KEYS = ("why", "escalation", "unreviewed")
+_CHOICES = {"verdict": get_args(Verdict), "why": tuple(KIND_IN_WORDS), "party": PARTIES, "is": tuple(_FLAGS)}
+DERIVED_KEYS = ("why", "party", "escalation", "unreviewed")
 """No column answers these, so `review.selection` applies them."""
+KEYS = ("verdict", "task", "tag", "tool", "path", "label", "is", *DERIVED_KEYS)
 _MOST_BOUND_IDS = 5000
-_PART = re.compile(
-    r'(?:(verdict|task|tag|tool|path|label|is|why|escalation|unreviewed):)?(?:"([^"]*)"?|(\S+))',
-    re.IGNORECASE,
-)
+# A word before a colon is a key, except in a URL.
+_PART = re.compile(r'(?:([a-z_]+):(?!//))?(?:"([^"]*)"?|(\S*))', re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,8 +60,17 @@ class TrialFilter:
 
     @classmethod
     def parse(cls, query: str) -> Self:
-        found = ((key.lower() or "text", quoted or bare) for key, quoted, bare in _PART.findall(query))
-        return cls(tuple((key, value.lower() if key in _CHOICES else value) for key, value in found if value))
+        """A key that has no value yet is left out, so that a filter can be applied as it is typed."""
+        parts = []
+        for typed, quoted, bare in _PART.findall(query):
+            key, value = typed.lower(), quoted or bare
+            if key in KEYS:
+                parts.append((key, value.lower() if key in _CHOICES else value))
+            elif key and value:
+                raise BadInput(_unknown_key(key, value))
+            else:
+                parts.append(("text", f"{typed}:" if key else value))
+        return cls(tuple(part for part in parts if part[1]))
 
     @classmethod
     def of(cls, **values: Iterable[str]) -> Self:
@@ -106,6 +115,12 @@ def narrowing(
     if ids is not None and len(ids) <= _MOST_BOUND_IDS:
         conditions.append(trials.c.id.in_(ids))
     return conditions, ids
+
+
+def _unknown_key(key: str, value: str) -> str:
+    close = get_close_matches(key, KEYS, n=1)
+    hint = f"did you mean {close[0]}:?" if close else f"the keys are {', '.join(KEYS)}."
+    return f'{key}: is an unknown filter key; {hint} To search for the text, write "{key}:{value}"'
 
 
 def _with_label(store: Store, run: RunRecord, names: list[str]) -> set[str]:

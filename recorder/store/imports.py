@@ -11,7 +11,7 @@ from sqlalchemy import Connection, func, select
 from sqlalchemy.exc import IntegrityError
 
 from recorder.errors import BadInput
-from recorder.records.labels import Label, Ruling, current_labels
+from recorder.records.labels import Label, ReviewEntry, current_labels
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary
 from recorder.records.verdicts import Judgement
 from recorder.store import tables
@@ -19,7 +19,7 @@ from recorder.store.database import Store
 from recorder.store.diagnoses import StoredDiagnosis, insert_diagnoses
 from recorder.store.escalations import EscalationWriter, StoredEscalation
 from recorder.store.gradings import Grading, read_gradings
-from recorder.store.reviews import merge_reviews, read_labels, refresh_standing
+from recorder.store.reviews import REVIEW_TABLES, merge_reviews, read_labels, refresh_standing
 from recorder.store.runs import insert_run, next_revision, read_run
 from recorder.store.tables import gradings, judgements, runs, tasks, trials
 from recorder.store.tasks import put_tasks, read_task
@@ -112,10 +112,10 @@ class ImportWriter:
             reviewed = select(table.c.trial).where(table.c.run_id == run.id).distinct()
             refresh_standing(connection, revision, connection.scalars(reviewed).all())
 
-    def add_reviews(self, run: RunRecord, entries: Sequence[Label | Ruling]) -> int:
-        """Adds the labels and rulings whose trials are here, and returns how many were new."""
+    def add_reviews(self, run: RunRecord, entries: Sequence[ReviewEntry]) -> int:
+        """Adds the entries whose trials are here, and returns how many were new."""
         connection, here, known = self._connection, self.trial_ids(run), set[str]()
-        for table in (tables.labels, tables.rulings):
+        for table in REVIEW_TABLES.values():
             known.update(connection.scalars(select(table.c.id).where(table.c.run_id == run.id)))
         new = {entry.id: entry for entry in entries if entry.trial in here and entry.id not in known}
         merge_reviews(self._store, connection, run.id, next_revision(connection, run.id), [*new.values()])

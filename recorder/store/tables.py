@@ -16,7 +16,7 @@ from sqlalchemy import (
 
 from recorder.store.packing import FreeJson, FreeText
 
-VERSION = "0002"
+VERSION = "0003"
 VERSION_TABLE = "trialscope_version"
 
 metadata = MetaData()
@@ -168,6 +168,7 @@ labels = Table(
     Column("note", FreeText),
     Column("at", Text, nullable=False),
     Column("detail", FreeText),
+    Column("undoes", Text),
 )
 
 rulings = Table(
@@ -185,6 +186,23 @@ rulings = Table(
     Column("undoes", Text),
 )
 
+corrections = Table(
+    "corrections",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("run_id", Text, nullable=False, index=True),
+    Column("trial", Text, nullable=False, index=True),
+    Column("kind", FreeText, nullable=False),
+    Column("party", Text, nullable=False),
+    Column("reviewer", FreeText, nullable=False),
+    Column("step", Integer),
+    Column("message", Integer),
+    Column("tool", FreeText),
+    Column("note", FreeText),
+    Column("at", Text, nullable=False),
+    Column("undoes", Text),
+)
+
 # What `why` found with an environment or a model, which cannot be worked out again from the store.
 diagnoses = Table(
     "diagnoses",
@@ -196,7 +214,7 @@ diagnoses = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
-# Each failure's kind of why and its tool, for a run that takes long to diagnose. It can be worked out again.
+# The cause of each failure, for a run that takes long to diagnose. It can be worked out again.
 why_cache = Table(
     "why_cache",
     metadata,
@@ -212,6 +230,7 @@ escalations = Table(
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("suite", FreeText, nullable=False),
     Column("cause", Text, nullable=False),
+    Column("by_why", Boolean),
 )
 
 escalation_events = Table(

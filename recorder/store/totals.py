@@ -13,6 +13,7 @@ from recorder.judging.causes import Cause
 from recorder.records.runs import RunRecord
 from recorder.store.database import Store
 from recorder.store.tables import runs, trials
+from recorder.text import natural_key
 
 _SCORED = trials.c.newest & ~trials.c.steered & trials.c.verdict.in_(("pass", "fail"))
 _PASSED = func.coalesce(trials.c.ruling, trials.c.verdict) == "pass"
@@ -90,10 +91,10 @@ def failed_trials(store: Store, run: RunRecord, kind: str | None = None) -> list
     query = (
         select(*(trials.c[name] for name in FailedTrial._fields))
         .where(trials.c.run_id == run.id, trials.c.newest, listed)
-        .order_by(trials.c.task, trials.c.repeat)
+        .order_by(trials.c.repeat)
     )
     with store.reading() as connection:
-        rows = connection.execute(query).all()
+        rows = sorted(connection.execute(query), key=lambda row: natural_key(row.task))
     return [FailedTrial(trial, task, parse_causes(causes), *rest) for trial, task, causes, *rest in rows]
 
 
@@ -125,12 +126,12 @@ def ever_passed(store: Store, run: RunRecord, tasks: Collection[str]) -> set[str
         return set(connection.scalars(query.distinct())).intersection(tasks)
 
 
-def scored_counts(store: Store) -> dict[str, int]:
-    """For each run id, the number of trials in which a failure could have shown."""
+def scored_counts(store: Store, run: RunRecord) -> dict[str, int]:
+    """For each task of a run, the number of trials in which a failure could have shown."""
     judged = trials.c.verdict.in_(("pass", "fail")) | trials.c.causes.is_not(None)
-    query = select(trials.c.run_id, func.count()).where(trials.c.newest, judged).group_by(trials.c.run_id)
+    query = select(trials.c.task, func.count()).where(trials.c.run_id == run.id, trials.c.newest, judged)
     with store.reading() as connection:
-        return dict(connection.execute(query).all())
+        return dict(connection.execute(query.group_by(trials.c.task)).all())
 
 
 def runs_of_trials(store: Store, trial_ids: Collection[str]) -> dict[str, str]:

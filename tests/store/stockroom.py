@@ -60,6 +60,8 @@ class Webhook(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.posts, self.status = [], 200
+        self.waits = []
+        """Each is the Retry-After of a 429, which is answered before anything else."""
         self.url = f"http://127.0.0.1:{self.server_port}/services/{self.SECRET}"
 
     @property
@@ -70,7 +72,8 @@ class Webhook(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         self.server.posts.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-        self.send_response(self.server.status)
+        self.send_response(429 if self.server.waits else self.server.status)
+        self.send_header("retry-after", self.server.waits.pop(0) if self.server.waits else 0)
         self.send_header("location", "/moved")
         self.end_headers()
 

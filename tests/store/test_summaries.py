@@ -1,12 +1,13 @@
 """Tags, runs side by side, the queue by why, and summaries for a pull request."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from recorder.formats.exporters.markdown import code, code_block, prose, table
-from recorder.review import why
 from recorder.review.statistics import latency_of
 from tests.store.conftest import on_sqlite
 from tests.store.stockroom import count
@@ -101,7 +102,7 @@ def test_the_queue_groups_by_why_and_the_report_names_rules_and_suspects(cli, st
     for group in groups:
         assert {trial["id"] for trial in cli.json("trials", "--why", group["kind"])} >= set(group["trials"])
     assert {trial["task"] for trial in cli.json("trials", "--filter", "why:broke_rule")} == {"b2"}
-    assert "The agent broke a rule (count)" in cli("queue", "--by", "why").out
+    assert re.search("count +agent +broke_rule +The agent broke a rule", cli("queue", "--by", "why").out)
     assert "why:typo" in cli("queue", "--filter", "why:typo", code=2).err
 
     assert ("rule", "count-once", "count") in [
@@ -120,16 +121,3 @@ def test_no_figure_is_given_where_nothing_was_scored(cli, stockroom, form):
     printed = cli("report", "--by", "tag", *form).out
     assert "No trial was scored" in printed and "%" not in printed and "0 of" not in printed
     assert cli.json("report")["seconds"] == {"p50": None, "p95": None}
-
-
-def test_the_whys_of_a_large_run_are_kept_until_it_changes(cli, stockroom, monkeypatch):
-    read, real = [], why.whys_in
-    monkeypatch.setattr(why, "whys_in", lambda *given: read.append(1) or real(*given))
-    monkeypatch.setattr(why, "_FAILURES_WORTH_CACHING", 2)
-    stockroom.run("one", wrong=["a1"], moves={"b2": []})
-    first = cli.json("queue", "--by", "why")
-    cli("label", "one/c3/1", "--as", "acceptable")
-    why._last.clear()  # as in another process
-    assert cli.json("queue", "--by", "why") == first and len(read) == 1
-    cli("regrade", "one", "--suite", stockroom.write_suite(task={"expect": {}}))
-    assert {group["kind"] for group in cli.json("queue", "--by", "why")} == {"unrequired"}

@@ -52,10 +52,9 @@ def command(
             return 0
         if given or take_out:
             trials = [find_trial(store, reference) for reference in take_out]
-            escalation, _, problems = change_escalation(
-                store, number, reviewer_name(reviewer), take_out=trials, **given
-            )
-            warn_of(problems)
+            changed = change_escalation(store, number, reviewer_name(reviewer), take_out=trials, **given)
+            warn_of(changed.problems)
+            escalation = changed.escalation
         else:
             escalation = get_escalation(store, number)
         if as_json:

@@ -18,7 +18,7 @@ from recorder.text import one_line
     "--by",
     type=choice("path", "why"),
     default="path",
-    help="Group by what is wrong (the default), or by why.",
+    help="Group by symptom (the default), or put each failure in the one group of its cause.",
 )
 @filter_option
 @click.option("--unreviewed", is_flag=True, help="Only the trials that you have not labelled.")
@@ -33,7 +33,7 @@ def command(
     location: str | None,
     as_json: bool,
 ) -> None:
-    """Group the failures of RUN by cause, worst first. Hand-offs come before all."""
+    """Group the failures of RUN, so that one decision settles many. Hand-offs come first."""
     wanted = TrialFilter.parse(f"unreviewed:me {query}" if unreviewed else query)
     with Store(location) as store:
         run = find_run(store, run_name)
@@ -48,13 +48,13 @@ def command(
 
 
 def _print(groups: Sequence[Group], by: str) -> None:
-    about = ("kind", "why") if by == "why" else ("kind", "pattern", "tool")
+    about = ("tool", "party", "kind", "why") if by == "why" else ("kind", "pattern", "tool")
     header, rows = ["trials", "reviewed", *about, "for example"], []
     if escalated := any(group.escalation for group in groups):
         say(standing_counts(groups))
         header.append("escalation")
     for group in new_first(groups):
-        cause = (group.cause.kind, group.words) if by == "why" else group.cause
+        cause = (group.cause.tool, group.party, group.cause.kind, group.words) if by == "why" else group.cause
         standing = [f"{group.standing} {group.escalation or ''}"] if escalated else []
         rows.append([len(group.trials), len(group.reviewed), *cause, group.trials[0], *standing])
     print_table(header, rows)

@@ -5,6 +5,7 @@ import click
 from inspector.cli.options import choice, common_options, filter_option, reviewer_option, run_argument
 from inspector.cli.output import print_json, print_table, say
 from recorder.diagnosis.evidence import KIND_IN_WORDS
+from recorder.records.labels import PARTIES
 from recorder.records.runs import TrialSummary, summary_json
 from recorder.records.verdicts import Verdict
 from recorder.review.selection import select_trials
@@ -33,6 +34,7 @@ from recorder.store.runs import find_run
     metavar="KIND",
     help="Failures with this cause, as `why` gives it.",
 )
+@click.option("--party", multiple=True, type=choice(*PARTIES), help="Failures whose cause names this party.")
 @click.option("--escalation", multiple=True, metavar="ID", help="Trials that belong to this escalation.")
 @filter_option
 @click.option("--all-attempts", is_flag=True, help="Also the attempts that `resume` replaced.")

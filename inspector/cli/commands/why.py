@@ -2,15 +2,20 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
+from typing import Any
 
 import click
 
-from inspector.cli.options import common_options
+from inspector.cli.options import choice, common_options, reviewer_option
 from inspector.cli.output import print_json, say, warn
 from inspector.cli.text.diff import print_why
-from recorder.diagnosis.evidence import Diagnosis
+from inspector.cli.text.escalations import warn_of
+from recorder.diagnosis.evidence import KIND_IN_WORDS, Diagnosis
 from recorder.errors import TrialFault
+from recorder.records.labels import PARTIES
 from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
+from recorder.review.decisions import reviewer_name, set_cause, undo_cause
+from recorder.review.escalating import note_regressions
 from recorder.review.why import keep_opinion, keep_tried, why_of, whys_in
 from recorder.store.database import Store
 from recorder.store.runs import find_run, get_run
@@ -24,6 +29,15 @@ from recorder.text import one_line
 @click.option("--suite", type=click.Path(path_type=Path), help="Also try calls in its fresh environments.")
 @click.option("--model", help="Also ask this model for its opinion.")
 @click.option("--base-url", help="The address of a compatible server, for --model.")
+@click.option(
+    "--set", "kind", type=choice(*KIND_IN_WORDS), metavar="KIND", help="Record your own cause for TRIAL."
+)
+@click.option("--step", type=click.IntRange(0), help="For --set: the call at which it went wrong.")
+@click.option("--message", type=click.IntRange(0), help="For --set: the message, counted from 0.")
+@click.option("--party", type=choice(*PARTIES), help="For --set: who was at fault.")
+@click.option("--note", help="For --set.")
+@click.option("--unset", is_flag=True, help="Take back the last cause that a reviewer set.")
+@reviewer_option
 @common_options
 def command(
     reference: str | None,
@@ -31,14 +45,22 @@ def command(
     suite: Path | None,
     model: str | None,
     base_url: str | None,
+    kind: str | None,
+    unset: bool,
+    reviewer: str | None,
     location: str | None,
     as_json: bool,
+    **about: Any,
 ) -> int:
     """Say why TRIAL failed, with the evidence. What --suite and --model find is stored."""
     if (reference is None) == (run_name is None):
         raise click.UsageError("Give either a TRIAL or --run RUN.")
     if base_url and not model:
         raise click.UsageError("--base-url is for --model.")
+    if (kind or unset) and (reference is None or (kind and unset)):
+        raise click.UsageError("Give a TRIAL with either --set KIND or --unset.")
+    if not kind and any(value is not None for value in about.values()):
+        raise click.UsageError("--step, --message, --party and --note are for --set.")
     with Store(location) as store:
         trial = load_trial(store, find_trial(store, reference)) if reference is not None else None
         run = get_run(store, trial.summary.run_id) if trial else find_run(store, run_name)
@@ -47,6 +69,12 @@ def command(
             chosen = [trial.summary] if trial else list_trials(store, run)
             failed = [each for each in chosen if each.verdict == "fail"]
             faults = asyncio.run(_look_further(store, run, failed, suite, model, base_url))
+        if trial and kind:
+            set_cause(store, trial, kind, reviewer_name(reviewer), **about)
+        elif trial and unset:
+            undo_cause(store, run, trial.summary.id, reviewer_name(reviewer))
+        if kind or unset or suite:
+            warn_of(note_regressions(store))
         if trial:
             _print_one(run, trial, why_of(store, trial), as_json)
         else:

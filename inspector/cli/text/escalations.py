@@ -26,13 +26,18 @@ def print_escalation(escalation: Escalation, undelivered: Collection[str]) -> No
         "owner": escalation.owner,
         "severity": escalation.severity,
         "suite": escalation.suite,
-        "cause": " ".join(filter(None, escalation.cause)),
+        "cause" if escalation.by_why else "symptom": " ".join(filter(None, escalation.cause)),
         "trials": " ".join(trials[-_MOST_TRIALS:]) + rest,
     }
     print_table(None, [(name, value or "-") for name, value in facts.items()], "  ")
-    if rates := [rate for rate in escalation.rates if rate.scored]:
+    if escalation.rates:
         say()
-        rows = [(r.run.name, f"{len(r.trials):,} of {r.scored:,}", percent(r.share)) for r in rates]
+        rows = [
+            (r.run.name, f"{len(r.trials):,} of {r.scored:,}", percent(r.share))
+            if r.scored
+            else (r.run.name, "scored none of its tasks", "-")
+            for r in escalation.rates
+        ]
         print_table(("run", "trials", "rate"), rows, "  ")
     say()
     for event in escalation.history:

@@ -51,7 +51,7 @@ class ReviewActions(SharedActions):
 
         async def escalate(_: object = None) -> None:
             await self._done(
-                target, "", await asyncio.to_thread(self.review.escalate, self.live_run.run, target)
+                target, "", [await asyncio.to_thread(self.review.escalate, self.live_run.run, target)]
             )
 
         if isinstance(target, Group) and target.by_why and len(target.trials) > 1:

@@ -1,6 +1,8 @@
 """Our own lossless export: a line for the run, and then one for each thing that belongs to it.
 
-Those are shared values, tasks, trials, labels, rulings, stored diagnoses, and the escalations of its suite.
+Those are shared values, tasks, trials, labels, rulings, reviewers' causes, stored diagnoses, and the
+escalations of its suite.
+
 A change that an older reader would get wrong needs a new `VERSION`. Every earlier one must stay readable.
 """
 
@@ -15,13 +17,13 @@ from recorder.store.diagnoses import diagnosis_history
 from recorder.store.escalations import stored_escalations
 from recorder.store.gradings import gradings_of
 from recorder.store.packing import transcript_json
-from recorder.store.reviews import label_history, ruling_history
+from recorder.store.reviews import correction_history, label_history, ruling_history
 from recorder.store.tasks import get_task, task_ids
 from recorder.store.transcripts import judgement_history
 from recorder.store.trials import each_trial, list_trials
 
 NAME = "jsonl"
-VERSION = 2
+VERSION = 3
 RUN_FIELDS = (
     *("id", "name", "model", "suite", "repeats", "tasks", "status", "created", "settings", "source"),
     *("parent", "grading", "breakpoints"),
@@ -41,7 +43,7 @@ def write(store: Store, run: RunRecord) -> Iterator[str]:
 def _records(store: Store, run: RunRecord) -> Iterator[dict[str, Json]]:
     # Read in this order, so that while a run records, all that a line points at is there.
     labels, rulings = label_history(store, run), ruling_history(store, run, with_undone=True)
-    diagnoses = diagnosis_history(store, run)
+    corrections, diagnoses = correction_history(store, run), diagnosis_history(store, run)
     summaries = list_trials(store, run, all_attempts=True)
     gradings = gradings_of(store, run)
     about = {name: getattr(run, name) for name in RUN_FIELDS}
@@ -55,10 +57,12 @@ def _records(store: Store, run: RunRecord) -> Iterator[dict[str, Json]]:
         yield _trial_record(store, run, trial)
     yield from ({"type": "label", **asdict(label)} for label in labels)
     yield from ({"type": "ruling", **asdict(ruling)} for ruling in rulings)
+    yield from ({"type": "correction", **asdict(correction)} for correction in corrections)
     yield from ({"type": "diagnosis", **each._asdict()} for each in diagnoses)
-    for each in stored_escalations(store, run.id):
+    for each in stored_escalations(store, run.id, with_undone=True):
         history = [event.to_json() for event in each.history]
-        yield {"type": "escalation", "suite": each.suite, **each.cause._asdict(), "history": history}
+        about = {"suite": each.suite, "by_why": each.by_why, **each.cause._asdict()}
+        yield {"type": "escalation", **about, "history": history}
     yield {"type": "end"}
 
 

@@ -20,7 +20,7 @@ from recorder.limits import TASK_ID_CHARACTERS
 from recorder.records.checks import Checks
 from recorder.records.escalations import EscalationEvent
 from recorder.records.events import Called, ChangedOutside, Event, Noted, Returned, Said, event_from_json
-from recorder.records.labels import Label, Ruling
+from recorder.records.labels import Correction, Label, Ruling
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary
 from recorder.records.verdicts import RANKS, Judgement
 from recorder.state.codec import Json
@@ -34,12 +34,17 @@ from recorder.store.imports import AttemptKey
 from recorder.store.packing import storable
 from recorder.store.runs import check_name
 
-Entry = TypeVar("Entry", Label, Ruling)
+Entry = TypeVar("Entry", Label, Ruling, Correction)
 _ID = re.compile("[0-9a-f]{12}")
 _DEEPEST = 240
 """An earlier release recorded states as deep as it could serialise."""
 _LARGEST_COUNT = 2**31 - 1
-_ADDED_IN_FORMAT_2 = {Label: {"detail": None}, Ruling: {"label": None, "undoes": None}}
+_ADDED_LATER: dict[type, dict[str, Json]] = {
+    Label: {"detail": None, "undoes": None},
+    Ruling: {"label": None, "undoes": None},
+    EscalationEvent: {"undoes": None, "tasks": []},
+}
+"""The fields that an export of an earlier format lacks."""
 
 
 def read_batches(source: Source) -> Iterator[Batch]:
@@ -96,6 +101,11 @@ class _ExportReader:
             _check_counts(label.step or 0)
         elif kind == "ruling":
             self.batch.reviews.append(self._entry(Ruling, record))
+        elif kind == "correction":
+            self.batch.reviews.append(correction := self._entry(Correction, record))
+            if (correction.step is None) == (correction.message is None):
+                raise Malformed("a reviewer's cause must point to one step or one message")
+            _check_counts(correction.step or 0, correction.message or 0)
         elif kind == "diagnosis":
             self._add_diagnosis(record)
         elif kind == "escalation" and self.batch.escalations is not None:
@@ -158,12 +168,12 @@ class _ExportReader:
         self.batch.diagnoses.append(StoredDiagnosis(trial, grading, source, record["data"]))
 
     def _entry(self, kind: type[Entry], record: Json) -> Entry:
-        record = {**_ADDED_IN_FORMAT_2[kind], **record}
+        record = {**_ADDED_LATER.get(kind, {}), **record}
         entry = conforming(kind(**{item.name: record[item.name] for item in fields(kind)}))
         self._known_trial(entry.trial)
         if isinstance(entry, Ruling):
             _checked_id(entry.fingerprint)
-            _checked_id(entry.id if entry.undoes is None else entry.undoes)
+        _checked_id(entry.id if entry.undoes is None else entry.undoes)
         return replace(entry, at=moment(entry.at), id=_checked_id(entry.id))
 
     def _known_trial(self, trial: str) -> str:
@@ -183,10 +193,12 @@ def _event(record: Json) -> Event:
 def _escalation(record: Json) -> StoredEscalation:
     """Its history may name trials of other runs, which this export does not hold."""
     cause = conforming(Cause(*(record[name] for name in Cause._fields)))
-    if cause.kind not in (*RANKS, REPORTED):
+    by_why = need({"by_why": False, **record}, "by_why", bool)
+    if not by_why and cause.kind not in (*RANKS, REPORTED):
         raise Malformed(f"{cause.kind[:40]!r} is not a kind of failure")
     history = []
     for each in need(record, "history", list):
+        each = {**_ADDED_LATER[EscalationEvent], **each}
         event = conforming(
             EscalationEvent(**{item.name: each[item.name] for item in fields(EscalationEvent)})
         )
@@ -194,7 +206,7 @@ def _escalation(record: Json) -> StoredEscalation:
         history.append(replace(event, trials=trials, at=moment(event.at), id=_checked_id(event.id)))
     if not history:
         raise Malformed("an escalation has no history")
-    return StoredEscalation(0, storable(need(record, "suite", str)), cause, history)
+    return StoredEscalation(0, storable(need(record, "suite", str)), cause, history, by_why)
 
 
 def _checked_id(written: str) -> str:

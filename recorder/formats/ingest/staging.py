@@ -7,7 +7,7 @@ from typing import IO
 
 from recorder.limits import MIB
 from recorder.records.events import event_from_json
-from recorder.records.labels import Label, Ruling
+from recorder.records.labels import ReviewEntry
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary
 from recorder.records.verdicts import Judgement
 from recorder.store.diagnoses import StoredDiagnosis
@@ -31,7 +31,7 @@ class Imported:
     updated: int = 0
     """Trials that were here, and now have rebuilt states or a later grading."""
     reviews: int = 0
-    """New labels and rulings."""
+    """New labels, rulings and corrected causes."""
     notes: tuple[str, ...] = ()
     escalation_events: int = 0
     """New entries in the histories of escalations."""
@@ -44,7 +44,7 @@ class Batch:
     """Empty for another tool's log, whose run and trials get their ids when they are stored."""
     tasks: dict[int, dict[str, TaskRecord]] = field(default_factory=dict)
     """By grading."""
-    reviews: list[Label | Ruling] = field(default_factory=list)
+    reviews: list[ReviewEntry] = field(default_factory=list)
     diagnoses: list[StoredDiagnosis] = field(default_factory=list)
     escalations: list[StoredEscalation] | None = None
     """None for an export that is older than escalations."""

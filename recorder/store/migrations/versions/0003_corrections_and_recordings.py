@@ -1,0 +1,27 @@
+"""Reviewers' own causes, escalations by why, and labels that are undone."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    op.add_column("labels", sa.Column("undoes", sa.Text))
+    op.add_column("escalations", sa.Column("by_why", sa.Boolean))
+    op.create_table(
+        "corrections",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("run_id", sa.Text, nullable=False, index=True),
+        sa.Column("trial", sa.Text, nullable=False, index=True),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("party", sa.Text, nullable=False),
+        sa.Column("reviewer", sa.Text, nullable=False),
+        sa.Column("step", sa.Integer),
+        sa.Column("message", sa.Integer),
+        sa.Column("tool", sa.Text),
+        sa.Column("note", sa.Text),
+        sa.Column("at", sa.Text, nullable=False),
+        sa.Column("undoes", sa.Text),
+    )
