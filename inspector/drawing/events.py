@@ -25,9 +25,10 @@ from inspector.models.timeline import Entry
 from recorder.records.events import Returned, Said
 from recorder.records.runs import Step, TaskRecord
 from recorder.review.trial_reader import TrialReader
-from recorder.state.codec import Json, to_text
+from recorder.state.codec import Json
 from recorder.state.keys import Keys
 from recorder.state.paths import Path, format_path
+from recorder.state.values import leaves, text_of
 from recorder.store.watching import HeldCall
 from recorder.wording.discrepancies import Side
 from recorder.wording.trials import together_in_words
@@ -210,7 +211,7 @@ def held_lines(reader: TrialReader, call: HeldCall, width: int) -> Iterator[Line
 
 def records_named(state: Json, args: Json, keys: Keys) -> Iterator[tuple[Path, Json]]:
     """Those whose key is one of the arguments."""
-    names = list(dict.fromkeys(islice(_plain_values(args), 50)))
+    names = list(dict.fromkeys(text_of(leaf) for _, leaf in islice(leaves(args), 50)))
     containers: list[tuple[Path, Json]] = [((), state)]
     for path, value in containers:
         members = keys.children(value, path) or {}
@@ -219,11 +220,3 @@ def records_named(state: Json, args: Json, keys: Keys) -> Iterator[tuple[Path, J
         )
         inner = (((*path, name), each) for name, each in members.items() if isinstance(each, dict | list))
         containers += islice(inner, max(_MOST_CONTAINERS - len(containers), 0))
-
-
-def _plain_values(value: Json) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for member in value.values() if isinstance(value, dict) else value:
-            yield from _plain_values(member)
-    else:
-        yield value if isinstance(value, str) else to_text(value)

@@ -17,7 +17,6 @@ from inspector.drawing.lines import (
 from inspector.drawing.marks import ESCALATION_STATUSES, label_spans, moment
 from inspector.drawing.values import inline, path_spans, sides
 from inspector.models.reviewed_trial import ReviewedTrial
-from inspector.models.timeline import first_of
 from recorder.diagnosis.evidence import Diagnosis, Evidence
 from recorder.judging.causes import Cause, cause_of
 from recorder.records.verdicts import Discrepancy
@@ -27,7 +26,7 @@ from recorder.state.summary import Summary
 from recorder.state.values import ABSENT
 from recorder.text import counted
 from recorder.wording.diagnoses import place_of, why_sections
-from recorder.wording.discrepancies import Side, sides_of
+from recorder.wording.discrepancies import Side, first_of, sides_of
 from recorder.wording.trials import remarks_on
 
 _UNJUDGED = {

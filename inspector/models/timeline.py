@@ -13,6 +13,7 @@ from recorder.records.runs import Step, TrialRecord
 from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import to_text
 from recorder.state.summary import Summary
+from recorder.wording.discrepancies import first_of
 
 Scope: TypeAlias = Literal["discrepancy", "step", "trial"]
 
@@ -68,11 +69,6 @@ def entries_of(trial: TrialRecord) -> Iterator[Entry]:
                 pass  # it is shown with its call
             case _:
                 assert_never(event)
-
-
-def first_of(listed: Discrepancy | Summary[Discrepancy]) -> Discrepancy:
-    """A summary stands for its first member, wherever one discrepancy is needed."""
-    return listed.members[0] if isinstance(listed, Summary) else listed
 
 
 class Cursor:

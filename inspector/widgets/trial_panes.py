@@ -14,7 +14,7 @@ from inspector.drawing.marks import standing
 from inspector.drawing.states import expected_lines, initial_lines, node_line, step_lines
 from inspector.drawing.verdict import verdict_lines, why_lines, why_title
 from inspector.models.reviewed_trial import ReviewedTrial
-from inspector.models.timeline import Cursor, Entry, first_of
+from inspector.models.timeline import Cursor, Entry
 from inspector.models.tree import Node, StateTree
 from inspector.widgets.canvas import Banner
 from inspector.widgets.page import Page
@@ -24,6 +24,7 @@ from recorder.errors import BadInput
 from recorder.records.verdicts import Discrepancy
 from recorder.review.trial_reader import TrialReader
 from recorder.state.summary import Summary
+from recorder.wording.discrepancies import first_of
 
 _PAGES = {"step": step_lines, "expected": expected_lines, "initial": initial_lines}
 TABS = (*_PAGES, "tree")

@@ -1,15 +1,20 @@
-"""A discrepancy as a reader needs it: the values on each side, and the parts of them that differ."""
+"""Discrepancies as a reader needs them: under the call that made them, with the values on each side."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from recorder.records.verdicts import MODEL_JUDGED, Discrepancy
+from recorder.diagnosis.evidence import Evidence
+from recorder.records.events import Called
+from recorder.records.runs import TrialRecord
+from recorder.records.verdicts import MODEL_JUDGED, OMISSIONS, Discrepancy
+from recorder.review.trial_reader import summarised_discrepancies
 from recorder.state.codec import Json
 from recorder.state.diff import changes_inside
-from recorder.state.summary import rows_against
+from recorder.state.summary import Summary, rows_against
 from recorder.state.values import ABSENT, brief
 from recorder.text import shortened
 
+Listed: TypeAlias = Discrepancy | Summary[Discrepancy]
 SideRole: TypeAlias = Literal["was", "now", "expected", "plain"]
 """`now` is a value that is wrong, and `plain` one that is not judged."""
 _ROLES: dict[str, SideRole] = {"was": "was", "expected": "expected", "needed": "expected"}
@@ -29,10 +34,48 @@ class Side(NamedTuple):
         return shortened(self.value, most) if self.is_prose else brief(self.value, most)
 
 
+class CallGroup(NamedTuple):
+    """The discrepancies that one call made, or those that share a reason for having no call."""
+
+    title: str
+    """As in "step 5, refund" or "left undone"."""
+    call: Called | None
+    found: list[Listed]
+
+
+def by_call(
+    trial: TrialRecord, cause: Evidence | None = None, listed: Sequence[Listed] | None = None
+) -> list[CallGroup]:
+    """The calls come in order, except that the cause's leads. What no call made comes last.
+
+    `listed` stands in for the trial's own discrepancies, of which many alike would be summarised.
+    """
+    groups: dict[str, CallGroup] = {}
+    for each in summarised_discrepancies(trial.judgement.discrepancies) if listed is None else listed:
+        found = first_of(each)
+        title = found.blame or ("left undone" if found.kind in OMISSIONS else "with no call to blame")
+        call = trial.steps[found.step - 1].called if found.step and found.step <= len(trial.steps) else None
+        groups.setdefault(title, CallGroup(title, call, [])).found.append(each)
+
+    def rank(group: CallGroup) -> tuple[int, int]:
+        if group.call is None:
+            return 3, 0
+        if cause and cause.step in first_of(group.found[0]).steps:
+            return 0, group.call.step
+        return 1 if cause and cause.tool == group.call.tool else 2, group.call.step
+
+    return sorted(groups.values(), key=rank)
+
+
+def first_of(listed: Listed) -> Discrepancy:
+    """A summary stands for its first member, wherever one discrepancy is needed."""
+    return listed.members[0] if isinstance(listed, Summary) else listed
+
+
 def sides_of(found: Discrepancy, *, knows_start: bool = True) -> list[Side]:
     """Leaves out the sides that say nothing. Where a log kept no initial state, `was` is not known."""
     if found.path is not None and found.was is ABSENT and found.expected is ABSENT:
-        return [Side("surplus", found.actual, "now")]
+        return [Side("surplus", found.actual, "now"), Side("expected", ABSENT, "expected")]
     about_calls = found.kind == "rule" and found.path is None
     names = _captions(found)
     return [

@@ -32,9 +32,10 @@ def command(
             if not (found or as_json or reader.judge):
                 say("Its log has no expected state. Try --against initial, or `import --suite`.")
                 return
-            print_json([each.to_json() for each in found]) if as_json else print_discrepancies(
-                found, full=full
-            )
+            if as_json:
+                print_json([each.to_json() for each in found])
+            else:
+                print_discrepancies(reader.trial, found, full=full)
             return
         if against.lower() == "initial":
             changed = reader.against_initial(step)

@@ -54,9 +54,7 @@ def command(reference: str, full: bool, grading: int | None, location: str | Non
     for line in remarks(trial):
         say(line)
     if trial.judgement.discrepancies or (summary.verdict == "pass" and reader.judge):
-        print_discrepancies(
-            trial.judgement.discrepancies, initial_known=trial.task.initial is not None, full=full
-        )
+        print_discrepancies(trial, trial.judgement.discrepancies, why.cause, full=full)
     if why.cause:
         say()
         print_why(why)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from inspector.cli.output import say
-from recorder.diagnosis.evidence import Diagnosis
+from recorder.diagnosis.evidence import Diagnosis, Evidence
+from recorder.records.runs import TrialRecord
 from recorder.records.verdicts import Discrepancy
 from recorder.review.trial_reader import summarised_discrepancies
 from recorder.state.diff import Change
@@ -11,7 +12,7 @@ from recorder.state.summary import ListChanges, Summary, row_changes, rows_again
 from recorder.state.values import brief
 from recorder.text import counted, one_line
 from recorder.wording.diagnoses import place_of, why_sections
-from recorder.wording.discrepancies import differences_inside, sides_of
+from recorder.wording.discrepancies import by_call, differences_inside, sides_of
 
 _MOST = 160
 _MOST_INSIDE = 8
@@ -34,29 +35,28 @@ def print_changes(
 
 
 def print_discrepancies(
-    discrepancies: Sequence[Discrepancy], *, initial_known: bool = True, full: bool = False
+    trial: TrialRecord,
+    discrepancies: Sequence[Discrepancy],
+    cause: Evidence | None = None,
+    *,
+    full: bool = False,
 ) -> None:
     if not discrepancies:
         say("No discrepancy: all is as required.")
         return
     say(counted(len(discrepancies), "discrepancy", "discrepancies") + ":")
-    for found in discrepancies if full else summarised_discrepancies(discrepancies):
-        if isinstance(found, Summary):
-            first = found.members[0]
-            say(
-                "  ".join(
-                    one_line(part)
-                    for part in (first.kind, found.text, first.blame, "(--full lists them)")
-                    if part
-                )
-            )
-            continue
-        say("  ".join(one_line(part) for part in (found.id, found.kind, found.subject, found.blame) if part))
-        if rows := rows_against(found.expected, found.actual):
-            say(f"    {rows.in_words('lacking', 'surplus')}")
-            _print_rows(rows, "    ", ("lacking ", "surplus "), _MOST, full)
-        else:
-            _print_sides(found, initial_known)
+    for group in by_call(trial, cause, discrepancies if full else summarised_discrepancies(discrepancies)):
+        say(one_line(group.title) + (f" {brief(group.call.args, _MOST)}" if group.call else ""))
+        for found in group.found:
+            if isinstance(found, Summary):
+                say(f"  {found.members[0].kind}  {one_line(found.text)}  (--full lists them)")
+                continue
+            say(f"  {found.id}  {found.kind}  {one_line(found.subject)}".rstrip())
+            if rows := rows_against(found.expected, found.actual):
+                say(f"    {rows.in_words('lacking', 'surplus')}")
+                _print_rows(rows, "    ", ("lacking ", "surplus "), _MOST, full)
+            else:
+                _print_sides(found, trial.task.initial is not None)
 
 
 def _print_sides(found: Discrepancy, initial_known: bool) -> None:
