@@ -5,6 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from statistics import fmean
 
+from recorder.diagnosis.diagnose import diagnose
+from recorder.diagnosis.evidence import Evidence
 from recorder.errors import BadInput
 from recorder.judging.causes import Cause, causes_of
 from recorder.records.checks import Checks
@@ -13,6 +15,7 @@ from recorder.records.verdicts import Judgement
 from recorder.review.metrics import count_kinds
 from recorder.review.report import Report, RunTotals
 from recorder.review.statistics import Latency, Score, latency_of
+from recorder.review.why import why_of
 from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.runs import find_run, get_run, list_runs
@@ -98,6 +101,10 @@ class GradedRun:
     def first_failure(self, task: str) -> TrialRecord | None:
         failed = (trial for trial, verdict in self._counted if verdict == "fail" and trial.task == task)
         return next((load_trial(self._store, trial.id, self.run.grading) for trial in failed), None)
+
+    def cause_of(self, trial: TrialRecord) -> Evidence | None:
+        """What the store holds of a diagnosis is for the latest grading only."""
+        return (diagnose(trial) if self._earlier else why_of(self._store, trial)).cause
 
     def report(self, tasks: Collection[str] | None = None) -> Report:
         totals = RunTotals(self._store, self.run, count_kinds(self._attempts) if self._earlier else None)

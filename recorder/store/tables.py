@@ -112,6 +112,8 @@ trials = Table(
     # For finding tasks that may be at fault.
     Column("write_rejected", Boolean),
     Column("end_state", Text),
+    # For the report: a JSON object that maps each rule to the number of calls that it applied to.
+    Column("rules", Text),
     Index("trials_by_place", "run_id", "task", "repeat", "attempt", unique=True),
     Index("trials_by_revision", "run_id", "revision"),
 )

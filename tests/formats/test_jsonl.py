@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from recorder.formats.exporters.jsonl import VERSION
 from tests.formats.desk import BAD, GOOD, LOGS, lines, record, tau_trial, write, write_suite
 
 OTHER = ("--store", "other.db")
@@ -32,7 +33,7 @@ def test_format_1_is_read_and_written_back_whole(cli, store_location):
     cli("import", LOGS / "export-1.jsonl", *store)
     written = [each for each in records_of(exported(cli, *store)) if each["type"] != "escalation"]
     first, *rest = records_of((LOGS / "export-1.jsonl").read_text())
-    assert holds(written, [first | {"trialscope": 2}, *rest])
+    assert holds(written, [first | {"trialscope": VERSION}, *rest])
     report = cli.json("report", *store)
     assert (report["trials"], report["retried"], report["passed"], report["ruled"]["passed"]) == (2, 1, 2, 1)
     assert cli.json("show", "desk/0/1", "--grading", 1, *store)["verdict"] == "fail"
@@ -93,7 +94,7 @@ def test_a_cut_off_export_says_so_and_can_be_completed(cli):
 
 
 def test_a_newer_version_is_refused(cli):
-    newer = lines([{"type": "run", "trialscope": 3}])
+    newer = lines([{"type": "run", "trialscope": VERSION + 1}])
     assert "upgrade" in cli("import", write("run.jsonl", newer), code=2).err
     assert not Path("trialscope.db").exists()
 

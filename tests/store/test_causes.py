@@ -171,3 +171,15 @@ def test_a_group_lists_its_tasks_in_natural_order(cli, stockroom):
     cli("run", stockroom.write_suite(tasks=tasks), "--model", "scripted/noop")
     [group] = cli.json("queue")
     assert [cli.json("show", trial)["task"] for trial in group["trials"]] == ["3", "19", "22"]
+
+
+@on_sqlite
+def test_summaries_name_each_wrong_call_with_its_discrepancies_under_it(cli, stockroom):
+    stockroom.run("good")
+    stockroom.run("one", moves={"b2": [count("b2", 7), UNLOCK]})
+    in_order = "step 1, count.*7.*/stock.*b2.*step 2, unlock.*safe"
+    for command in (["report"], ["compare", "good", "one"]):
+        text = cli(*command, "--markdown").out
+        assert re.search(in_order, text, re.DOTALL) and len(re.findall("step 1", text)) == 1
+    page = cli("export", "--format", "html", "-o", "-").out
+    assert re.search(in_order, page.partition("What is wrong")[2].partition("Conversation")[0], re.DOTALL)

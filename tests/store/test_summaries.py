@@ -65,7 +65,7 @@ def test_three_runs_side_by_side_and_the_gate_on_broken_tasks(cli, stockroom):
 
     for command in (["compare", *runs], ["report", "--by", "tag"]):
         text = cli(*command, "--markdown").out
-        assert "`/stock/a1`" in text and 'count {"' in text and "now `7`, expected `5`" in text
+        assert "`/stock/a1`" in text and 'count `{"' in text and "now `7`, expected `5`" in text
         inline = [child for token in _MARKDOWN.parse(text) for child in token.children or ()]
         assert {child.type for child in inline} == {"text", "code_inline"}
         assert {child.type for child in inline if "@all" in child.content} == {"code_inline"}

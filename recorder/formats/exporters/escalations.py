@@ -97,7 +97,11 @@ def _example(store: Store, escalation: Escalation, rate: Rate) -> Iterator[str]:
         if said:
             yield f"{title}:\n\n{code_block(said)}"
     yield from map(prose, remarks(trial))
-    chosen = [each for each in trial.judgement.discrepancies if same_cause(cause_of(each), escalation.cause)]
+    chosen = [
+        each
+        for each in trial.judgement.discrepancies
+        if escalation.by_why or same_cause(cause_of(each), escalation.cause)
+    ]
     for found in chosen[:_MOST_LINES]:
         yield from _discrepancy(found)
     steps = {found.step for found in chosen[:_MOST_LINES]} | _unknown_steps(trial)

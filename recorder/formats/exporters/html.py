@@ -3,15 +3,14 @@
 import base64
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from recorder.diagnosis.evidence import KIND_IN_WORDS, Diagnosis
 from recorder.records.labels import Label, current_labels
 from recorder.records.runs import RunRecord
 from recorder.records.verdicts import MEANINGS
 from recorder.review.escalations import escalations_in
-from recorder.review.queue import queue_of
+from recorder.review.queue import queue_by_why, queue_of
 from recorder.review.report import report_of
 from recorder.review.trial_reader import TrialReader
 from recorder.review.why import whys_in
@@ -22,7 +21,7 @@ from recorder.store.reviews import label_history, ruling_history
 from recorder.store.trials import each_trial, list_trials
 from recorder.text import cleaned
 from recorder.wording.diagnoses import place_of, why_sections
-from recorder.wording.discrepancies import differences_inside, sides_of
+from recorder.wording.discrepancies import by_call, differences_inside, sides_of
 from recorder.wording.figures import metrics_of, unscored
 from recorder.wording.trials import remarks, speaker_of, together_in_words
 
@@ -32,7 +31,7 @@ if TYPE_CHECKING:
 MOST_DETAILED = 1000
 _LONGEST_TEXT = 100_000
 _HELPERS = (
-    *(differences_inside, metrics_of, place_of, remarks, row_changes, sides_of, speaker_of),
+    *(by_call, differences_inside, metrics_of, place_of, remarks, row_changes, sides_of, speaker_of),
     *(summarised_changes, together_in_words, unscored, why_sections),
 )
 
@@ -44,7 +43,8 @@ def write(store: Store, run: RunRecord) -> Iterator[str]:
         labels[label.trial].append(label)
     detailed = sorted(summaries, key=lambda t: (t.verdict == "pass" and not t.labelled, t.verdict != "fail"))
     detailed = detailed[:MOST_DETAILED]
-    whys = {trial.summary.id: diagnosis for trial, diagnosis in whys_in(store, run)}
+    tasks = {summary.task for summary in detailed}
+    whys = {trial.summary.id: diagnosis for trial, diagnosis in whys_in(store, run, tasks)}
     return _template().generate(
         run=run,
         report=report_of(store, run),
@@ -52,22 +52,13 @@ def write(store: Store, run: RunRecord) -> Iterator[str]:
         linked={summary.id for summary in detailed},
         escalations=escalations_in(store, run),
         whys=whys,
-        by_why=_by_kind(whys),
+        by_why=(by_why := queue_by_why(store, run)),
+        group_of={trial: number for number, group in enumerate(by_why) for trial in group.trials},
         by_path=sorted(queue_of(store, run), key=lambda group: -len(group.trials)),
         readers=map(TrialReader, each_trial(store, run, detailed)),
         labels=labels,
         rulings_on=lambda trial: ruling_history(store, run, trial.id) if trial.ruling else [],
     )
-
-
-def _by_kind(whys: Mapping[str, Diagnosis]) -> list[tuple[str, str, list[str]]]:
-    """Each kind of cause, its words and its trials, the commonest first."""
-    trials = defaultdict(list)
-    for trial, diagnosis in whys.items():
-        if diagnosis.cause:
-            trials[diagnosis.cause.kind].append(trial)
-    kinds = sorted(trials, key=lambda kind: -len(trials[kind]))
-    return [(kind, KIND_IN_WORDS.get(kind, kind), trials[kind]) for kind in kinds]
 
 
 def _template() -> "Template":

@@ -1,24 +1,31 @@
 """A report or a comparison as a short Markdown summary for a pull request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
+from recorder.diagnosis.evidence import Evidence
 from recorder.formats.exporters.markdown import code, document, prose, table
-from recorder.judging.causes import Cause, cause_of
 from recorder.records.runs import TrialRecord
 from recorder.records.verdicts import MEANINGS
-from recorder.review.comparison import SideBySide
+from recorder.review.comparison import SideBySide, TaskChange
 from recorder.review.escalations import get_escalation
-from recorder.review.queue import new_first, queue_of, standing_counts
+from recorder.review.graded_run import GradedRun
+from recorder.review.queue import Group, new_first, queue_by_why, standing_counts
 from recorder.review.report import Report
+from recorder.review.why import why_of
+from recorder.state.summary import Summary
 from recorder.state.values import brief
 from recorder.store.database import Store
 from recorder.store.trials import load_trial
-from recorder.wording.discrepancies import sides_of
+from recorder.text import counted, shortened
+from recorder.wording.discrepancies import Listed, by_call, sides_of
 from recorder.wording.figures import figure_rows, latency_text, pass_at_1, score_text, solved_always
 
 # With these, a summary stays under GitHub's limit of 65,536 characters for a comment.
 _MOST_ITEMS = 20
+_MOST_CALLS = _MOST_UNDER_A_CALL = 4
 _MOST_CHARACTERS = 160
+_LONGEST_LIST = 40_000
 
 
 def report_summary(store: Store, report: Report) -> str:
@@ -49,17 +56,11 @@ def _report_blocks(store: Store, report: Report) -> Iterator[str]:
         yield f"Cost: {report.spending.cost:,.4f}."
     regressed = (get_escalation(store, number) for number in report.regressed[:_MOST_ITEMS])
     yield from (f"**Regressed:** escalation {each.id}, {_name(each.title)}" for each in regressed)
-    if groups := queue_of(store, run):
+    if groups := queue_by_why(store, run):
         escalated = any(group.escalation for group in groups)
         yield "#### What failed" + (f": {standing_counts(groups)}" if escalated else "")
-        yield "\n".join(
-            f"- Trials: {len(group.trials):,}"
-            + (f", {group.standing}" if escalated else "")
-            + f". In {_name(trial.summary.task)}: {_what_went_wrong(trial, group.cause)}"
-            for group in new_first(groups)[:_MOST_ITEMS]
-            for trial in [load_trial(store, group.trials[0])]
-        )
-        yield _rest(len(groups), "causes")
+        items = (_group_item(store, group, escalated) for group in new_first(groups))
+        yield from _as_many_as_fit(items, len(groups), "groups")
     if report.suspect_tasks:
         yield "#### Tasks that may be at fault"
         yield "\n".join(f"- {_name(t.task)}: {prose(t.reason)}" for t in report.suspect_tasks[:_MOST_ITEMS])
@@ -89,16 +90,8 @@ def _comparison_blocks(compared: SideBySide) -> Iterator[str]:
     yield comparison.finding
     if broken:
         yield "#### Broken"
-        yield "\n".join(
-            f"- {_name(each.task)}, {score_text(each.before)} → {score_text(each.after)}"
-            + (
-                f": {_what_went_wrong(trial)}"
-                if (trial := compared.runs[-1].first_failure(each.task))
-                else ""
-            )
-            for each in broken[:_MOST_ITEMS]
-        )
-        yield _rest(len(broken), "tasks")
+        items = (_broken_item(compared.runs[-1], each) for each in broken)
+        yield from _as_many_as_fit(items, len(broken), "tasks")
     if fixed:
         yield "#### Fixed"
         yield ", ".join(_name(each.task) for each in fixed[:_MOST_ITEMS])
@@ -109,26 +102,60 @@ def _comparison_blocks(compared: SideBySide) -> Iterator[str]:
     yield "\n".join(f"- {prose(note)}" for note in comparison.notes)
 
 
-def _what_went_wrong(trial: TrialRecord, cause: Cause | None = None) -> str:
-    """The wrong field and the call, of the worst discrepancy or of the one with this cause."""
-    found = next((each for each in trial.judgement.discrepancies if cause in (None, cause_of(each))), None)
-    if found is None:
-        return MEANINGS[cause.kind] + "." if cause else "the checks name no discrepancy."
+def _group_item(store: Store, group: Group, with_standing: bool) -> str:
+    """The group's cause, with its first trial as the example."""
+    trial = load_trial(store, group.trials[0])
+    standing = f", {group.standing} (escalation {group.escalation})" if group.escalation else ", new"
+    tool = f"{_name(group.cause.tool)}: " if group.cause.tool else ""
+    size = counted(len(group.trials), "trial") + (standing if with_standing else "")
+    head = (
+        f"- {size}. {tool}{prose(shortened(group.words, _MOST_CHARACTERS))}. In {_name(trial.summary.task)}:"
+    )
+    return "\n".join([head, *_wrong_calls(trial, why_of(store, trial).cause)])
+
+
+def _broken_item(last: GradedRun, change: TaskChange) -> str:
+    head = f"- {_name(change.task)}, {score_text(change.before)} → {score_text(change.after)}"
+    trial = last.first_failure(change.task)
+    return "\n".join([f"{head}:", *_wrong_calls(trial, last.cause_of(trial))]) if trial else head
+
+
+def _wrong_calls(trial: TrialRecord, cause: Evidence | None) -> Iterator[str]:
+    """A line for each call that made a discrepancy, with those discrepancies under it."""
+    groups = by_call(trial, cause)
+    for title, call, listed in groups[:_MOST_CALLS]:
+        made = f" {code(brief(call.args, _MOST_CHARACTERS))}" if call else ""
+        yield f"  - {prose(shortened(title, _MOST_CHARACTERS))}{made}"
+        yield from (f"    - {_discrepancy(each)}" for each in listed[:_MOST_UNDER_A_CALL])
+        if len(listed) > _MOST_UNDER_A_CALL:
+            yield f"    - and {len(listed) - _MOST_UNDER_A_CALL:,} more"
+    if rest := groups[_MOST_CALLS:]:
+        yield f"  - and {prose(shortened('; '.join(group.title for group in rest), 4 * _MOST_CHARACTERS))}"
+    if not groups:
+        yield "  - The checks name no discrepancy."
+
+
+def _discrepancy(found: Listed) -> str:
+    if isinstance(found, Summary):
+        return _name(found.text)
     subject = found.subject or found.pattern
     values = ", ".join(f"{side.name} {code(side.text(_MOST_CHARACTERS))}" for side in sides_of(found))
-    words = (f"{_name(subject)}, " if subject else "") + f"{MEANINGS[found.kind]}: {values}."
-    if not found.step or found.step > len(trial.steps):
-        return words
-    called = trial.steps[found.step - 1].called
-    call = f"{called.tool[:_MOST_CHARACTERS]} {brief(called.args, _MOST_CHARACTERS)}"
-    return f"{words} Step {found.step}: {code(call)}" + (
-        " (or a call made with it)" if len(found.steps) > 1 else ""
-    )
+    return (f"{_name(subject)}, " if subject else "") + f"{MEANINGS[found.kind]}: {values}"
+
+
+def _as_many_as_fit(items: Iterable[str], count: int, noun: str) -> Iterator[str]:
+    shown: list[str] = []
+    for item in islice(items, _MOST_ITEMS):
+        if shown and sum(map(len, shown)) + len(item) > _LONGEST_LIST:
+            break
+        shown.append(item)
+    yield "\n".join(shown)
+    yield _rest(count, noun, len(shown))
 
 
 def _name(text: str) -> str:
     return code(text, _MOST_CHARACTERS)
 
 
-def _rest(count: int, noun: str) -> str:
-    return f"More {noun}, not shown: {count - _MOST_ITEMS:,}." if count > _MOST_ITEMS else ""
+def _rest(count: int, noun: str, shown: int = _MOST_ITEMS) -> str:
+    return f"More {noun}, not shown: {count - shown:,}." if count > shown else ""

@@ -5,9 +5,16 @@ const trials = [...document.querySelectorAll("article")].map((article) => ({
   article,
   cell: document.querySelector(`nav a[href="#${article.id}"]`),
   flags: article.dataset.is.split(" "),
+  names: namesOf(article.dataset),
   text: article.textContent.toLowerCase(),
 }));
 let opened = [];
+
+// The ways in which a person may write a trial's name, such as "task 6 #2".
+function namesOf({ task, repeat }) {
+  const names = [`${task} #${repeat}`, `${task}#${repeat}`, `${task}/${repeat}`, `${task}, repeat ${repeat}`, `${task} repeat ${repeat}`];
+  return [`task ${task}`, ...names, ...names.map((name) => `task ${name}`)].map((name) => name.toLowerCase());
+}
 
 function unfold(node) {
   for (let fold = node.closest("details"); fold; fold = fold.parentElement.closest("details")) {
@@ -31,14 +38,23 @@ function* matchesIn(article, wanted) {
 function narrow() {
   const wanted = search.value.trim().toLowerCase();
   for (const fold of opened.splice(0)) fold.open = false;
-  for (const { article, cell, flags, text } of trials) {
-    article.hidden = !text.includes(wanted) || (filter.value !== "" && !flags.includes(filter.value));
+  const isName = trials.some(({ names }) => names.includes(wanted));
+  for (const { article, cell, flags, names, text } of trials) {
+    article.hidden = !(isName ? names : text).includes(wanted) || (filter.value !== "" && !flags.includes(filter.value));
     cell.classList.toggle("out", article.hidden);
   }
   const shown = trials.filter(({ article }) => !article.hidden);
   const ranges = wanted ? shown.slice(0, MOST_OPENED).flatMap(({ article }) => [...matchesIn(article, wanted)]) : [];
   CSS.highlights?.set("match", new Highlight(...ranges.slice(0, 2000)));
   count.textContent = `${shown.length} of ${trials.length} trials`;
+  return [shown[0]?.article, ranges[0]?.startContainer.parentElement];
+}
+
+// Hiding trials shortens the page, which would leave the reader at its end.
+function showFirstMatch() {
+  const [article, match] = narrow();
+  article?.scrollIntoView();
+  if (match?.getBoundingClientRect().bottom > innerHeight) match.scrollIntoView({ block: "center" });
 }
 
 function follow() {
@@ -54,8 +70,12 @@ function follow() {
 }
 
 form.hidden = false;
-form.addEventListener("input", narrow);
+form.addEventListener("input", showFirstMatch);
 form.addEventListener("submit", (event) => event.preventDefault());
 addEventListener("hashchange", follow);
+// A link to the place that the address already names changes no hash.
+addEventListener("click", ({ target }) => {
+  if (target.closest("a[href]")?.hash === location.hash) follow();
+});
 narrow();
 follow();

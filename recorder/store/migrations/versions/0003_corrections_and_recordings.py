@@ -1,4 +1,4 @@
-"""Reviewers' own causes, escalations by why, and labels that are undone."""
+"""Reviewers' own causes, escalations by why, labels that are undone, and where rules applied."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
+    op.add_column("trials", sa.Column("rules", sa.Text))
     op.add_column("labels", sa.Column("undoes", sa.Text))
     op.add_column("escalations", sa.Column("by_why", sa.Boolean))
     op.create_table(
