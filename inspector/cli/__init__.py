@@ -8,15 +8,22 @@ from importlib import import_module
 import click
 
 SECTIONS = {
-    "Start": {
+    "On your first day": {
         "demo": "Record the bundled suites with scripted agents, and watch.",
-        "view": "Open the inspector on a run, a trial or a log file.",
         "init": "Write a small working suite to edit.",
+        "run": "Record an agent on a suite.",
+        "view": "Open the inspector on a run, a trial or a log file.",
+        "report": "Print a run's metrics.",
+    },
+    "Write checks": {
         "validate": "Prove a suite's checks, and find their holes.",
+        "accept": "Make a reviewed trial its task's expect and reference.",
+        "propose": "Propose an edit to the checks from a labelled discrepancy.",
+        "promote": "Add a trial, such as a watched conversation, as a task.",
+        "regrade": "Judge a stored run again by edited checks.",
         "schema": "Print the JSON Schema of a suite.",
     },
     "Record": {
-        "run": "Record an agent on a suite.",
         "resume": "Run the trials that are missing, interrupted or in error.",
         "watch": "Record a long-lived agent on a system that is never reset.",
         "steer": "Pause, continue or cancel a run, or answer a held call.",
@@ -24,31 +31,26 @@ SECTIONS = {
     },
     "Read": {
         "runs": "List the runs.",
-        "report": "Print a run's metrics.",
         "trials": "List and filter a run's trials.",
         "show": "Print a trial's conversation, steps and discrepancies.",
-        "why": "Say why a trial failed, with the evidence.",
+        "why": "Say why a trial failed, or set the cause yourself.",
         "state": "Print the whole state after a step.",
         "diff": "Compare a state with the expected one, or with another.",
     },
     "Review": {
-        "queue": "Group a run's failures by cause, worst first.",
+        "queue": "Group a run's failures by symptom or by cause.",
         "label": "Label a trial, a step or a discrepancy.",
         "labels": "List the labels.",
         "rule": "Settle a disputed verdict.",
-        "escalate": "Open an escalation for a failure, or join the one with its cause.",
+        "escalate": "Open an escalation for a failure, or join one.",
         "escalations": "List, assign, fix or dismiss escalations.",
         "export": "Write a run as jsonl, csv, junit, html or escalations.",
         "delete": "Delete runs and free their space.",
     },
-    "Fix": {
+    "Test a fix": {
+        "compare": "Compare runs, task by task.",
         "fork": "Keep a trial's first steps, and let an agent go on.",
         "bisect": "Find the step after which the agent stops recovering.",
-        "propose": "Propose an edit to the checks from a labelled discrepancy.",
-        "accept": "Make a reviewed trial its task's expect and reference.",
-        "promote": "Add a trial, such as a watched conversation, to a suite as a task.",
-        "regrade": "Judge a stored run again by edited checks.",
-        "compare": "Compare runs, task by task.",
     },
 }
 _COMMANDS = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
@@ -92,7 +94,10 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="trialscope", message="%(prog)s %(version)s")
 def trialscope() -> None:
-    """Judge an AI agent by what it did to the system. With no command, opens the inspector."""
+    """Judge an AI agent by what it did to the system. With no command, opens the inspector.
+
+    Start with `trialscope demo`. `trialscope COMMAND --help` lists a command's flags.
+    """
 
 
 def main(argv: list[str] | None = None) -> None:

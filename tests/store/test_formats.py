@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import MetaData, create_engine, inspect
 
+from recorder.formats.exporters import jsonl
 from recorder.records.events import event_from_json
 from recorder.records.verdicts import Judgement
 from recorder.store import schema
@@ -153,7 +154,9 @@ def test_the_second_format_opens_whole(cli, store_location, sample):
     assert [label["detail"] for label in cli.json("labels", "second")] == ["tip"]
     written = cli("export", "second", "--format", "jsonl", "-o", "-").out.splitlines()
     kept = (RELEASED / "export-2.jsonl").read_text().splitlines()
-    assert holds([*map(json.loads, written)], [*map(json.loads, kept)]) and '"diagnosis"' in "".join(kept)
+    first, *rest = map(json.loads, kept)
+    assert holds([*map(json.loads, written)], [first | {"trialscope": jsonl.VERSION}, *rest])
+    assert '"diagnosis"' in "".join(kept)
 
 
 def test_an_export_comes_back_equal_on_either_database(cli, recorded):
@@ -186,3 +189,20 @@ def test_facts_that_earlier_releases_kept_as_sentences_are_read_as_fields():
     assert read.remarks == warnings and Judgement.from_json(read.to_json()) == read
     note = {"type": "noted", "kind": "info", "text": "the log says that this call never reached its tool"}
     assert event_from_json(note).topic == "call_not_run"
+
+
+@pytest.mark.parametrize("sample", ["store", "export"])
+def test_the_third_format_opens_whole(cli, store_location, sample):
+    """A reviewer gave `b2/1` another cause. A label, and the opening of a second escalation, were undone."""
+    if sample == "store":
+        put_sample("0003", store_location)
+    else:
+        cli("import", RELEASED / "export-3.jsonl")
+    why = cli.json("why", "third/b2/1")
+    assert (why["cause"]["kind"], why["cause"]["reviewer"]) == ("misled", "test-1") and why["machine_cause"]
+    [found] = cli.json("escalations")
+    assert (found["by"], found["trials"]) == ("why", [why["trial"]])
+    assert [label["label"] for label in cli.json("labels", "third")] == ["user_fault"]
+    written = cli("export", "third", "--format", "jsonl", "-o", "-").out.splitlines()
+    kept = (RELEASED / "export-3.jsonl").read_text().splitlines()
+    assert holds([*map(json.loads, written)], [*map(json.loads, kept)])

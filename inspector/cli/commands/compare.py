@@ -97,7 +97,7 @@ def _print_changes(comparison: Comparison) -> None:
             "  ",
         )
     if causes := [each for each in comparison.causes if each.change != "both"]:
-        say("\nCauses:")
+        say("\nSymptoms:")
         causes.sort(key=lambda each: each.change != "new")
         print_table(None, [(c.change, *c.cause, counted(c.before or c.after, "trial")) for c in causes], "  ")
     if comparison.notes:

@@ -64,7 +64,7 @@ def command(no_tui: bool, location: str | None, as_json: bool) -> None:
     steps = {
         "view": "Open the inspector.",
         f"why {helpdesk}/late-parcel/1": "See why a trial failed.",
-        f"queue {shop}": "See the failures by cause. One broke a rule.",
+        f"queue {shop} --by why": "See the failures by cause. One broke a rule.",
         "escalations": "See the problem that the demo escalated.",
         "init": "Start a suite of your own.",
     }
