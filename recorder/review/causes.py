@@ -27,13 +27,13 @@ _known: dict[tuple[str, str], dict[str, Json]] = {}
 """For each store and run: the digest of a task's trials, and the cause of each of them that failed."""
 
 
-class Blame(NamedTuple):
+class FailureCause(NamedTuple):
     cause: Cause
     """The kind and the tool. It has no pattern."""
     party: Party
 
 
-def causes_in(store: Store, run: RunRecord) -> dict[str, Blame]:
+def causes_in(store: Store, run: RunRecord) -> dict[str, FailureCause]:
     """The cause of each failed trial, by its id. A reviewer's own stands in place of ours."""
     digests = _task_digests(store, run)
     known = _known.get((store.location, run.id)) or cached_whys(store, run, _analysis_version()) or {}
@@ -51,7 +51,7 @@ def causes_in(store: Store, run: RunRecord) -> dict[str, Blame]:
                 cache_whys(store, run, _analysis_version(), found)
     _known[store.location, run.id] = found
     return {
-        trial: Blame(Cause(kind, None, tool), party)
+        trial: FailureCause(Cause(kind, None, tool), party)
         for of_task in found.values()
         for trial, (kind, tool, party) in of_task.items()
     }
