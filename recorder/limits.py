@@ -14,6 +14,8 @@ TRIAL_BYTES = 192 * MIB
 """A trial's messages, results and changes. With its discrepancies, that must fit the next limit."""
 IMPORT_RECORD_BYTES = 512 * MIB
 """One trial of a log, or a whole log in a format that cannot be streamed."""
+STAND_IN_BYTES = 16 * MIB
+"""One mail or request that an `smtp` or `http` service receives."""
 REPEATS = 100_000
 TASK_ID_CHARACTERS = 500
 """These two hold for a suite and a log alike."""

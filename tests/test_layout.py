@@ -59,6 +59,7 @@ INNER_LAYERS = {
         "protocol",
         "reaper scratch",
         "processes",
+        "loopback",
         "python system",
         "sql http mcp tau_bench thinkingbox",
         "registry",

@@ -37,12 +37,11 @@ async def converse(trial: LiveTrial, agent: Agent, simulator: Provider | None) -
             trial.say(opening)
     while True:
         await agent.take_turn(trial)
-        message = None if _closed(trial) else await _next(trial, simulator)
-        if message is None:
-            return
-        trial.say(message)
-        if STOP in message.text or _closed(trial):
-            return
+        await trial.end_turn()
+        if message := None if _closed(trial) else await _next(trial, simulator):
+            trial.say(message)
+        if message is None or STOP in message.text or _closed(trial):
+            return await trial.end_turn(last=True)
 
 
 def _closed(trial: LiveTrial) -> bool:

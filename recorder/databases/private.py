@@ -112,6 +112,9 @@ class PrivateDatabase:
             for setup in [(), *setups]:
                 await self._template(setup)
 
+    def table_names(self) -> list[str]:
+        return [name for template in self._templates.values() for name in template.contents.values]
+
     async def stop(self) -> None:
         if cleanup := self._cleanup:
             self._cleanup, self._templates = None, {}

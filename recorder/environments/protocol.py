@@ -5,7 +5,7 @@ the system is down or answers nonsense, which makes one trial an `error`. Neithe
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -14,12 +14,12 @@ from types import MappingProxyType
 from typing import Any, ClassVar
 
 from providers.protocol import ToolSpec
-from recorder.errors import BadInput
+from recorder.errors import BadInput, TrialFault
 from recorder.errors import OutcomeUnknown as OutcomeUnknown
 from recorder.inputs.secrets import expand
 from recorder.records.coverage import BlindSpot
 from recorder.state.codec import Json, to_text
-from recorder.suite.model import Section, Suite, Task
+from recorder.suite.model import Fault, Section, Suite, Task
 
 through_relay: ContextVar[Callable[[Mapping[str, str], Path], dict[str, str]]] = ContextVar(
     "through_relay", default=lambda env, cwd: dict(env)
@@ -57,6 +57,28 @@ class Storage:
     """The state holds only a selection of what is kept there."""
 
 
+class FaultAfterRead(TrialFault):
+    """`observe` read the state well, but the trial cannot go on. The state may show a forbidden change."""
+
+    def __init__(self, cause: str, state: Json) -> None:
+        super().__init__(cause)
+        self.state = state
+
+
+class RunningService(ABC):
+    """A process that the trial started."""
+
+    url: str
+
+    @abstractmethod
+    def stderr(self) -> str:
+        """The end of its stderr, or of its stdout if that is all it wrote."""
+
+    @abstractmethod
+    async def exit_code(self, wait: float = 0.3) -> int | None:
+        """None if it is still running after `wait` seconds. Negative for a signal."""
+
+
 class Session(ABC):
     """One trial's hold on the system. Its methods are never called at the same time."""
 
@@ -71,6 +93,9 @@ class Session(ABC):
 
     self_contained: bool = False
     """True where nothing but `call` can change the state, which saves a last look at it."""
+
+    works_in_background: bool = False
+    """True where a process of the trial may go on changing the state after the agent has answered."""
 
     @abstractmethod
     async def call(self, tool: str, args: dict[str, Json], timeout: float) -> ToolResult:
@@ -90,6 +115,17 @@ class Session(ABC):
     async def blind_spots(self) -> Sequence[BlindSpot]:
         """What `observe` may have missed. It is asked after the last read of a trial."""
         return ()
+
+    def inject(self, faults: Sequence[Fault], on_fault: Callable[[str], None]) -> None:  # noqa: B027
+        """Arms the faults that name a service. `on_fault` is told of each as it strikes."""
+
+    def speak_to(self, service: str) -> RunningService:
+        """Makes a service the agent under test, so that its end is no longer a fault of the environment."""
+        raise TrialFault(f"the environment starts no service {service!r}")
+
+    def generated_values(self) -> Set[str]:
+        """Ids that the trial's stand-ins gave in their replies. The state does not hold them."""
+        return frozenset()
 
     def masked(self, value: Json) -> Json:
         """For what the agent saw by its own means: without secrets, or names that differ in each trial."""
@@ -156,7 +192,17 @@ class Environment(ABC):
         """What an agent program gets besides our own environment."""
         return {**session.variables, **self._agent_env(session.variables)}
 
+    def variables_for(self, task: Task, session: Session) -> dict[str, str]:
+        """Adds a task's `env` to `agent_variables`. It outranks `agent_env`, which may name it."""
+        if own := self._filled(task.env, session.variables):
+            session.variables = {**session.variables, **own}
+        return self.agent_variables(session) | own
+
     def _agent_env(self, variables: Mapping[str, str]) -> dict[str, str]:
-        written = self.config.agent_env if isinstance(self.config, AgentEnv) else {}
+        return self._filled(self.config.agent_env if isinstance(self.config, AgentEnv) else {}, variables)
+
+    def _filled(
+        self, written: dict[str, str | int | float | bool], variables: Mapping[str, str]
+    ) -> dict[str, str]:
         filled = expand(written, self.suite_file, variables)
         return {name: value if isinstance(value, str) else to_text(value) for name, value in filled.items()}

@@ -59,7 +59,7 @@ class EditedChecks:
         bare = replace(stored, checks=noise)
         await self._look_at_initial_state(task, bare)
         if old.premise not in (None, new.premise):
-            raise self._changed(task.id, "its `state`, `setup` or user's `turns`")
+            raise self._changed(task.id, "its `state`, `setup`, `env` or user's `turns`")
         left = {dumps(outcome.reference): outcome.reference_patch for outcome in old.outcomes}
         for moves in (outcome.reference for outcome in new.outcomes):
             if moves is not None and left.get(dumps(moves)) is None:
@@ -78,7 +78,7 @@ class EditedChecks:
                 raise self._changed(stored.id, name)
 
     async def _look_at_initial_state(self, task: Task, bare: TaskRecord) -> None:
-        plain = not task.state and task.setup is None
+        plain = task.is_plain
         if self.unverified or (plain and bare.initial is self._plain_initial):
             return
         try:

@@ -80,8 +80,8 @@ def _check_for_own_tools(
         cause = "has no tools for a --model to call; give --agent, a program that brings its own"
         raise BadInput(cause, suite.file, "environment")
     for task in tasks:
-        if task.faults:
-            cause = "faults cannot be injected, since the agent runs its own tools and we send no call"
+        if any(fault.tool for fault in task.faults):
+            cause = "faults cannot be injected into an agent's own tools, only into an smtp or http `service`"
             raise BadInput(cause, suite.file, f"task {task.id}, faults")
 
 
@@ -105,6 +105,6 @@ async def check_breakpoints(setup: RunSetup, breakpoints: Sequence[str]) -> None
 
 def check_faults(suite: Suite, trial: LiveTrial) -> None:
     for fault in trial.task.faults:
-        if fault.tool not in (offered := [tool.name for tool in trial.tools]):
+        if fault.tool and fault.tool not in (offered := [tool.name for tool in trial.tools]):
             place = f"task {trial.task.id}, faults"
             raise BadInput(no_such_tool(fault.tool, offered), suite.file, place)

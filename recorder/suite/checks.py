@@ -10,6 +10,8 @@ from recorder.suite.model import After, Alternative, Move, Rule, Suite, Task
 
 def checks_of(suite: Suite, task: Task) -> Checks:
     """A task's checks, less the states that references leave. A task adds to its suite's checks."""
+    # `env` counts only where it is given, so that a task without one keeps the digest of earlier releases.
+    premise = [task.state, task.setup, task.user and task.user.turns, *([task.env] if task.env else [])]
     return Checks(
         outcomes=[_outcome(suite, task, each) for each in task.any_of or [Alternative(name="")]],
         keys=suite.keys | task.keys,
@@ -19,7 +21,7 @@ def checks_of(suite: Suite, task: Task) -> Checks:
         generated=[*suite.generated, *task.generated],
         functions=[*suite.checks, *task.checks],
         rubric=list(task.rubric),
-        premise=digest(dumps([task.state, task.setup, task.user and task.user.turns]))[:12],
+        premise=digest(dumps(premise))[:12],
         always=[Invariant(*entry) for entry in (*suite.always.items(), *task.always.items())],
         rules=[call_rule(rule) for rule in (*suite.rules, *task.rules)],
         draft=task.draft,

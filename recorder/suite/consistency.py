@@ -1,11 +1,13 @@
 """What a suite must obey beyond the types of its keys."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from recorder.judging.matchers import is_matcher
 from recorder.limits import TASK_ID_CHARACTERS
 from recorder.state.codec import Json
 from recorder.suite.checks import listed
+from recorder.suite.errors import did_you_mean
 from recorder.suite.expectations import (
     ExpectationReader,
     Mistakes,
@@ -16,6 +18,10 @@ from recorder.suite.expectations import (
 )
 from recorder.suite.model import Conditions, Move, Rule, Suite, Task
 
+_OUR_VARIABLE = re.compile(
+    r"REQUEST|TRIALSCOPE_(PROMPT|SYSTEM|MESSAGES|TRIAL)|TRIAL_(DIR|DB_\w+|(\w+_)?(PORT|URL))"
+)
+
 
 def suite_mistakes(suite: Suite) -> Mistakes:
     """The mistakes in a suite that lie outside its tasks."""
@@ -23,6 +29,9 @@ def suite_mistakes(suite: Suite) -> Mistakes:
         yield ("name",), "the name is empty"
     yield from _shared_mistakes(suite)
     yield from _pattern_mistakes(suite, "unordered", "allow")
+    for pointer, expected in ((suite.settle and suite.settle.until) or {}).items():
+        yield from path_mistakes(pointer, ("settle", "until", pointer))
+        yield from value_mistakes(expected, ("settle", "until", pointer), has_initial=True)
 
 
 def repeats(names: Iterable[str]) -> Iterable[tuple[int, str]]:
@@ -45,7 +54,8 @@ def task_mistakes(task: Task, suite: Suite) -> Mistakes:
     for pointer in task.state:
         yield from path_mistakes(pointer, ("state", pointer), wildcards=False)
     yield from _user_mistakes(task)
-    yield from _fault_mistakes(task)
+    yield from _fault_mistakes(task, suite)
+    yield from _variable_mistakes(task)
     for index, name in repeats(outcome.name for outcome in task.any_of):
         yield ("any_of", index, "name"), f"two outcomes are named {name!r}"
 
@@ -181,12 +191,31 @@ def _user_mistakes(task: Task) -> Mistakes:
         yield ("prompt",), "it needs a prompt, or a simulated user to write one"
 
 
-def _fault_mistakes(task: Task) -> Mistakes:
+def _variable_mistakes(task: Task) -> Mistakes:
+    for name in task.env:
+        if not (name.isidentifier() and name.isascii()):
+            yield ("env", name), f"{name!r} is not the name of a variable"
+        elif _OUR_VARIABLE.fullmatch(name):
+            yield ("env", name), f"{name} is one of the variables that trialscope sets; choose another name"
+
+
+def _fault_mistakes(task: Task, suite: Suite) -> Mistakes:
+    services = suite.environment.get("services", {}) if any(fault.service for fault in task.faults) else {}
+    stand_ins = [name for name, service in services.items() if "command" not in service]
     for index, fault in enumerate(task.faults):
+        if bool(fault.tool) == bool(fault.service):
+            yield ("faults", index), "a fault names either a tool or a service"
+        elif fault.service and fault.service not in stand_ins:
+            cause = (
+                f"there is no smtp or http service {fault.service!r}{did_you_mean(fault.service, stand_ins)}"
+            )
+            yield ("faults", index, "service"), cause
         if fault.kind == "delay" and not fault.seconds:
             yield ("faults", index), "a delay needs its seconds"
         elif fault.kind != "delay" and fault.seconds:
             yield ("faults", index, "seconds"), "only a delay takes seconds"
-    for index, call in repeats(f"call {f.call} to {f.tool}" for f in task.faults if f.kind != "delay"):
+    for index, call in repeats(
+        f"call {f.call} to {f.tool or f.service}" for f in task.faults if f.kind != "delay"
+    ):
         position = [i for i, fault in enumerate(task.faults) if fault.kind != "delay"][index]
         yield ("faults", position), f"{call} has two faults"

@@ -24,10 +24,12 @@ class ToolPolicy(Section):
 
 
 class Fault(Section):
-    tool: str
+    tool: str = ""
+    service: str = ""
+    """Instead of `tool`, an `smtp` or `http` service."""
     kind: Literal["lost_reply", "error", "delay"]
     call: int = Field(default=1, ge=1)
-    """Which of the agent's calls to this tool, counted from 1."""
+    """Which of the agent's calls to the tool, or of the service's mails or writes, counted from 1."""
     seconds: float = Field(default=0, ge=0)
 
 
@@ -48,9 +50,12 @@ class User(Section):
 
 
 class Settle(Section):
-    """For a system whose state lags its replies: observe until it has been still for `quiet` seconds."""
+    """How to wait for a system whose state lags its replies."""
 
+    until: dict[str, Json] | None = None
+    """Each turn ends once the values that the trial changed at these patterns are as given here."""
     quiet: float = Field(default=0.2, gt=0)
+    """Without `until`, each read waits until the state has been still for this many seconds."""
     timeout: float = Field(default=5, gt=0)
 
 
@@ -127,6 +132,8 @@ class Task(Conditions):
     state: dict[str, Json] = {}
     setup: Json = None
     """Read by the environment."""
+    env: dict[str, str | int | float | bool] = {}
+    """Variables for its agent and its services."""
     user: User | None = None
     faults: list[Fault] = []
     max_steps: int | None = Field(default=None, ge=1)
@@ -136,6 +143,11 @@ class Task(Conditions):
     def row(self) -> Row | None:
         """None for a task that is written out in the suite."""
         return self._row
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it starts from the suite's own state, as other such tasks do."""
+        return not self.state and self.setup is None and not self.env
 
     def made_from(self, row: Row) -> "Task":
         task = self.model_copy()

@@ -71,7 +71,12 @@ class LiveTrial:
         self.deadline: asyncio.Timeout | None = None
         self.agent_variables = partial(context.agent_variables, session)
         self._session, self._max_steps = session, context.max_steps
-        self._caller = ToolCaller(session, self.task.faults if context.with_faults else (), self.note)
+        self.speak_to, self.generated_values = session.speak_to, session.generated_values
+        faults = self.task.faults if context.with_faults else ()
+        self._caller = ToolCaller(session, faults, self.note)
+        if any(fault.service for fault in faults):
+            session.inject(faults, self._note_fault)
+        self._waited_at: tuple[int, int] | None = None
         self._one_at_a_time = asyncio.Lock()
         self._over: Exception | None = None
         self._last_held = 0
@@ -162,22 +167,57 @@ class LiveTrial:
         """Read the state, and give what changed to the agent's own calls, or else to no step."""
         if self._session.self_contained:
             return
-        suspects = self.own_calls.suspects(at_a_report)
+        suspects, self.own_calls.last_read = self.own_calls.suspects(at_a_report), time.perf_counter()
         patch = await self._changes(settle=bool(suspects))
         only_reads = bool(suspects) and all(call.effect == "read" for call in suspects)
-        if patch and only_reads and (paths := self._state.changed()):
+        if patch and only_reads and self._state.had_work_pending():
+            suspects = []
+        elif patch and only_reads and (paths := self._state.changed()):
             suspects[-1].notes.append(("read_wrote", _read_wrote(suspects[-1].tool, paths)))
         self.own_calls.attribute(patch, suspects)
 
-    async def close(self) -> None:
+    async def end_turn(self, *, last: bool = False) -> None:
+        """Wait for the work that the agent left to the background, and record what that changed."""
+        if self._must_wait(last):
+            await self._off_the_clock(self._wait())
+            async with self._one_at_a_time:
+                await self.record_changes()
+        self._state.check()
+
+    async def close(self, *, waits: bool = True) -> None:
         """Record what changed after the last call returned. A call that was cut off gets its result here."""
         if self._steps.in_flight:
             self._steps.finish(ToolResult(error=CUT_OFF), await self._changes())
+        if waits and self._must_wait(last=True):
+            await self._wait()
         if not self._session.self_contained:
             self.own_calls.attribute(await self._changes(), self.own_calls.suspects())
         self.own_calls.close(CUT_OFF)
         for spot in await self._session.blind_spots():
             self.report(spot)
+        self._state.check()
+
+    def _must_wait(self, last: bool) -> bool:
+        """One wait is enough until the agent says or does something more."""
+        return self._state.waits_after_turn(last) and self._waited_at != self._progress()
+
+    async def _wait(self) -> None:
+        self.own_calls.last_read = time.perf_counter()
+        if spot := await self._state.wait_for_background_work():
+            self.report(spot)
+        self._waited_at = self._progress()
+
+    def _progress(self) -> tuple[int, int]:
+        return self.own_calls.count, sum(
+            isinstance(each, Said) and each.role != "user" for each in self.events
+        )
+
+    def _note_fault(self, text: str) -> None:
+        """A call that the agent runs by itself gets its step, and so its notes, once its result is known."""
+        if running := self.own_calls.suspects():
+            running[-1].notes.append(("fault", text))
+        else:
+            self.note("fault", text)
 
     async def _changes(self, settle: bool = True) -> Patch:
         if patch := await self._state.look(settle):
@@ -272,7 +312,7 @@ class LiveTrial:
             raise error from None
 
     async def _off_the_clock(self, waiting: Awaitable[T]) -> T:
-        """Wait with the trial's clock stopped, since a person's time is not the agent's."""
+        """Wait with the trial's clock stopped, since a person's or a worker's time is not the agent's."""
         if self.deadline is None or (when := self.deadline.when()) is None:
             return await waiting
         clock = asyncio.get_running_loop().time

@@ -65,6 +65,8 @@ class OwnCalls:
         """The tools that the agent has told its model of."""
         self.entangled: list[Patch] = []
         """Changes of this trial's calls that could not be parted from outside changes, and count as such."""
+        self.last_read = 0.0
+        """When the newest read of the state began. One follows each result, and is not the call's time."""
         self._steps = steps
         self._unrecorded: list[_Change] = []
 
@@ -102,7 +104,8 @@ class OwnCalls:
         if call not in self.open:
             return
         self.open.remove(call)
-        call.result, call.seconds = result, round(time.perf_counter() - call.started, 4)
+        ended = self.last_read if self.last_read > call.started else time.perf_counter()
+        call.result, call.seconds = result, round(ended - call.started, 4)
         if not self._is_placed(call):
             self._unrecorded.append(_Change([call], []))
         self._record()

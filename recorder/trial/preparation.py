@@ -8,9 +8,11 @@ from dataclasses import dataclass, field, replace
 
 from recorder.environments.protocol import Environment, Session
 from recorder.errors import BadInput, TrialFault
+from recorder.judging.coverage import in_the_way
 from recorder.judging.judge import Judge
 from recorder.records.checks import Checks
-from recorder.records.events import Noted, Said
+from recorder.records.coverage import Unseen
+from recorder.records.events import Noted, Said, blind_spots
 from recorder.records.runs import TaskRecord
 from recorder.state.codec import Json, dumps
 from recorder.state.patches import Patch, apply_patch, make_patch
@@ -109,7 +111,7 @@ class TaskPreparer:
                 if record is None:
                     record, session = await self._record_of(task, stack)
                     record = await self.storage.keep(record)
-                elif self._first_initial is None and _is_plain(task):
+                elif self._first_initial is None and task.is_plain:
                     self._first_initial = record.initial
                 self._prepared[task.id] = PreparedTask(record)
             return self._prepared[task.id], session
@@ -119,9 +121,9 @@ class TaskPreparer:
         session: Session | None = await stack.enter_async_context(self.environment.open(task))
         assert session is not None
         observed, _ = await observe(session, self.suite.settle, checks)
-        if _is_plain(task) and self._first_initial is None:
+        if task.is_plain and self._first_initial is None:
             self._first_initial = observed
-        initial = self._first_initial if _is_plain(task) else observed
+        initial = self._first_initial if task.is_plain else observed
         bare = PreparedTask(replace(outline_of(self.suite, task), tools=session.tools, initial=initial))
         bare.fresh_start(observed)
         golden = None if task.any_of else await session.golden()
@@ -153,9 +155,8 @@ class TaskPreparer:
         if any(isinstance(event, Noted) and event.kind == "unknown_outcome" for event in live.events):
             raise TrialFault("a call of the reference timed out, so the expected state is not known")
         await live.close()
+        for spot in in_the_way(blind_spots(live.events), Checks()):
+            raise Unseen(
+                replace(spot, cause=f"the state that the reference leaves is not known, since {spot.cause}")
+            )
         return make_patch(bare.record.initial, live.history.final)
-
-
-def _is_plain(task: Task) -> bool:
-    """Whether a task starts from the suite's own state, so that a dirty reset shows in its first trial."""
-    return not task.state and task.setup is None

@@ -144,7 +144,7 @@ class TrialRunner:
             spec.max_steps,
             spec.with_faults,
             attempt.started,
-            self.environment.agent_variables,
+            partial(self.environment.variables_for, spec.task),
         )
         if spec.kept:
             await stack.aclose()
@@ -160,7 +160,7 @@ class TrialRunner:
             end, attempt.cause = await _act(spec, live)
         except (ProviderError, RunStopped):
             with suppress(TrialFault):  # a forbidden change that landed late still fails the trial
-                await live.close()
+                await live.close(waits=False)
             raise
         await live.close()
         attempt.end = end

@@ -48,6 +48,7 @@ class SharedTrial(LiveTrial):
         system.trials[self] = None
 
     async def record_changes(self, *, at_a_report: bool = False) -> None:
+        self.own_calls.last_read = time.perf_counter()
         await self._system.record_changes(self, at_a_report)
         self.catch_up()
 

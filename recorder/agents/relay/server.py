@@ -16,6 +16,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from recorder.agents.relay.reported import BadReport, CallReport
+from recorder.environments.loopback import web_server_settings
 from recorder.errors import TrialFault
 from recorder.limits import MIB, TOOL_RESULT_BYTES
 from recorder.state.codec import Json, parse
@@ -68,22 +69,10 @@ class AgentServer:
             await asyncio.wait([self._serving])
 
     async def _serve(self) -> None:
-        config = uvicorn.Config(
-            self._route,
-            interface="asgi3",
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            log_level="critical",  # its log would hold the secrets
-            access_log=False,
-            proxy_headers=False,
-            timeout_keep_alive=3600,  # closing an idle connection can race with the agent's next call
-            timeout_graceful_shutdown=1,
-        )
+        config = web_server_settings(self._route)
         server = uvicorn.Server(config)
         try:
             # Not `serve`, which would take over Ctrl-C.
-            config.load()
             server.lifespan = config.lifespan_class(config)
             async with self.mcp.run() if self.mcp else contextlib.nullcontext():
                 listener = socket.socket(proto=socket.IPPROTO_TCP)  # or asyncio leaves Nagle's delay on

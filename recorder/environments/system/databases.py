@@ -4,6 +4,7 @@ A copy tells what changed in it, so a step does not read it all again. SQLAlchem
 loaded only for a suite that has a database.
 """
 
+import getpass
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
@@ -11,12 +12,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from recorder.environments.system.observer import Readers
-from recorder.environments.system.session import Placeholders
-from recorder.environments.system.settings import TRIAL_DATABASE_URL, TRIAL_DIR, StateSource, SystemConfig
+from recorder.environments.system.settings import (
+    TRIAL_DATABASE_URL,
+    TRIAL_DIR,
+    StateSource,
+    SystemConfig,
+    state_path,
+)
 from recorder.inputs.secrets import expand
+from recorder.state.paths import Path as StatePath
 
 if TYPE_CHECKING:
     from recorder.databases.private import DatabaseCopy, PrivateDatabase, Setup
+    from recorder.databases.state import Mask
 
 _IN_TRIAL_DIR = f"sqlite:///{TRIAL_DIR}/"
 
@@ -60,19 +68,29 @@ class Databases:
             await self._copied.popitem()[1][1].stop()
 
     async def open(
-        self, variables: dict[str, str], setup: "Setup", stack: AsyncExitStack
+        self, variables: dict[str, str], setup: "Setup", mask: "Mask | None", stack: AsyncExitStack
     ) -> tuple[Readers, "DatabaseCopy | None"]:
-        """Gives what reads each copy, and the copy of `database`, whose URL it adds to `variables`."""
+        """Gives what reads each copy, and the copy of `database`, whose address it adds to `variables`."""
         readers: Readers = {}
-        main, mask = None, Placeholders(variables).put_back if variables else None
+        main = None
         for file, (path, original) in self._copied.items():
             at = Path(variables["TRIAL_DIR"], file) if file else None
             copy = await stack.enter_async_context(original.open(() if file else setup, at, mask))
             if file is None:
-                main, variables["TRIAL_DATABASE_URL"] = copy, self._with_own_scheme(copy.url)
+                main = copy
+                variables |= address_variables(self._with_own_scheme(copy.url))
             if path:
                 readers[path] = copy.observe
         return readers, main
+
+    def table_paths(self) -> set[StatePath]:
+        """Where the tables of the copies stand in the state. None are known of a database that is down."""
+        return {
+            (*state_path(path), table)
+            for path, original in self._copied.values()
+            if path
+            for table in original.table_names()
+        }
 
     @property
     def main(self) -> "PrivateDatabase":
@@ -100,3 +118,26 @@ class Databases:
         """The application may need its driver's name, as in `postgresql+asyncpg`."""
         scheme = self._as_given() if self._config.names_driver else url
         return f"{scheme.partition('://')[0]}://{url.partition('://')[2]}"
+
+
+def address_variables(url: str) -> dict[str, str]:
+    """A database's URL, and its parts for an application that takes them one by one."""
+    from sqlalchemy import make_url
+
+    address = make_url(url)
+    if address.get_backend_name() == "sqlite":
+        return {"TRIAL_DATABASE_URL": url, "TRIAL_DB_PATH": url.partition(":///")[2]}
+
+    def part(name: str, given: object, default: str) -> str:
+        """What the URL leaves out is found as PostgreSQL's own client would find it."""
+        in_query = address.normalized_query.get(name, [""])[-1]
+        return in_query or str(given or os.environ.get(f"PG{name.upper()}", default))
+
+    return {
+        "TRIAL_DATABASE_URL": url,
+        "TRIAL_DB_NAME": address.database or "",
+        "TRIAL_DB_HOST": part("host", address.host, ""),
+        "TRIAL_DB_PORT": part("port", address.port, "5432"),
+        "TRIAL_DB_USER": part("user", address.username, "") or getpass.getuser(),
+        "TRIAL_DB_PASSWORD": part("password", address.password, ""),
+    }

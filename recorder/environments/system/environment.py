@@ -1,4 +1,4 @@
-"""The life of a trial on a system: its private copies, its application, the reset and its tools."""
+"""The life of a trial on a system: its private copies, its services, the reset and its tools."""
 
 import asyncio
 import contextlib
@@ -7,32 +7,40 @@ import re
 import shutil
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from recorder.environments.processes import free_port, locate
+from recorder.environments.processes import HOST, free_port, locate
 from recorder.environments.protocol import Environment, Session, Storage
 from recorder.environments.scratch import scratch_folder
-from recorder.environments.system.databases import Databases
+from recorder.environments.system.databases import Databases, address_variables
 from recorder.environments.system.driver import Driver, LateCalls
 from recorder.environments.system.files import SQLITE_SUFFIXES
 from recorder.environments.system.observer import Observer, Readers
+from recorder.environments.system.services import STARTS_AT_FULL_SPEED
 from recorder.environments.system.session import Placeholders, SessionSpec, SystemSession, run_steps
 from recorder.environments.system.settings import (
+    MOVE_IT,
+    SERVE,
     TRIAL_DIR,
     TRIAL_PORT,
     ObservedConfig,
     SetupStep,
     StateSource,
     SystemConfig,
+    port_variable,
     setup_of,
     state_path,
     steps_of,
+    url_variable,
 )
+from recorder.environments.system.stand_in import StandIn
 from recorder.errors import BadInput, TrialFault
 from recorder.inputs.secrets import expand, learn, map_texts, masked_error
 from recorder.state.codec import Json, to_text
+from recorder.state.paths import format_path, overlap
 from recorder.suite.model import Suite, Task
 
 if TYPE_CHECKING:
@@ -40,7 +48,7 @@ if TYPE_CHECKING:
     from recorder.environments.system.http_client import HttpClient
 
 _NO_TASK = Task(id="")
-_FOREIGN_VARIABLE = re.compile(r"\$\{(?!TRIAL_(DIR|PORT)\})")
+_FOREIGN_VARIABLE = re.compile(r"\$\{(?!TRIAL_(DIR|(\w+_)?PORT)\})")
 
 
 class SystemEnvironment(Environment):
@@ -55,15 +63,18 @@ class SystemEnvironment(Environment):
         self.shared = not self.isolated
         self.databases = Databases(config, suite_file)
         self._written = config.model_dump(by_alias=True, exclude_unset=True)
+        self._text = to_text(self._written)
+        for service in self._written.get("services", {}).values():
+            if "http" in service:  # a route's reply is filled in for each request
+                service["http"] = {}
         self._sources = {
             path: source.model_dump(by_alias=True, exclude_unset=True)
             for path, source in config.sources().items()
         }
-        self._needs_port = bool(config.serve) or TRIAL_PORT in to_text(self._written)
+        self._with_ports = [SERVE] * bool(config.serve or TRIAL_PORT in self._text) + [*config.services]
         self._late = LateCalls()
         self._web: HttpClient | None = None
-        # Starting takes CPU: sixteen servers at once on a small machine would all miss their timeout.
-        self._starting = asyncio.Semaphore(2 * (os.cpu_count() or 1))
+        self._connecting = asyncio.Semaphore(STARTS_AT_FULL_SPEED)
 
     def prepare(self, spec: SessionSpec) -> None:
         """Loads and checks whatever needs no trial. Raises ValueError for a mistake."""
@@ -88,11 +99,16 @@ class SystemEnvironment(Environment):
     def complete(self, suite: Suite) -> Suite:
         for task in suite.tasks:
             self.steps_for(task)
-        return suite
+        numbered = [*map(format_path, self.config.stand_in_paths().values())]
+        return suite.model_copy(update={"generated": [*suite.generated, *numbered]}) if numbered else suite
 
     async def start(self, suite: Suite) -> None:
         self._check(suite)
         await self.databases.start(self._seed(), [self.scripts_for(task) for task in suite.tasks])
+        for name, path in self.config.stand_in_paths().items():
+            for table in filter(partial(overlap, path), self.databases.table_paths()):
+                cause = f"services: {name!r} and a table would both fill {format_path(table)}; {MOVE_IT}"
+                raise BadInput(cause, self.suite_file, "environment")
 
     async def stop(self) -> None:
         await self._late.abandon()
@@ -131,19 +147,32 @@ class SystemEnvironment(Environment):
     def _check(self, suite: Suite) -> None:
         """Finds the mistakes that show without a trial, by filling in the settings with made-up values."""
         self._suite = suite
-        made_up = {"TRIAL_DIR": TRIAL_DIR, "TRIAL_PORT": "1"}
+        made_up = {"TRIAL_DIR": TRIAL_DIR, **self._addresses(dict.fromkeys(self._with_ports, 1))}
         if self.config.database:
-            made_up["TRIAL_DATABASE_URL"] = "sqlite:///copy.db"
-        for task in filter(self.steps_for, suite.tasks):
-            self._session(task, made_up, {}, None)
-        spec = self._session(_NO_TASK, made_up, {}, None).spec
+            made_up |= address_variables(self.databases.original_url()) | {
+                "TRIAL_DATABASE_URL": "sqlite:///copy.db"
+            }
+        # Thousands of tasks may differ only in the values of their `env`, and one stands for them all.
+        examples = {(*task.env, bool(self.steps_for(task)) and task.id): task for task in suite.tasks}
+        specs = [self._session(task, made_up, {}, None).spec for task in examples.values() or [_NO_TASK]]
         with self._as_bad_input():
+            spec = specs[0]
             self.require_folder("trial_dir", spec.config.trial_dir)
-            if serve := spec.config.application():
-                self.require_folder("serve, cwd", serve.cwd)
-                self.require_program(serve.command[0], serve.env)
-                spec.site.url(serve.ready or "/")
+            for name, service in spec.config.processes().items():
+                self.require_folder(f"{name if name == SERVE else f'services, {name}'}, cwd", service.cwd)
+                self.require_program(str(service.command and service.command[0]), service.env)
+                if service.ready:
+                    spec.site_of(name).url(service.ready)
             self.prepare(spec)
+
+    def _addresses(self, ports: Mapping[str, int]) -> dict[str, str]:
+        variables = {port_variable(name): str(port) for name, port in ports.items()}
+        for name, service in self.config.services.items():
+            variables[url_variable(name)] = f"{'smtp' if service.smtp else 'http'}://{HOST}:{ports[name]}"
+        return variables
+
+    def _placeholders(self, variables: Mapping[str, str], of_a_copy: bool = True) -> Placeholders:
+        return Placeholders(variables, map(port_variable, self._with_ports), of_a_copy)
 
     def require_folder(self, key: str, name: str | None) -> None:
         if name and TRIAL_DIR not in name and not (self.suite_file.parent / name).is_dir():
@@ -161,35 +190,50 @@ class SystemEnvironment(Environment):
             if self.config.needs_folder():
                 variables["TRIAL_DIR"] = str(stack.enter_context(scratch_folder()))
                 await self._copy_seed(variables["TRIAL_DIR"])
-            if self._needs_port:
-                variables["TRIAL_PORT"] = str(stack.enter_context(free_port()))
-            readers, copy = await self.databases.open(variables, self.scripts_for(task), stack)
+            variables |= self._addresses(
+                {name: stack.enter_context(free_port()) for name in self._with_ports}
+            )
+            mask = self._placeholders(variables).put_back if variables else None
+            readers, copy = await self.databases.open(variables, self.scripts_for(task), mask, stack)
             if in_place and self.config.database:
-                variables["TRIAL_DATABASE_URL"] = self.databases.original_url()
+                variables |= address_variables(self.databases.original_url())
             session = self._session(task, variables, readers, copy)
             stack.callback(session.observer.close)
-            await self._set_up(session, session.spec.steps if resets else [], stack)
+            await self._set_up(session, task, session.spec.steps if resets else [], stack)
             try:
                 yield session
             finally:
                 self._late.end_trial(stack)
 
-    async def _set_up(self, session: SystemSession, steps: list[SetupStep], stack: AsyncExitStack) -> None:
-        spec, serve = session.spec, session.spec.config.application()
-        env = {**os.environ, **self.agent_variables(session)} if steps or serve else {}
+    async def _set_up(
+        self, session: SystemSession, task: Task, steps: list[SetupStep], stack: AsyncExitStack
+    ) -> None:
+        spec, processes = session.spec, session.spec.config.processes()
+        env = {**os.environ, **self.variables_for(task, session)} if steps or processes else {}
+        for stand_in in session.stand_ins:
+            await stack.enter_async_context(
+                stand_in.serving(int(spec.variables[port_variable(stand_in.name)]))
+            )
         # Commands and files that come first may make what a server needs in order to start.
         early = list(takewhile(lambda step: step.command or step.file, steps))
         await run_steps(early, session, self.suite_file, env)
-        async with self._starting, session.explaining_faults():
-            if serve:
-                from recorder.environments.system.application import serving
-
-                started = serving(
-                    serve, self.suite_file.parent, env, self.web(), spec.site, spec.config.timeout
+        async with session.explaining_faults():
+            if processes:
+                await stack.enter_async_context(
+                    session.processes.started(processes, self.suite_file.parent, env)
                 )
-                session.application = await stack.enter_async_context(started)
-            session.drive(await stack.enter_async_context(self.connect(spec)))
+                await session.wait_until_ready([name for name in processes if self._listens(name)])
+            async with self._connecting:
+                session.drive(await stack.enter_async_context(self.connect(spec)))
         await run_steps(steps[len(early) :], session, self.suite_file, env)
+        for stand_in in session.stand_ins:
+            stand_in.clear()
+
+    def _listens(self, name: str) -> bool:
+        """Whether a service is one to wait for. A worker opens no port, and so is only started."""
+        if name == SERVE or self.config.services[name].ready:
+            return True
+        return any(f"${{{variable}" in self._text for variable in (port_variable(name), url_variable(name)))
 
     def _seed(self) -> Path | None:
         name = expand(self.config.trial_dir, self.suite_file)
@@ -212,11 +256,14 @@ class SystemEnvironment(Environment):
     ) -> SystemSession:
         """Fills in the settings and checks them. Nothing is started."""
         setup = [step.model_dump(by_alias=True, exclude_unset=True) for step in self.steps_for(task)]
+        variables = {**variables, **self._filled(task.env, variables)}
         settings, setup = expand([self._written, setup], self.suite_file, variables)
         with self._as_bad_input():
             config = type(self.config).model_validate(settings)
             steps = [*steps_of(config.reset), *map(SetupStep.model_validate, setup)]
-            spec = SessionSpec(config, steps, variables, Placeholders(variables), copy, self.web)
+            spec = SessionSpec(
+                config, steps, variables, self._placeholders(variables, bool(copy)), copy, self.web
+            )
             if config.server_url() or config.all_headers():
                 _ = spec.site  # making it checks the address and the headers
             for step in steps:
@@ -224,11 +271,24 @@ class SystemEnvironment(Environment):
                     spec.site.request(step.method, step.path, step.headers)
                 if step.sql is not None and not (step.database or config.database):
                     raise ValueError("a step with sql needs a database, its own or the environment's")
+            paths = config.stand_in_paths()
+            stand_ins = [self._stand_in(name, spec) for name in paths]
+            readers = readers | {format_path(paths[each.name]): each.read for each in stand_ins}
             observer = self._observer(spec, task, readers)
         if config.basic_auth:
             learn(config.basic_token(), "${basic_auth}", withheld=True)
         late = self._late if self.shared and config.server_url() is not None else None
-        return SystemSession(spec, self._suite, observer, late)
+        return SystemSession(spec, self._suite, observer, stand_ins, late)
+
+    def _stand_in(self, name: str, spec: SessionSpec) -> StandIn:
+        """Each kind is imported only for a suite that has one, since its server is slow to import."""
+        if (service := self.config.services[name]).smtp:
+            from recorder.environments.system.smtp_stand_in import SmtpStandIn
+
+            return SmtpStandIn(name)
+        from recorder.environments.system.http_stand_in import HttpStandIn
+
+        return HttpStandIn(name, service, spec.variables, self.suite_file, self.web, spec.config.timeout)
 
     def _observer(self, spec: SessionSpec, task: Task, readers: Readers) -> Observer:
         filled = expand(self._sources, self.suite_file, spec.variables)

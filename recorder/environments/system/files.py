@@ -64,6 +64,11 @@ def text_of_file(suffix: str, value: Json, as_text: bool) -> str | None:
     return "".join(f"{to_text(each)}\n" for each in (value if suffix.lower() in _A_VALUE_A_LINE else [value]))
 
 
+def fingerprint(data: bytes) -> dict[str, Json]:
+    """What stands in a state for bytes that are not text."""
+    return {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+
+
 def _name(path: Path) -> str:
     return os.fsencode(path.name).decode(errors="backslashreplace")
 
@@ -74,7 +79,7 @@ def _content(file: Path, data: bytes, as_text: bool) -> Json:
     except UnicodeDecodeError:
         text = None
     if text is None or "\0" in text:
-        return {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+        return fingerprint(data)
     try:
         match "" if as_text else file.suffix.lower():
             case ".json":

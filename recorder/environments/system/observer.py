@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from recorder.environments.system.server_source import AskTool, ServerReader
 
 Readers = dict[str, Callable[[], Awaitable[Json]]]
-"""What reads each path of the state that is ours, such as the copy of a database."""
+"""What reads each path of the state that is ours, which is the copy of a database or a stand-in."""
 
 
 class Observer:
@@ -34,6 +34,9 @@ class Observer:
         server: "ServerReader | None",
     ) -> None:
         """Raises ValueError for a source that cannot be used. It reads nothing yet."""
+        sources = dict.fromkeys(ours, StateSource.model_construct()) | dict(
+            sources
+        )  # a stand-in has no settings
         # A parent is read before its parts, and a collection before the `each` that names it.
         direct = sorted((path for path in sources if not sources[path].each), key=state_path)
         self._sources = {path: sources[path] for path in (*direct, *sources)}

@@ -1,9 +1,10 @@
 """One trial on a system, and the steps of the `reset` and `setup` that come before it."""
 
+import asyncio
 import contextlib
 import math
 import shutil
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from pathlib import Path
@@ -11,24 +12,27 @@ from typing import TYPE_CHECKING
 
 from providers.protocol import ToolSpec
 from recorder.environments.processes import HOST, run_command
-from recorder.environments.protocol import OutcomeUnknown, Session, ToolResult
+from recorder.environments.protocol import FaultAfterRead, OutcomeUnknown, RunningService, Session, ToolResult
 from recorder.environments.system.driver import Driver, LateCalls
 from recorder.environments.system.observer import Observer, off_loop
+from recorder.environments.system.services import ServiceProcesses, why_not_ready
 from recorder.environments.system.settings import (
-    TRIAL_DATABASE_URL,
+    SERVE,
     TRIAL_DIR,
-    TRIAL_PORT,
     SetupStep,
     SystemConfig,
+    url_variable,
 )
+from recorder.environments.system.stand_in import StandIn
 from recorder.errors import BadInput, TrialFault
 from recorder.inputs.secrets import for_agent, map_texts, masked_error
+from recorder.records.coverage import BlindSpot
 from recorder.state.codec import Json, dumps
-from recorder.suite.model import Suite
+from recorder.suite.model import Fault, Suite
+from recorder.text import shortened
 
 if TYPE_CHECKING:
     from recorder.databases.private import DatabaseCopy
-    from recorder.environments.system.application import Application
     from recorder.environments.system.http_client import HttpClient, Site
 
 _LONGEST_FAULT = 2400  # room for the end of a program's log
@@ -38,12 +42,17 @@ _EXIT_SECONDS = 0.2
 class Placeholders:
     """A trial's folder and port differ in each trial, so what is recorded has `${NAME}` in their place."""
 
-    def __init__(self, variables: Mapping[str, str]) -> None:
+    def __init__(
+        self, variables: Mapping[str, str], ports: Iterable[str] = (), of_a_copy: bool = True
+    ) -> None:
+        """`ports` names the variables that hold one. The name of a database is replaced only `of_a_copy`."""
         self._usable = {TRIAL_DIR: folder} if (folder := variables.get("TRIAL_DIR")) else {}
-        if port := variables.get("TRIAL_PORT"):  # never the bare number, which ordinary data may hold
-            self._usable |= {f"{host}:{TRIAL_PORT}": f"{host}:{port}" for host in (HOST, "localhost")}
-        url = variables.get("TRIAL_DATABASE_URL")
-        self._shown = {url: TRIAL_DATABASE_URL} if url else {}
+        for name in ports:  # never the bare number, which ordinary data may hold
+            self._usable |= {
+                f"{host}:${{{name}}}": f"{host}:{variables[name]}" for host in (HOST, "localhost")
+            }
+        names = ["TRIAL_DATABASE_URL", *(("TRIAL_DB_PATH", "TRIAL_DB_NAME") if of_a_copy else ())]
+        self._shown = {variables[name]: f"${{{name}}}" for name in names if name in variables}
         self._shown |= {real: name for name, real in self._usable.items()}
         self._serialised = [dumps(real)[1:-1] for real in self._shown]
 
@@ -82,14 +91,42 @@ class SessionSpec:
         served = f"http://{HOST}:{self.variables['TRIAL_PORT']}" if self.config.serve else None
         return Site(self.config.server_url() or served, self.config.all_headers())
 
+    def site_of(self, service: str) -> "Site":
+        from recorder.environments.system.http_client import Site
+
+        return self.site if service == SERVE else Site(self.variables[url_variable(service)], {})
+
 
 class SystemSession(Session):
-    def __init__(self, spec: SessionSpec, suite: Suite, observer: Observer, late: LateCalls | None) -> None:
+    def __init__(
+        self,
+        spec: SessionSpec,
+        suite: Suite,
+        observer: Observer,
+        stand_ins: Sequence[StandIn],
+        late: LateCalls | None,
+    ) -> None:
         self.spec, self.variables, self.tools = spec, spec.variables, []
-        self.application: Application | None = None
+        self.processes, self.stand_ins = ServiceProcesses(), stand_ins
+        self.works_in_background = any(service.command for service in spec.config.services.values())
         self.driver = Driver()
         self._suite, self.observer, self._late = suite, observer, late
         self._listed: Sequence[ToolSpec] = ()
+
+    async def wait_until_ready(self, names: Sequence[str]) -> None:
+        spec, services = self.spec, self.spec.config.processes()
+
+        async def wait(name: str) -> None:
+            path, timeout = services[name].ready, spec.config.timeout
+            ask = partial(why_not_ready, path, spec.site_of(name), spec.web(), timeout) if path else None
+            await self.processes.by_name[name].wait_until_ready(ask, timeout, self.processes)
+
+        try:
+            async with asyncio.TaskGroup() as waits:
+                for name in names:
+                    waits.create_task(wait(name))
+        except ExceptionGroup as faults:
+            raise faults.exceptions[0] from None
 
     def drive(self, driver: Driver) -> None:
         self.driver, self.instructions = driver, self._shown(driver.instructions)
@@ -108,26 +145,44 @@ class SystemSession(Session):
         async with self.explaining_faults():
             state = await self.observer.observe(self.driver.ask)
             await self._check()
+        try:
+            with _brief_errors(self.spec.placeholders):
+                await self.processes.check()
+        except TrialFault as fault:
+            raise FaultAfterRead(str(fault), state) from None
         return state
+
+    def inject(self, faults: Sequence[Fault], on_fault: Callable[[str], None]) -> None:
+        for stand_in in self.stand_ins:
+            stand_in.inject(faults, on_fault)
+
+    def speak_to(self, service: str) -> RunningService:
+        if (process := self.processes.by_name.get(service)) is None:
+            return super().speak_to(service)
+        process.is_agent = True
+        return process
+
+    def generated_values(self) -> Set[str]:
+        return {value for stand_in in self.stand_ins for value in stand_in.generated}
+
+    async def blind_spots(self) -> Sequence[BlindSpot]:
+        return [spot for stand_in in self.stand_ins for spot in stand_in.blind_spots]
 
     def masked(self, value: Json) -> Json:
         return self.spec.placeholders.put_back(value)
 
     @contextlib.asynccontextmanager
     async def explaining_faults(self) -> AsyncIterator[None]:
-        """If the application has ended, its log says more than a refused connection."""
+        """If a service has ended, its log says more than a refused connection."""
         with _brief_errors(self.spec.placeholders):
             try:
                 yield
             except TrialFault:
-                if self.application:
-                    await self.application.check(wait=_EXIT_SECONDS)
+                await self.processes.check(wait=_EXIT_SECONDS)
                 raise
 
     async def _check(self) -> None:
         """Raises `TrialFault` if the trial can no longer be trusted. The state may not show it."""
-        if self.application:
-            await self.application.check()
         await self.driver.check()
         self._follow_tools()
         if self._late:
@@ -151,7 +206,7 @@ def _brief_errors(placeholders: Placeholders) -> Iterator[None]:
     def brief(text: str) -> str:
         whole = masked_error(placeholders.put_back(text))  # cut last, or half a secret might stay
         line = " ".join(whole[: _LONGEST_FAULT * 10].split())
-        return line if len(line) <= _LONGEST_FAULT else line[:_LONGEST_FAULT] + "…"
+        return shortened(line, _LONGEST_FAULT)
 
     try:
         yield

@@ -1,9 +1,11 @@
 """The keys of the `observed` kind, most of which the `sql`, `http` and `mcp` kinds have too."""
 
+import re
 import shlex
 from base64 import b64encode
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
+from urllib.parse import unquote
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
@@ -12,7 +14,7 @@ from recorder.environments.protocol import AgentEnv
 from recorder.errors import BadInput
 from recorder.state.codec import Json, to_text
 from recorder.state.paths import Path as StatePath
-from recorder.state.paths import parse_path
+from recorder.state.paths import format_path, parse_path, starts_with
 from recorder.suite.errors import read_section
 from recorder.suite.model import Section, Task
 from recorder.suite.yaml_reader import parse_yaml
@@ -24,6 +26,13 @@ _SOURCE_KEYS = {
     "sql": {"tables", "keep"},
     "files": {"exclude", "form"},
 }
+SERVE = "serve"
+"""The name that the application of `serve` has among the services."""
+MOVE_IT = "rename the service, or give it another place with `at`"
+_SERVICE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
+_ROUTE = re.compile(r"(?i)(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) +(/[^?#\s]*)")
+_SEGMENT_NAME = re.compile(r"\{([^{}]*)\}")
+_SERVICE_KEYS = {"command": {"ready", "env", "cwd"}, "smtp": {"at"}, "http": {"forward", "at"}}
 _STEP_KEYS = {
     "path": {"method", "body", "headers", "accept"},
     "tool": {"args"},
@@ -231,6 +240,102 @@ class Serve(Section):
     """Where it runs. Defaults to the suite's folder."""
 
 
+class RouteReply(Section):
+    """What an `http` service answers on one route. `${REQUEST}` counts the service's requests."""
+
+    status: int = Field(default=200, ge=200, le=599)
+    body: Json = Field(default=None, alias="json")
+    text: Text | None = None
+    headers: dict[str, Text] = {}
+
+    @model_validator(mode="after")
+    def _one_body(self) -> Self:
+        if {"body", "text"} <= self.model_fields_set:
+            raise ValueError("give json or text, not both")
+        if self.status in (204, 304) and {"body", "text"} & self.model_fields_set:
+            raise ValueError(f"a reply with the status {self.status} has no body")
+        return self
+
+
+class Route(NamedTuple):
+    method: str
+    segments: list[str]
+    reply: RouteReply
+
+    @property
+    def names(self) -> list[str]:
+        return [found[1] for found in map(_SEGMENT_NAME.fullmatch, self.segments) if found]
+
+    def values_in(self, segments: list[str]) -> dict[str, str] | None:
+        """What a request's path has for each `{name}`, or None if the path is another."""
+        values = {}
+        for ours, theirs in zip(self.segments, segments, strict=False):
+            if theirs and (found := _SEGMENT_NAME.fullmatch(ours)):
+                values[found[1]] = theirs
+            elif ours != theirs:
+                return None
+        return values if len(segments) == len(self.segments) else None
+
+
+class Service(Section):
+    """A process of your own (`command`), or a stand-in for a mail server (`smtp`) or an API (`http`)."""
+
+    command: Command | None = None
+    """No shell runs it. A service named `app` has the port `${TRIAL_APP_PORT}`."""
+    ready: str | None = None
+    """A path that answers once it is ready. Left out, its port must open, if the suite uses that port."""
+    env: dict[str, Text] = {}
+    """More variables. It inherits ours, and gets all that the agent gets."""
+    cwd: str | None = None
+    """Where it runs. Defaults to the suite's folder."""
+    smtp: Literal[True] | None = None
+    """It accepts mail, and sends none."""
+    http: dict[str, RouteReply | None] | None = None
+    """The reply to each route, such as `POST /v1/refunds` or `GET /v1/charges/{id}`."""
+    forward: str | None = None
+    """The URL of an emulator or a sandbox, which gets the requests to other routes."""
+    at: str | None = None
+    """Where in the state a stand-in's mails or requests are. Defaults to its name."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _forward_needs_no_routes(cls, keys: Json) -> Json:
+        only_forwards = isinstance(keys, dict) and "forward" in keys and not keys.keys() & {"command", "smtp"}
+        return {**keys, "http": keys.get("http") or {}} if only_forwards else keys
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        way = only_one(self, *_SERVICE_KEYS)
+        for key in sorted(self.model_fields_set - _SERVICE_KEYS[way] - {way}):
+            raise ValueError(f"{key} does not go with {way}")
+        if self.at is not None and not state_path(self.at):
+            raise ValueError("at must name a path below the root of the state")
+        self.routes()
+        return self
+
+    def routes(self) -> list[Route]:
+        routes = []
+        for written, reply in (self.http or {}).items():
+            if not (found := _ROUTE.fullmatch(written.strip())):
+                raise ValueError(
+                    f"a route is a method and a path with no query, as in 'POST /v1/refunds', not {written!r}"
+                )
+            routes.append(
+                Route(found[1].upper(), [*map(unquote, found[2].split("/"))], reply or RouteReply())
+            )
+            if any("{" in each and not _SEGMENT_NAME.fullmatch(each) for each in routes[-1].segments):
+                raise ValueError(f"in the route {written!r}, a {{name}} must be a whole segment")
+        return routes
+
+
+def port_variable(service: str) -> str:
+    return "TRIAL_PORT" if service == SERVE else f"TRIAL_{service.upper().replace('-', '_')}_PORT"
+
+
+def url_variable(service: str) -> str:
+    return f"{port_variable(service).removesuffix('PORT')}URL"
+
+
 class SystemConfig(AgentEnv):
     names_driver: ClassVar[bool] = True
     """Whether `${TRIAL_DATABASE_URL}` keeps the driver that the suite's URL names."""
@@ -247,6 +352,8 @@ class SystemConfig(AgentEnv):
     """Store `all` of each database, or only the rows that a trial `touched`."""
     serve: Serve | Command | None = None
     """An application that is started for each trial."""
+    services: dict[str, Service] = {}
+    """The processes, mail servers and outside APIs that each trial gets, by name."""
     isolated: bool | None = None
     """Whether trials share nothing, and so may run at the same time."""
     reset: SetupSteps = None
@@ -269,14 +376,54 @@ class SystemConfig(AgentEnv):
 
     @model_validator(mode="after")
     def _has_state(self) -> Self:
-        if self.observe is None and self.database is None:
+        if self.observe is None and self.database is None and not self.stand_in_paths():
             raise ValueError("give observe or database, or there would be no state to judge")
         if self.tables and self.database is None:
             raise ValueError("tables goes with database")
         return self
 
-    def application(self) -> Serve | None:
-        return Serve(command=self.serve) if isinstance(self.serve, str | list) else self.serve
+    @model_validator(mode="after")
+    def _names_are_free(self) -> Self:
+        taken = {"TRIAL_PORT": "`serve`"}
+        if self.database:
+            taken |= dict.fromkeys(("TRIAL_DB_PORT", "TRIAL_DATABASE_PORT"), "the database")
+        for name in self.services:
+            if not _SERVICE_NAME.fullmatch(name):
+                raise ValueError(
+                    f"services: the name {name!r} must be a letter and then letters, digits, _ or -"
+                )
+            if other := taken.get(port_variable(name)):
+                raise ValueError(f"services: {name!r} would have the variables of {other}; rename it")
+            taken[port_variable(name)] = f"the service {name!r}"
+        places = {state_path(path): f"observe {path}" for path in self.sources()}
+        for name, path in self.stand_in_paths().items():
+            for place, other in places.items():
+                if starts_with(place, path) or (starts_with(path, place) and other.startswith("the service")):
+                    raise ValueError(
+                        f"services: {name!r} and {other} would both fill {format_path(path)}; {MOVE_IT}"
+                    )
+            places[path] = f"the service {name!r}"
+        return self
+
+    def processes(self) -> dict[str, Service]:
+        """The services that are commands, with the application of `serve` among them."""
+        commands = {name: service for name, service in self.services.items() if service.command}
+        if self.serve is None:
+            return commands
+        keys = self.serve.model_dump() if isinstance(self.serve, Serve) else {"command": self.serve}
+        return {SERVE: Service.model_validate(keys), **commands}
+
+    def stand_in_paths(self) -> dict[str, StatePath]:
+        """Where in the state each `smtp` and `http` service puts what it receives."""
+        return {
+            name: state_path(service.at) if service.at else (name,)
+            for name, service in self.services.items()
+            if not service.command
+        }
+
+    def _is_on_own_port(self, url: str) -> bool:
+        names = [*map(port_variable, (SERVE, *self.services)), *map(url_variable, self.services)]
+        return any(f"${{{name}}}" in url for name in names)
 
     def sources(self) -> dict[str, StateSource]:
         """The copy of `database` is the root of the state, unless `observe` places it or fills the root."""
@@ -312,7 +459,7 @@ class SystemConfig(AgentEnv):
     def starts_server(self) -> bool:
         """Whether each trial has a server of its own, or none at all."""
         url = self.server_url()
-        return url is None or TRIAL_PORT in url
+        return url is None or self._is_on_own_port(url)
 
     def seems_isolated(self) -> bool:
         """State that is read from elsewhere, or a reset of a server, means that data outlives a trial."""
@@ -323,7 +470,8 @@ class SystemConfig(AgentEnv):
         urls = filter(None, [*(source.get for source in sources), *(step.path for step in steps)])
         if not self.starts_server() or not all(map(_is_private, places)):
             return False
-        if not all(TRIAL_PORT in url or (self.serve and url.startswith("/")) for url in urls):
+        has_server = self.serve or (self.services and self.server_url())
+        if not all(self._is_on_own_port(url) or (has_server and url.startswith("/")) for url in urls):
             return False
         started_with = to_text(self.model_dump(exclude={"observe", "reset"}))
         return not steps or is_stored or bool(self.database) or _is_private(started_with)
