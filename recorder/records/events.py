@@ -18,6 +18,7 @@ NoteKind: TypeAlias = Literal[
     "unknown_outcome",
     "unsettled",
     "steered",
+    "approved",
     "forked",
     "info",
     "rule",
@@ -27,7 +28,8 @@ NoteKind: TypeAlias = Literal[
 ]
 """`rule`: a rule was broken. `unread`: a part of a log that may be a call, so the trial stays `ungraded`.
 `gap`: something happened that the recorder could not see. `overlap`: under `watch`, a bad change that
-another conversation may have made."""
+another conversation may have made. `steered`: a person refused a held call, so the trial is not scored.
+`approved`: a person let a held call go as it was, which changes nothing."""
 ALERT_KINDS: tuple[NoteKind, ...] = ("forbidden", "rule", "overlap")
 """The kinds of note that a person is told of at once."""
 Topic: TypeAlias = Literal["no_request", "call_not_run"]

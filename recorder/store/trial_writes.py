@@ -9,7 +9,7 @@ from sqlalchemy import Connection, bindparam
 from recorder.diagnosis.suspects import had_write_rejected, wrong_end_state
 from recorder.inputs.secrets import masked_state
 from recorder.judging.causes import causes_of
-from recorder.records.events import Called
+from recorder.records.events import Called, Noted
 from recorder.records.labels import dispute_reasons
 from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
 from recorder.state.codec import Json
@@ -65,7 +65,7 @@ def finish_trials(
     ]
     connection.execute(_INSERT_TRANSCRIPT, packed)
     connection.execute(_DELETE_CHUNKS, [{"trial_id": trial.summary.id} for trial in finished])
-    if held := [{"trial_id": t.summary.id} for t in finished if t.summary.steered or t.summary.end != "done"]:
+    if held := [{"trial_id": trial.summary.id} for trial in finished if _may_have_been_held(trial)]:
         connection.execute(_DELETE_APPROVALS, held)
     rejected = [{"write_rejected": had_write_rejected(trial)} for trial in finished]
     grade_trials(connection, run.grading, revision, finished, rejected)
@@ -110,6 +110,11 @@ def show_live_texts(connection: Connection, texts: dict[str, str]) -> None:
         connection.execute(
             _UPDATE_TRIAL, [{"trial_id": key, "live_text": text} for key, text in texts.items()]
         )
+
+
+def _may_have_been_held(trial: TrialRecord) -> bool:
+    notes = (event.kind for event in trial.events if isinstance(event, Noted))
+    return trial.summary.end != "done" or trial.summary.steered or "approved" in notes
 
 
 def _transcript(trial: TrialRecord, converted: list[Json]) -> bytes:

@@ -146,7 +146,7 @@ class LiveTrial:
         for step, call in enumerate(calls, first):
             if self._control.holds(call.tool):
                 refusal, decided = await self._ask(Called(step, call.tool, call.args, call.id, call.effect))
-                call.notes.append(("steered", decided))
+                call.notes.append(("steered" if refusal else "approved", decided))
                 if refusal:
                     self.own_calls.refuse(call, refusal)
                     return refusal
@@ -243,7 +243,7 @@ class LiveTrial:
         fault = self._caller.next_fault(tool)
         if mistake is None and self._control.holds(tool):
             mistake, decided = await self._ask(called)
-            self.note("steered", decided)
+            self.note("steered" if mistake else "approved", decided)
         if mistake is not None:
             return self._steps.finish(ToolResult(error=mistake), [], logged=logged)
         if policy.effect != "read":

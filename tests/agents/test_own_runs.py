@@ -46,7 +46,7 @@ def decided(desk, script, source, *decision):
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_breakpoint_holds_the_reply_until_it_is_approved(desk, stream):
     trial = decided(desk, [Answer(calls=[MAIL]), DONE], f"Chat(stream={stream}).run()", "--approve")
-    assert steps(trial) == [("send_mail", ["/desk/mail-1.txt"])] and "approved" in notes(trial, "steered")[0]
+    assert steps(trial) == [("send_mail", ["/desk/mail-1.txt"])] and "approved" in notes(trial, "approved")[0]
 
 
 def test_a_refused_reply_hands_off_and_a_refused_traced_call_raises(desk):

@@ -58,7 +58,7 @@ def test_a_run_goes_on_when_its_viewer_is_closed(cli):
         wait_for("answer call", then=b"q")
         wait_for("The viewer is closed")
         cli("steer", "--approve", "helpdesk/close-resolved/1")
-        wait_for("1 steered")
+        wait_for("1 passed")
         assert process.wait() == 0
     assert cli.json("trials")[0]["verdict"] == "pass"
 

@@ -136,4 +136,4 @@ def test_a_held_call_is_sent_only_if_approved(cli, store_location, tmp_path):
     assert len(ledger.witnessed("pay")) == 1
     assert "refused" in cli.json("show", "ledger/b/1")["steps"][0]["error"]
     report = cli.json("report")
-    assert (report["steered"], report["passed"], report["failed"]) == (2, 0, 1)
+    assert (report["steered"], report["passed"], report["failed"]) == (1, 1, 1)
