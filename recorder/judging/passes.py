@@ -9,6 +9,7 @@ from providers.reasoning import split_reasoning
 from recorder.judging.compare_states import Mismatch, StateComparer
 from recorder.judging.expectations import Expectations
 from recorder.judging.invariants import Invariants
+from recorder.judging.late_changes import LateChanges
 from recorder.judging.matchers import Scope
 from recorder.judging.replies import was_said
 from recorder.judging.rules import RuleChecker
@@ -56,6 +57,12 @@ class Facts:
     def calls(self) -> dict[int, Called]:
         return {event.step: event for event in self.events if isinstance(event, Called)}
 
+    @cached_property
+    def late_changes(self) -> LateChanges:
+        return LateChanges(
+            self.history, {} if self.checks.watched else self.calls
+        )  # under watch, others write too
+
     def writes(self, after: int = 0) -> Iterator[tuple[int, Write]]:
         """Each write with the version that it made. Under `watch`, outside changes are other people's."""
         for version in range(max(self.versions.start, after + 1), self.versions.stop):
@@ -69,7 +76,9 @@ class Facts:
             return found
         write = self.history.writes[version - 1]
         if write.outside:
-            return replace(found, outside=True)
+            found, path = replace(found, outside=True), parse_path(found.path or "")
+            call = self.late_changes.probable_call(version, path, found.actual)
+            return replace(found, probable_step=call.step, probable_tool=call.tool) if call else found
         steps = write.together or (write.step,)
         acting = tuple(step for step in steps if step not in self.calls or self.calls[step].effect != "read")
         steps = acting or steps

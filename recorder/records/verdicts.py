@@ -68,6 +68,9 @@ class Discrepancy:
     """No call made the change."""
     rule: str | None = None
     """The id of the broken rule, or the pattern under `always`."""
+    probable_step: int | None = None
+    probable_tool: str | None = None
+    """For an `outside` change, the earlier call that seems to have set it off. This is an inference."""
 
     def __post_init__(self) -> None:
         if not self.id:
@@ -93,7 +96,7 @@ class Discrepancy:
             return f"step {', '.join(map(str, self.steps[:-1]))} or {self.step}, made together"
         if self.step:
             return f"step {self.step}, {self.tool}" if self.tool else f"step {self.step}"
-        return "outside any call" if self.outside else ""
+        return outside_in_words(self.probable_step, self.probable_tool) if self.outside else ""
 
     @property
     def subject(self) -> str:
@@ -126,7 +129,11 @@ class Discrepancy:
             "tool": self.tool,
             "pattern": self.pattern,
             "rule": self.rule,
-        }
+        } | (
+            {"probable_step": self.probable_step, "probable_tool": self.probable_tool}
+            if self.probable_step
+            else {}
+        )
 
     @classmethod
     def from_json(cls, data: dict[str, Json]) -> "Discrepancy":
@@ -134,6 +141,11 @@ class Discrepancy:
         del values["absent"]
         steps = values.pop("steps", ())
         return cls(**values, together=tuple(steps) if len(steps) > 1 else ())
+
+
+def outside_in_words(probable_step: int | None, tool: str | None) -> str:
+    inferred = f", probably set off by step {probable_step}, {tool} (an inference)" if probable_step else ""
+    return f"outside any call{inferred}"
 
 
 def in_words(found: Discrepancy) -> str:

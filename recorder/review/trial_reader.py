@@ -7,10 +7,11 @@ from typing import Literal, TypeAlias
 
 from recorder.errors import BadInput
 from recorder.judging.judge import Judge
+from recorder.judging.late_changes import LateChanges
 from recorder.records.checks import Outcome
-from recorder.records.events import ChangedOutside, Noted, Said
+from recorder.records.events import Called, ChangedOutside, Noted, Said
 from recorder.records.runs import TrialRecord, summary_json
-from recorder.records.verdicts import Discrepancy
+from recorder.records.verdicts import Discrepancy, outside_in_words
 from recorder.state.codec import Json
 from recorder.state.diff import Change, changes
 from recorder.state.history import History, Timelines, narrowed
@@ -78,6 +79,17 @@ class TrialReader:
         """What changed with no call to make it."""
         version = self._outside_versions.get(id(event.patch))
         return self._changes_of(version) if version else []
+
+    def probable_call(self, event: ChangedOutside) -> Called | None:
+        """The call that seems to have set off an outside change. Under `watch`, anyone may have made one."""
+        version, checks = self._outside_versions.get(id(event.patch)), self.trial.task.checks
+        return (
+            self._late_changes.probable_call(version) if version and not (checks and checks.watched) else None
+        )
+
+    def outside_in_words(self, event: ChangedOutside) -> str:
+        call = self.probable_call(event)
+        return outside_in_words(call.step, call.tool) if call else outside_in_words(None, None)
 
     def against_initial(self, step: int | None = None) -> list[Change]:
         return changes(self.state(0), self.state(step), self.keys)
@@ -170,6 +182,11 @@ class TrialReader:
                     "after_step": event.after_step,
                     "changes": [change.to_json() for change in self.outside(event)],
                 }
+                | (
+                    {"probable_step": call.step, "probable_tool": call.tool}
+                    if (call := self.probable_call(event))
+                    else {}
+                )
                 for event in trial.events
                 if isinstance(event, ChangedOutside)
             ],
@@ -181,6 +198,10 @@ class TrialReader:
             ],
             "warnings": trial.judgement.remarks,
         }
+
+    @cached_property
+    def _late_changes(self) -> LateChanges:
+        return LateChanges(self._place(None)[0], {step.called.step: step.called for step in self.trial.steps})
 
     @cached_property
     def _outside_versions(self) -> dict[int, int]:

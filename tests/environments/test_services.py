@@ -98,6 +98,16 @@ def test_a_second_mail_that_comes_late_is_a_duplicate(shop):
     )
 
 
+def test_a_late_change_names_the_call_that_probably_caused_it(shop):
+    shop.write(expect={**ONE_MAIL, **ONE_REFUND})
+    calls = [Call("notify", {"subject": subject, "seconds": 0.7}) for subject in ("Half price", "Sorry")]
+    trial = shop.run(*calls, Call("refund", {"charge": "ch_7"}))
+    (found,) = trial["discrepancies"]
+    assert (found["step"], found["probable_step"], found["probable_tool"]) == (None, 1, "notify")
+    assert {each["probable_tool"] for each in trial["outside"]} == {"notify"}
+    assert "probably set off by step 1, notify (an inference)" in shop.cli("show", trial["id"]).out
+
+
 def test_reads_within_a_turn_do_not_wait_and_the_next_turn_does(shop):
     slow = Call("notify", {"subject": "Sorry", "seconds": 1.5})
     look = Answer(calls=[Call("look")])
