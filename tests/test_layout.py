@@ -54,7 +54,7 @@ LAYERS = [
 # Inside these folders too. Parts that share a place may not import each other.
 INNER_LAYERS = {
     "messages": ["entries", "reader", "wire"],
-    "agents": ["call_queue model", "conversation relay", "function program", "participants"],
+    "agents": ["call_queue model", "conversation relay", "function program", "service", "participants"],
     "environments": [
         "protocol",
         "reaper scratch",

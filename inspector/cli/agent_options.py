@@ -83,5 +83,6 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def require_one_agent(options: dict[str, Any]) -> None:
-    if bool(options["model"]) == bool(options["agent"]):
+    """With neither, the suite's own agent is run."""
+    if options["model"] and options["agent"]:
         raise click.UsageError("Give either --model or --agent.")

@@ -3,8 +3,9 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from providers import scripted
 from providers.protocol import ModelSettings, Provider, ProviderSetupError, Throttle
@@ -13,8 +14,11 @@ from recorder.agents.model import Agent, ModelAgent
 from recorder.errors import BadInput
 from recorder.records.settings import FUNCTION_PREFIX, RunSettings
 from recorder.suite.errors import did_you_mean
-from recorder.suite.model import Move, Suite, Task
+from recorder.suite.model import ChatService, Move, Suite, Task
 from recorder.suite.scripts import load_script
+
+if TYPE_CHECKING:
+    from recorder.agents.relay.trial_front import RelayedAgent
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,14 +77,25 @@ def reference_of(task: Task) -> list[Move] | None:
 
 def _agent(settings: RunSettings, suite: Suite, tasks: Sequence[Task], throttle: Throttle | None) -> Agent:
     if settings.agent:
-        from recorder.agents.program.agent import ProgramAgent  # loads a web server and the MCP SDK
-
-        return ProgramAgent(settings, throttle)
+        return relayed_agent(settings, suite, throttle)
     if (settings.model or "").startswith(FUNCTION_PREFIX):
         raise BadInput(f"{settings.model} was a function given to the Python API, so only that can run it")
     if not settings.scripted:
         return ModelAgent(create_provider(settings.model or "", settings.model_settings(), throttle))
     return ModelAgent(scripted_provider(settings, suite, tasks))
+
+
+def relayed_agent(settings: RunSettings, suite: Suite, throttle: Throttle | None) -> "RelayedAgent":
+    """Builds the agent that runs outside this process. It loads a web server, so it is imported late."""
+    if settings.suite_agent and isinstance(suite.agent, ChatService):
+        from recorder.agents.service import ServiceAgent
+
+        return ServiceAgent(settings, suite, suite.agent, throttle)
+    from recorder.agents.program.agent import ProgramAgent
+
+    if settings.suite_agent:
+        settings = replace(settings, agent=str(suite.agent), folder=str(suite.file.parent))
+    return ProgramAgent(settings, throttle)
 
 
 def scripted_provider(settings: RunSettings, suite: Suite, tasks: Sequence[Task]) -> Provider:

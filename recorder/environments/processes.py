@@ -32,7 +32,7 @@ Streams = tuple[int, int, int]
 
 class Program:
     def __init__(self, process: Process, reports: socket.socket, logs_stdout: bool) -> None:
-        self.stdin, self.stdout = process.stdin, process.stdout
+        self.pid, self.stdin, self.stdout = process.pid, process.stdin, process.stdout
         self.exit_code: int | None = None
         """Negative for a signal."""
         self.start_error: int | None = None

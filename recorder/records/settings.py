@@ -46,6 +46,8 @@ class RunSettings:
     judge_model: str | None = None
     judge_base_url: str | None = None
     relay: bool = False
+    suite_agent: bool = False
+    """The agent is the suite's own, which is read from the suite each time. `agent` only names it."""
     folder: str | None = None
     """Where the run was started. A script's path and an agent's command are relative to it."""
     fork_step: int | None = None
@@ -63,7 +65,7 @@ class RunSettings:
                 raise BadInput("a base URL is stored with the run, so it may not hold a user or password")
         if self.repeats > REPEATS:
             raise BadInput(f"a run may have at most {REPEATS:,} repeats")
-        if self.relay and not (self.agent or self.watch):
+        if self.relay and self.model and not (self.agent or self.scripted):
             raise BadInput("--relay is for --agent; the messages of a --model are always recorded")
         if self.max_cost is not None and self.prices is None and not self.scripted:
             raise BadInput("--max-cost needs --price, since providers do not say what a reply cost")

@@ -61,6 +61,11 @@ async def record_run(
     async with set_up_run(settings, agent) as setup:
         await check_breakpoints(setup, breakpoints)
         suite, tasks = setup.suite, setup.tasks
+        settings = (
+            replace(settings, agent=setup.settings.agent, suite_agent=True)
+            if setup.settings.suite_agent
+            else settings
+        )
         run = RunRecord(
             name or default_name or suite.name,
             settings.agent_name,

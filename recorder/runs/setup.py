@@ -1,5 +1,6 @@
 """Loads and checks what a run needs, so that a mistake shows before anything is stored."""
 
+import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass, replace
@@ -41,6 +42,7 @@ async def set_up_run(
 ) -> AsyncIterator[RunSetup]:
     settings = RunSettings.from_json(unmasked_settings(asdict(settings)))
     suite = load_suite(Path(settings.suite_file))
+    settings = settings if agent else with_suite_agent(settings, suite)
     edits = {"prompt": settings.fork_prompt, "system": settings.fork_system}
     edits = {name: text for name, text in edits.items() if text is not None}
     tasks = [task.model_copy(update=edits) for task in chosen_tasks(suite, settings.tasks, settings.tags)]
@@ -55,6 +57,18 @@ async def set_up_run(
             yield RunSetup(settings, suite, tasks, runner, participants)
     finally:
         await participants.aclose()
+
+
+def with_suite_agent(settings: RunSettings, suite: Suite) -> RunSettings:
+    """Chooses the suite's own agent, unless the run names a program or a model that is not scripted."""
+    if (settings.agent and not settings.suite_agent) or (settings.model and not settings.scripted):
+        return settings
+    if (own := suite.agent) is None:
+        if settings.suite_agent or not settings.model:
+            raise BadInput("has no `agent`, so give either --model or --agent", suite.file)
+        return settings
+    name = own if isinstance(own, str) else own.service or re.sub(r"(?<=//)[^/]*@|\?.*", "", own.url or "")
+    return replace(settings, agent=name, suite_agent=True)
 
 
 def chosen_tasks(suite: Suite, ids: Sequence[str], tags: Sequence[str] = ()) -> list[Task]:

@@ -1,4 +1,4 @@
-"""The suite that `init --agent` writes, for an agent that has its own tools."""
+"""The suite that `init` writes for an agent that has its own tools: a program, or a chat service."""
 
 import os
 import re
@@ -17,31 +17,57 @@ PASSWORD_VARIABLE = "PGPASSWORD"
 _NAMED_PASSWORD = re.compile(r":\$\{\w+\}@|password=\$\{\w+\}(&|$)")
 _SQLITE_HEADER = b"SQLite format 3\0"
 
+_PORT = re.compile(r"(--port[= ]|-p |(?:localhost|[\d.]{7,}| ):|runserver (?:--\S+ )*)\d{2,5}(?= |$)")
+
+_SUITE = """\
+environment:
+  kind: observed
+{system}\
+{services}\
+  # Use the names of the variables that your agent reads.
+  agent_env:
+{variables}\
+{agent}
+tasks:
+  - id: {task}
+    prompt: {prompt}
+    draft: true  # `trialscope accept` replaces this with what a good trial did
+"""
 _WITH_DATABASE = """\
   # Each trial gets a copy of this database. The original is only read.
   database: {url}
-  # Use the variable from which your agent reads the address of its database.
-  agent_env: {{DATABASE_URL: "${{TRIAL_DATABASE_URL}}"}}
 """
 _WITH_FOLDER = """\
   # Each trial gets an empty folder. To start it with files, name a folder to copy.
   # trial_dir: seed
   observe:
-    /: {files: "${TRIAL_DIR}"}
-  # Use the variable from which your agent learns where to write.
-  agent_env: {DATA_DIR: "${TRIAL_DIR}"}
+    /{at}: {{files: "${{TRIAL_DIR}}"}}
 """
-_SUITE = """\
-environment:
-  kind: observed
-{system}\
-  # If its tools call your application, start that for each trial too.
-  # serve: {{command: "python app.py ${{TRIAL_PORT}}", ready: /health}}
-
-tasks:
-  - id: {task}
-    prompt: {prompt}
-    draft: true  # `trialscope accept` replaces this with what a good trial did
+_NO_SERVICES = """\
+  # If its tools call your application or send mail, start those for each trial too.
+  # services:
+  #   app: {command: "python app.py ${TRIAL_APP_PORT}", ready: /health}
+  #   mail: {smtp: true}
+"""
+_SERVICES = """\
+  # Each trial gets its own. What the last two receive is judged like rows, and goes no further.
+  services:
+{commands}\
+    mail: {{smtp: true}}
+    # payments_api:
+    #   http:
+    #     POST /v1/refunds: {{json: {{id: "re_${{REQUEST}}", status: succeeded}}}}
+"""
+_CHAT = """\
+agent:
+  service: app
+  # Write these as your service takes them. Cookies are kept, and `keep` names a value for later requests.
+  # start: {path: /sessions, json: {email: ann@example.com}, keep: {SESSION: /id}}
+  send: {path: /chat, json: {message: "${TRIALSCOPE_PROMPT}"}, reply: /reply}
+"""
+_SETTLE = """\
+# To end a turn as soon as the worker is done, say how its jobs end.
+# settle: {until: {/jobs/*/status: done}}
 """
 
 
@@ -51,11 +77,28 @@ class OwnAgentSuite(NamedTuple):
     """The database's password was left out, and is read from `PASSWORD_VARIABLE`."""
 
 
-def own_agent_suite(folder: Path, database: str | None, prompt: str) -> OwnAgentSuite:
+def own_agent_suite(
+    folder: Path, database: str | None, prompt: str, service: str | None = None, worker: str | None = None
+) -> OwnAgentSuite:
     """`database` is a URL, or the name of a SQLite file. A relative path starts at the current folder."""
     url = None if database is None else _written_url(database.strip(), folder)
-    system = _WITH_FOLDER if url is None else _WITH_DATABASE.format(url=flow(url))
-    text = _SUITE.format(system=system, task=TASK, prompt=flow(prompt))
+    variables = {"DATA_DIR": "TRIAL_DIR"} if url is None else {"DATABASE_URL": "TRIAL_DATABASE_URL"}
+    commands = {"worker": worker} if worker else {}
+    if service:
+        commands = {"app": _PORT.sub(r"\1${TRIAL_APP_PORT}", service), **commands}
+        variables |= {} if "${TRIAL_APP_PORT}" in commands["app"] else {"PORT": "TRIAL_APP_PORT"}
+    variables |= {"SMTP_PORT": "TRIAL_MAIL_PORT"} if commands else {}
+    listed = "".join(f"    {name}: {flow({'command': command})}\n" for name, command in commands.items())
+    text = _SUITE.format(
+        system=_WITH_DATABASE.format(url=flow(url))
+        if url
+        else _WITH_FOLDER.format(at="files" if commands else ""),
+        services=_SERVICES.format(commands=listed) if commands else _NO_SERVICES,
+        variables="".join(f"    {name}: ${{{ours}}}\n" for name, ours in variables.items()),
+        agent=(_CHAT if service else "") + (_SETTLE if worker else ""),
+        task=TASK,
+        prompt=flow(prompt),
+    )
     return OwnAgentSuite(text, PASSWORD_VARIABLE in (url or ""))
 
 

@@ -16,7 +16,7 @@ from recorder.suite.expectations import (
     says_mistakes,
     value_mistakes,
 )
-from recorder.suite.model import Conditions, Move, Rule, Suite, Task
+from recorder.suite.model import ChatService, Conditions, Move, Rule, Suite, Task
 
 _OUR_VARIABLE = re.compile(
     r"REQUEST|TRIALSCOPE_(PROMPT|SYSTEM|MESSAGES|TRIAL)|TRIAL_(DIR|DB_\w+|(\w+_)?(PORT|URL))"
@@ -32,6 +32,10 @@ def suite_mistakes(suite: Suite) -> Mistakes:
     for pointer, expected in ((suite.settle and suite.settle.until) or {}).items():
         yield from path_mistakes(pointer, ("settle", "until", pointer))
         yield from value_mistakes(expected, ("settle", "until", pointer), has_initial=True)
+    if isinstance(suite.agent, ChatService):
+        yield from _chat_mistakes(suite.agent, suite.environment.get("services") or {})
+    elif suite.agent is not None and not suite.agent.strip():
+        yield ("agent",), "the agent's command is empty"
 
 
 def repeats(names: Iterable[str]) -> Iterable[tuple[int, str]]:
@@ -95,6 +99,20 @@ def move_mistakes(moves: Sequence[Move], at: Place) -> Mistakes:
             yield (*at, index), f"an entry is either {{tool, args}} or {{say}}, and this one is {found}"
         elif move.say is not None and move.args:
             yield (*at, index, "args"), "args go with a tool, not with say"
+
+
+def _chat_mistakes(chat: ChatService, services: dict[str, Json]) -> Mistakes:
+    commands = [name for name, service in services.items() if "command" in service]
+    if (chat.service is None) == (chat.url is None):
+        yield ("agent",), f"an agent has either service or url; this has {'both' if chat.url else 'neither'}"
+    elif chat.service is not None and chat.service not in commands:
+        hint = did_you_mean(chat.service, commands)
+        yield ("agent", "service"), f"no service with a command is called {chat.service!r}{hint}"
+    for name, request in (("start", chat.start), ("send", chat.send)):
+        for variable, pointer in request.keep.items() if request else ():
+            yield from path_mistakes(pointer, ("agent", name, "keep", variable), wildcards=False)
+    if chat.send.reply is not None:
+        yield from path_mistakes(chat.send.reply, ("agent", "send", "reply"), wildcards=False)
 
 
 def _is_checked(conditions: Conditions) -> bool:

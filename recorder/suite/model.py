@@ -59,6 +59,33 @@ class Settle(Section):
     timeout: float = Field(default=5, gt=0)
 
 
+class AgentRequest(Section):
+    """A request to a chat service. Its texts may name variables, which go in as values."""
+
+    method: str = "POST"
+    path: str = ""
+    body: Json = Field(default=None, alias="json")
+    headers: dict[str, str] = {}
+    keep: dict[str, str] = {}
+    """Names values of the reply, each by its path, as variables for the requests that follow."""
+
+
+class AgentTurn(AgentRequest):
+    reply: str | None = None
+    """The path of the answer. In a stream, the values at it are joined. By default it is the whole body."""
+
+
+class ChatService(Section):
+    """An agent that is spoken to over HTTP: one of the trial's services, or a `url`."""
+
+    service: str | None = None
+    url: str | None = None
+    start: AgentRequest | None = None
+    """Sent once for each trial, such as to log in. Cookies are kept."""
+    send: AgentTurn
+    """Sent for each turn."""
+
+
 class After(Section):
     """What must come before a call."""
 
@@ -161,6 +188,8 @@ class Suite(Section):
     system: str = ""
     environment: dict[str, Any]
     """`kind`, and the keys of that kind. Only a suite of `rules` alone has none."""
+    agent: str | ChatService | None = None
+    """The agent that is tested unless a run names another: a command, or a chat service."""
     keys: dict[str, str | list[str]] = {}
     ignore: list[str] = []
     unordered: list[str] = []

@@ -11,12 +11,16 @@ from recorder.starter import starter_files, write_files
 @click.command()
 @click.argument("folder", metavar="[DIR]", default=".", type=click.Path(path_type=Path))
 @click.option("--agent", metavar="CMD", help="Write a suite for this program, which has its own tools.")
+@click.option("--service", metavar="CMD", help="Write a suite for the chat service that this starts.")
+@click.option("--worker", metavar="CMD", help="Start this beside the agent, for each trial.")
 @click.option("--database", metavar="URL", help="The SQLite or PostgreSQL database that it changes.")
 @click.option("--prompt", metavar="TEXT", help="What its first task asks of it.")
 @common_options
 def command(
     folder: Path,
     agent: str | None,
+    service: str | None,
+    worker: str | None,
     database: str | None,
     prompt: str | None,
     location: str | None,
@@ -24,9 +28,11 @@ def command(
 ) -> None:
     """Write a small working suite to edit, in DIR or here. It never overwrites a file."""
     suite = shlex.quote(str(folder / "suite.yaml"))
-    if agent is None and database is None:
-        if prompt is not None:
-            raise click.UsageError("--prompt goes with --agent")
+    if agent and service:
+        raise click.UsageError("Give either --agent or --service.")
+    if agent is None and service is None and database is None:
+        if prompt is not None or worker is not None:
+            raise click.UsageError(f"--{'worker' if worker else 'prompt'} goes with --agent or --service")
         script = shlex.quote(f"scripted/{folder / 'script.yaml'}")
         contents = starter_files()
         steps = [f"trialscope validate {suite}", f"trialscope run {suite} --model {script} --repeats 4"]
@@ -35,13 +41,17 @@ def command(
         from recorder.inputs.api_keys import masked_command
         from recorder.starter.own_agent import PASSWORD_VARIABLE, TASK, own_agent_suite
 
-        written = own_agent_suite(folder, database, prompt or "Replace this with a request for your agent.")
+        commands = (command and masked_command(command) for command in (service, worker))
+        request = prompt or "Replace this with a request for your agent."
+        written = own_agent_suite(folder, database, request, *commands)
         contents = {"suite.yaml": written.text.encode()}
         steps = [] if prompt else [f"# write the task's prompt in {suite}"]
         if written.needs_password:
             steps.append(f"export {PASSWORD_VARIABLE}=...  # the password is not in the suite")
+        steps += [f"# write `agent.send` in {suite} as your service takes a message"] if service else []
+        flag = "" if service else f" --agent {shlex.quote(masked_command(agent or 'CMD'))}"
         steps += [
-            f"trialscope run {suite} --agent {shlex.quote(masked_command(agent or 'CMD'))} --name draft",
+            f"trialscope run {suite}{flag} --name draft",
             f"trialscope show draft/{TASK}/1    # each call, and what it changed",
             f"trialscope accept draft/{TASK}/1  # if that was right, make it the task's checks",
         ]

@@ -16,10 +16,12 @@ from recorder.agents.relay.trial_front import RelayedAgent, TrialFront
 from recorder.errors import BadInput
 from recorder.inputs import secrets
 from recorder.inputs.api_keys import masked_command
+from recorder.records.coverage import BlindSpot, Unseen
 from recorder.records.settings import RunSettings
 from recorder.trial.live import LiveTrial
 
 _NEED_THE_RELAY = {"prices": "--price", "rate_limit": "--rate-limit", "max_tokens": "--max-tokens"}
+_SERVICE_SECONDS = 15
 _KEPT_LINES, _KEPT_CHARACTERS = 20, 2000
 
 
@@ -33,25 +35,23 @@ class ProgramAgent(RelayedAgent):
         process, messages_file = Process(self._argv, self._folder), self.scratch / trial.id / "messages.json"
         try:
             async with process.running(self._variables(trial, front, messages_file)):
-                await asyncio.wait([process.output.over])
+                await _wait_for(process, trial, front)
             code = process.exit_code()
         except BaseException:
             front.on_answer(_text(process.output.stdout))
             raise
         finally:
             shutil.rmtree(messages_file.parent, ignore_errors=True)
-        log = secrets.masked_error(front.masked(_text(process.output.stderr))) if code else ""
-        try:
-            await front.end_turn(_text(process.output.stdout), how_it_ended(code, log) if code else None)
-        finally:
-            if tail := "\n".join(log.splitlines()[-_KEPT_LINES:])[-_KEPT_CHARACTERS:]:
-                trial.note("info", f"the end of the agent's stderr:\n{tail}")
+        answer = _text(process.output.stdout)
+        if code:
+            log = secrets.masked_error(front.masked(_text(process.output.stderr)))
+            await end_in_crash(front, answer, how_it_ended(code, log), log)
+        await front.end_turn(answer)
 
     def _variables(self, trial: LiveTrial, front: TrialFront, messages_file: Path) -> dict[str, str]:
         messages = messages_so_far(trial.events)
         messages_file.parent.mkdir()
         messages_file.write_text(json.dumps(messages), "ascii")
-        tools = {"TRIALSCOPE_MCP_URL": f"{front.url}/mcp", "TRIALSCOPE_TOOLS_URL": f"{front.url}/tools"}
         variables = {
             **os.environ,
             **trial.agent_variables(),
@@ -59,9 +59,49 @@ class ProgramAgent(RelayedAgent):
             "TRIALSCOPE_PROMPT": _fit_for_a_variable(newest_prompt(messages)),
             "TRIALSCOPE_SYSTEM": _fit_for_a_variable(trial.system),
             "TRIALSCOPE_MESSAGES": str(messages_file),
-            **({} if self.own_tools else tools),
+            **({} if self.own_tools else tool_addresses(front)),
         }
         return front.variables(variables, self._folder)
+
+
+def tool_addresses(front: TrialFront) -> dict[str, str]:
+    return {"TRIALSCOPE_MCP_URL": f"{front.url}/mcp", "TRIALSCOPE_TOOLS_URL": f"{front.url}/tools"}
+
+
+async def end_in_crash(front: TrialFront, answer: str, cause: str, log: str) -> None:
+    """Ends the trial, and keeps the end of the agent's stderr in it."""
+    try:
+        await front.end_turn(answer, cause)
+    finally:
+        if tail := "\n".join(log.splitlines()[-_KEPT_LINES:])[-_KEPT_CHARACTERS:]:
+            front.trial.note("info", f"the end of the agent's stderr:\n{tail}")
+
+
+async def _wait_for(process: Process, trial: LiveTrial, front: TrialFront) -> None:
+    """Waits for the program to end. One that only listens on a port never will, which is not its failure."""
+    events, requests = len(trial.events), front.traffic.requests
+    spot, waited, database_port = None, 0, trial.agent_variables().get("TRIAL_DB_PORT")
+    try:
+        while not (await asyncio.wait([process.output.over], timeout=1))[0]:
+            is_silent = len(trial.events) == events and front.traffic.requests == requests
+            port = await asyncio.to_thread(process.idle_port, database_port) if is_silent else None
+            spot, waited = (_service_on(port), waited + 1) if port else (None, 0)
+            if spot and waited >= _SERVICE_SECONDS:
+                raise Unseen(spot)
+    except asyncio.CancelledError:
+        if spot and trial.deadline and trial.deadline.expired():
+            trial.report(spot)
+        raise
+
+
+def _service_on(port: int) -> BlindSpot:
+    return BlindSpot(
+        f"the agent listens on port {port} and does not end, so it looks like a service",
+        "start it under the environment's `services`, and say how to speak to it with "
+        '`agent: {service: NAME, send: {path: /chat, json: {text: "${TRIALSCOPE_PROMPT}"}, reply: /reply}}`; '
+        "`trialscope init --service CMD` writes such a suite",
+        "ending",
+    )
 
 
 def command_of(settings: RunSettings) -> list[str]:

@@ -17,6 +17,7 @@ from recorder.errors import BadInput, TrialFault
 from recorder.limits import MIB, TOOL_RESULT_BYTES
 from recorder.trial.hooks import TrialEnded
 
+_IDLE_CPU_SECONDS = 0.5
 _SHELL = "/bin/sh"
 _ASSIGNMENT = re.compile(r"\s*[A-Za-z_]\w*=")
 _SHELL_SYNTAX = re.compile(r"[$`|&;<>()*?~#\n]")
@@ -94,6 +95,7 @@ class Process:
         """`output` gets what the program writes to a pipe."""
         self.output = Output()
         self._argv, self._folder, self._streams = argv, folder, streams
+        self._cpu_seconds = 0.0
 
     @contextlib.asynccontextmanager
     async def running(self, env: Mapping[str, str]) -> AsyncIterator[None]:
@@ -108,6 +110,21 @@ class Process:
             if reading:
                 self.output.stderr += self._program.log
                 await reading  # its pipe is closed by now
+
+    def idle_port(self, database_port: str | None) -> int | None:
+        """Gives the port that the program listens on, if it is not working and waits for no other server."""
+        import psutil  # Only a program that is silent for a while needs it.
+
+        try:
+            members = psutil.Process(self._program.pid).children(recursive=True)
+            sockets = [each for member in members for each in member.net_connections("tcp")]
+            before, self._cpu_seconds = self._cpu_seconds, sum(sum(each.cpu_times()[:2]) for each in members)
+        except psutil.Error:
+            return None
+        if any(each.raddr and str(each.raddr.port) != database_port for each in sockets):
+            return None
+        ports = [each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN and each.laddr]
+        return min(ports) if ports and self._cpu_seconds - before < _IDLE_CPU_SECONDS else None
 
     def exit_code(self) -> int:
         """Negative for a signal. Raises if the program did not run to an end of its own."""

@@ -41,7 +41,7 @@ from recorder.errors import BadInput, TrialFault
 from recorder.inputs.secrets import expand, learn, map_texts, masked_error
 from recorder.state.codec import Json, to_text
 from recorder.state.paths import format_path, overlap
-from recorder.suite.model import Suite, Task
+from recorder.suite.model import ChatService, Suite, Task
 
 if TYPE_CHECKING:
     from recorder.databases.private import DatabaseCopy, Setup
@@ -231,7 +231,8 @@ class SystemEnvironment(Environment):
 
     def _listens(self, name: str) -> bool:
         """Whether a service is one to wait for. A worker opens no port, and so is only started."""
-        if name == SERVE or self.config.services[name].ready:
+        is_agent = isinstance(agent := self._suite.agent, ChatService) and agent.service == name
+        if name == SERVE or is_agent or self.config.services[name].ready:
             return True
         return any(f"${{{variable}" in self._text for variable in (port_variable(name), url_variable(name)))
 

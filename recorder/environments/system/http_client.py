@@ -22,6 +22,14 @@ _EXIT_SECONDS = 0.05
 _PROBE_SECONDS = 2
 
 
+class ServerUnreachable(TrialFault):
+    """No connection was made, so the request was not sent."""
+
+
+class ServerGone(TrialFault):
+    """The server took the request, and ended before it answered."""
+
+
 @dataclass(frozen=True, slots=True)
 class HttpReply:
     head: httpx.Response
@@ -58,12 +66,14 @@ class HttpClient:
         except TimeoutError:
             raise OutcomeUnknown(f"no reply within {timeout:g} s") from None
         except (httpx.ConnectError, httpx.ProxyError) as error:
-            raise TrialFault(f"{shown(request)}: the server cannot be reached ({describe(error)})") from None
+            raise ServerUnreachable(
+                f"{shown(request)}: the server cannot be reached ({describe(error)})"
+            ) from None
         except httpx.HTTPError as error:
             if isinstance(error, httpx.DecodingError) or str(error).startswith("illegal "):
                 raise TrialFault(f"{shown(request)}: the reply is not HTTP ({describe(error)})") from None
             if await has_gone(str(request.url)):
-                raise TrialFault(f"{shown(request)}: the server went down before it answered") from None
+                raise ServerGone(f"{shown(request)}: the server went down before it answered") from None
             raise OutcomeUnknown(f"the connection was lost ({describe(error)})") from None
 
     async def ask(self, request: httpx.Request, timeout: float, most_bytes: int) -> HttpReply:
