@@ -124,7 +124,8 @@ class Typos:
         for name in self._written.get("tools", ()):
             yield ("tools", name), name
         for index, fault in enumerate(self._written.get("faults", ())):
-            yield ("faults", index), fault["tool"]
+            if "tool" in fault:
+                yield ("faults", index), fault["tool"]
 
     def _check_rule(self, written: Rule, at: Place, level: Level) -> None:
         rule = call_rule(written)
@@ -160,6 +161,8 @@ def _patterns_in(section: dict[str, Json], at: Place) -> Iterator[_Pattern]:
         pointers = section.get(key) or ()
         for index, pointer in enumerate(pointers):
             yield _Pattern((*at, key, pointer if isinstance(pointers, dict) else index), pointer)
+    for pointer in (section.get("settle") or {}).get("until") or ():
+        yield _Pattern((*at, "settle", "until", pointer), pointer)
     for key in ("expect", "always", "rules"):
         members = section.get(key) or {}
         for name, member in members.items() if isinstance(members, dict) else enumerate(members):

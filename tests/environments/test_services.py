@@ -19,6 +19,10 @@ UNTIL = {"until": {"/jobs/*/status": "done"}, "timeout": 60}
 ONE_MAIL = {"/mail": {"$added": [{"to": ["ann@example.com"], "subject": "Sorry"}]}}
 ONE_REFUND = {"/payments": {"$added": [{"path": "/v1/refunds", "body": {"charge": "ch_7"}}]}}
 NOTIFY = Call("notify", {"subject": "Sorry"})
+WAIT_FOR_THE_JOBS = """
+while sql("select * from jobs where status = 'waiting'"):
+    time.sleep(0.02)
+"""
 
 
 class Deployment:
@@ -68,6 +72,21 @@ class Deployment:
 @pytest.fixture
 def shop(cli):
     return Deployment(cli)
+
+
+def test_watch_starts_the_services_of_the_same_file_and_gives_them_the_relay(shop, monkeypatch):
+    monkeypatch.setenv("CUSTOMER", "ann@example.com")
+    shop.write(suite={"forbid": ["/payments"]})
+    Path("shop_services.py").write_text(Path("shop_services.py").read_text() + WAIT_FOR_THE_JOBS)
+
+    def script(asked):
+        calls = [Call("refund", {"charge": "ch_7"}), Call("notify", {"subject": "summary"})]
+        return Answer("Sorry") if asked.turn or asked.prompt != "Go." else Answer(calls=calls)
+
+    monkeypatch.setenv("TRIALSCOPE_PROMPT", "Go.")
+    shop.run(script=script, command="watch")
+    agents, workers = (shop.cli.json("show", trial["id"]) for trial in shop.cli.json("trials"))
+    assert (kinds(agents), workers["messages"][-1]["text"]) == (["forbidden"], "Sorry")
 
 
 def test_a_turn_ends_when_the_worker_is_done_and_each_trial_has_its_own_services(shop):

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +14,11 @@ from recorder.agents.relay.forwarding import Relay
 from recorder.agents.relay.server import AgentServer
 from recorder.agents.relay.upstreams import server_variables, with_traced
 from recorder.environments.processes import Streams
+from recorder.environments.protocol import through_relay
 from recorder.environments.registry import create_environment
 from recorder.environments.scratch import scratch_folder
 from recorder.judging.judge import Judge
-from recorder.records.runs import RunRecord
+from recorder.records.runs import RunRecord, new_id
 from recorder.records.settings import RunSettings
 from recorder.runs.blind_spots import RELAY_UNUSED, WRITES_ELSEWHERE
 from recorder.runs.progress import Progress
@@ -44,12 +45,17 @@ class Watched:
 
 
 class Watch:
+    _url: str
+    _scratch: Path
+    """`_start_relay` sets both."""
+
     def __init__(self, settings: RunSettings, idle: float, streams: Streams = (0, 1, 2)) -> None:
         """Prepare a watch whose conversations end after `idle` quiet seconds. `streams` are the agent's."""
         self._settings, self._idle, self._streams = settings, idle, streams
         self._suite = load_suite(Path(settings.suite_file), "environment")
         self._environment = create_environment(self._suite)
         self._argv = command_of(settings) if settings.agent else None
+        self._server = AgentServer()
 
     async def record(
         self, location: str | None, name: str | None, breakpoints: Sequence[str], progress: Progress
@@ -60,8 +66,9 @@ class Watch:
         settings, suite = self._settings, self._suite
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._environment.stop)
-            relay = Relay(settings)
-            stack.push_async_callback(relay.aclose)
+            front = await self._start_relay(stack, progress)
+            outer = through_relay.set(self._with_relay)
+            stack.callback(through_relay.reset, outer)
             session = await stack.enter_async_context(self._environment.open_in_place(suite))
             system = SharedSystem(session, Judge(watched_checks(suite)), suite.settle, progress.warn)
             await system.start()
@@ -77,31 +84,46 @@ class Watch:
             with store.writing() as connection:
                 run = insert_run(store, connection, run, (), exact_name=name is not None)
             with owning(store, run):
-                watched = await self._follow(store, run, system, relay, progress)
+                watched = await self._follow(store, run, system, front, progress)
                 close_abandoned_trials(store, run)  # those that a failed write left behind
                 await asyncio.to_thread(index_run, store, run)
                 steering.let_go(store, run.id, "finished")
             watched.run = get_run(store, run.id)
             return watched
 
+    async def _start_relay(self, stack: AsyncExitStack, progress: Progress) -> WatchFront:
+        """The relay comes first, since the services are given its address."""
+        relay, key = Relay(self._settings), new_id()
+        front = WatchFront(relay, progress)
+        stack.push_async_callback(relay.aclose)
+        stack.push_async_callback(self._server.aclose)
+        await relay.start()
+        await self._server.start()
+        stack.enter_context(self._server.answering(key, front))
+        self._url, self._scratch = self._server.url_for(key), stack.enter_context(scratch_folder())
+        return front
+
+    def _relay_variables(self) -> dict[str, str]:
+        return server_variables(self._url, self._settings.base_url, relayed=True)
+
+    def _with_relay(self, env: Mapping[str, str], cwd: Path) -> dict[str, str]:
+        return with_traced({**env, **self._relay_variables()}, self._scratch)
+
     async def _follow(
-        self, store: Store, run: RunRecord, system: SharedSystem, relay: Relay, progress: Progress
+        self, store: Store, run: RunRecord, system: SharedSystem, front: WatchFront, progress: Progress
     ) -> Watched:
-        watched, server = Watched(run), AgentServer()
+        watched = Watched(run)
         supervisor = Supervisor(store, run, self._settings, progress=progress)
         trials = WatchedTrials(store, run, self._suite, system, supervisor, progress)
-        front = WatchFront(trials, relay, progress)
+        front.begin(trials)
         async with AsyncExitStack() as stack:
             stack.push_async_callback(trials.close)
-            stack.push_async_callback(server.aclose)
+            stack.push_async_callback(self._server.aclose)
             stack.callback(front.traffic.stop)
-            await relay.start()
-            await server.start()
-            stack.enter_context(server.answering(run.id, front))
             variables = self._environment.agent_variables(system.session)
-            variables |= server_variables(server.url_for(run.id), self._settings.base_url, relayed=True)
             if not self._argv:  # a stand-in would replace the key in the agent's own environment
-                progress.listening({key: value for key, value in variables.items() if value != NO_KEY})
+                shown = variables | self._relay_variables()
+                progress.listening({key: value for key, value in shown.items() if value != NO_KEY})
             progress.started(run, 0)
             keeping_up = asyncio.create_task(trials.keep_up(self._idle))
             cancelled = asyncio.create_task(supervisor.poll_orders(lambda: None))
@@ -117,6 +139,7 @@ class Watch:
             watched.warnings = (RELAY_UNUSED,)
         elif trials.made_calls and not system.has_changed:
             watched.warnings = (WRITES_ELSEWHERE,)
+        watched.warnings += tuple(map(str, await system.session.blind_spots()))
         return watched
 
     async def _wait(self, variables: dict[str, str], cancelled: asyncio.Task[None]) -> str | None:
@@ -124,9 +147,9 @@ class Watch:
         if self._argv is None:
             await cancelled
             return None
-        process = Process(self._argv, Path(self._settings.folder or "."), self._streams)
-        with scratch_folder() as folder:
-            async with process.running(with_traced({**os.environ, **variables}, folder)):
-                await asyncio.wait([process.output.over, cancelled], return_when=asyncio.FIRST_COMPLETED)
+        folder = Path(self._settings.folder or ".")
+        process = Process(self._argv, folder, self._streams)
+        async with process.running(self._with_relay({**os.environ, **variables}, folder)):
+            await asyncio.wait([process.output.over, cancelled], return_when=asyncio.FIRST_COMPLETED)
         code = 0 if cancelled.done() else process.exit_code()
         return how_it_ended(code, "") if code else None

@@ -27,13 +27,21 @@ _REPORTS_ALONE = "reported-calls"
 class WatchFront(Front):
     """It keeps no outages: a conversation is judged by what it did, not by how it ended."""
 
-    def __init__(self, trials: WatchedTrials, relay: Relay, progress: Progress) -> None:
+    _trials: WatchedTrials
+
+    def __init__(self, relay: Relay, progress: Progress) -> None:
         super().__init__(relay)
-        self._trials, self._progress = trials, progress
+        self._progress, self._has_begun = progress, False
+
+    def begin(self, trials: WatchedTrials) -> None:
+        """Until this is called the services are starting, and their requests are passed on unrecorded."""
+        self._trials, self._has_begun = trials, True
 
     async def conversation_of_request(
         self, request: RelayedRequest | None, headers: Headers
     ) -> Conversation | None:
+        if not self._has_begun:
+            return None
         if request is None:
             self._progress.warn("a request to the model could not be read, so it was passed on unrecorded")
             return None
@@ -47,6 +55,8 @@ class WatchFront(Front):
     async def conversation_of_report(
         self, call_id: str, report: CallReport, headers: Headers
     ) -> Conversation | None:
+        if not self._has_begun:
+            return None
         with self.recording():
             if call_id:
                 return next((each for each in self._trials.open if each.reported.knows(call_id)), None)
