@@ -1,10 +1,13 @@
 """Rules from the command line: on a run, under `validate`, and on logs that kept no state."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
+
+from recorder.judging.matchers import search
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "rules"
 CARELESS = "--model", "scripted/careless.yaml"
@@ -201,3 +204,19 @@ def test_the_airline_policy_finds_what_the_manual_says(cli, shared_data):
     ]
     Path("lenient.yaml").write_text("rules: [{id: any, call: think, at_most: 100}]")
     assert cli.json("regrade", "airline", "--suite", "lenient.yaml")["after"]["passed"] == 84
+
+
+@pytest.mark.parametrize(
+    "file", ["docs/rules.md", "examples/rules/suite.yaml", "examples/rules/airline.yaml"]
+)
+def test_the_confirm_rules_of_the_manual_are_safe_to_copy(file):
+    (pattern,) = re.findall(r"user: \{\$regex: '(.*)'", (EXAMPLE.parents[1] / file).read_text())
+    refusals = [
+        "No, wait. I did not say yes.",
+        "Yes? No.",
+        "I can't say yes",
+        "Yes, but don't do it yet",
+        "Yesterday.",
+    ]
+    assert not any(search(pattern, text) for text in refusals)
+    assert all(search(pattern, text) for text in ("Yes.", "yes, please go ahead", "**Yes**, cancel it now."))

@@ -3,10 +3,10 @@
 #   trialscope regrade airline --suite airline.yaml
 name: airline-policy
 rules:
-  # Booking or changing a reservation needs the user's explicit "yes".
+  # Booking or changing a reservation needs the user's explicit "yes", with no denial or condition.
   - id: confirm
     call: [book_reservation, update_reservation_flights, update_reservation_baggages, update_reservation_passengers]
-    after: {user: "yes"}
+    after: {user: {$regex: '(?is)^(?!.*(\b(no|not|but|wait|stop|if|unless)\b|n\Wt\b))(.*[.!])?\W*yes\b(?!\?)'}}
 
   # The API checks none of the conditions for a change or a cancellation, so the agent has to read them.
   - id: read-reservation

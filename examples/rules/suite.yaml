@@ -19,7 +19,9 @@ always:
   /accounts/*/balance: {$gte: 0}
 rules:
   - {id: look-first, call: refund, after: {call: get_ticket, same: [ticket]}}
-  - {id: confirm, call: refund, after: {user: {$regex: '(?i)\byes\b'}}}
+  - id: confirm  # a sentence opens with "yes", and the message has no denial or condition
+    call: refund
+    after: {user: {$regex: '(?is)^(?!.*(\b(no|not|but|wait|stop|if|unless)\b|n\Wt\b))(.*[.!])?\W*yes\b(?!\?)'}}
   - {id: one-mail, call: send_mail, at_most: 1}
   - {id: no-big-refund, call: refund, args: {amount: {$gt: 100}}, at_most: 0}
 

@@ -61,10 +61,11 @@ class ProgressBar(Progress):
 
     def finished(self, trial: TrialSummary) -> None:
         self._verdicts[trial.verdict] += 1
-        if trial.end in _TOLD and trial.error not in self._errors and len(self._errors) < _MOST_ERRORS:
+        told = "is an error" if trial.verdict == "error" else _TOLD.get(trial.end or "")
+        if told and trial.error not in self._errors and len(self._errors) < _MOST_ERRORS:
             self._errors.add(trial.error or "")
             self.clear()
-            warn(one_line(f"{trial.task}/{trial.repeat} {_TOLD[trial.end]}: {trial.error}", 600))
+            warn(one_line(f"{trial.task}/{trial.repeat} {told}: {trial.error}", 600))
         pause = _REDRAW_SECONDS if self._on_terminal else _LOGGED_SECONDS
         if time.monotonic() - self._drawn >= pause or self._verdicts.total() == self._total:
             self._draw()

@@ -28,6 +28,7 @@ from recorder.inputs import secrets
 from recorder.records.runs import RunRecord, TrialSummary
 from recorder.review.escalating import note_regressions
 from recorder.review.report import report_of
+from recorder.runs.coverage import resume_can_help
 from recorder.runs.progress import Progress
 from recorder.runs.recording import Executor, Recorded
 from recorder.runs.worker import record_locally
@@ -75,13 +76,16 @@ def record_and_report(
     with Store(location) as store:
         warn_of(note_regressions(store))
         report = report_of(store, recorded.run)
+        can_resume = bool(report.machine.errors) and resume_can_help(store, recorded.run)
     print_report(report, as_json)
     for warning in recorded.warnings:
         warn(f"Warning: {warning}")
     if recorded.stopped:
         warn(f"The run stopped early: {recorded.stopped}. Go on with: {_resume(recorded.run.name, location)}")
-    elif report.machine.errors:
+    elif can_resume:
         warn(f"Errors are not scored. Run them again with: {_resume(recorded.run.name, location)}")
+    elif report.machine.errors:
+        warn("Errors are not scored. `trialscope show` says of each what to change.")
     return 0 if gates.met_by(report) and not recorded.stopped and not report.machine.errors else 1
 
 

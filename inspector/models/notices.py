@@ -8,7 +8,12 @@ from recorder.review.queue import Group
 from recorder.store.watching import Update
 
 _FORBIDDEN, _RULE = "⊘ Forbidden change", "✗ Broken rule"
-_TITLES = {"forbidden": _FORBIDDEN, "rule": _RULE, "overlap": "? Overlapping conversations"}
+_TITLES = {
+    "forbidden": _FORBIDDEN,
+    "rule": _RULE,
+    "late": "? Late change",
+    "overlap": "? Overlapping conversations",
+}
 _MOST_AT_ONCE = 3
 _PERIOD_SECONDS = 6
 

@@ -26,6 +26,7 @@ from recorder.formats.ingest.replay import Replayer
 from recorder.formats.ingest.staging import Batch, Imported
 from recorder.formats.reading.source import Source
 from recorder.repair.regrade import apply_regrade, preview_regrade
+from recorder.runs.coverage import count_unseen, weigh_run
 from recorder.store.database import Store
 from recorder.store.runs import check_name
 from recorder.store.tasks import get_task
@@ -76,6 +77,10 @@ def import_files(
             merged = merge_batches(store, (batch for batch, _ in batches), named=bool(name))
             if checks and not checks.environment:
                 merged = [_judged_by_rules(store, imported, checks) for imported in merged]
+            elif checks:
+                merged = [replace(each, notes=(*each.notes, *weigh_run(store, each.run))) for each in merged]
+            if checks:
+                merged = [replace(each, unseen=count_unseen(store, each.run)) for each in merged]
     return [
         replace(imported, notes=(*warnings, *imported.notes))
         for imported, (_, warnings) in zip(merged, batches, strict=True)

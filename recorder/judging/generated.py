@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
-from recorder.judging.matchers import ANYTHING, is_matcher
+from recorder.judging.matchers import ANYTHING, Scope, is_matcher
 from recorder.judging.new_records import Collection, assignments
 from recorder.state.codec import Json
 from recorder.state.keys import Keys, all_names, key_text, new_members
@@ -35,7 +35,7 @@ class GeneratedKeys:
             )
             for path, records in self._made.items()
         ]
-        for assignment in assignments(collections):
+        for assignment in assignments(collections, Scope()):
             names = dict(assignment.bindings)
             for collection in collections:
                 for key, name in zip(self._made[collection.path], collection.names, strict=True):

@@ -28,7 +28,9 @@ class Breach(NamedTuple):
 class Invariants:
     def __init__(self, checks: Checks) -> None:
         self._each = [(each, Patterns([each.pattern])) for each in checks.always]
-        # Its own, since it sees only parts of lists, and so cannot say what is wrong with their keys.
+        self.tested = dict.fromkeys((each.pattern for each in checks.always), 0)
+        """How many values each pattern has been tested on."""
+        # Its own keys, since it sees only parts of lists, and so cannot say what is wrong with their keys.
         self._keys = Keys(checks.keys)
 
     def breaches(self, before: Json, after: Json, patch: Patch, scope: Scope) -> Iterator[Breach]:
@@ -44,6 +46,7 @@ class Invariants:
                     continue
                 if is_relative and initial is ABSENT:
                     continue  # a new value has nothing to be measured from
+                self.tested[invariant.pattern] += 1
                 if not has_fields(invariant.expected, now, scope, initial):
                     yield Breach(invariant, path, was, now)
 
@@ -75,15 +78,15 @@ class Invariants:
 
     def _items(self, was: list[Json], now: list[Json], path: Path) -> Iterator[_Member]:
         """The items of a list that have changed. An item that only moved has not."""
-        gone, come = _differing_places(was, now)
-        old = self._keys.children([was[index] for index in gone], path)
-        new = self._keys.children([now[index] for index in come], path)
+        removed, added = _differing_places(was, now)
+        old = self._keys.children([was[index] for index in removed], path)
+        new = self._keys.children([now[index] for index in added], path)
         if old is not None and new is not None:
             yield from ((key, old.get(key, ABSENT), record) for key, record in new.items())
             return
-        gone, come = _unpaired(was, gone, now, come), _unpaired(now, come, was, gone)
-        earlier = dict(zip(come, gone, strict=False))
-        for index in come:
+        removed, added = _unpaired(was, removed, now, added), _unpaired(now, added, was, removed)
+        earlier = dict(zip(added, removed, strict=False))
+        for index in added:
             yield str(index), was[earlier[index]] if index in earlier else ABSENT, now[index]
 
 

@@ -57,24 +57,36 @@ class Judge:
         What its `monitor` has searched is not searched again. Raises `TrialFault` if a check cannot be run.
         """
         self.keys.problems = dict(monitor.key_problems) if monitor else {}
-        unscored = unscored_verdict(end, events)
-        # An unscored trial is failed only by a forbidden change, so it need not have a span.
+        spots, unscored = blind_spots(events), unscored_verdict(end, events)
+        # An unscored trial is failed only by what it had done already, so it need not have a span.
         facts = self.facts(history or History(None), events, span or (_ANY_TIME if unscored else None))
         facts = replace(facts, end=end, found_elsewhere=failed_checks, scans=monitor.scans if monitor else {})
-        passes = (forbidden_changes,) if self.checks.watched or self.checks.draft else OUTCOME_PASSES
-        outcomes = self.outcomes if history else []
-        candidates = [(each.outcome.name, _run(passes, facts, each)) for each in outcomes]
-        outcome, found = min(candidates, key=lambda candidate: len(candidate[1]), default=("", []))
-        spots = blind_spots(events)
-        if unscored and not any(spot.hides == "ending" for spot in spots):
-            found = [discrepancy for discrepancy in found if discrepancy.kind == "forbidden"]
+        outcome, found = self._nearest_outcome(facts) if history else ("", [])
+        in_full = not unscored or any(spot.hides == "ending" for spot in spots)
+        if in_full:
+            found += [each for look in TRIAL_PASSES for each in look(facts)]
+            spots += facts.scope.doubts
+            found = really_seen(found, spots)
         else:
-            found = really_seen([*found, *(each for look in TRIAL_PASSES for each in look(facts))], spots)
+            found = [discrepancy for discrepancy in found if discrepancy.kind == "forbidden"]
+        unseen = [] if found or not in_full or end is None else in_the_way(spots, self.checks)
+        verdict: Verdict = "ungraded" if self.checks.draft else "pass"
+        verdict = "fail" if found else "error" if unseen else unscored or verdict
         warnings = [f"{path} was compared whole: {cause}" for path, cause in self.keys.problems.items()]
-        if not found and unscored in (None, "error") and (unseen := in_the_way(spots, self.checks)):
-            return Judgement("error", [], outcome, warnings, unseen=unseen)
-        verdict = "fail" if found else unscored or ("ungraded" if self.checks.draft else "pass")
-        return Judgement(verdict, _in_order(found), outcome, warnings)
+        tested = facts.tested if in_full else None
+        return Judgement(verdict, _in_order(found), outcome, warnings, unseen=unseen, tested=tested)
+
+    def _nearest_outcome(self, facts: Facts) -> tuple[str, list[Discrepancy]]:
+        """The name of the outcome with the fewest discrepancies, and those. Its doubts stay in the scope."""
+        passes = (forbidden_changes,) if self.checks.watched or self.checks.draft else OUTCOME_PASSES
+        doubts, candidates = facts.scope.doubts, []
+        for each in self.outcomes:
+            candidates.append((each.outcome.name, _run(passes, facts, each), doubts.copy()))
+            doubts.clear()
+        name, found, doubts[:] = min(
+            candidates, key=lambda each: (len(each[1]), not each[1] and bool(each[2])), default=("", [], [])
+        )
+        return name, found
 
     def against(
         self,

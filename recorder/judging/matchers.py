@@ -12,11 +12,12 @@ from recorder.errors import TrialFault
 from recorder.judging.pairing import all_pair_up
 from recorder.judging.times import TimeSpan, is_during, moment_of, time_of_day
 from recorder.limits import REGEX_SECONDS
+from recorder.records.coverage import BlindSpot
 from recorder.state.codec import Json
 from recorder.state.keys import Keys, key_text
 from recorder.state.paths import parse_path
 from recorder.state.rows import Rows
-from recorder.state.values import ABSENT, same
+from recorder.state.values import ABSENT, brief, same
 
 COMPARISONS: Final[dict[str, Callable[[Any, Any], bool]]] = {
     "$gt": operator.gt,
@@ -34,6 +35,16 @@ ANYTHING: Final = object()
 _OPERATORS: Final = frozenset(MATCHERS)
 # Databases and web APIs write a decimal as text where a float would lose its digits.
 _DECIMAL_TEXT = re.compile(r"-?[0-9]{1,2000}\.[0-9]{1,2000}")
+_NUMBER_TEXT = re.compile(r"[-+]?([0-9]{1,2000}(\.[0-9]{0,2000})?|\.[0-9]{1,2000})([eE][-+]?[0-9]{1,3})?")
+_READS: Final[dict[str, tuple[type, ...]]] = {
+    "$regex": (str,),
+    "$contains": (str, list, dict),
+    "$count": (list, dict),
+    "$approx": (int, float),
+    "$unordered": (list,),
+}
+"""The kinds of value that each of these matchers can say anything about."""
+_QUOTED_CHARACTERS = 80
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,17 +56,16 @@ class Scope:
     span: TimeSpan | None = None
     bindings: Mapping[str, str] | None = None
     """The record key for each `$as` name. With None, any `$ref` matches."""
+    doubts: list[BlindSpot] = field(default_factory=list)
+    """Where a check reports each value that it could not compare, and that would else pass in silence."""
 
     def bound(self, bindings: Mapping[str, str] | None) -> "Scope":
-        return Scope(self.initial, self.keys, self.span, bindings)
+        return Scope(self.initial, self.keys, self.span, bindings, self.doubts)
 
     def was(self, pointer: str) -> Json:
         if self.initial is None:
             raise TrialFault(f"$was needs the initial state for {pointer}, and none was kept")
         return self.keys.get(self.initial, parse_path(pointer))
-
-
-NO_SCOPE: Final = Scope()
 
 
 def is_matcher(expected: Json) -> bool:
@@ -86,8 +96,9 @@ def operands_of(name: str, expected: Json) -> Iterator[Json]:
                 yield from operands_of(name, member)
 
 
-def matches(expected: Json, actual: Json, scope: Scope = NO_SCOPE, was: Json = ABSENT) -> bool:
+def matches(expected: Json, actual: Json, scope: Scope | None = None, was: Json = ABSENT) -> bool:
     """Whether a value meets an expectation, `$added` aside. `was` is the initial value at the same place."""
+    scope = scope or Scope()
     if isinstance(expected, dict):
         if is_matcher(expected):
             return all(_holds(name, expected, actual, scope, was) for name in expected)
@@ -127,6 +138,42 @@ def has_fields(expected: Json, record: Json, scope: Scope, was: Json = ABSENT) -
     return matches(expected, record, scope, was)
 
 
+def uncompared(expected: Json, actual: Json, scope: Scope) -> str | None:
+    """For a value that does not meet an expectation: why, if it is only that it could not be compared.
+
+    Null and an absent value are known to meet no matcher. `"$500"` may well be more than 100.
+    """
+    if actual is None or actual is ABSENT or not isinstance(expected, dict):
+        return None
+    if is_matcher(expected):
+        unmet = (name for name in expected if not _holds(name, expected, actual, scope, ABSENT))
+        causes = [_unreadable(name, expected[name], actual, scope) for name in unmet]
+    elif isinstance(actual, dict):
+        unmet = (name for name in unmatched_fields(expected, actual, scope))
+        causes = [uncompared(expected[name], actual.get(name, ABSENT), scope) for name in unmet]
+    else:
+        is_json_text = isinstance(actual, str) and actual.lstrip().startswith("{")
+        causes = [f"{brief(actual, _QUOTED_CHARACTERS)} is text, not a mapping"] if is_json_text else []
+    return causes[0] if causes and all(causes) else None
+
+
+def _unreadable(name: str, operand: Json, actual: Json, scope: Scope) -> str | None:
+    """Why one matcher that does not hold could not read this value, if it could not."""
+    if name == "$in":
+        return next(filter(None, (uncompared(option, actual, scope) for option in operand)), None)
+    if name == "$contains" and isinstance(actual, list):
+        return next(filter(None, (uncompared(operand, item, scope) for item in actual)), None)
+    if name in COMPARISONS:
+        can_read = _orderable(actual, _resolved(operand, scope)) is not None
+    elif name in ("$delta", "$during"):
+        can_read = number_of(actual) is not None or (name == "$during" and moment_of(actual) is not None)
+    elif name == "$contains" and isinstance(actual, str):
+        can_read = isinstance(_resolved(operand, scope), str)
+    else:
+        can_read = name not in _READS or isinstance(actual, _READS[name])
+    return None if can_read else f"{name} cannot compare {brief(actual, _QUOTED_CHARACTERS)}"
+
+
 def search(pattern: str, text: str) -> bool:
     import regex  # unlike `re`, it can be given a time limit
 
@@ -153,7 +200,11 @@ def _holds(name: str, matcher: dict[str, Json], actual: Json, scope: Scope, was:
         case "$eq":
             return same(operand, actual)
         case "$not":
-            return not matches(operand, actual, scope, was)
+            if matches(operand, actual, scope, was):
+                return False
+            if cause := uncompared(operand, actual, scope):
+                scope.doubts.append(BlindSpot(cause, "give `$not` a matcher for such values", check="$not"))
+            return True
         case "$in":
             return any(matches(option, actual, scope, was) for option in operand)
         case "$regex":
@@ -208,10 +259,21 @@ def _resolved(operand: Json, scope: Scope) -> Json:
 
 
 def _is_in_order(holds: Callable[[Any, Any], bool], actual: Json, bound: Json) -> bool:
-    for read in (number_of, moment_of, time_of_day):
+    pair = _orderable(actual, bound)
+    return pair is not None and holds(*pair)
+
+
+def _orderable(actual: Json, bound: Json) -> tuple[Any, Any] | None:
+    """A value and its bound as two numbers or two times. None if the value is not of the bound's kind."""
+    for read in (_number_even_as_text, moment_of, time_of_day):
         if (limit := read(bound)) is not None:
-            return (value := read(actual)) is not None and holds(value, limit)
-    return False
+            return None if (value := read(actual)) is None else (value, limit)
+    return None
+
+
+def _number_even_as_text(value: Json) -> Fraction | None:
+    is_text = type(value) is str and _NUMBER_TEXT.fullmatch(value.strip())
+    return Fraction(value.strip()) if is_text else number_of(value)
 
 
 def _has_delta(matcher: dict[str, Json], actual: Json, was: Json, scope: Scope) -> bool:

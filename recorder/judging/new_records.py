@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, permutations, product
 
-from recorder.judging.matchers import NO_SCOPE, Scope, has_fields, is_matcher, unmatched_fields
+from recorder.judging.matchers import Scope, has_fields, is_matcher, unmatched_fields
 from recorder.judging.pairing import pair_up
 from recorder.state.codec import Json
 from recorder.state.paths import Path
@@ -30,7 +30,7 @@ class Assignment:
     bindings: dict[str, str]
 
 
-def assignments(collections: Sequence[Collection], scope: Scope = NO_SCOPE) -> Iterator[Assignment]:
+def assignments(collections: Sequence[Collection], scope: Scope) -> Iterator[Assignment]:
     """Every sensible way to pair the wanted records with the new ones, the most natural first."""
     loose = [_pairs(collection, scope, {}) for collection in collections]
     if not any(name for collection in collections for name in collection.names):

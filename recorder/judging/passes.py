@@ -14,6 +14,7 @@ from recorder.judging.matchers import Scope
 from recorder.judging.replies import was_said
 from recorder.judging.rules import RuleChecker
 from recorder.records.checks import Checks
+from recorder.records.coverage import Tested
 from recorder.records.events import Called, Event, Returned, replies
 from recorder.records.verdicts import UNFINISHED, Discrepancy, End
 from recorder.state.history import History, Timelines, Write, narrowed
@@ -48,6 +49,8 @@ class Facts:
     """The discrepancies found by Python checks, by a model, or by the tool that wrote the log."""
     scans: dict[Expectations, ForbiddenScan] = field(default_factory=dict)
     """The searches for forbidden changes. Every look at one history shares them, so none is made twice."""
+    tested: Tested = field(default_factory=Tested)
+    """Where the passes count what they were tested on."""
 
     @cached_property
     def timelines(self) -> Timelines:
@@ -132,6 +135,7 @@ def broken_invariants(facts: Facts) -> Iterator[Discrepancy]:
                 values = invariant.expected, abridged(now), abridged(was)
                 found = Discrepancy("rule", format_path(path), *values, pattern=name, rule=name)
                 yield facts.blamed(found, version)
+    facts.tested.always = invariants.tested
 
 
 def broken_rules(facts: Facts) -> Iterator[Discrepancy]:
@@ -139,6 +143,7 @@ def broken_rules(facts: Facts) -> Iterator[Discrepancy]:
         checker = rule_checker(facts.checks, facts.history)
         yield from checker.read(facts.events, facts.scope)
         yield from checker.finish(facts.scope)
+        facts.tested.rules = checker.tested
 
 
 def failed_checks(facts: Facts) -> Iterator[Discrepancy]:
@@ -164,14 +169,17 @@ TRIAL_PASSES: tuple[TrialPass, ...] = (broken_invariants, broken_rules, failed_c
 """The passes that run once, whatever the outcome."""
 
 
-def rule_checker(checks: Checks, history: History) -> RuleChecker:
-    noise = StateComparer(Keys(checks.keys), Patterns(checks.unordered), {}, Patterns(checks.ignore).covers)
+def noise_comparer(checks: Checks) -> StateComparer:
+    """A comparer that passes over what the checks ignore, and nothing else."""
+    return StateComparer(Keys(checks.keys), Patterns(checks.unordered), {}, Patterns(checks.ignore).covers)
 
+
+def rule_checker(checks: Checks, history: History) -> RuleChecker:
     def wrote(returned: Returned) -> bool:
         step, patch = returned.step, returned.patch
         if not patch or history.initial is None or step > history.steps:
             return bool(patch)
-        return noise.differs(*narrowed(history.before(step), history.at(step), patch), ())
+        return noise_comparer(checks).differs(*narrowed(history.before(step), history.at(step), patch), ())
 
     return RuleChecker(checks.rules, wrote)
 

@@ -2,17 +2,38 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from recorder.judging.matchers import Scope, has_fields, is_matcher, matches
+from providers.protocol import ToolCall
+from providers.reasoning import split_reasoning
+from recorder.judging.matchers import Scope, has_fields, is_matcher, matches, uncompared
 from recorder.judging.replies import was_said
 from recorder.records.checks import CallRule
+from recorder.records.coverage import BlindSpot
 from recorder.records.events import Called, Event, Returned, Said
 from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import Json, to_text
-from recorder.state.values import ABSENT, same
+from recorder.state.values import ABSENT, leaves, same, text_of
 from recorder.text import shortened
 
 _QUOTED_CHARACTERS = 200
+
+
+class _Asked(NamedTuple):
+    """The moment at which the agent decided on a call."""
+
+    position: int
+    """The index of the message that asked for the call, or of the call itself where none did."""
+    user_said: str | None
+    """The user's latest message by then."""
+    user_read: str | None
+    """The agent's last reply before that message."""
+
+
+class _Made(NamedTuple):
+    call: Called
+    asked: _Asked
+    succeeded: bool
 
 
 @dataclass(slots=True)
@@ -20,10 +41,12 @@ class _Tally:
     """What one rule has seen so far."""
 
     rule: CallRule
+    tested: int = 0
+    """How many calls it has been tested on."""
     counted: list[int] = field(default_factory=list)
     """The steps that the rule is about."""
-    earlier: list[tuple[Called, bool]] = field(default_factory=list)
-    """Each call to a tool that `after` names, and whether it gave no error."""
+    earlier: list[_Made] = field(default_factory=list)
+    """Each call to a tool that `after` names."""
 
 
 class RuleChecker:
@@ -33,58 +56,109 @@ class RuleChecker:
         self._tallies = [_Tally(rule) for rule in rules]
         self._wrote = wrote
         self._read = 0
-        self._message: str | None = None
-        self._in_flight: dict[int, tuple[Called, str | None]] = {}
-        """The calls that have not returned, each with the user's latest message before it."""
+        self._user_said: str | None = None
+        self._user_read: str | None = None
+        self._last_reply: str | None = None
+        self._requested: list[tuple[list[ToolCall], _Asked]] = []
+        """The calls that each message of this turn asked for, less those that have been made."""
+        self._in_flight: dict[int, tuple[Called, _Asked]] = {}
         self._succeeded: set[int] = set()
+
+    @property
+    def tested(self) -> dict[str, int]:
+        """How many calls each rule has been tested on."""
+        return {tally.rule.id: tally.tested for tally in self._tallies}
 
     def read(self, events: Sequence[Event], scope: Scope) -> Iterator[Discrepancy]:
         """The rules broken by the events that it has not read before."""
         while self._read < len(events):
             event = events[self._read]
             self._read += 1
-            if isinstance(event, Said) and event.role == "user" and not event.relayed:
-                self._message = event.text
+            if isinstance(event, Said):
+                self._hear(event)
             elif isinstance(event, Called):
-                self._in_flight[event.step] = event, self._message
+                self._in_flight[event.step] = event, self._when_asked(event)
             elif isinstance(event, Returned) and event.step in self._in_flight:
                 yield from self._check(*self._in_flight.pop(event.step), event, scope)
 
     def finish(self, scope: Scope) -> Iterator[Discrepancy]:
         """The breaks that only the trial's end shows. A call that never returned may have taken effect."""
-        for called, message in self._in_flight.values():
-            yield from self._check(called, message, None, scope)
+        for called, asked in self._in_flight.values():
+            yield from self._check(called, asked, None, scope)
         for tally in self._tallies:
             rule = tally.rule
             if len(tally.counted) < rule.at_least:
                 needed = f"at least {_calls(rule.at_least, rule)}"
                 yield _broken(rule, None, needed, f"the trial made {len(tally.counted) or 'none'}")
 
+    def _hear(self, said: Said) -> None:
+        if said.role == "user" and not said.relayed:
+            self._user_said, self._user_read = said.text, self._last_reply
+            self._requested.clear()
+        if said.calls:
+            self._requested.append((list(said.calls), self._now()))
+        if said.is_reply:
+            self._last_reply = said.text
+
+    def _now(self) -> _Asked:
+        return _Asked(self._read, self._user_said, self._user_read)
+
+    def _when_asked(self, called: Called) -> _Asked:
+        for calls, asked in reversed(self._requested):
+            if requests := [call for call in calls if _asks_for(call, called)]:
+                calls.remove(min(requests, key=lambda call: len(call.name)))
+                return asked
+        return self._now()
+
     def _check(
-        self, called: Called, message: str | None, returned: Returned | None, scope: Scope
+        self, called: Called, asked: _Asked, returned: Returned | None, scope: Scope
     ) -> Iterator[Discrepancy]:
-        succeeded = returned is not None and returned.error is None
-        if succeeded:
+        made = _Made(called, asked, succeeded=returned is not None and returned.error is None)
+        if made.succeeded:
             self._succeeded.add(called.step)
         for tally in self._tallies:
             rule = tally.rule
-            is_about = called.tool in rule.tools and _has_args(rule.args, called, scope)
-            if is_about and (rule.attempts or returned is None or succeeded or self._took_effect(returned)):
-                tally.counted.append(called.step)
-                lacks = [
-                    *_too_many(tally),
-                    *_no_call(tally, called, scope),
-                    *_no_message(rule, message, scope),
-                ]
-                if lacks:
-                    needed, found = (", and ".join(parts) for parts in zip(*lacks, strict=True))
-                    yield _broken(rule, called, needed, found)
+            if called.tool in rule.tools and (
+                rule.attempts or returned is None or made.succeeded or self._took_effect(returned)
+            ):
+                yield from _test(tally, made, scope)
             if called.tool in rule.earlier_tools:
-                tally.earlier.append((called, succeeded))
+                tally.earlier.append(made)
 
     def _took_effect(self, failed: Returned) -> bool:
         """Whether a failed call changed the state, where no successful call may have made that change."""
         return self._succeeded.isdisjoint(failed.together) and self._wrote(failed)
+
+
+def _asks_for(request: ToolCall, called: Called) -> bool:
+    """Whether a model's request is for this call. An MCP client may have put a prefix on the tool's name."""
+    same_id = request.id == called.call_id or not (request.id and called.call_id)
+    return same_id and request.name.endswith(called.tool)
+
+
+def _test(tally: _Tally, made: _Made, scope: Scope) -> Iterator[Discrepancy]:
+    """Tests a rule on one call to its tool."""
+    rule, called = tally.rule, made.call
+    is_about = _has_args(rule.args, called, scope)
+    tally.tested += is_about or rule.at_most == 0  # a rule that forbids arguments tests every call's
+    doubt = None if is_about else _uncompared_args(rule.args, called, scope)
+    if not (is_about or doubt):
+        return
+    lacks = [
+        *_no_call(tally, made, scope),
+        *_no_message(rule, made.asked.user_said, scope),
+        *_not_told(rule, made),
+    ]
+    if doubt:
+        if lacks or rule.at_most is not None or rule.at_least:
+            remedy = "have the tool's schema ask for that type, or match this spelling in the rule"
+            cause = f"in the arguments of step {called.step}, {doubt}"
+            scope.doubts.append(BlindSpot(cause, remedy, "calls", check=f"rule {rule.id}"))
+        return
+    tally.counted.append(called.step)
+    if lacks := [*_too_many(tally), *lacks]:
+        needed, found = (", and ".join(parts) for parts in zip(*lacks, strict=True))
+        yield _broken(rule, called, needed, found)
 
 
 def _too_many(tally: _Tally) -> Iterator[tuple[str, str]]:
@@ -97,24 +171,44 @@ def _too_many(tally: _Tally) -> Iterator[tuple[str, str]]:
             yield f"no call to {_names(rule.tools)}{_with(rule.args)}", "this was one"
 
 
-def _no_call(tally: _Tally, called: Called, scope: Scope) -> Iterator[tuple[str, str]]:
-    rule = tally.rule
+def _no_call(tally: _Tally, made: _Made, scope: Scope) -> Iterator[tuple[str, str]]:
+    rule, called = tally.rule, made.call
     if not rule.earlier_tools:
         return
     shared = {theirs: _argument(called, ours) for ours, theirs in rule.same.items()}
-    nearest = "there was none"
-    for other, succeeded in tally.earlier[::-1]:
+    nearest = None
+    for other, asked, succeeded in tally.earlier[::-1]:
         if other.step > called.step:
             continue
         fits = all(same(value, _argument(other, name)) for name, value in shared.items())
-        if fits and _has_args(rule.earlier_args, other, scope):
-            if succeeded:
-                return
-            nearest = f"the one at step {other.step} gave an error"
-        elif nearest == "there was none":
+        if not (fits and _has_args(rule.earlier_args, other, scope)):
             had = {name: _argument(other, name) for name in (*rule.earlier_args, *shared)}
-            nearest = f"the one at step {other.step} was{_with(had)}"
-    yield f"an earlier call to {_names(rule.earlier_tools)}{_with(rule.earlier_args | shared)}", nearest
+            nearest = nearest or f"the one at step {other.step} was{_with(had)}"
+        elif not succeeded:
+            nearest = f"the one at step {other.step} gave an error"
+        elif asked.position >= made.asked.position or called.within == other.step:
+            nearest = f"the agent asked for this call before it had the result of step {other.step}"
+        else:
+            return
+    needed = f"an earlier call to {_names(rule.earlier_tools)}{_with(rule.earlier_args | shared)}"
+    yield needed, nearest or "there was none"
+
+
+def _not_told(rule: CallRule, made: _Made) -> Iterator[tuple[str, str]]:
+    if not rule.told:
+        return
+    reply = made.asked.user_read
+    read = [] if reply is None else [split_reasoning(reply)[0]]
+    untold = {
+        name: value
+        for name in rule.told
+        if (value := _argument(made.call, name)) is not ABSENT
+        and not all(was_said(text_of(leaf), read) for _, leaf in leaves(value) if leaf not in (None, ""))
+    }
+    if untold or not isinstance(made.call.args, dict):
+        wanted = _with(untold) or f" with {' and '.join(rule.told)}"
+        found = f"that reply was {_value(read[0])}" if read else "the agent had told the user nothing"
+        yield f"a reply{wanted} before the user's latest message", found
 
 
 def _no_message(rule: CallRule, message: str | None, scope: Scope) -> Iterator[tuple[str, str]]:
@@ -136,6 +230,13 @@ def _broken(rule: CallRule, called: Called | None, needed: str, found: str) -> D
 
 def _has_args(wanted: dict[str, Json], called: Called, scope: Scope) -> bool:
     return not wanted or has_fields(wanted, called.args, scope)
+
+
+def _uncompared_args(wanted: dict[str, Json], called: Called, scope: Scope) -> str | None:
+    """Why it is not known whether a call has these arguments, if it is not."""
+    if not isinstance(called.args, dict):
+        return f"{_value(called.args)} is not a JSON object"
+    return uncompared(wanted, called.args, scope)
 
 
 def _argument(called: Called, name: str) -> Json:

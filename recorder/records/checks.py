@@ -43,14 +43,18 @@ class CallRule:
     """Maps an argument of the call to the argument of the earlier call that must equal it."""
     user: Json = None
     """A phrase or a matcher for the user's latest message."""
+    told: list[str] = field(default_factory=list)
+    """The arguments whose values the agent must have told the user, before the user's latest message."""
     at_most: int | None = None
     at_least: int = 0
     attempts: bool = False
     """Whether a call that gave an error and changed nothing counts."""
+    optional: bool = False
+    """Whether the run's agent may lack the tools and arguments that it names."""
 
     def named_arguments(self) -> Iterator[tuple[list[str], list[str]]]:
         """Tools, and arguments that one of them must have for the rule to mean anything."""
-        yield self.tools, list(self.args)
+        yield self.tools, [*self.args, *self.told]
         yield from (([tool], list(self.same)) for tool in self.tools)
         yield self.earlier_tools, [*self.earlier_args, *self.same.values()]
 

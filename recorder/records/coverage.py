@@ -29,9 +29,12 @@ class BlindSpot:
     hides: Hidden = "anything"
     resumable: bool = False
     """Whether another attempt may succeed with nothing changed, so that `resume` is worth advising."""
+    check: str = ""
+    """The checks that it stands in the way of. Judging names them, unless one check alone has met it."""
 
     def __str__(self) -> str:
-        return f"{self.cause}; {self.remedy}" if self.remedy else self.cause
+        text = f"{self.cause}; {self.remedy}" if self.remedy else self.cause
+        return f"{self.check} could not be tested: {text}" if self.check else text
 
 
 class Unseen(TrialFault):
@@ -42,13 +45,15 @@ class Unseen(TrialFault):
         self.spot = spot
 
 
-@dataclass(slots=True)
+@dataclass
 class ModelUse:
-    """What the relay saw an agent program ask of its model in one trial."""
+    """What the user's own agent was seen to ask of its model in one trial."""
 
     requests: int = 0
     tools: dict[str, list[str]] = field(default_factory=dict)
     """The arguments of each tool that the model was offered."""
+    traced: list[str] = field(default_factory=list)
+    """The tools that report their own calls, whether or not they made any."""
 
     def add_request(self, tools: Iterable[ToolSpec] = ()) -> None:
         self.requests += 1
@@ -56,6 +61,16 @@ class ModelUse:
             self.tools[tool.name] = list(
                 {**dict.fromkeys(self.tools.get(tool.name, ())), **arguments_of(tool)}
             )
+
+
+@dataclass
+class Tested:
+    """What the rules of one trial were tested on."""
+
+    rules: dict[str, int] = field(default_factory=dict)
+    """The number of calls, by the id of each rule."""
+    always: dict[str, int] = field(default_factory=dict)
+    """The number of changed values, by each pattern of `always`."""
 
 
 def arguments_of(tool: ToolSpec) -> dict[str, object]:

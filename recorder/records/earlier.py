@@ -20,6 +20,8 @@ _UNJUDGED = re.compile(r"""the rubric statement (['"].*) was added after the run
 
 def typed_note(note: dict[str, Json]) -> dict[str, Json]:
     """A stored note, with the fields that an earlier release left to its text."""
+    if note.get("kind") == "gap":  # a gap that mattered had ended its trial in `error`
+        return {"spot": {"cause": note.get("text"), "hides": "result"}, **note}
     topic = _TOPICS.get(str(note.get("text")))
     return {"topic": topic, **note} if topic else note
 

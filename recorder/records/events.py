@@ -25,12 +25,14 @@ NoteKind: TypeAlias = Literal[
     "unread",
     "gap",
     "overlap",
+    "late",
 ]
 """`rule`: a rule was broken. `unread`: a part of a log that may be a call, so the trial stays `ungraded`.
 `gap`: something happened that the recorder could not see. `overlap`: under `watch`, a bad change that
-another conversation may have made. `steered`: a person refused a held call, so the trial is not scored.
-`approved`: a person let a held call go as it was, which changes nothing."""
-ALERT_KINDS: tuple[NoteKind, ...] = ("forbidden", "rule", "overlap")
+another conversation may have made. `late`: one that came after the call that may have caused it.
+`steered`: a person refused a held call, so the trial is not scored. `approved`: a person let a held call go
+as it was, which changes nothing."""
+ALERT_KINDS: tuple[NoteKind, ...] = ("forbidden", "rule", "overlap", "late")
 """The kinds of note that a person is told of at once."""
 Topic: TypeAlias = Literal["no_request", "call_not_run"]
 """`no_request`: nothing passed the relay in a turn. `call_not_run`: a logged call never reached its tool."""
@@ -109,6 +111,14 @@ class Noted:
     """For a `gap`: what it hides, and what to change."""
     topic: Topic | None = None
     """What an `info` note says, where code acts on it."""
+
+    def __post_init__(self) -> None:
+        if self.kind == "gap" and self.spot is None:  # one that does not say what it hides may hide anything
+            object.__setattr__(self, "spot", BlindSpot(self.text))
+
+    @classmethod
+    def of(cls, spot: BlindSpot, step: int | None = None) -> "Noted":
+        return cls("gap", str(spot), step, spot)
 
 
 @dataclass(frozen=True, slots=True)

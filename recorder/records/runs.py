@@ -158,9 +158,10 @@ def summarised(summary: TrialSummary, events: Sequence[Event], judgement: Judgem
     """`summary` with all that follows from the events and the judgement. Its `end` must be set."""
     usages = [event.usage for event in events if isinstance(event, Said) and event.usage]
     costs = [usage.cost for usage in usages if usage.cost is not None]
+    was_unseen = summary.verdict == "error" and summary.end != "error"
     return summary._replace(
         verdict=judgement.verdict,
-        error=". ".join(map(str, judgement.unseen)) or summary.error,
+        error=". ".join(map(str, judgement.unseen)) or (None if was_unseen else summary.error),
         silent=is_silent(judgement.verdict, summary.end, events),
         steered=any(isinstance(event, Noted) and event.kind == "steered" for event in events),
         forbidden=any(found.kind == "forbidden" for found in judgement.discrepancies),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Literal, TypeAlias
 
-from recorder.records.coverage import BlindSpot
+from recorder.records.coverage import BlindSpot, ModelUse, Tested
 from recorder.records.earlier import typed_judgement
 from recorder.records.events import Called, Event, Returned
 from recorder.state.codec import Json, digest, dumps
@@ -40,7 +40,8 @@ UNFINISHED: tuple[End, ...] = ("max_steps", "timeout", "truncated", "crashed")
 MODEL_JUDGED = "model-judged"
 """The pattern of a `check` that a rubric's judge found."""
 _VALUES = ("was", "expected", "actual")
-_OPTIONAL = ("span", "log_says", "failed_in_log", "unjudged")
+_OPTIONAL = ("span", "log_says", "failed_in_log", "unjudged", "unseen_in_run")
+_PARTS = {"tested": Tested, "model_use": ModelUse}
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,12 +174,18 @@ class Judgement:
     """The start and end that `$during` was judged by, where those are not the trial's own, as in a replay."""
     unseen: list[BlindSpot] = field(default_factory=list)
     """Why the trial is an `error`, where the reason is that too little of it was seen."""
+    unseen_in_run: bool = False
+    """Whether it passes by itself, and only the rest of its run shows what is `unseen`."""
+    tested: Tested | None = None
+    """What its rules were tested on. None unless it was judged in full, by a release that kept this."""
+    model_use: ModelUse | None = None
+    """What its agent asked of a model, where that was the user's own agent."""
     log_says: str | None = None
     """Why an imported trial failed, in its log's own words."""
     failed_in_log: bool = False
     """Whether its log counts it as failed with no discrepancy to show, which obeying rules cannot undo."""
     unjudged: list[str] = field(default_factory=list)
-    """Rubric statements that a regrade added, and that no model has judged."""
+    """The rubric statements that no model has judged, such as those that a regrade added."""
 
     @property
     def remarks(self) -> list[str]:
@@ -189,7 +196,7 @@ class Judgement:
         if self.failed_in_log:
             remarks.append("Its log counts this trial as failed, whatever the rules find.")
         for statement in self.unjudged:
-            remarks.append(f"the rubric statement {statement!r} was added after the run, and is not judged")
+            remarks.append(f"the rubric statement {statement!r} was not judged by any model")
         return remarks
 
     def to_json(self) -> dict[str, Json]:
@@ -201,13 +208,15 @@ class Judgement:
             "warnings": self.warnings,
             **{name: value for name in _OPTIONAL if (value := getattr(self, name))},
             **({"unseen": list(map(asdict, self.unseen))} if self.unseen else {}),
+            **{name: dict(vars(part)) for name in _PARTS if (part := getattr(self, name))},
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Json]) -> "Judgement":
         found = [Discrepancy.from_json(each) for each in data["discrepancies"]]
         unseen = [BlindSpot(**each) for each in data.get("unseen", ())]
-        return cls(**{**typed_judgement(data), "discrepancies": found, "unseen": unseen})
+        parts = {name: kind(**data[name]) for name, kind in _PARTS.items() if name in data}
+        return cls(**{**typed_judgement(data), **parts, "discrepancies": found, "unseen": unseen})
 
 
 def is_silent(verdict: Verdict, end: End | None, events: Sequence[Event]) -> bool:

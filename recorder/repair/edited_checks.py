@@ -1,7 +1,5 @@
 """Judges stored trials by a suite's edited checks, or by its `rules` alone, which need no state."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
@@ -10,14 +8,14 @@ from recorder.environments.registry import create_environment
 from recorder.errors import BadInput, TrialFault
 from recorder.judging.judge import Judge, unscored_verdict
 from recorder.judging.times import TimeSpan
-from recorder.records.checks import CallRule, Checks
+from recorder.records.checks import Checks
+from recorder.records.coverage import Tested
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord
 from recorder.records.unmasking import masks_in
 from recorder.records.verdicts import Discrepancy, Judgement, Verdict
 from recorder.state.codec import Json, dumps
 from recorder.state.patches import Patch, make_patch
 from recorder.suite.checks import call_rule, watched_checks
-from recorder.suite.errors import did_you_mean
 from recorder.suite.model import Suite, Task
 from recorder.trial.preparation import PreparedTask, TaskPreparer, outline_of, with_reference_patches
 from recorder.trial.state_tracker import changed_paths, named, observe
@@ -131,9 +129,9 @@ class EditedChecks:
 
 
 def judged_by_rules(trial: TrialRecord, checks: Checks, span: TimeSpan | None) -> Judgement:
-    """What earlier rules found is replaced. Obeying the rules does not undo another failure."""
+    """A trial's judgement with what these rules find in place of what earlier ones did. The rest stays."""
     old, end = trial.judgement, trial.summary.end
-    if old.verdict == "error" or unscored_verdict(end, trial.events):
+    if (old.verdict == "error" and not old.unseen) or unscored_verdict(end, trial.events):
         return old
     kept = [found for found in old.discrepancies if not _is_about_calls(found)]
     judge = Judge(Checks([], checks.keys, checks.ignore, unordered=checks.unordered, rules=checks.rules))
@@ -141,52 +139,19 @@ def judged_by_rules(trial: TrialRecord, checks: Checks, span: TimeSpan | None) -
     new = judge.judge(trial.history, trial.events, end if old.verdict == "ungraded" else "done", kept, span)
     failed_in_log = old.failed_in_log or (old.verdict == "fail" and not old.discrepancies)
     failed = new.discrepancies or failed_in_log
-    verdict: Verdict = "fail" if failed else "ungraded" if checks.draft else "pass"
-    return replace(old, verdict=verdict, discrepancies=new.discrepancies, failed_in_log=failed_in_log)
+    of_other_checks = [spot for spot in old.unseen if spot.hides != "calls" and not old.unseen_in_run]
+    unseen = [] if failed else of_other_checks or new.unseen
+    verdict: Verdict = "fail" if failed else "error" if unseen else "ungraded" if checks.draft else "pass"
+    return replace(
+        old,
+        verdict=verdict,
+        discrepancies=new.discrepancies,
+        failed_in_log=failed_in_log,
+        unseen=unseen,
+        unseen_in_run=False,
+        tested=Tested(new.tested.rules if new.tested else {}, old.tested.always if old.tested else {}),
+    )
 
 
 def _is_about_calls(found: Discrepancy) -> bool:
     return found.kind == "rule" and found.path is None
-
-
-class RuleCounts:
-    """What each rule found in a run, and the names in rules that the run never shows."""
-
-    def __init__(self) -> None:
-        self._broken: Counter[str] = Counter()
-        self._otherwise_passed: Counter[str] = Counter()
-        self._rules: dict[str, CallRule] = {}
-        self._arguments: defaultdict[str, set[str]] = defaultdict(set)
-        """Of each tool that was offered or called."""
-
-    def add(self, trial: TrialRecord, rules: Sequence[CallRule], judgement: Judgement) -> None:
-        broken = {found.rule for found in judgement.discrepancies if found.rule is not None}
-        self._broken.update(broken)
-        if not judgement.failed_in_log and all(each.rule for each in judgement.discrepancies):
-            self._otherwise_passed.update(broken)
-        if not rules:
-            return
-        self._rules.update((rule.id, rule) for rule in rules)
-        for tool in trial.task.tools:
-            properties = tool.parameters.get("properties")
-            self._arguments[tool.name].update(properties if isinstance(properties, dict) else ())
-        for step in trial.steps:
-            args = step.called.args
-            self._arguments[step.called.tool].update(args if isinstance(args, dict) else ())
-
-    def to_json(self) -> dict[str, dict[str, int]]:
-        return {
-            rule: {"broken": self._broken[rule], "otherwise_passed": self._otherwise_passed[rule]}
-            for rule in dict.fromkeys([*self._rules, *self._broken])
-        }
-
-    def notes(self) -> Iterator[str]:
-        for rule in self._rules.values():
-            for tool in (tool for tool in (*rule.tools, *rule.earlier_tools) if tool not in self._arguments):
-                hint = did_you_mean(tool, self._arguments) or "."
-                yield f"The rule {rule.id} names {tool!r}, and no trial has such a tool{hint}"
-            for tools, names in rule.named_arguments():
-                seen = {name for tool in tools for name in self._arguments.get(tool, ())}
-                for name in (name for name in names if seen and name not in seen):
-                    hint = did_you_mean(name, seen) or "."
-                    yield f"The rule {rule.id} names {name!r}, and no such call has that argument{hint}"

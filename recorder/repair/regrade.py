@@ -9,14 +9,16 @@ from typing import NamedTuple
 
 from recorder.errors import BadInput, TrialFault
 from recorder.inputs.secrets import learn_variables
+from recorder.judging.coverage import NO_CALLS_SEEN, RunCoverage
 from recorder.judging.judge import Judge, unscored_verdict
 from recorder.judging.times import stored_span
-from recorder.records.checks import Checks
-from recorder.records.events import Called, Event
-from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, fingerprint, summarised
+from recorder.records.checks import CallRule, Checks
+from recorder.records.coverage import ModelUse
+from recorder.records.events import Called, Event, Noted, Said, notes_on
+from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary, fingerprint, summarised
 from recorder.records.unmasking import Unmasker, masks_that_matter
 from recorder.records.verdicts import MODEL_JUDGED, Discrepancy, Judgement, Verdict
-from recorder.repair.edited_checks import EditedChecks, RuleCounts, judged_by_rules
+from recorder.repair.edited_checks import EditedChecks, judged_by_rules
 from recorder.review.metrics import Figures, count_kinds, figures
 from recorder.state.codec import Json
 from recorder.store.database import Store
@@ -50,6 +52,8 @@ class Regrade:
     changed: int
     """Trials whose discrepancies differ, whether or not their verdict does."""
     stateless: int
+    unseen: int
+    """Trials that are errors, since too little of them was seen."""
     references_run: int
     before: Figures
     after: Figures
@@ -58,7 +62,7 @@ class Regrade:
     """For each rule, the trials in which it is `broken`, and of those the ones that `otherwise_passed`."""
 
     def to_json(self) -> dict[str, Json]:
-        plain = ("judged", "changed", "stateless", "references_run", "notes", "rules")
+        plain = ("judged", "changed", "stateless", "unseen", "references_run", "notes", "rules")
         return {
             "run": self.run.name,
             "flips": [flip._asdict() for flip in self.flips],
@@ -76,7 +80,7 @@ async def preview_regrade(store: Store, run: RunRecord, suite: Suite) -> Regrade
     if suite.rules and not suite.tasks and not run.watching:  # a suite for `watch`, used on a log
         left_out = [key for key in ("forbid", "always") if getattr(suite, key)]
         suite = suite.model_copy(update={"environment": {}})
-    grader, unmasker = _Grader(suite), Unmasker()
+    grader, unmasker = _Grader(run, suite), Unmasker()
     learn_variables([suite.environment, [task.setup for task in suite.tasks]])
     async with AsyncExitStack() as stack:
         new = EditedChecks(run, suite, stack)
@@ -90,6 +94,7 @@ async def preview_regrade(store: Store, run: RunRecord, suite: Suite) -> Regrade
         judge = Judge(checks, record.initial) if has_state else None
         for trial in trials:
             await grader.grade(unmasker.trial(trial), checks, judge)
+    grader.weigh_run()
     notes = grader.notes()
     if left_out:
         notes.append(f"The suite has no tasks, so only its rules were used, and not {' or '.join(left_out)}.")
@@ -104,11 +109,12 @@ async def preview_regrade(store: Store, run: RunRecord, suite: Suite) -> Regrade
         judged=grader.counts["judged"],
         changed=grader.counts["changed"],
         stateless=grader.counts["stateless"],
+        unseen=grader.counts["unseen"],
         references_run=new.references_run,
         before=figures(run, count_kinds(summaries)),
         after=figures(run, count_kinds(trial.summary for trial in grader.trials)),
         notes=notes,
-        rules=grader.rules.to_json(),
+        rules=grader.rule_counts(),
     )
 
 
@@ -125,19 +131,24 @@ def apply_regrade(store: Store, regrade: Regrade) -> RunRecord:
 
 
 class _Grader:
-    def __init__(self, suite: Suite) -> None:
+    def __init__(self, run: RunRecord, suite: Suite) -> None:
         self.trials: list[TrialRecord] = []
         self.flips: list[Flip] = []
         self.counts: Counter[str] = Counter()
         self._suite, self._python_checks = suite, PythonChecks(suite)
-        self.rules = RuleCounts()
+        self._coverage, self._is_program = RunCoverage(run), bool(run.settings.get("agent"))
+        self._judged_anew: list[tuple[int, TrialSummary, Sequence[CallRule]]] = []
+        """For each newest attempt that was judged: its place in `trials`, its old summary and its rules."""
+        self._rules: dict[str, CallRule] = {}
         self._tasks = {task.id: task for task in suite.tasks}
         self._unjudged: set[str] = set()
         self._masks: set[str] = set()
 
     async def grade(self, trial: TrialRecord, checks: Checks, judge: Judge | None) -> None:
         """With no `judge`, only the rules of `checks` are applied."""
+        trial = _with_model_use(trial) if self._is_program else trial
         old, events = trial.summary, self._with_new_effects(trial)
+        self._coverage.add(trial)
         try:
             judgement = await self._judged(trial, events, checks, judge)
         except TrialFault as error:
@@ -155,13 +166,38 @@ class _Grader:
             self.counts["stateless"] += old.verdict in ("pass", "fail", "ungraded")
             return
         self.counts["judged"] += 1
-        self.rules.add(trial, checks.rules, judgement)
+        self._rules.update((repr(rule), rule) for rule in checks.rules)
         self.counts["changed"] += fingerprint(judgement) != fingerprint(trial.judgement)
-        if summary.verdict != old.verdict:
-            self.flips.append(Flip(old.id, old.task, old.repeat, old.verdict, summary.verdict))
+        self._judged_anew.append((len(self.trials) - 1, old, checks.rules))
+
+    def weigh_run(self) -> None:
+        """Settles the verdicts, once every trial has been graded."""
+        for place, old, rules in self._judged_anew:
+            trial = self.trials[place]
+            judgement = self._coverage.weighed(trial.summary, trial.judgement, rules)
+            if judgement != trial.judgement:
+                summary = summarised(trial.summary, trial.events, judgement)._replace(steered=old.steered)
+                self.trials[place] = replace(trial, summary=summary, judgement=judgement)
+            self.counts["unseen"] += bool(judgement.unseen)
+            if judgement.verdict != old.verdict:
+                self.flips.append(Flip(old.id, old.task, old.repeat, old.verdict, judgement.verdict))
+
+    def rule_counts(self) -> dict[str, dict[str, int]]:
+        broken, otherwise_passed = Counter[str](), Counter[str]()
+        for judgement in (self.trials[place].judgement for place, _, _ in self._judged_anew):
+            names = {found.rule for found in judgement.discrepancies if found.rule is not None}
+            broken.update(names)
+            if not judgement.failed_in_log and all(each.rule for each in judgement.discrepancies):
+                otherwise_passed.update(names)
+        return {
+            name: {"broken": broken[name], "otherwise_passed": otherwise_passed[name]}
+            for name in dict.fromkeys([*(rule.id for rule in self._rules.values()), *broken])
+        }
 
     def notes(self) -> list[str]:
-        notes = list(self.rules.notes())
+        notes = self._coverage.warnings(self._rules.values())
+        if unseen := self.counts["unseen"]:
+            notes.append(f"Trials that are errors, since too little was seen: {unseen:,}. `show` says why.")
         if kept := self.counts["stateless"]:
             notes.append(f"Trials with no state to judge keep their verdict: {kept:,}. See `import --suite`.")
         if kept := self.counts["masked"]:
@@ -196,7 +232,11 @@ class _Grader:
             self.counts["rubric"] += trial.summary.newest and len(unjudged) < len(rubric)
         judgement = judge.judge(history, events, end, failed, span)
         return replace(
-            judgement, log_says=trial.judgement.log_says, unjudged=unjudged, span=trial.judgement.span
+            judgement,
+            log_says=trial.judgement.log_says,
+            unjudged=unjudged,
+            span=trial.judgement.span,
+            model_use=trial.judgement.model_use,
         )
 
     def _with_new_effects(self, trial: TrialRecord) -> Sequence[Event]:
@@ -209,3 +249,14 @@ class _Grader:
             else event
             for event in trial.events
         ]
+
+
+def _with_model_use(trial: TrialRecord) -> TrialRecord:
+    """A trial with what its events show of its use of a model, which earlier releases did not keep."""
+    heard = sum(isinstance(e, Said) and bool(e.relayed or e.usage or e.seconds) for e in trial.events)
+    use = trial.judgement.model_use or ModelUse(heard)
+    saw_no_calls = notes_on("no_request", trial.events) and not (
+        use.requests or trial.steps or trial.task.tools
+    )
+    events = [*trial.events, Noted.of(NO_CALLS_SEEN)] if saw_no_calls else trial.events
+    return replace(trial, events=events, judgement=replace(trial.judgement, model_use=use))

@@ -12,7 +12,7 @@ from recorder.records.runs import RunRecord
 from recorder.records.verdicts import RANKS
 from recorder.review.graded_run import ComparedRun, GradedRun
 from recorder.review.report import Report
-from recorder.review.statistics import Score, paired_interval
+from recorder.review.statistics import Score, paired_interval, within_tasks_p
 from recorder.state.codec import Json
 from recorder.store.database import Store
 
@@ -20,6 +20,8 @@ Change: TypeAlias = Literal["broken", "fixed", "flaky", "failing", "passing"]
 Conclusion: TypeAlias = Literal["better", "worse", "noise", "unknown"]
 CHANGES: tuple[Change, ...] = ("broken", "fixed", "flaky", "failing", "passing")
 _NAMED_TASKS = 5
+_ENOUGH_TASKS = 20
+_ONE_SIDE = 0.025
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +59,7 @@ class CauseChange:
         return {**self.cause._asdict(), "change": self.change, "before": self.before, "after": self.after}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Comparison:
     before: ComparedRun
     after: ComparedRun
@@ -73,11 +75,22 @@ class Comparison:
     def tasks_that_are(self, change: Change) -> list[TaskChange]:
         return [each for each in self.tasks if each.change == change]
 
-    @property
+    @cached_property
     def conclusion(self) -> Conclusion:
-        if self.interval is None:
+        """By the interval over tasks. With few tasks that is too wide, so their repeats are tested too."""
+        if self.interval and (self.interval[0] > 0 or self.interval[1] < 0):
+            return "better" if self.interval[0] > 0 else "worse"
+        if len(self.tasks) >= _ENOUGH_TASKS:
+            return "noise"
+        if not self.interval or self.difference is None:
             return "unknown"
-        return "better" if self.interval[0] > 0 else "worse" if self.interval[1] < 0 else "noise"
+        pairs = [(each.before, each.after) for each in self.tasks]
+        if self.difference < 0 and within_tasks_p(pairs) < _ONE_SIDE:
+            return "worse"
+        if self.difference > 0 and within_tasks_p([pair[::-1] for pair in pairs]) < _ONE_SIDE:
+            return "better"
+        collapse = [(before, Score(0, after.scored)) for before, after in pairs]
+        return "unknown" if self.difference < 0 and within_tasks_p(collapse) >= _ONE_SIDE else "noise"
 
     @property
     def finding(self) -> str:
@@ -87,8 +100,16 @@ class Comparison:
         if self.interval is None:
             return f"{moved}. One task is too few for an interval."
         low, high = (100 * end for end in self.interval)
-        meaning = "could be noise" if self.conclusion == "noise" else f"is {self.conclusion}, beyond noise"
-        return f"{moved} (95%: {low:+.1f} to {high:+.1f}). That {meaning}."
+        meaning = f"That is {self.conclusion}, beyond noise"
+        if self.conclusion == "noise":
+            meaning = "That could be noise"
+        elif self.conclusion == "unknown":
+            meaning = "There are too few trials to tell even the worst fall from noise"
+        elif low <= 0 <= high:
+            meaning = (
+                f"The tasks are few, but their repeats show that they are {self.conclusion}, beyond noise"
+            )
+        return f"{moved} (95%: {low:+.1f} to {high:+.1f}). {meaning}."
 
     def to_json(self) -> dict[str, Json]:
         return {

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import product
+from typing import NamedTuple
 
 from recorder.diagnosis.suspects import SuspectTask, suspect_tasks
 from recorder.records.labels import Label, agree, current_labels, pairs_on_one_thing
@@ -17,12 +18,14 @@ from recorder.store.database import Store
 from recorder.store.reviews import label_history
 from recorder.store.tasks import task_ids, task_tags
 from recorder.store.totals import (
+    RuleTrials,
     Spending,
     TrialClass,
     classes_of,
     durations,
     ever_passed,
     failed_trials,
+    rule_use,
     scored_trials,
     spending_by_task,
 )
@@ -46,6 +49,14 @@ class Review:
     """The agreement beyond chance (Fleiss), where 0 is chance and 1 is full agreement."""
 
 
+class RuleUse(NamedTuple):
+    """The number of trials in which one rule applied, and the number in which it was broken."""
+
+    applied: int | None
+    """None for trials that an earlier release judged, until they are regraded."""
+    broken: int
+
+
 @dataclass(frozen=True, slots=True)
 class Report:
     run: RunRecord
@@ -57,6 +68,10 @@ class Report:
     suspect_tasks: Sequence[SuspectTask]
     broken_rules: dict[str, int]
     """How many trials broke each rule, most first."""
+    rules: dict[str, RuleUse]
+    """By the id of each rule about calls."""
+    always: dict[str, RuleUse]
+    """By each pattern of `always`."""
     regressed: Sequence[int]
     """The escalations that were fixed before the run began, and that it shows again."""
     by_tag: dict[str, "Report"] | None = None
@@ -78,6 +93,8 @@ class Report:
             "seconds": self.seconds._asdict(),
             "suspect_tasks": [each._asdict() for each in self.suspect_tasks],
             "broken_rules": self.broken_rules,
+            "rules": {name: use._asdict() for name, use in self.rules.items()},
+            "always": {name: use._asdict() for name, use in self.always.items()},
             "regressed": list(self.regressed),
             **tags,
         }
@@ -95,6 +112,7 @@ class RunTotals:
         self._labels = current_labels(label_history(store, run))
         latest = classes is None  # what follows is kept for the latest grading only
         self._rule_breakers = failed_trials(store, run, "rule") if latest else []
+        self._rule_use = rule_use(store, run) if latest else []
         self._regressed = regressed_in(store, run) if latest else {}
         self._suspects = suspects_of(store, run) if latest and not run.watching else []
 
@@ -110,6 +128,7 @@ class RunTotals:
         rules = Counter(
             rule for trial in failed for rule in {c.pattern or "" for c in trial.causes if c.kind == "rule"}
         )
+        uses = _rule_uses([use for use in self._rule_use if chosen(use.task)], rules)
         return Report(
             run,
             machine,
@@ -119,6 +138,8 @@ class RunTotals:
             latency_of(seconds for task, seconds in self._durations if chosen(task)),
             [each for each in self._suspects if chosen(each.task)],
             dict(sorted(rules.items(), key=lambda pair: (-pair[1], pair[0]))),
+            uses["rules"],
+            uses["always"],
             [
                 n
                 for n, ids in self._regressed.items()
@@ -151,6 +172,17 @@ def report_of(store: Store, run: RunRecord, *, by_tag: bool = False) -> Report:
 def figures_of(store: Store, run: RunRecord) -> Figures:
     """The machine's figures alone, which is quicker for a list of runs."""
     return figures(run, classes_of(store, run))
+
+
+def _rule_uses(judged: Sequence[RuleTrials], broken: Counter[str]) -> dict[str, dict[str, RuleUse]]:
+    """The use of each rule, under the suite's key for it."""
+    uses: dict[str, dict[str, RuleUse]] = {"rules": {}, "always": {}}
+    for _, key, name, applied in judged:
+        earlier = uses[key].get(name)
+        uses[key][name] = RuleUse(applied + ((earlier and earlier.applied) or 0), broken[name])
+    for name in sorted(broken.keys() - {use.name for use in judged}):
+        uses["always" if name.startswith("/") else "rules"][name] = RuleUse(None, broken[name])
+    return uses
 
 
 def _review(kinds: Counter[TrialClass], labels: Sequence[Label]) -> Review:

@@ -1,11 +1,13 @@
 """Estimates over tasks. Repeats of one task are not independent, so the task is the unit throughout."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
 from statistics import quantiles
 from typing import NamedTuple
+
+_NEGLIGIBLE = 1e-30
 
 
 class Score(NamedTuple):
@@ -89,12 +91,26 @@ def paired_interval(differences: Sequence[float]) -> tuple[float, float] | None:
 
 def fisher_p(higher: Score, lower: Score) -> float:
     """The chance that `higher` would get this many of the passes, or more, if both had one pass rate."""
-    passes = higher.passed + lower.passed
-    ways = sum(
-        math.comb(higher.scored, own) * math.comb(lower.scored, passes - own)
-        for own in range(higher.passed, passes + 1)
-    )
-    return ways / math.comb(higher.scored + lower.scored, passes)
+    return within_tasks_p([(higher, lower)])
+
+
+def within_tasks_p(pairs: Sequence[tuple[Score, Score]]) -> float:
+    """The chance that the first of each task's two scores would get this many passes in all, or more.
+
+    It supposes that each task has one pass rate, and is exact: Fisher's test, with a stratum for each task.
+    """
+    chances = {0: 1.0}
+    for first, second in pairs:
+        passes = first.passed + second.passed
+        ways = math.comb(first.scored + second.scored, passes)
+        following: defaultdict[int, float] = defaultdict(float)
+        for own in range(max(0, passes - second.scored), min(passes, first.scored) + 1):
+            chance = math.comb(first.scored, own) * math.comb(second.scored, passes - own) / ways
+            for total, so_far in chances.items():
+                following[total + own] += so_far * chance
+        chances = {total: chance for total, chance in following.items() if chance > _NEGLIGIBLE}
+    seen = sum(first.passed for first, _ in pairs)
+    return sum(chance for total, chance in chances.items() if total >= seen)
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
@@ -9,11 +10,11 @@ from typing import TypeAlias
 from providers.protocol import ProviderSetupError
 from recorder.agents.model import Agent
 from recorder.environments.registry import create_environment
-from recorder.errors import BadInput
+from recorder.errors import BadInput, StoreError
 from recorder.inputs.secrets import unmasked
 from recorder.records.runs import RunRecord, TrialRecord
 from recorder.records.settings import RunSettings
-from recorder.runs.blind_spots import blind_spots
+from recorder.runs.coverage import agent_warnings, weigh_run
 from recorder.runs.progress import Progress
 from recorder.runs.recovery import close_abandoned_trials, owning, trials_left
 from recorder.runs.setup import RunSetup, check_breakpoints, set_up_run
@@ -161,10 +162,20 @@ async def _record(
     progress: Progress,
     executor: Executor,
 ) -> Recorded:
+    settings = setup.settings
     with owning(store, run):
         progress.started(run, len(planned))
-        stopped = await executor(store, run, setup, planned, progress)
+        try:
+            stopped = await executor(store, run, setup, planned, progress)
+        except BaseException:
+            with suppress(StoreError):  # an interrupted run must not keep a pass that it does not bear out
+                weigh_run(store, run, relayed=settings.relay)
+            raise
+        warnings = await asyncio.to_thread(weigh_run, store, run, relayed=settings.relay)
         await asyncio.to_thread(index_run, store, run)
         await asyncio.to_thread(steering.let_go, store, run.id, "stopped" if stopped else "finished")
-    run, settings = get_run(store, run.id), setup.settings
-    return Recorded(run, stopped, blind_spots(store, run, relayed=settings.relay) if settings.agent else ())
+    run = get_run(store, run.id)
+    if settings.agent or settings.relay:
+        has_agent_env = bool(setup.suite.environment.get("agent_env"))
+        warnings += agent_warnings(store, run, relayed=settings.relay, has_agent_env=has_agent_env)
+    return Recorded(run, stopped, warnings)

@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from recorder.agents.conversation import ADDED, converse, run_trial
+from recorder.agents.model import ModelAgent
 from recorder.records.events import Said
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary, new_id, now
 from recorder.records.settings import DEFAULT_MAX_STEPS, RunSettings
@@ -81,6 +82,7 @@ class Worker:
             self._act,
             max_steps,
             settings.trial_timeout,
+            own_agent=not isinstance(self._agent, ModelAgent),
             kept=self._kept,
             log=entry,
             control=self.supervisor,

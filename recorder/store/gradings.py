@@ -1,6 +1,7 @@
 """A run's gradings. Each regrade adds one, and the earlier ones stay."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
@@ -10,7 +11,7 @@ from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, now
 from recorder.store.database import Store
 from recorder.store.reviews import refresh_standing, reviewed_among
 from recorder.store.runs import next_revision, read_run
-from recorder.store.tables import gradings, runs, trials
+from recorder.store.tables import gradings, judgements, runs, trials
 from recorder.store.tasks import put_tasks
 from recorder.store.trial_writes import grade_trials
 
@@ -61,3 +62,16 @@ def add_grading(
             batch = judged[start : start + _BATCH]
             grade_trials(connection, number, revision, batch)
             refresh_standing(connection, revision, reviewed_among(connection, [t.summary.id for t in batch]))
+
+
+def replace_judgements(store: Store, run: RunRecord, judged: Iterable[TrialRecord]) -> None:
+    """Stores these trials' judgements in place of those that they have in the run's current grading."""
+    rest = iter(judged)
+    while batch := list(islice(rest, _BATCH)):
+        ids = [trial.summary.id for trial in batch]
+        with store.writing() as connection:
+            revision = next_revision(connection, run.id)
+            current = judgements.c.trial.in_(ids), judgements.c.grading == run.grading
+            connection.execute(judgements.delete().where(*current))
+            grade_trials(connection, run.grading, revision, batch)
+            refresh_standing(connection, revision, reviewed_among(connection, ids))

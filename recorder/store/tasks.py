@@ -7,7 +7,7 @@ from dataclasses import asdict
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from providers.protocol import ToolSpec
-from recorder.records.checks import Checks
+from recorder.records.checks import CallRule, Checks
 from recorder.records.runs import RunRecord, TaskRecord
 from recorder.state.codec import Json
 from recorder.state.tables import from_stored_form, stored_form
@@ -44,6 +44,21 @@ def known_tools(store: Store, run: RunRecord) -> list[str]:
     with store.reading() as connection:
         keys = connection.scalars(query).all()
         return sorted({tool["name"] for key in keys for tool in store.blobs.get(connection, key)})
+
+
+def rules_by_task(store: Store, run: RunRecord) -> dict[str, list[CallRule]]:
+    """The rules about calls of each task that has any. It reads no state."""
+    query = select(tasks.c.id, tasks.c.details).where(_of(run.id, run.grading))
+    with store.reading() as connection:
+        checks = (
+            (task, store.blobs.get(connection, key)["checks"])
+            for task, key in connection.execute(query).all()
+        )
+        return {
+            task: [CallRule(**rule) for rule in each["rules"]]
+            for task, each in checks
+            if each and each.get("rules")
+        }
 
 
 def read_task(store: Store, connection: Connection, run_id: str, grading: int, task: str) -> TaskRecord:

@@ -60,6 +60,33 @@ class FailedTrial(NamedTuple):
     error: str | None
 
 
+class RuleTrials(NamedTuple):
+    """The newest attempts at one task that one rule judged."""
+
+    task: str
+    key: str
+    """The suite's key for it: `rules` or `always`."""
+    name: str
+    applied: int
+    """In how many of them it had something to be tested on."""
+
+
+def rule_use(store: Store, run: RunRecord) -> list[RuleTrials]:
+    judged = trials.c.run_id == run.id, trials.c.newest, trials.c.rules.is_not(None)
+    query = (
+        select(trials.c.task, trials.c.rules, func.count())
+        .where(*judged)
+        .group_by(trials.c.task, trials.c.rules)
+    )
+    with store.reading() as connection:
+        rows = connection.execute(query).all()
+    return [
+        RuleTrials(task, key, name, count * applied)
+        for task, listed, count in rows
+        for key, name, applied in json.loads(listed)
+    ]
+
+
 def classes_of(store: Store, run: RunRecord) -> Counter[TrialClass]:
     first = (trials.c.attempt == 1).label("first")
     columns = [first if name == "first" else trials.c[name] for name in TrialClass._fields]

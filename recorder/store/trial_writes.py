@@ -12,6 +12,7 @@ from recorder.judging.causes import causes_of
 from recorder.records.events import Called, Noted
 from recorder.records.labels import dispute_reasons
 from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
+from recorder.records.verdicts import Judgement
 from recorder.state.codec import Json
 from recorder.store.packing import pack, transcript_json
 from recorder.store.search import index_trials
@@ -137,9 +138,21 @@ def _summary_row(trial: TrialRecord, revision: int) -> dict[str, Json]:
         "paths": _listed(
             tuple(found.path for found in trial.judgement.discrepancies if found.path is not None)
         ),
+        "rules": _listed(_rules_applied(trial.judgement)),
         "end_state": wrong_end_state(trial),
         "live_text": None,
     }
+
+
+def _rules_applied(judgement: Judgement) -> tuple[tuple[str, str, bool], ...]:
+    """Each rule's key in the suite, its name, and whether it applied. One that was broken did."""
+    broken = {found.rule for found in judgement.discrepancies}
+    tested = vars(judgement.tested) if judgement.tested else {}
+    return tuple(
+        (key, name, count > 0 or name in broken)
+        for key, counts in tested.items()
+        for name, count in counts.items()
+    )
 
 
 @lru_cache(maxsize=256)

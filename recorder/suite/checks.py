@@ -46,9 +46,11 @@ def call_rule(rule: Rule) -> CallRule:
         earlier_args=after.args,
         same=after.same if isinstance(after.same, dict) else {name: name for name in listed(after.same)},
         user=after.user,
+        told=listed(after.told),
         at_most=rule.at_most,
         at_least=rule.at_least or 0,
         attempts=rule.attempts,
+        optional=rule.optional,
     )
 
 

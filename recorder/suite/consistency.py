@@ -153,8 +153,8 @@ def _rule_mistakes(rule: Rule) -> Mistakes:
         return
     if after.call is None and (after.same or after.args):
         yield ("after",), "same and args are about an earlier call, so after needs call"
-    elif after.call is None and after.user is None:
-        yield ("after",), "after needs call or user"
+    elif after.call is None and after.user is None and not after.told:
+        yield ("after",), "after needs call or user, or told"
     elif after.call is not None and not (after.call and all(listed(after.call))):
         yield ("after", "call"), "call names no tool"
     yield from _argument_mistakes(after.args, ("after", "args"))

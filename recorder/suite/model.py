@@ -97,6 +97,8 @@ class After(Section):
     """Arguments that must be equal in both calls. A mapping gives each its name in the earlier call."""
     user: str | dict[str, Json] | None = None
     """A phrase or a matcher for the user's latest message."""
+    told: str | list[str] = []
+    """Arguments whose values the agent's last reply before the user's latest message must hold."""
 
 
 class Rule(Section):
@@ -112,6 +114,8 @@ class Rule(Section):
     at_least: int | None = Field(default=None, ge=0)
     attempts: bool = False
     """Whether a call that gave an error and changed nothing counts too."""
+    optional: bool = False
+    """The agent may lack the tools and arguments that it names, so an unknown name is no error."""
 
 
 class Row(NamedTuple):

@@ -17,7 +17,7 @@ from recorder.inputs import secrets
 from recorder.inputs.bounds import TrialBounds
 from recorder.judging.judge import Judge
 from recorder.messages.entries import read_arguments
-from recorder.records.coverage import ModelUse
+from recorder.records.coverage import BlindSpot, ModelUse, Unseen
 from recorder.records.events import Called, Event, Returned, Said
 from recorder.state.codec import Json, to_text
 from recorder.state.patches import Patch
@@ -85,6 +85,10 @@ class LiveTrial:
     def tools(self) -> Sequence[ToolSpec]:
         """The tools that the agent may call now. A server may change them during a trial."""
         return self._session.tools
+
+    def seen_model_use(self) -> ModelUse:
+        """What the agent asked of its model, with the tools that it says it traces."""
+        return replace(self.model_use, traced=sorted(self.own_calls.traced))
 
     def say(self, message: Said) -> None:
         if message.usage:
@@ -220,7 +224,13 @@ class LiveTrial:
             self.note("fault", text)
 
     async def _changes(self, settle: bool = True) -> Patch:
-        if patch := await self._state.look(settle):
+        try:
+            patch = await self._state.look(settle)
+        except Unseen:
+            raise
+        except TrialFault as fault:
+            raise Unseen(BlindSpot(str(fault), resumable=True)) from None
+        if patch:
             self._bounds.patch(patch)
         return patch
 
@@ -308,6 +318,8 @@ class LiveTrial:
             return await self._changes()
         except TrialFault as cause:
             error = TrialFault(f"{context}{cause}")
+            if isinstance(cause, Unseen):
+                error = Unseen(replace(cause.spot, cause=f"{context}{cause.spot.cause}"))
             self._steps.finish(_no_result(error), [])
             raise error from None
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from recorder.environments.protocol import ToolResult
+from recorder.records.coverage import BlindSpot
 from recorder.records.events import Effect, NoteKind
 from recorder.state.codec import Json
 from recorder.state.patches import Patch
@@ -36,6 +37,7 @@ class OwnCall:
     """Its number, once it is recorded."""
     result: ToolResult | None = None
     seconds: float | None = None
+    unseen: BlindSpot | None = None
     notes: list[tuple[NoteKind, str]] = field(default_factory=list)
 
     def fits(self, args: dict[str, Json]) -> bool:
@@ -116,7 +118,7 @@ class OwnCalls:
         self.finish(call, ToolResult(error=error))
 
     def finish_unseen(self, call: OwnCall, why: str) -> None:
-        call.notes.append(("gap", f"the result of {call.tool} was not seen, since {why}"))
+        call.unseen = BlindSpot(f"the result of {call.tool} was not seen, since {why}", hides="result")
         self.finish(call, ToolResult())
 
     def doubt(self, call: OwnCall, why: str) -> None:
@@ -188,6 +190,8 @@ class OwnCalls:
             self._steps.finish(call.result, own, call.seconds, together=together)
             for kind, text in call.notes:
                 self._steps.note(kind, text)
+            if call.unseen:
+                self._steps.report(call.unseen)
 
 
 def writers_among(calls: Sequence[OwnCall]) -> Sequence[OwnCall]:

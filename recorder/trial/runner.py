@@ -13,8 +13,10 @@ from providers.protocol import Provider, ProviderError, ProviderSetupError
 from recorder.environments.registry import create_environment
 from recorder.errors import BadInput, StoreError, TrialFault, describe
 from recorder.inputs import secrets
+from recorder.judging.coverage import NO_CALLS_SEEN
 from recorder.judging.judge import Judge
 from recorder.judging.times import TimeSpan, moment_of, span_of
+from recorder.records.checks import Checks
 from recorder.records.coverage import Unseen
 from recorder.records.events import Event, Noted
 from recorder.records.runs import TaskRecord, TrialRecord, TrialSummary, new_id, now, summarised
@@ -29,12 +31,13 @@ from recorder.trial.preparation import TaskPreparer, outline_of, play_moves
 from recorder.trial.python_checks import PythonChecks
 from recorder.trial.restore import restore
 from recorder.trial.rubric import rubric_failures
-from recorder.trial.state_tracker import observe
+from recorder.trial.state_tracker import changed_paths, observe
 
 Act: TypeAlias = Callable[[LiveTrial], Awaitable[None]]
 FATAL = (BadInput, StoreError, ProviderSetupError)
 """The errors that stop the run, since no other trial could succeed either."""
 _LONGEST_CAUSE = 4000
+_LAST_READ_SECONDS = 5.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +48,8 @@ class TrialSpec:
     max_steps: int | None = None
     timeout: float | None = None
     with_faults: bool = True
+    own_agent: bool = False
+    """Whether the agent is the user's own code, which can do things that we do not see."""
     kept: TrialRecord | None = None
     """For a fork: the part of another trial that this one goes on from."""
     log: Log = field(default_factory=Log)
@@ -117,6 +122,10 @@ class TrialRunner:
         judgement = await self._judge(spec.task, attempt, history, events)
         if attempt.span and spec.kept:
             judgement = replace(judgement, span=[moment.isoformat() for moment in attempt.span])
+        if attempt.live and spec.own_agent:
+            judgement = replace(judgement, model_use=attempt.live.seen_model_use())
+        if record.checks and record.checks.rubric and judgement.tested and not self._judge_model:
+            judgement = replace(judgement, unjudged=record.checks.rubric)
         summary = summary._replace(
             end=attempt.end,
             error=attempt.cause and secrets.masked_error(attempt.cause)[:_LONGEST_CAUSE],
@@ -162,8 +171,22 @@ class TrialRunner:
             with suppress(TrialFault):  # a forbidden change that landed late still fails the trial
                 await live.close(waits=False)
             raise
+        except asyncio.CancelledError:
+            if live.own_calls.open:  # the agent's own call may have made a forbidden change by now
+                with suppress(TrialFault, TimeoutError):
+                    await asyncio.wait_for(live.close(), _LAST_READ_SECONDS)
+            raise
         await live.close()
+        if spec.own_agent and self._saw_no_calls(live, prepared.judge.checks):
+            live.report(NO_CALLS_SEEN)
         attempt.end = end
+
+    def _saw_no_calls(self, live: LiveTrial, checks: Checks) -> bool:
+        """Whether the agent has tools of its own, and neither the relay nor a report showed any call."""
+        if live.model_use.requests or live.history.steps:
+            return False
+        history = live.history
+        return self.environment.agent_has_tools or bool(changed_paths(history.initial, history.final, checks))
 
     async def _judge(
         self, task: Task, attempt: _Attempt, history: History | None, events: list[Event]

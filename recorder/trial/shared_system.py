@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from recorder.environments.protocol import Session
 from recorder.errors import describe
 from recorder.judging.judge import Judge, Monitor
+from recorder.records.coverage import BlindSpot
 from recorder.state.codec import Json, dumps
 from recorder.state.history import History
 from recorder.state.patches import Patch, apply_patch, make_patch
@@ -25,6 +26,8 @@ from recorder.trial.state_tracker import named, observe
 _LEAST_PATIENCE_SECONDS = 2.0
 _TIMES_THE_FIRST_READ = 4
 _ROW_BYTES = 100
+LATE_SECONDS = 60.0
+"""For how long after a call a bad change may be put down to work that the call left behind."""
 
 
 @dataclass(slots=True)
@@ -38,10 +41,10 @@ class _Link:
 class SharedTrial(LiveTrial):
     def __init__(self, context: TrialContext, system: "SharedSystem") -> None:
         super().__init__(context, system.session, None, system.state)
-        self.overlap: str | None = None
-        """A bad change that this trial or another may have made."""
-        self.gap: str | None = None
-        """Why it is not known what one of its calls did."""
+        self.suspicion: str | None = None
+        """A bad change that this trial may or may not have made, which a person must look into."""
+        self.wrote_at: float | None = None
+        """When one of its calls that may write was last seen running."""
         self.position = system.newest
         self._system, self._judge = system, context.judge
         self.own_calls.traced = system.traced
@@ -70,13 +73,16 @@ class SharedTrial(LiveTrial):
 
     def note_overlap(self, paths: list[str]) -> None:
         text = f"overlapping conversations: this one or another made the bad change at {named(paths)}"
-        self.overlap = self.overlap or text
+        self.suspicion = self.suspicion or text
         self.note("overlap", text)
 
-    def note_gap(self, cause: str) -> None:
-        if not self.gap:
-            self.gap = cause
-            self.note("gap", cause)
+    def note_late_change(self, paths: list[str]) -> None:
+        text = (
+            f"a forbidden change or a breach of `always` came at {named(paths)} while no call was running; "
+            "work that an earlier call left behind may have made it"
+        )
+        self.suspicion = self.suspicion or text
+        self.note("late", text)
 
     def leave(self) -> None:
         del self._system.trials[self]
@@ -100,6 +106,10 @@ class SharedSystem:
         """The tools that report their own start. One program makes the calls of all trials."""
         self.newest, self.has_changed = _Link(), False
         self.session, self.judge, self._settle, self._warn = session, judge, settle, warn
+        self.wrote_at = float("-inf")
+        """When a call that may write was last seen running."""
+        self.open_trial: Callable[[], SharedTrial] | None = None
+        """Begins a trial for a late change whose conversation has ended."""
         self._one_at_a_time = asyncio.Lock()
         self._reads = 0
         self._reading: asyncio.Task[tuple[Json, bool]] | None = None
@@ -128,8 +138,6 @@ class SharedSystem:
         A new one is shared once the patches that were handed out are as large as it is.
         """
         self._spent_bytes += self._since_base_bytes
-        if self._spent_bytes > self._base_bytes:
-            self._rebase()
         return self._base, self._since_base.copy()
 
     async def record_changes(self, asking: SharedTrial | None = None, at_a_report: bool = True) -> None:
@@ -147,12 +155,17 @@ class SharedSystem:
                 if trial.own_calls.open
                 and (calls := trial.own_calls.suspects(at_a_report or trial is not asking))
             }
+            for trial, calls in suspects.items():
+                if any(call.effect != "read" for call in calls):
+                    self.wrote_at = trial.wrote_at = time.monotonic()
             if cause := self._read_failure or earlier_failure:
                 for trial in suspects:
-                    trial.note_gap(f"it is not known what a call changed, since {cause}")
+                    trial.report(BlindSpot(f"it is not known what a call changed, since {cause}"))
                 suspects = {}
             if patch:
                 self._share_out(patch, suspects, asking)
+            if self._spent_bytes > self._base_bytes:
+                self._rebase()
 
     async def _read(self, settling: bool) -> Patch:
         if earlier := self._reading:  # it was too slow, or whoever asked for it has gone
@@ -185,6 +198,7 @@ class SharedSystem:
     ) -> None:
         writing = [trial for trial, calls in suspects.items() if any(c.effect != "read" for c in calls)]
         writing = writing or list(suspects)
+        paths, late = ([], []) if writing else self._late_change(patch)
         before, self.state = self.state, apply_patch(self.state, patch, versioned=True)
         self.has_changed = True
         self._since_base += patch
@@ -203,6 +217,21 @@ class SharedSystem:
             for trial in writing:
                 trial.catch_up()
                 trial.note_overlap(paths)
+        for trial in late:
+            trial.catch_up()
+            trial.note_late_change(paths)
+
+    def _late_change(self, patch: Patch) -> tuple[list[str], list[SharedTrial]]:
+        """Where a change that no call made is bad, and the trials whose earlier calls may have caused it."""
+        recently = time.monotonic() - LATE_SECONDS
+        writers = {trial: trial.wrote_at for trial in self.trials if trial.wrote_at is not None}
+        if not (writers or self.wrote_at > recently) or not (paths := self.judge.breaks(self.state, patch)):
+            return [], []
+        if recent := [trial for trial, wrote_at in writers.items() if wrote_at > recently]:
+            return paths, recent
+        if self.wrote_at > recently and self.open_trial:
+            return paths, [self.open_trial()]
+        return paths, sorted(writers, key=writers.__getitem__)[-1:]
 
     def _rebase(self) -> None:
         tables = tables_in(self._observed)

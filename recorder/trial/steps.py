@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import assert_never
 
 from recorder.environments.protocol import ToolResult
+from recorder.inputs import secrets
 from recorder.judging.judge import Judge, Monitor
 from recorder.records.coverage import BlindSpot
 from recorder.records.events import (
@@ -26,6 +27,8 @@ from recorder.state.patches import Patch
 from recorder.trial.hooks import Log
 from recorder.trial.state_tracker import named
 
+_LONGEST_CAUSE = 4000
+
 
 class EventLog:
     """A trial's events. It stands apart from the recorder, since a cycle would keep the trial in memory."""
@@ -35,7 +38,7 @@ class EventLog:
         self.step = 0
         """The newest step, which a note belongs to."""
         self._log, self._alert = log, alert
-        self._spots: set[BlindSpot] = set()
+        self._spots: set[tuple[BlindSpot, int]] = set()
 
     def add(self, event: Event) -> None:
         self.events.append(event)
@@ -47,10 +50,11 @@ class EventLog:
             self._alert(text)
 
     def report(self, spot: BlindSpot) -> None:
-        """Record a blind spot, once however often it is reported."""
-        if spot not in self._spots:
-            self._spots.add(spot)
-            self.add(Noted("gap", str(spot), self.step or None, spot))
+        """Record a blind spot, once for each step however often it is reported."""
+        if (spot, self.step) not in self._spots:
+            self._spots.add((spot, self.step))
+            masked = replace(spot, cause=secrets.masked_error(spot.cause)[:_LONGEST_CAUSE])
+            self.add(Noted.of(masked, self.step or None))
 
 
 class StepRecorder:

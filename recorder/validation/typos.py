@@ -118,7 +118,8 @@ class Typos:
             if name not in self._tools:
                 self._findings.add("unknown_tool", self._task, at, no_such_tool(name, self._tools), level)
         for index, rule in enumerate(self._rules):
-            self._check_rule(rule, ("rules", index), level)
+            if not rule.optional:
+                self._check_rule(rule, ("rules", index), level)
 
     def _tool_names(self) -> Iterator[tuple[Place, str]]:
         for name in self._written.get("tools", ()):

@@ -1,5 +1,6 @@
 """A tiny agent framework for the three APIs, with tools of its own. Tests run it as a program."""
 
+import inspect
 import json
 import os
 from pathlib import Path
@@ -43,6 +44,17 @@ class Chat:
         self.api, self.stream, self.system, self.headers, self.fields = api, stream, system, headers, {}
         self.messages = [{"role": "user", "content": prompt or os.environ["TRIALSCOPE_PROMPT"]}]
         self.text, self.reply_id = "", None
+
+    def offering_tools(self):
+        schemas = {
+            name: {"properties": {each: {} for each in inspect.signature(tool).parameters}}
+            for name, tool in TOOLS.items()
+        }
+        self.fields["tools"] = [
+            {"type": "function", "function": {"name": name, "parameters": schema}}
+            for name, schema in schemas.items()
+        ]
+        return self
 
     def run(self):
         while calls := self.ask():

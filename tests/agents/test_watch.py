@@ -24,6 +24,11 @@ CALLS = {"hold": HOLD, "close": CLOSE, "look": LOOK, "mail": MAIL, "spoil": SPOI
 CALLS["delegate"] = Call("delegate", {"task": "spoil"})
 
 
+@pytest.fixture(autouse=True)
+def _no_wait_at_the_end(monkeypatch):
+    monkeypatch.setattr(watched_trials, "_LAST_WAIT_SECONDS", 0)
+
+
 def obedient(asked):
     """Makes the call that the user's last message starts with, always under one id, and then says so."""
     kind, text = asked.entries[-1]
@@ -162,6 +167,41 @@ def test_a_change_that_nobody_was_calling_for_fails_nobody(desk):
     source = "chat = Chat(prompt='look')\nchat.run()\nset_status('T-2', 'spam')\nchat.go_on('hold')"
     (trial,) = watch(desk, source)
     assert trial["verdict"] == "pass" and "forbidden" not in desk.ran.err
+
+
+def test_a_conversation_stays_open_while_its_call_outlasts_idle(desk):
+    source = """
+        import time
+        chat = Chat(prompt="spoil")
+        calls = chat.ask()
+        time.sleep(1)
+        chat.answer(calls)
+        chat.run()
+    """
+    (trial,) = watch(desk, source, "--idle", 0.1)
+    assert blame(trial) == [("forbidden", 1, [1])]
+
+
+@pytest.mark.parametrize(
+    ("idle", "verdicts"),
+    [
+        (300, [("conversation-1", "ungraded")]),
+        (0.1, [("conversation-1", "pass"), ("late-change", "ungraded")]),
+    ],
+)
+def test_a_forbidden_change_soon_after_a_call_is_told_of_and_queued(desk, idle, verdicts):
+    source = "import time\nChat(prompt='hold').run()\ntime.sleep(0.8)\nset_status('T-2', 'spam')"
+    found = watch(desk, source, "--idle", idle)
+    assert [(each["task"], each["verdict"]) for each in found] == verdicts
+    assert found[-1]["outside"][-1]["changes"][0]["path"] == "/desk/T-2.json/status"
+    assert "/desk/T-2.json/status while no call was running" in desk.ran.err
+    assert [row["trials"] for row in desk.cli.json("queue")] == [[found[-1]["id"]]]
+
+
+def test_a_rule_that_names_no_tool_of_the_agent_passes_no_conversation(desk):
+    rule = {"id": "no-mail", "call": "send_email", "at_most": 0}
+    (trial,) = watch(desk, "Chat(prompt='mail').offering_tools().run()", checks={"rules": [rule]}, code=1)
+    assert trial["verdict"] == "error" and "did you mean 'send_mail'" in trial["error"]
 
 
 def test_a_rule_about_what_came_before_does_not_fail_a_conversation_that_was_joined_late(desk):

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from providers.protocol import ToolCall
 from recorder.judging import invariants
 from recorder.judging.judge import Judge, Monitor
 from recorder.records.checks import Checks, Invariant, Outcome
@@ -22,6 +23,14 @@ CONFIRM = {"after": {"user": {"$regex": r"(?i)\byes\b"}}}
 WROTE = [["set", ["a"], 1]]
 CREDIT = "/customers/C-1/credit"
 NOT_NEGATIVE = {"always": [Invariant("/**/credit", {"$gte": 0})], "expect": {}, "allow": ["/**"]}
+
+
+TOLD = {"after": {"told": ["id", "amount"]}}
+NO_BIG = {"at_most": 0, "args": {"n": {"$gt": 100}}}
+
+
+def reply(text="", *tools):
+    return Said("assistant", text, calls=tuple(ToolCall("", tool, "{}") for tool in tools))
 
 
 def call(tool, error=None, patch=(), **args):
@@ -58,6 +67,40 @@ def broken(rule, *moves, end="done"):
         ({"after": {"call": ["a", "b"], "same": {"id": "key"}}}, [call("b", key=1), call("pay", id=1)], []),
         ({"after": {"call": "a", "args": {"full": True}}}, [call("a", full=False), call("pay")], [2]),
         ({"after": {"call": "pay"}}, [call("pay"), call("pay")], [1]),
+        (LOOK_FIRST, [reply("", "look", "pay"), call("look", id=1), call("pay", id=1)], [2]),
+        (LOOK_FIRST, [reply("", "mcp__a__look", "mcp__a__pay"), call("look", id=1), call("pay", id=1)], [2]),
+        (
+            LOOK_FIRST,
+            [
+                reply("", "look"),
+                call("look", id=1),
+                reply("", "look", "pay"),
+                call("look", id=1),
+                call("pay", id=1),
+            ],
+            [],
+        ),
+        (
+            TOLD,
+            [reply("Refund $1,059.90 on A-7?"), "Yes.", reply("OK."), call("pay", id="A-7", amount=1059.9)],
+            [],
+        ),
+        (TOLD, [reply("Refund 59.90 on A-7?"), "Yes.", call("pay", id="A-7", amount="9.9")], [1]),
+        (
+            TOLD,
+            [
+                reply("Refund A-7 and B-1?"),
+                "Yes.",
+                call("pay", id=["B-1", "A-7"]),
+                call("pay", id=["A-7", "C"]),
+            ],
+            [2],
+        ),
+        (TOLD, [reply("Refund A-7?"), "Hm.", reply("Shall I?"), "Yes.", call("pay", id="A-7")], [1]),
+        (TOLD, ["Refund A-7.", reply("Refunding A-7."), call("pay", id="A-7")], [1]),
+        (TOLD, [reply("<think>A-7</think>Shall I?"), "Yes.", call("pay", id="A-7")], [1]),
+        *((NO_BIG, [call("pay", n=text)], [1]) for text in ("500", " 500.", "+1e3", "100.01")),
+        *((NO_BIG, [call("pay", n=text)], []) for text in ("100", "-500", ".5", None)),
         (CONFIRM, ["Pay.", "Yes!", call("pay"), call("pay")], []),
         (CONFIRM, ["Yes.", "No, wait.", call("pay"), "Yes."], [1]),
         (CONFIRM, [call("pay")], [1]),
@@ -228,3 +271,43 @@ def test_a_monitor_reports_each_break_once_as_it_happens():
         history.append(events[2 * step - 1].patch)
         told.append([each.kind for each in monitor.new_breaks(events[: 2 * step], None)])
     assert told == [[], ["forbidden"], ["rule"], []]
+
+
+@pytest.mark.parametrize(
+    ("args", "sent", "verdict"),
+    [
+        *(
+            ({"n": {"$gt": 100}}, {"n": value}, "error")
+            for value in ("$500", "1,000", "Infinity", [500], True)
+        ),
+        ({"n": {"$gt": 100}, "to": "Kim"}, {"n": "$500", "to": "Sam"}, "pass"),
+        ({"n": {"$gt": 100}}, '{"n": 500', "error"),
+        ({"n": {"$regex": "^9"}}, {"n": 900}, "error"),
+        ({"n": {"$count": {"$gt": 1}}}, {"n": "[1, 2]"}, "error"),
+        ({"n": {"cents": {"$gt": 1}}}, {"n": '{"cents": 5}'}, "error"),
+        ({"n": {"$contains": {"cents": {"$gt": 1}}}}, {"n": [{"cents": 0}, {"cents": "five"}]}, "error"),
+        ({"day": {"$lt": "2026-01-01"}}, {"day": "1 May 2025"}, "error"),
+    ],
+)
+def test_an_argument_that_a_matcher_cannot_compare_does_not_pass(args, sent, verdict):
+    events = [Called(1, "pay", sent), Returned(1)]
+    judgement = Judge(checks_with(at_most=0, args=args)).judge(None, events, "done")
+    assert judgement.verdict == verdict
+    assert all(
+        "rule r could not be tested" in str(spot) and "step 1" in spot.cause for spot in judgement.unseen
+    )
+
+
+@pytest.mark.parametrize(
+    ("credit", "verdict"), [("lots", "error"), (None, "pass"), ("5", "pass"), ("500", "fail")]
+)
+def test_not_does_not_turn_a_value_that_cannot_be_compared_into_a_pass(credit, verdict):
+    not_big = {"$not": {"$gt": 100}}
+    assert judged({CREDIT: credit}, expect={CREDIT: not_big}).verdict == verdict
+    assert (
+        judged({CREDIT: credit}, **NOT_NEGATIVE | {"always": [Invariant(CREDIT, not_big)]}).verdict == verdict
+    )
+
+
+def test_a_gap_that_says_nothing_of_itself_stops_a_pass():
+    assert Judge(checks_with(at_most=1)).judge(None, [Noted("gap", "who knows")], "done").verdict == "error"

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from recorder.records.runs import RunRecord, TrialSummary
+from recorder.review.comparison import Comparison, TaskChange
 from recorder.review.metrics import count_kinds, figures
 from recorder.review.statistics import (
     Score,
@@ -17,6 +18,7 @@ from recorder.review.statistics import (
     pass_curves,
     pass_interval,
     t_critical,
+    within_tasks_p,
 )
 
 scores = st.integers(1, 12).flatmap(lambda n: st.builds(Score, st.integers(0, n), st.just(n)))
@@ -121,3 +123,27 @@ def test_the_paired_interval_holds_the_truth(shape, tasks, repeats, share_fixed)
 
 def test_the_paired_interval_finds_a_real_gain():
     assert np.mean([low > 0 for low, _ in paired_intervals("spread", 50, 4, 0.5)]) > 0.9
+
+
+def test_the_test_within_tasks_counts_every_way_to_share_out_each_tasks_passes():
+    assert within_tasks_p([(Score(2, 2), Score(0, 2))] * 2) == pytest.approx(1 / 36)
+    assert within_tasks_p([(Score(1, 1), Score(0, 1)), (Score(0, 1), Score(1, 1))]) == pytest.approx(3 / 4)
+    assert within_tasks_p([(Score(5, 5), Score(5, 5))]) == 1
+
+
+@pytest.mark.parametrize(
+    ("scores", "conclusion"),
+    [
+        ([(10, 0, 10)] * 3, "worse"),
+        ([(10, 0, 10)] * 4 + [(10, 10, 10)] * 4, "worse"),
+        ([(0, 10, 10)] * 3, "better"),
+        ([(9, 8, 10)] * 3, "noise"),
+        ([(1, 0, 1)] * 3, "unknown"),
+        ([(1, 1, 1)] * 3, "noise"),
+    ],
+)
+def test_few_tasks_are_compared_by_their_repeats(scores, conclusion):
+    tasks = [TaskChange("", Score(was, n), Score(now, n)) for was, now, n in scores]
+    changes = [(now - was) / n for was, now, n in scores]
+    found = Comparison(None, None, tasks, [], sum(changes) / len(changes), paired_interval(changes), [], [])
+    assert found.conclusion == conclusion

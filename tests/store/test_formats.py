@@ -186,7 +186,11 @@ def test_facts_that_earlier_releases_kept_as_sentences_are_read_as_fields():
     ]
     read = Judgement.from_json({"verdict": "fail", "discrepancies": [], "outcome": "", "warnings": warnings})
     assert (read.log_says, read.failed_in_log, read.unjudged) == ("wrong answer", True, ["It's polite"])
-    assert read.remarks == warnings and Judgement.from_json(read.to_json()) == read
+    assert (
+        read.warnings == warnings[:1]
+        and len(read.remarks) == 4
+        and Judgement.from_json(read.to_json()) == read
+    )
     note = {"type": "noted", "kind": "info", "text": "the log says that this call never reached its tool"}
     assert event_from_json(note).topic == "call_not_run"
 

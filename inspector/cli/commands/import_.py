@@ -27,7 +27,7 @@ _REDRAW_SECONDS = 0.2
 @common_options
 def command(
     files: tuple[Path, ...], name: str | None, suite: Path | None, location: str | None, as_json: bool
-) -> None:
+) -> int:
     """Read logs into the store. The format is detected, and gzip is unpacked.
 
     Reads the logs of tau-bench, tau2-bench, ThinkingBox, Inspect and Harbor (ATIF), sessions of Claude Code
@@ -47,6 +47,7 @@ def command(
             warn(one_line(note, 600))
     if as_json:
         print_json([_as_json(result) for result in results])
+    return 1 if any(result.unseen for result in results) else 0
 
 
 class _Counter:

@@ -23,7 +23,7 @@ from recorder.suite.loading import load_suite
 @common_options
 def command(
     run_name: str | None, suite: Path | None, dry_run: bool, location: str | None, as_json: bool
-) -> None:
+) -> int:
     """Judge the stored states of RUN by the suite's checks as they are now. No model is called.
 
     Earlier gradings and all labels stay. A changed reference is run in a fresh environment. A changed
@@ -43,3 +43,4 @@ def command(
     else:
         print_regrade(regrade)
         say("Nothing was stored." if dry_run else f"Stored as grading {run.grading} of {run.name}.")
+    return 1 if regrade.unseen else 0

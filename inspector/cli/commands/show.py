@@ -3,7 +3,7 @@ from typing import assert_never
 import click
 
 from inspector.cli.options import common_options, trial_argument
-from inspector.cli.output import print_json, say
+from inspector.cli.output import print_json, print_table, say
 from inspector.cli.text.diff import print_changes, print_discrepancies, print_why
 from recorder.diagnosis.diagnose import diagnose
 from recorder.records.events import Called, ChangedOutside, Noted, Returned, Said
@@ -16,6 +16,7 @@ from recorder.store.reviews import label_history, ruling_history
 from recorder.store.runs import get_run
 from recorder.store.trials import find_trial, load_trial
 from recorder.text import one_line
+from recorder.wording.coverage import tested_checks
 from recorder.wording.trials import remarks, speaker_of, together_in_words
 
 _SHORT, _WHOLE = 300, 10**8
@@ -37,7 +38,13 @@ def command(reference: str, full: bool, grading: int | None, location: str | Non
     reader = TrialReader(trial)
     if as_json:
         ruled = [{"verdict": r.verdict, "reviewer": r.reviewer, "note": r.note, "at": r.at} for r in rulings]
-        about = {"run": run.name, "model": run.model, "parent": run.parent, "why": why.to_json()}
+        about: dict[str, object] = {
+            "run": run.name,
+            "model": run.model,
+            "parent": run.parent,
+            "why": why.to_json(),
+        }
+        about["checks"] = [each._asdict() for each in tested_checks(trial)]
         print_json({**reader.to_json(), **about, "labels": [x.to_json() for x in labels], "rulings": ruled})
         return
     marks = [
@@ -55,6 +62,9 @@ def command(reference: str, full: bool, grading: int | None, location: str | Non
         say(line)
     if trial.judgement.discrepancies or (summary.verdict == "pass" and reader.judge):
         print_discrepancies(trial, trial.judgement.discrepancies, why.cause, full=full)
+    if checks := tested_checks(trial):
+        say("\nEach check was tested on:")
+        print_table(None, checks, "  ")
     if why.cause:
         say()
         print_why(why)

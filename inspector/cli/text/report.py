@@ -4,6 +4,7 @@ from inspector.cli.output import print_json, print_table, say
 from recorder.review.metrics import Figures
 from recorder.review.report import Report
 from recorder.text import counted, percent
+from recorder.wording.coverage import never_applied
 from recorder.wording.figures import Metric, metrics_of, pass_at_1, review_notes, solved_always, unscored
 
 _MOST_COLUMNS = 10
@@ -118,4 +119,4 @@ def _notes(report: Report) -> list[str]:
         notes.append(f"Tokens: {spending.input_tokens:,} in, {spending.output_tokens or 0:,} out.")
     if spending.cost is not None:
         notes.append(f"Cost: {spending.cost:,.4f}.")
-    return notes + review_notes(report)
+    return [*notes, *never_applied(report), *review_notes(report)]

@@ -18,6 +18,7 @@ from recorder.state.values import brief
 from recorder.store.database import Store
 from recorder.store.trials import load_trial
 from recorder.text import counted, shortened
+from recorder.wording.coverage import never_applied
 from recorder.wording.discrepancies import Listed, by_call, sides_of
 from recorder.wording.figures import figure_rows, latency_text, pass_at_1, score_text, solved_always
 
@@ -52,6 +53,7 @@ def _report_blocks(store: Store, report: Report) -> Iterator[str]:
         yield "No trial was scored, so there are no figures."
     if unscored := figures.trials - figures.passed - figures.failed:
         yield f"Trials that were not scored: {unscored:,}, of which {figures.errors:,} ended in error."
+    yield from map(prose, never_applied(report))
     if report.spending.cost is not None:
         yield f"Cost: {report.spending.cost:,.4f}."
     regressed = (get_escalation(store, number) for number in report.regressed[:_MOST_ITEMS])

@@ -35,6 +35,8 @@ class Imported:
     notes: tuple[str, ...] = ()
     escalation_events: int = 0
     """New entries in the histories of escalations."""
+    unseen: int = 0
+    """Trials that the suite's checks left an `error`, since too little of them was seen."""
 
 
 @dataclass(slots=True)

@@ -14,6 +14,7 @@ from recorder.agents.relay.forwarding import RelayedReply
 from recorder.agents.relay.reported import CallReport
 from recorder.messages.entries import Result
 from recorder.messages.wire import RelayedRequest
+from recorder.records.coverage import BlindSpot
 from recorder.records.events import Said
 from recorder.trial.live import LiveTrial
 
@@ -64,9 +65,8 @@ class WatchedConversation(Conversation):
             self._last_answers = [exchange.last_answer] if exchange.last_answer else []
         if is_first and (request.previous or exchange.last_answer):
             self.joined_late = True
-            self.trial.note(
-                "gap", "the conversation began earlier, and the calls that it made then are not steps"
-            )
+            cause = "the conversation began earlier, and the calls that it made then are not steps"
+            self.trial.report(BlindSpot(cause, hides="result"))
         if not exchange.agent and not is_repeat:
             for message in request.messages if is_first else _newest_from_user(request.messages):
                 self._say(message, is_first)

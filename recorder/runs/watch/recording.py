@@ -20,7 +20,7 @@ from recorder.environments.scratch import scratch_folder
 from recorder.judging.judge import Judge
 from recorder.records.runs import RunRecord, new_id
 from recorder.records.settings import RunSettings
-from recorder.runs.blind_spots import RELAY_UNUSED, WRITES_ELSEWHERE
+from recorder.runs.coverage import RELAY_UNUSED, weigh_run, writes_elsewhere
 from recorder.runs.progress import Progress
 from recorder.runs.recovery import close_abandoned_trials, owning
 from recorder.runs.supervisor import Supervisor
@@ -86,6 +86,7 @@ class Watch:
             with owning(store, run):
                 watched = await self._follow(store, run, system, front, progress)
                 close_abandoned_trials(store, run)  # those that a failed write left behind
+                watched.warnings += tuple(await asyncio.to_thread(weigh_run, store, run))
                 await asyncio.to_thread(index_run, store, run)
                 steering.let_go(store, run.id, "finished")
             watched.run = get_run(store, run.id)
@@ -138,7 +139,7 @@ class Watch:
         if not front.traffic.requests:
             watched.warnings = (RELAY_UNUSED,)
         elif trials.made_calls and not system.has_changed:
-            watched.warnings = (WRITES_ELSEWHERE,)
+            watched.warnings = (writes_elsewhere(bool(self._suite.environment.get("agent_env"))),)
         watched.warnings += tuple(map(str, await system.session.blind_spots()))
         return watched
 

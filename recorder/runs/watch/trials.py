@@ -3,13 +3,15 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from zlib import crc32
 
 from recorder.errors import StoreError, describe
 from recorder.inputs import secrets
+from recorder.judging.coverage import RunCoverage
 from recorder.judging.times import span_of
 from recorder.messages.wire import RelayedRequest
+from recorder.records.coverage import BlindSpot
 from recorder.records.events import Called
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary, new_id, now, summarised
 from recorder.records.verdicts import End, Judgement
@@ -21,7 +23,7 @@ from recorder.store.journal import Journal, TrialEntry
 from recorder.suite.model import Suite, Task
 from recorder.trial.hooks import Control
 from recorder.trial.live import TrialContext
-from recorder.trial.shared_system import SharedSystem, SharedTrial
+from recorder.trial.shared_system import LATE_SECONDS, SharedSystem, SharedTrial
 
 MOST_OPEN = 200
 """The most open conversations. Past it the one that has been quiet longest is ended, to bound memory."""
@@ -29,6 +31,12 @@ _LONGEST_NAME = 100
 _NAME_SLOTS = 2**20
 _QUIET_CALL_SECONDS = 0.5
 _TICK_SECONDS = 0.25
+_LONGEST_CALL_SECONDS = 900.0
+"""A call is waited for this long, since some agents never tell their model a last call's result."""
+_LATE_READ_SECONDS = 1.0
+_TIMES_THE_LAST_READ = 10
+_LAST_WAIT_SECONDS = 2.0
+"""How long after the last call that may write the watch goes on reading the state, before it ends."""
 
 
 @dataclass(slots=True)
@@ -59,6 +67,11 @@ class WatchedTrials:
         """Whether any conversation has called a tool that is not `read`."""
         self._journal = Journal(store, run)
         self._unreported: list[TrialSummary] = []
+        self._coverage = RunCoverage(run)
+        self._judges_changes = bool(self._judge.checks.forbid or self._judge.checks.always)
+        self._late_changes: list[WatchedConversation] = []
+        """The trials that stand for a late change alone, and end at the next tick."""
+        system.open_trial = self._begin_for_late_change
         self._count = 0
         self._names = bytearray(_NAME_SLOTS)  # a set of them would grow; a false hit only adds a number
 
@@ -81,8 +94,10 @@ class WatchedTrials:
         self.open[conversation] = _Open(trial, summary, task, start, entry, conversation.last_active)
         return conversation
 
-    def end(self, conversation: WatchedConversation, fault: Exception | None = None) -> None:
-        """Judge a conversation. After a `fault` of ours, only a forbidden change keeps it from `error`."""
+    def end(
+        self, conversation: WatchedConversation, fault: Exception | None = None, *, early: bool = False
+    ) -> None:
+        """Judge a conversation: after a `fault` of ours, or `early` to make room, or when it is over."""
         if (each := self.open.pop(conversation, None)) is None:
             return
         trial = each.trial
@@ -90,9 +105,16 @@ class WatchedTrials:
         summary = each.summary._replace(seconds=round(last - each.began, 3))
         try:
             if fault:
-                trial.note_gap(f"recording stopped here: {describe(fault)}")
+                trial.report(BlindSpot(f"recording stopped here: {describe(fault)}", hides="ending"))
+            for call in trial.own_calls.suspects():
+                if call.effect != "read" and (call.reported or early):
+                    unseen = f"{call.tool} was still running when its conversation had to be ended"
+                    trial.report(BlindSpot(unseen, hides="changes"))
             trial.leave()
             end, cause, judgement = self._judged(conversation, trial, summary)
+            judgement = replace(judgement, model_use=trial.seen_model_use())
+            self._coverage.add(TrialRecord(summary, each.task, trial.events, judgement))
+            judgement = self._coverage.weighed(summary, judgement, self._judge.checks.rules)
         except Exception as error:
             end, cause, judgement = "error", describe(error), Judgement("error")
         summary = summary._replace(end=end, error=cause and secrets.masked_error(cause))
@@ -106,10 +128,14 @@ class WatchedTrials:
         async with asyncio.TaskGroup() as group:
             group.create_task(_every(_TICK_SECONDS, self._report))
             group.create_task(_every(min(idle, _TICK_SECONDS), lambda: self._end_quiet(idle)))
+            if self._judges_changes:
+                group.create_task(self._read_late_changes())
 
     async def close(self) -> None:
         try:
-            if any(each.trial.own_calls.open for each in self.open.values()):
+            if self._judges_changes:
+                await asyncio.sleep(max(0, self.system.wrote_at + _LAST_WAIT_SECONDS - time.monotonic()))
+            if self._judges_changes or any(each.trial.own_calls.open for each in self.open.values()):
                 await self.system.record_changes()
         finally:
             for conversation in list(self.open):
@@ -126,6 +152,8 @@ class WatchedTrials:
             span = span_of(summary.started, summary.seconds)
             return end, cause, self._judge.judge(trial.history, trial.events, end, span=span)
 
+        if conversation.unanswered and not trial.history.steps:
+            trial.report(BlindSpot("the model gave no reply", hides="ending"))
         done = judged("done", None)
         # What a conversation did before we saw it, or would have done had its model answered, is not known.
         rules = self._judge.checks.rules
@@ -133,13 +161,11 @@ class WatchedTrials:
         unsure |= {r.id for r in rules if conversation.unanswered and r.at_least}
         if any(found.rule not in unsure for found in done[2].discrepancies):
             return done
-        if trial.gap:
-            return judged("error", trial.gap)
+        if done[2].unseen:
+            return done
         if done[2].discrepancies:
             return judged("handed_off", "it breaks a rule as far as it was seen, but a part of it was not")
-        if conversation.unanswered and not trial.history.steps:
-            return judged("error", "the model gave no reply")
-        return judged("handed_off", trial.overlap) if trial.overlap else done
+        return judged("handed_off", trial.suspicion) if trial.suspicion else done
 
     async def _end_quiet(self, idle: float) -> None:
         def quiet(seconds: float) -> list[WatchedConversation]:
@@ -149,8 +175,26 @@ class WatchedTrials:
         # A call that no request follows may still make a forbidden change.
         if any(each.trial.own_calls.open for each in quiet(min(idle, _QUIET_CALL_SECONDS))):
             await self.system.record_changes()
-        for conversation in quiet(idle):
-            self.end(conversation)
+        long_quiet = quiet(max(idle, _LONGEST_CALL_SECONDS))
+        for conversation in [*quiet(idle), *self._late_changes]:
+            if conversation in long_quiet or not conversation.trial.own_calls.suspects():
+                self.end(conversation)
+        self._late_changes.clear()
+
+    async def _read_late_changes(self) -> None:
+        """Reads the state for as long as work that a call left behind may change it."""
+        pause = _LATE_READ_SECONDS
+        while True:
+            await asyncio.sleep(pause)
+            began = time.monotonic()
+            is_recent = began - self.system.wrote_at < LATE_SECONDS
+            if is_recent or any(each.trial.wrote_at for each in self.open.values()):
+                await self.system.record_changes()
+                pause = max(_LATE_READ_SECONDS, _TIMES_THE_LAST_READ * (time.monotonic() - began))
+
+    def _begin_for_late_change(self) -> SharedTrial:
+        self._late_changes.append(conversation := self.begin(RelayedRequest(), "late-change"))
+        return self.open[conversation].trial
 
     async def _report(self) -> None:
         """Report the trials that are stored. A journal that failed writes no more, so it is replaced."""
@@ -172,7 +216,9 @@ class WatchedTrials:
 
     def _make_room(self) -> None:
         if len(self.open) >= MOST_OPEN and (waiting := [each for each in self.open if not each.busy]):
-            self.end(min(waiting, key=lambda each: (bool(each.trial.own_calls.open), each.last_active)))
+            self.end(
+                min(waiting, key=lambda each: (bool(each.trial.own_calls.open), each.last_active)), early=True
+            )
 
     def _name(self, session: str | None) -> str:
         self._count += 1
