@@ -12,6 +12,7 @@ from recorder.state.codec import Json, dumps, loads
 from recorder.state.values import brief
 from recorder.store.database import Store
 from recorder.store.trials import each_trial, list_trials, load_trial
+from recorder.wording.diagnoses import tagged
 
 _MOST_TRIALS, _MOST_LINES, _MOST_EVIDENCE, _MOST_CHARACTERS = 5, 20, 4, 160
 
@@ -59,7 +60,7 @@ class Trial:
         ]
         why = diagnose(self._reader.trial)
         reasons = [f"why: {why.cause.summary}"] if why.cause else []
-        reasons += [f"  {line.place}: {line.text}" for line in why.evidence[:_MOST_EVIDENCE]]
+        reasons += [f"  {line.place}: {tagged(line)}" for line in why.evidence[:_MOST_EVIDENCE]]
         lines = [*filter(None, [self.error]), *_first(found), *reasons, *_first(steps)]
         if self.end == "crashed":  # its traceback, or the end of its stderr
             told = [note["text"] for note in self._shown["notes"] if note["kind"] == "info"]

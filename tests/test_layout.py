@@ -55,6 +55,7 @@ LAYERS = [
 INNER_LAYERS = {
     "messages": ["entries", "reader", "wire"],
     "agents": ["call_queue model", "conversation relay", "function program", "service", "participants"],
+    "diagnosis": ["evidence mentions suspects", "trial_index", "calls opinion", "language", "diagnose"],
     "environments": [
         "protocol",
         "reaper scratch",

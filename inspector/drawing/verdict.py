@@ -25,7 +25,7 @@ from recorder.state.paths import parse_path
 from recorder.state.summary import Summary
 from recorder.state.values import ABSENT
 from recorder.text import counted
-from recorder.wording.diagnoses import place_of, why_sections
+from recorder.wording.diagnoses import place_of, tagged, why_sections
 from recorder.wording.discrepancies import Side, first_of, sides_of
 from recorder.wording.trials import remarks_on
 
@@ -176,7 +176,8 @@ def why_lines(diagnosis: Diagnosis, width: int) -> Lines:
 
 
 def evidence_lines(line: Evidence, width: int, tone: str = "") -> Iterator[Line]:
-    return wrap([(line.text, tone)], width, [(place_of(line).ljust(_PLACE_WIDTH), "accent")])
+    tone = f"{tone or 'muted'} italic" if line.thin and "italic" not in tone else tone
+    return wrap([(tagged(line), tone)], width, [(place_of(line).ljust(_PLACE_WIDTH), "accent")])
 
 
 def review_lines(reviewed: ReviewedTrial, width: int) -> Iterator[Line]:

@@ -1,4 +1,5 @@
-"""Says why a trial failed, from its events, its discrepancies and its task's reference. Pure.
+"""Says why a trial failed, from its events, its states, its discrepancies and its task's reference.
 
-No analysis may name a domain's tools, fields or phrases: each must work on any team's system.
+`calls/` finds the facts, and `language/` reads the conversation for how they came about. Nothing here reads
+a file or a clock. No analysis may name a domain's tools, fields or phrases: each must work on any system.
 """

@@ -1,24 +1,31 @@
-"""Runs every analysis on a failed trial, and picks the cause."""
+"""Runs every analysis on a failed trial, picks the cause, and puts first the places to read first."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
-from recorder.diagnosis.calls.deviations import Deviations, RequiredCall, deviations_of
-from recorder.diagnosis.calls.required import reference_calls
-from recorder.diagnosis.evidence import Diagnosis, Evidence, Finding, in_order_of_blame
+from recorder.diagnosis.calls.deviations import Deviations
+from recorder.diagnosis.calls.judged import judged_findings, unexplained
+from recorder.diagnosis.calls.missing_writes import missing_writes
+from recorder.diagnosis.calls.required import solution_for
+from recorder.diagnosis.calls.wrong_writes import FaultyCall, in_full, wrong_writes
+from recorder.diagnosis.evidence import (
+    KIND_IN_WORDS,
+    Diagnosis,
+    Evidence,
+    ExplainedMistake,
+    Finding,
+    Remark,
+    Support,
+)
+from recorder.diagnosis.language.omissions import read_omission
 from recorder.diagnosis.language.replies import contradicted, unsaid
-from recorder.diagnosis.mentions import quoted, shown
-from recorder.diagnosis.missing_writes import missing_writes
-from recorder.diagnosis.trial_index import MadeCall, TrialIndex
-from recorder.diagnosis.wrong_writes import effect_of, sent_again, wrong_writes
+from recorder.diagnosis.language.story import told
+from recorder.diagnosis.trial_index import TrialIndex
 from recorder.records.runs import TrialRecord
-from recorder.records.verdicts import UNFINISHED, in_words
-from recorder.state.codec import dumps
 
-Analysis: TypeAlias = Callable[[TrialIndex, Deviations], Iterator[Finding]]
-_MOST_FINDINGS = 8
-_A_LOOP = 3
+_MOST_FINDINGS = 6
+_STORY_LINES = 2
+"""With the cause, these make the three lines that a reviewer reads first."""
 
 
 def diagnose(
@@ -27,105 +34,95 @@ def diagnose(
     """`passing` is a repeat of the same task that passed. `more` was found by trying calls."""
     if trial.summary.verdict != "fail":
         return Diagnosis()
-    index = TrialIndex(trial)
-    deviations = deviations_of(index, required_calls(trial, passing))
-    findings = [finding for analysis in ANALYSES for finding in analysis(index, deviations)]
-    findings += [
-        Finding(each.kind, place, each.text, each.party, each.tool, each.value, each.thin)
-        for each in more
-        if (place := index.place_of(each.step, each.message))
+    index, repeat = TrialIndex(trial), TrialIndex(passing) if passing else None
+    deviations = Deviations(index, solution_for(index, repeat))
+    findings = [*_findings(deviations), *_tried(index, more)] or [unexplained(index)]
+    cause, *others = sorted(findings, key=_order_of_blame)[:_MOST_FINDINGS]
+    if repeat and cause.tool:
+        cause.details.append(Remark(cause.lead.place, _in_a_pass(index, cause, repeat)))
+    mistakes = _explained([cause, *others])
+    first = _read_first(cause, others)
+    rest = (line for mistake in mistakes for line in mistake.lines if line not in first)
+    return Diagnosis(first[0], [*first, *rest], mistakes)
+
+
+def _findings(deviations: Deviations) -> Iterator[Finding]:
+    index = deviations.index
+    for faulty in islice(wrong_writes(deviations), _MOST_FINDINGS):
+        yield told(deviations, faulty)
+    for omission in islice(missing_writes(deviations), _MOST_FINDINGS):
+        yield from read_omission(deviations, omission)
+    for found in judged_findings(index):
+        step = found.lead.place.step if found.kind == "broke_rule" and found.tool else None
+        yield told(deviations, FaultyCall(found, index.calls[step - 1])) if step else found
+    yield from contradicted(deviations)
+    yield from unsaid(deviations)
+
+
+def _tried(index: TrialIndex, more: Sequence[Evidence]) -> Iterator[Finding]:
+    for each in more:
+        if place := index.place_of(each.step, each.message):
+            lead = Remark(place, each.text, each.thin, value=each.value)
+            yield Finding(
+                each.kind, lead, each.tool, each.party, Support.CONSEQUENCE if each.thin else Support.CALL
+            )
+
+
+def _order_of_blame(found: Finding) -> tuple[Support, int, int]:
+    """The cause is the earliest of the best supported findings."""
+    kinds = list(KIND_IN_WORDS)
+    return (
+        found.support,
+        found.lead.place.position,
+        kinds.index(found.kind) if found.kind in kinds else len(kinds),
+    )
+
+
+def _read_first(cause: Finding, others: Sequence[Finding]) -> list[Evidence]:
+    """The cause and its story. Other mistakes fill the lines that a short story leaves."""
+    lines = [cause.line(each) for each in (cause.lead, *_story_of(cause)[:_STORY_LINES])]
+    leads = {found.lead.place: found for found in reversed(others)}
+    taken = {each.place for each in (cause.lead, *_story_of(cause)[:_STORY_LINES])}
+    elsewhere = [
+        found for found in others if found is leads[found.lead.place] and found.lead.place not in taken
     ]
-    ordered = in_order_of_blame(findings or [_unexplained(index)])[:_MOST_FINDINGS]
-    if passing and ordered[0].tool:
-        ordered[0].support.append((ordered[0].place, _in_a_pass(index, ordered[0], passing), None))
-    distinct: dict[tuple[str, str], Evidence] = {}
-    for line in (line for finding in ordered for line in finding.lines()):
-        distinct.setdefault((line.place, line.text), line)
-    lines = list(distinct.values())
-    return Diagnosis(lines[0], lines)
+    # A reading cannot displace a fact as the cause, but one of an earlier mistake must be read with it.
+    for found in elsewhere:
+        if found.support in (Support.CLAIM, Support.WORDS) and found.lead.place < cause.began:
+            return [*lines[:_STORY_LINES], found.line(found.lead)]
+    return [*lines, *(found.line(found.lead) for found in elsewhere)][: 1 + _STORY_LINES]
 
 
-def required_calls(trial: TrialRecord, passing: TrialRecord | None) -> list[RequiredCall] | None:
-    moves = reference_calls(trial)
-    if moves is None:
-        writes = [call for call in TrialIndex(passing).calls if call.wrote] if passing else None
-        return None if writes is None else [RequiredCall(c.tool, c.args, c.step) for c in writes]
-    return [RequiredCall(move.tool, move.args, move.step) for move in moves if move.writes]
+def _story_of(found: Finding) -> list[Remark]:
+    """The lines of a story, one for each place."""
+    lines = {found.lead.place: found.lead}
+    for each in found.story:
+        lines.setdefault(each.place, each)
+    return list(lines.values())[1:]
 
 
-def _from_judging(index: TrialIndex, _: Deviations) -> Iterator[Finding]:
-    """The discrepancies that are their own explanation."""
-    for found in index.trial.judgement.discrepancies[:_MOST_FINDINGS]:
-        place = index.place_of(found.step)
-        if found.outside:
-            text = f"{found.path} became {shown(found.actual)}, and no call made that change"
-            yield Finding("outside", index.last_act, text, "environment")
-        elif found.kind == "rule":
-            text = in_words(found)
-            yield Finding("broke_rule", place or index.last_act, text, tool=found.tool)
-        elif found.kind == "check":
-            text = f"the check {shown(found.expected)} failed: {shown(found.actual)}"
-            yield Finding("failed_check", place or index.last_act, text, tool=found.tool, thin=place is None)
-        elif found.kind == "duplicate":
-            text = f"{found.path} is a second copy of an expected record"
-            call = index.calls[found.step - 1] if found.step else next(_copies(index), None)
-            again = sent_again(index, call) if call else None
-            if again:
-                again.support.append((again.place, text, None))
-            yield again or Finding("repeated", index.last_act, text, thin=True)
+def _explained(findings: Sequence[Finding]) -> list[ExplainedMistake]:
+    """Each finding's lines. A place's story is told once, and so is each detail."""
+    mistakes, said = [], set[tuple[int, str]]()
+    for found in findings:
+        story = _story_of(found)[: None if found is findings[0] else _STORY_LINES]
+        lines = []
+        for each in [*sorted([found.lead, *story], key=lambda each: each.place), *found.details]:
+            if (key := (each.place.position, each.text)) not in said:
+                said.add(key)
+                lines.append(found.line(each))
+        if (lead := found.line(found.lead)) in lines:
+            mistakes.append(ExplainedMistake(lead, lines))
+    return mistakes
 
 
-def _copies(index: TrialIndex) -> Iterator[MadeCall]:
-    """Writes that were sent before. They stand in for the blame where a log kept only its last state."""
-    sent = set()
-    for call in index.calls:
-        if call.wrote and (call.tool, dumps(call.args)) in sent:
-            yield call
-        sent.add((call.tool, dumps(call.args)))
-
-
-def _unfinished(index: TrialIndex, _: Deviations) -> Iterator[Finding]:
-    summary = index.trial.summary
-    if summary.end not in UNFINISHED:
-        return
-    text = f"the trial ended {summary.end}" + (f": {quoted(summary.error)}" if summary.error else "")
-    counts = Counter((call.tool, dumps(call.args)) for call in index.calls)
-    looped = next((c for c in index.calls if counts[c.tool, dumps(c.args)] >= _A_LOOP), None)
-    if looped:
-        times = f"{looped.tool} {shown(looped.args)} was sent {counts[looped.tool, dumps(looped.args)]} times"
-        yield Finding("unfinished", looped.place, f"{times}, and {text}", tool=looped.tool)
-    else:
-        yield Finding("unfinished", index.last_act, text)
-
-
-def _unexplained(index: TrialIndex) -> Finding:
-    for found in index.trial.judgement.discrepancies:
-        if found.path is not None and (place := index.place_of(found.step)):
-            text = f"{effect_of(found)}. No argument explains it: the calls' order or the system may"
-            return Finding("wrong_value", place, text, tool=found.tool, thin=True)
-    first = next((each for each in index.trial.judgement.discrepancies if each.path is not None), None)
-    text = effect_of(first) if first else "the log says that it failed, and holds nothing that shows why"
-    return Finding("unexplained", index.last_act, text, thin=True)
-
-
-def _in_a_pass(index: TrialIndex, cause: Finding, passing: TrialRecord) -> str:
+def _in_a_pass(index: TrialIndex, cause: Finding, passing: TrialIndex) -> str:
     """What a repeat that passed did with the tool at fault."""
-    own = index.calls[cause.place.step - 1].arg_values if cause.place.step else set()
-    calls = [call for call in TrialIndex(passing).calls if call.wrote and call.tool == cause.tool]
-    made = [call.args for call in index.calls if call.wrote and call.tool == cause.tool]
-    other = max((c for c in calls if c.args not in made), key=lambda c: len(c.arg_values & own), default=None)
-    if other:
-        return f"repeat {passing.summary.repeat} passed, with {other.tool} {shown(other.args)}"
-    if len(calls) < len(made):
-        return f"repeat {passing.summary.repeat} passed without this call"
-    return f"repeat {passing.summary.repeat} passed"
-
-
-ANALYSES: tuple[Analysis, ...] = (
-    wrong_writes,
-    missing_writes,
-    contradicted,
-    unsaid,
-    _from_judging,
-    _unfinished,
-)
+    own = index.calls[cause.lead.place.step - 1].arg_values if cause.lead.place.step else set()
+    calls, made = ([c for c in each.calls if c.wrote and c.tool == cause.tool] for each in (passing, index))
+    identities = {call.identity for call in made}
+    others = [call for call in calls if call.identity not in identities]
+    passed = f"repeat {passing.trial.summary.repeat} passed"
+    if others:
+        return f"{passed}, with {in_full(max(others, key=lambda call: len(call.arg_values & own)))}"
+    return f"{passed}, with fewer writes by {cause.tool}" if len(calls) < len(made) else passed

@@ -1,12 +1,15 @@
-"""What a diagnosis consists of, and the one rule that picks its cause."""
+"""What a diagnosis consists of: its kinds, its lines of evidence, and the findings that they come from."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import NamedTuple
+from enum import IntEnum, auto
+from typing import Literal, NamedTuple, TypeAlias
 
 from recorder.records.labels import PARTIES as PARTIES
 from recorder.records.labels import Party as Party
 from recorder.state.codec import Json
+
+Part: TypeAlias = Literal["asked", "offered", "decided", "agreed", "written", "refused", "claimed", "stopped"]
 
 KIND_IN_WORDS = {
     "blocked": "One change made a required one impossible",
@@ -18,8 +21,10 @@ KIND_IN_WORDS = {
     "never_looked": "The agent never read what it needed",
     "wrong_value": "The agent wrote a wrong value",
     "unrequired": "The agent made a change that the task does not call for",
+    "extra_effect": "A required call also made a change that the task does not expect",
     "false_claim": "The agent told the user something untrue",
-    "gave_up": "The agent stopped without making a required change",
+    "gave_up": "A required change was never made",
+    "late": "The agent's part was done, and a change that should follow it did not come",
     "withheld": "The user denied knowing something that the task had told them",
     "user_left": "The user left before the agent could act",
     "unsaid": "The agent never told the user something required",
@@ -29,14 +34,14 @@ KIND_IN_WORDS = {
     "no_return": "After one call, the task could no longer be passed",
     "unexplained": "The trial shows too little to tell",
 }
-"""Of two findings at one place, the earlier kind here is the cause."""
+"""Each kind of finding. Of two findings at one place, the earlier kind here is the cause."""
 
 
 class Moment(NamedTuple):
-    """A step, or else an index into the messages of `show`."""
+    """A place in a trial: a step, or else an index into the messages of `show`."""
 
     position: int
-    """Among the trial's events, so that steps and messages can be ordered."""
+    """Its index among the trial's events, so that steps and messages can be ordered."""
     step: int | None = None
     message: int | None = None
 
@@ -50,9 +55,13 @@ class Evidence:
     text: str
     tool: str | None = None
     value: str | None = None
-    """What to look for at that place."""
+    """The text to look for at that place."""
     thin: bool = False
     """It rests on wording, or on what is absent, so a person should check it."""
+    role: Part | None = None
+    """The part that this place plays in the mistake. A line that only supports another has none."""
+    quote: str | None = None
+    """The words of the message that `text` quotes, exactly and in full."""
     reviewer: str | None = None
     """The person who set this cause in place of ours."""
 
@@ -62,7 +71,7 @@ class Evidence:
 
     @property
     def summary(self) -> str:
-        """Its kind in words."""
+        """The kind of this line, in words."""
         source = f"(says {self.reviewer}) " if self.reviewer else "(thin evidence) " if self.thin else ""
         return source + KIND_IN_WORDS.get(self.kind, self.kind)
 
@@ -70,33 +79,70 @@ class Evidence:
         return {name: value for name, value in asdict(self).items() if value or name != "reviewer"}
 
 
-@dataclass(slots=True)
-class Finding:
-    """One mistake that was never put right, with the lines that support it."""
+class Remark(NamedTuple):
+    """One sentence about one place. It becomes a line of `Evidence`."""
 
-    kind: str
     place: Moment
     text: str
-    party: Party = "agent"
-    tool: str | None = None
-    value: str | None = None
     thin: bool = False
-    support: list[tuple[Moment, str, str | None]] = field(default_factory=list)
-    """Each with the value to look for there."""
+    role: Part | None = None
+    value: str | None = None
+    quote: str | None = None
 
-    def lines(self) -> list[Evidence]:
-        return [
-            Evidence(self.kind, self.party, place.step, place.message, text, self.tool, value, self.thin)
-            for place, text, value in [(self.place, self.text, self.value), *self.support]
-        ]
+
+class Support(IntEnum):
+    """How well a finding accounts for a failure, best first."""
+
+    CALL = auto()
+    """A call shows the mistake."""
+    CLAIM = auto()
+    """A reply reports a change that the state lacks."""
+    WORDS = auto()
+    """A message, or a read that was not made, shows why a discrepancy arose."""
+    DISCREPANCY = auto()
+    """Nothing was found beyond the discrepancy itself."""
+    CONSEQUENCE = auto()
+    """It probably follows from another finding."""
+
+
+@dataclass(slots=True)
+class Finding:
+    """One mistake that was never put right."""
+
+    kind: str
+    lead: Remark
+    tool: str | None = None
+    party: Party = "agent"
+    support: Support = Support.CALL
+    story: list[Remark] = field(default_factory=list)
+    """The other places at which the mistake came about, the most telling first."""
+    details: list[Remark] = field(default_factory=list)
+
+    @property
+    def began(self) -> Moment:
+        return min(each.place for each in (self.lead, *self.story[:2]))
+
+    def line(self, said: Remark) -> Evidence:
+        place, text, thin, role, value, quote = said
+        return Evidence(
+            self.kind, self.party, place.step, place.message, text, self.tool, value, thin, role, quote
+        )
+
+
+class ExplainedMistake(NamedTuple):
+    lead: Evidence
+    lines: Sequence[Evidence]
+    """Its story in the order in which it happened, `lead` included, and then its details."""
 
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
     cause: Evidence | None = None
-    """None for a trial that did not fail."""
+    """A trial that did not fail has no cause."""
     evidence: Sequence[Evidence] = ()
-    """The cause's own lines come first, and then those of the other mistakes."""
+    """The cause comes first. With the next two lines, it gives the places that a reviewer should read."""
+    mistakes: Sequence[ExplainedMistake] = ()
+    """The same lines, arranged for reading."""
     opinion: Evidence | None = None
     opinion_by: str | None = None
     """The model that gave the opinion."""
@@ -122,9 +168,3 @@ class Diagnosis:
         if self.opinion:
             data["opinion"] = {**self.opinion.to_json(), "model": self.opinion_by}
         return data
-
-
-def in_order_of_blame(findings: Sequence[Finding]) -> list[Finding]:
-    """The first is the cause: the earliest mistake, unless it is thin and a later one is not."""
-    kinds = list(KIND_IN_WORDS)
-    return sorted(findings, key=lambda each: (each.thin, each.place.position, kinds.index(each.kind)))

@@ -8,8 +8,9 @@ import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
 
-from recorder.state.codec import Json, to_text
-from recorder.state.values import ABSENT, text_of
+from recorder.state.codec import Json
+from recorder.state.values import brief, text_of
+from recorder.text import shortened
 
 _LIST_NUMBER = re.compile(r"(?m)^[\s#*]*\d{1,2}[.)]\s")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
@@ -20,16 +21,18 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 _COUNT_WORDS = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _COUNTS = {name: str(number) for number, name in enumerate(_COUNT_WORDS, 2)}
 _LONGEST_READ = 100_000
-_QUOTED = 110
+_LONGEST_QUOTE, _LONGEST_VALUE = 160, 110
 
 
+@lru_cache(maxsize=8192)
 def plain(text: str) -> str:
+    """A text in lower case, without typography or emphasis."""
     return unicodedata.normalize("NFKC", text[:_LONGEST_READ]).replace("’", "'").replace("*", "").casefold()
 
 
 @lru_cache(maxsize=8192)
 def words(text: str) -> str:
-    """Its words between spaces, with plurals, number words and the spelling of numbers evened out."""
+    """The words of a text between spaces, with plurals and the spelling of numbers evened out."""
     spaced = _CAMEL_HUMP.sub(" ", _THOUSANDS.sub("", _LIST_NUMBER.sub(" ", text[:_LONGEST_READ])))
     return f" {' '.join(map(_evened, _WORD.findall(plain(spaced))))} "
 
@@ -40,14 +43,14 @@ def mentions(text: str, value: Json) -> bool:
 
 
 def is_distinctive(value: Json) -> bool:
-    """False for what turns up everywhere by chance, such as 1, true or "no"."""
+    """Whether a value is unlikely to turn up by chance, as 1, true and "no" do."""
     if isinstance(value, bool) or value is None:
         return False
     return len(text_of(value)) > 2
 
 
 def numbers_in(text: str) -> list[str]:
-    """Without those that number a list, or that are part of a date, a time or an id."""
+    """The numbers in a text, but not those that number a list or are part of a date, a time or an id."""
     return _NUMBER.findall(_THOUSANDS.sub("", _LIST_NUMBER.sub(" ", plain(text))))
 
 
@@ -55,18 +58,13 @@ def sentences(text: str) -> Iterator[str]:
     return filter(None, map(str.strip, _SENTENCE_END.split(text[:_LONGEST_READ])))
 
 
-def sentence_naming(text: str, value: Json) -> str:
-    return next((each for each in sentences(text) if mentions(each, value)), text)
-
-
 def quoted(text: str) -> str:
-    line = " ".join(text[: _QUOTED * 4].replace("**", "").split())
-    return f"“{line if len(line) <= _QUOTED else line[: _QUOTED - 1] + '…'}”"
+    line = " ".join(text[: _LONGEST_QUOTE * 4].replace("**", "").split())
+    return f"“{shortened(line, _LONGEST_QUOTE)}”"
 
 
 def shown(value: Json) -> str:
-    text = "nothing" if value is ABSENT else to_text(value)
-    return text if len(text) <= _QUOTED else text[: _QUOTED - 1] + "…"
+    return brief(value, _LONGEST_VALUE, "nothing")
 
 
 def _evened(word: str) -> str:

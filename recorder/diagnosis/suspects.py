@@ -10,11 +10,11 @@ from recorder.state.codec import digest, dumps
 from recorder.state.values import or_null
 
 _FEWEST_TRIALS = 2
-"""One failure says nothing about a task."""
+"""One trial says nothing about a task."""
 
 
 class ScoredTrial(NamedTuple):
-    """The last two are None where the store does not know them."""
+    """What the signs need of one trial. The last two fields are None where the store does not know them."""
 
     task: str
     passed: bool
@@ -29,12 +29,14 @@ class SuspectTask(NamedTuple):
 
 
 def had_write_rejected(trial: TrialRecord) -> bool:
-    """A tool refused a write, and that tool never wrote afterwards. An injected fault does not count."""
+    """Whether a write was refused, and none went through afterwards. An injected fault does not count."""
     rejected: dict[str, int] = {}
     for step in trial.steps:
         if step.called.effect != "read" and step.returned:
             if step.returned.error is not None and not step.returned.patch:
                 rejected[step.called.tool] = step.called.step
+            elif step.returned.patch or trial.history is None:
+                rejected.clear()
             else:
                 rejected.pop(step.called.tool, None)
     if not rejected:
@@ -44,7 +46,7 @@ def had_write_rejected(trial: TrialRecord) -> bool:
 
 
 def wrong_end_state(trial: TrialRecord) -> str | None:
-    """Equal for trials that left the same wrong state. None if nothing wrong was written."""
+    """A digest of the wrong state that a trial left, or None if it wrote nothing wrong."""
     found = [each for each in trial.judgement.discrepancies if each.path is not None]
     if all(each.kind == "missing" for each in found):
         return None
@@ -64,7 +66,9 @@ def suspect_tasks(trials: Iterable[ScoredTrial], passed_elsewhere: Collection[st
 
 def _signs(trials: list[ScoredTrial], passed_elsewhere: bool) -> Iterator[tuple[str, str]]:
     passes = [trial for trial in trials if trial.passed]
-    if passes and all(trial.write_rejected for trial in passes):
+    # One such pass is a sign only beside a failure in which a wrong write went through.
+    is_enough = len(passes) >= _FEWEST_TRIALS or any(trial.end_state for trial in trials if not trial.passed)
+    if passes and is_enough and all(trial.write_rejected for trial in passes):
         yield "write_rejected", "every pass had a write rejected, so it may have passed by luck"
     if passes or len(trials) < _FEWEST_TRIALS:
         return

@@ -1,5 +1,6 @@
 """A trial arranged for one question: where had this value been seen, before that moment?"""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,22 +10,31 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from recorder.diagnosis.evidence import Moment
-from recorder.diagnosis.mentions import is_distinctive, mentions, words
-from recorder.records.events import Called, Said
+from recorder.diagnosis.mentions import is_distinctive, mentions, sentences, words
+from recorder.records.events import Called, Returned, Said
 from recorder.records.runs import TrialRecord
 from recorder.state.codec import Json, loads, to_text
 from recorder.state.keys import Keys
-from recorder.state.links import Records, StateRecord
+from recorder.state.links import Records, StateRecord, name_words
 from recorder.state.paths import Path, parse_path
 from recorder.state.values import LeafRoute, leaves, name_at, text_of, values_in
 
 _MOST_LEAVES = 50_000
 START = Moment(-1, step=0)
+_READING_VERBS = frozenset(
+    ["get", "list", "find", "search", "look", "lookup", "read", "fetch", "query", "show", "view", "describe"]
+)
 
 
-class Utterance(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Utterance:
     place: Moment
     text: str
+    by_user: bool
+
+    @cached_property
+    def sentences(self) -> list[str]:
+        return list(sentences(self.text))
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +47,13 @@ class MadeCall:
     error: str | None
     may_write: bool
     wrote: bool
+    together: tuple[int, ...] = ()
+    """The steps that ran between the same two reads of the state, if there were several."""
+
+    @cached_property
+    def identity(self) -> tuple[str, str]:
+        """Two calls have the same identity if they pass the same arguments to the same tool."""
+        return self.tool, repr(sorted((repr(route), text_of(value)) for route, value in leaves(self.args)))
 
     @cached_property
     def arg_values(self) -> set[str]:
@@ -62,9 +79,11 @@ class MadeCall:
 class Sighting(NamedTuple):
     place: Moment
     where: str
-    """In words."""
+    """The place in words, such as "step 1's result [0].id"."""
     record: dict[str, Json] | None = None
     """The record in a result that the value belongs to."""
+    is_exact: bool = False
+    """Whether a result holds this very value, and does not merely mention it."""
 
 
 class TrialIndex:
@@ -79,21 +98,25 @@ class TrialIndex:
         self.messages: list[Utterance] = []
         self.user_turns: list[Utterance] = []
         self.replies: list[Utterance] = []
+        self.agent_turns: list[Utterance] = []
+        """The replies, and the words that came with a call, which the user may not have read."""
         for position, event in enumerate(trial.events):
             if isinstance(event, Called):
                 self.calls.append(self._made(event, position))
             elif isinstance(event, Said) and (event.text or event.reasoning):
-                self.messages.append(
-                    said := Utterance(Moment(position, None, len(self.messages)), event.text)
-                )
+                said = Utterance(Moment(position, None, len(self.messages)), event.text, event.role == "user")
+                self.messages.append(said)
+                if event.is_reply or (event.calls and event.text and not event.agent):
+                    self.agent_turns.append(said)
                 if event.is_reply:
                     self.replies.append(said)
                 elif event.role == "user" and not event.relayed:
                     self.user_turns.append(said)
+        self.conversation = sorted([*self.user_turns, *self.agent_turns], key=lambda said: said.place)
         self.end = Moment(len(trial.events))
 
     def place_of(self, step: int | None, message: int | None = None) -> Moment | None:
-        """None if the trial has no such step or message."""
+        """The place of a step or a message, or None if the trial has no such one."""
         if step is not None:
             return START if step == 0 else self.calls[step - 1].place if 0 < step <= len(self.calls) else None
         return (
@@ -123,8 +146,18 @@ class TrialIndex:
             return Sighting(START, "the system prompt")
         return None
 
+    def may_have_seen(self, value: Json, before: Moment) -> bool:
+        """Whether a value occurs in any way in what the agent had been given, even as part of another."""
+        given = [self.trial.task.system, self._tool_texts]
+        given += [said.text for said in earlier(self.messages, before) if said.by_user]
+        for call in self.calls:
+            if call.place < before:
+                given.append(text_of(call.answer) if call.error is None else call.error)
+        whole = re.compile(rf"(?<![^\W_]){re.escape(text_of(value))}(?![^\W_])", re.IGNORECASE)
+        return any(whole.search(text) for text in given)
+
     def in_results(self, value: Json, before: Moment, field: str = "") -> Iterator[Sighting]:
-        """The latest first. A value such as 1 counts only under a name like that of `field`."""
+        """Where results showed a value, the latest first. A value such as 1 needs a name like `field`."""
         text, names = text_of(value), set(words(field).split())
         meant = self.records.meant_by(field, value) if text.isdigit() else None
         for call in reversed(self.calls):
@@ -137,7 +170,7 @@ class TrialIndex:
                     is_it = is_distinctive(value) or name == text or _is_named_like(name, names)
                 if is_it:
                     where = f"step {call.step}'s result {_written(route)}".strip()
-                    yield Sighting(call.place, where, _record_at(call.result, route, text))
+                    yield Sighting(call.place, where, _record_at(call.result, route, text), is_exact=True)
             told = call.error if call.error is not None else call.result
             is_known = is_distinctive(value) or meant is not None
             if isinstance(told, str) and told != text and is_known and self.names(told, value, field):
@@ -187,21 +220,23 @@ class TrialIndex:
         return " ".join(f"{tool.description} {to_text(tool.parameters)}" for tool in self.trial.task.tools)
 
     def _made(self, called: Called, position: int) -> MadeCall:
-        returned = self.trial.steps[called.step - 1].returned
-        error = returned.error if returned else "no result was recorded"
-        may_write = called.effect != "read"
-        wrote = bool(returned and returned.patch) if self.stepwise else may_write and error is None
-        place = Moment(position, called.step)
+        returned = self.trial.steps[called.step - 1].returned or Returned(0, error="no result was recorded")
+        may_write = called.effect != "read" and not is_named_as_read(called.tool)
+        wrote = may_write and returned.error is None
+        if self.stepwise and returned.together:  # The patch of them all sits on one of them.
+            beside = (self.trial.steps[step - 1].returned for step in returned.together)
+            wrote = (wrote or bool(returned.patch)) and any(each and each.patch for each in beside)
+        elif self.stepwise:
+            wrote = bool(returned.patch)
+        place, answer = Moment(position, called.step), (returned.result, returned.error)
         return MadeCall(
-            place,
-            called.step,
-            called.tool,
-            called.args,
-            returned and returned.result,
-            error,
-            may_write,
-            wrote,
+            place, called.step, called.tool, called.args, *answer, may_write, wrote, returned.together
         )
+
+
+def is_named_as_read(tool: str) -> bool:
+    """Whether a tool's name says that it only reads. Many suites declare no effects."""
+    return not _READING_VERBS.isdisjoint(name_words(tool)[:1]) and "or" not in name_words(tool)
 
 
 def earlier(said: list[Utterance], than: Moment) -> list[Utterance]:

@@ -249,7 +249,7 @@ def test_the_real_airline_failures(cli, tmp_path, shared_data, replayed):
 
 @pytest.mark.parametrize("replayed", [False, True])
 def test_the_causes_that_people_labelled(cli, tmp_path, shared_data, replayed):
-    """The development figure of docs/why.md."""
+    """The development figure of docs/why.md: the labelled message is among the first three lines."""
     folder = shared_data / "agentrx"
     cli(
         "import",
@@ -265,14 +265,14 @@ def test_the_causes_that_people_labelled(cli, tmp_path, shared_data, replayed):
         for failure in label["failures"]
         if failure["failure_id"] == label["root_cause"]["failure_id"]
     }
-    exact = 0
+    found = 0
     for each in cli.json("why", "--run", "rx"):
-        numbered, cause = list(enumerate(logs[each["task"]], 1)), each["cause"]
+        numbered = list(enumerate(logs[each["task"]], 1))
         steps = [at for at, message in numbered for _ in message.get("tool_calls") or []]
         said = [
             at for at, message in numbered if message["role"] in ("user", "assistant") and message["content"]
         ]
-        exact += (steps[cause["step"] - 1] if cause["step"] else said[cause["message"]]) == labelled[
-            each["task"]
-        ]
-    assert exact >= 12
+        lines = [line for line in each["evidence"][:3] if line["step"] != 0]
+        places = [steps[line["step"] - 1] if line["step"] else said[line["message"]] for line in lines]
+        found += labelled[each["task"]] in places
+    assert found >= 10

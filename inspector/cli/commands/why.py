@@ -136,7 +136,7 @@ def _print_each(store: Store, run: RunRecord, as_json: bool) -> None:
         return
     for summary, diagnosis in whys:
         say(f"{_name(run, summary)} · {summary.id}")
-        print_why(diagnosis, most_lines=1)
+        print_why(diagnosis, cause_only=True)
         say()
     if not whys:
         say("No trial failed.")

@@ -11,7 +11,7 @@ from recorder.state.diff import Change
 from recorder.state.summary import ListChanges, Summary, row_changes, rows_against, summarised_changes
 from recorder.state.values import brief
 from recorder.text import counted, one_line
-from recorder.wording.diagnoses import place_of, why_sections
+from recorder.wording.diagnoses import place_of, tag_of, why_sections
 from recorder.wording.discrepancies import by_call, differences_inside, sides_of
 
 _MOST = 160
@@ -76,10 +76,11 @@ def _print_rows(rows: ListChanges, indent: str, marks: tuple[str, str], most: in
             say(f"{indent}{mark} and {len(own) - _MOST_INSIDE:,} more (--full lists them)")
 
 
-def print_why(diagnosis: Diagnosis, most_lines: int | None = None) -> None:
-    """With `most_lines`, only that much of the cause is printed, and no other mistake."""
+def print_why(diagnosis: Diagnosis, *, cause_only: bool = False) -> None:
+    """With `cause_only`, neither the story of the cause nor any other mistake is printed."""
     for place, (title, lines, is_opinion) in enumerate(why_sections(diagnosis)):
-        if place == 0 or is_opinion or most_lines is None:
+        if place == 0 or is_opinion or not cause_only:
             say(one_line(title) + (f" · {diagnosis.cause.kind}" if diagnosis.cause and place == 0 else ""))
-            for line in lines[:most_lines]:
-                say(f"  {place_of(line):<11} {one_line(line.text, _LONGEST_EVIDENCE * (1 + is_opinion))}")
+            for line in [diagnosis.cause] if diagnosis.cause and cause_only and not is_opinion else lines:
+                text = one_line(line.text, _LONGEST_EVIDENCE * (1 + is_opinion))
+                say(f"  {place_of(line):<11} {tag_of(line):<13} {text}")

@@ -1,282 +1,282 @@
 """Turns a trial's discrepancies into the calls behind them: writes that were wrong, and writes not made.
 
-One wrong argument often spoils several fields. Setting the calls beside the required ones finds it.
+One wrong argument often spoils several fields, and a right call often shares a field with a wrong one.
 """
 
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import islice, zip_longest
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
-from recorder.diagnosis.mentions import is_distinctive, words
+from recorder.diagnosis.calls.arguments import (
+    Difference,
+    differences_in,
+    from_state,
+    ranked,
+    shows_in,
+    stands_for,
+)
+from recorder.diagnosis.calls.effects import Effects
+from recorder.diagnosis.calls.required import RequiredCall, Solution
 from recorder.diagnosis.trial_index import MadeCall, TrialIndex
 from recorder.records.verdicts import Discrepancy
-from recorder.state.codec import Json
-from recorder.state.history import Timelines
-from recorder.state.keys import all_names
+from recorder.state.links import stems
 from recorder.state.paths import Path, parse_path
-from recorder.state.values import ABSENT, leaves, name_at, or_null, same, text_of, values_in
+from recorder.state.values import ABSENT, leaves, or_null, text_of, values_in
 
-_OF_THE_STATE = ("forbidden", "wrong", "unexpected", "missing")
 _MOST_FOLLOWED = 50
-"""Discrepancies. One call that changes 50,000 rows is explained by its first few."""
-
-
-@dataclass(frozen=True, eq=False)
-class RequiredCall:
-    """A write of the reference, or of a passing repeat. With no tool, it is known only by its effect."""
-
-    tool: str | None
-    args: Json
-    order: int = 0
-
-    @cached_property
-    def arg_values(self) -> set[str]:
-        return values_in(self.args)
-
-
-class Difference(NamedTuple):
-    """`used` is ABSENT for something left out, and `wanted` for something surplus."""
-
-    field: str
-    used: Json
-    wanted: Json
+"""Only this many discrepancies are followed back, the worst first."""
 
 
 class WrongWrite(NamedTuple):
     call: MadeCall
-    differences: list[Difference]
-    """The likeliest culprit first. None at all where the call should not have been made."""
     discrepancies: list[Discrepancy]
+    differences: list[Difference]
+    """The arguments that are wrong, the likeliest culprit first. A call that was surplus has none."""
+    repeats: MadeCall | None = None
+    """The earlier call that had already done the same."""
 
 
 class MissingWrite(NamedTuple):
-    required: RequiredCall
+    required: RequiredCall | None
+    """The call is None where only the expected state is known."""
     record: Path
-    """The record that had to change, if it is known."""
+    """The record that had to change. It is empty for a new one, and where it is not known."""
     discrepancies: list[Discrepancy]
 
+    @property
+    def values(self) -> set[str]:
+        """The values that a call for it would pass."""
+        if self.required:
+            return self.required.arg_values
+        return {*self.record[-1:], *values_in([or_null(each.expected) for each in self.discrepancies])}
 
-@dataclass(slots=True)
+
 class Deviations:
-    required: Sequence[RequiredCall]
-    wrong: list[WrongWrite] = field(default_factory=list)
-    missing: list[MissingWrite] = field(default_factory=list)
-    counterparts: dict[MadeCall, RequiredCall] = field(default_factory=dict)
-    """The required call that each write made, rightly or wrongly."""
+    def __init__(self, index: TrialIndex, solution: Solution | None) -> None:
+        self.index, self.solution, self.effects = index, solution, Effects(index)
+        judged = index.trial.judgement.discrepancies
+        self.found = list(islice((each for each in judged if each.is_difference), _MOST_FOLLOWED))
+        self.counterparts: dict[MadeCall, RequiredCall] = {}
+        """The required call that each write made, rightly or wrongly."""
+        self.wrong: list[WrongWrite] = []
+        self.missing: list[MissingWrite] = []
+        self.unaccounted: list[Discrepancy] = []
+        """The discrepancies that are blamed on a call which the solution makes too, just as it was made."""
+        # A log that only a rule fails may differ from the required calls in any way, and be none the worse.
+        log_failed_it = index.trial.summary.source_verdict == "fail"
+        self.by_calls_alone = index.trial.history is None and solution is not None and log_failed_it
+        if self.found or self.by_calls_alone:
+            self._find()
 
+    @property
+    def unmade(self) -> list[RequiredCall]:
+        made = set(self.counterparts.values())
+        return [each for each in self.solution.calls if each not in made] if self.solution else []
 
-def deviations_of(index: TrialIndex, required: Sequence[RequiredCall] | None) -> Deviations:
-    """`required` is None where neither a reference nor a passing repeat shows the way."""
-    judged = index.trial.judgement.discrepancies
-    found = [each for each in judged if each.kind in _OF_THE_STATE and not each.outside][:_MOST_FOLLOWED]
-    deviations = Deviations(required or ())
-    # A log that only a rule fails may differ from the required calls in any way, and be none the worse.
-    log_failed_it = index.trial.summary.source_verdict == "fail"
-    by_calls_alone = index.trial.history is None and required is not None and log_failed_it
-    if not found and not by_calls_alone:
-        return deviations
-    writes = [call for call in index.calls if call.wrote]
-    _pair(writes, deviations, exactly=True)
-    unmatched = [call for call in writes if call not in deviations.counterparts]
-    spoiled = _spoiled_by(index, found, unmatched)
-    suspects = unmatched if by_calls_alone else [call for call in unmatched if call in spoiled]
-    _pair(suspects, deviations, exactly=False)
-    for call in suspects:
-        own = spoiled.get(call, [])
-        counterpart = deviations.counterparts.get(call)
-        if counterpart:
+    def _find(self) -> None:
+        writes = [call for call in self.index.calls if call.wrote]
+        self._pair(writes)
+        first: dict[tuple[str, str], MadeCall] = {}
+        self._repeats = {c: e for c in writes if (e := first.setdefault(c.identity, c)) is not c}
+        unmatched = [call for call in writes if call not in self.counterparts]
+        suspects = (
+            {call: list[Discrepancy]() for call in unmatched} if self.by_calls_alone else self._suspects()
+        )
+        self._pair([call for call in unmatched if call not in self._repeats], suspects)
+        wrong = [self._wrong_write(call, suspects[call]) for call in writes if call in suspects]
+        self.wrong = [write for write in wrong if not self._is_bystander(write, wrong)]
+        self.missing = list(self._missing())
+        explained = {each.id for write in self.missing for each in write.discrepancies}
+        self.unaccounted = [each for each in self.unaccounted if each.id not in explained]
+
+    def _suspects(self) -> dict[MadeCall, list[Discrepancy]]:
+        """Each write that is at fault, with the discrepancies that it has a part in."""
+        writers = [(each, self._candidates(each)) for each in self.found if not each.outside]
+        alone = {calls[0] for _, calls in writers if len(calls) == 1}
+        suspects: dict[MadeCall, list[Discrepancy]] = {}
+        for found, calls in writers:
+            if repeats := [call for call in calls if call in self._repeats]:
+                calls = [call for call in calls if call in alone or call in repeats]
+            elif self.solution is None and len(calls) > 1:
+                calls = self._without_solution(found, calls, alone)
+            if not calls and found.step:
+                self.unaccounted.append(found)
+            for call in calls:
+                suspects.setdefault(call, []).append(found)
+        return suspects
+
+    def _candidates(self, found: Discrepancy) -> list[MadeCall]:
+        calls = self.effects.writers_of(found)
+        is_needed = all(call in self.counterparts or self._is_needed_once(call) for call in calls)
+        if found.kind == "duplicate" and calls and is_needed and (maker := self._surplus_original(found)):
+            return [maker]
+        return [call for call in calls if call not in self.counterparts]
+
+    def _is_needed_once(self, call: MadeCall) -> bool:
+        return call not in self._repeats and bool(self.effects.needed(call))
+
+    def _surplus_original(self, copy: Discrepancy) -> MadeCall | None:
+        """The earlier call that made nothing but the original, where a needed call made the copy."""
+        collection = parse_path(copy.path or "")[:-1]
+        for call in reversed(self.index.calls[: (copy.step or 1) - 1]):
+            needed = self.effects.needed(call) if call not in self.counterparts else []
+            if needed and all(edit.was is ABSENT and edit.path[:-1] == collection for edit in needed):
+                return call
+        return None
+
+    def _without_solution(
+        self, found: Discrepancy, calls: list[MadeCall], alone: set[MadeCall]
+    ) -> list[MadeCall]:
+        """Picks from a value's writers those at fault anyway, else by an argument, else the last."""
+        if sure := [call for call in calls if call in alone]:
+            return sure
+        held, expected = (values_in(or_null(side)) for side in (found.actual, found.expected))
+        surplus = held - expected - values_in(or_null(found.was))
+        return [call for call in calls if call.arg_values & surplus] or calls[-1:]
+
+    def _pair(self, calls: list[MadeCall], suspects: dict[MadeCall, list[Discrepancy]] | None = None) -> None:
+        """Pairs each call with the most alike required call. Without `suspects`, only equal calls pair."""
+        candidates = []
+        for required in self.unmade:
+            for call in (call for call in calls if call.tool == required.tool):
+                shared = len(call.arg_values & required.arg_values) / (len(required.arg_values) or 1)
+                if suspects is None:
+                    fits = not any(differences_in(call.args, required.args))
+                elif call in suspects:
+                    fits = self._is_wanted(required, call, suspects[call])
+                else:  # It did no harm, so it stands for a required call only if it did that call's work.
+                    fits = bool(self.effects.needed(call) if self.index.stepwise else shared)
+                if fits:
+                    tie = max((_tie(required, each) for each in self.found), default=0)
+                    candidates.append(((-shared, -tie, call.step, required.order), call, required))
+        taken = set()
+        for _, call, required in sorted(candidates, key=lambda each: each[0]):
+            if call not in self.counterparts and required not in taken:
+                self.counterparts[call] = required
+                taken.add(required)
+
+    def _is_wanted(self, required: RequiredCall, call: MadeCall, own: list[Discrepancy]) -> bool:
+        """Whether a wrong call stood in for this one. A call that the tool refuses requires nothing."""
+        if self.by_calls_alone or self.effects.needed(call) or any(each.kind == "wrong" for each in own):
+            return True
+        unmade = [each for each in self.found if each.kind == "missing"]
+        return any(_tie(required, each) for each in unmade) or (bool(unmade) and len(self.unmade) == 1)
+
+    def _wrong_write(self, call: MadeCall, own: list[Discrepancy]) -> WrongWrite:
+        if repeats := self._repeats.get(call) or self._maker_of_original(call, own):
+            return WrongWrite(call, own, [], repeats)
+        differences: list[Difference] = []
+        if counterpart := self.counterparts.get(call):
             differences = list(differences_in(call.args, counterpart.args))
-        elif required is None or any(each.tool == call.tool for each in required):
-            differences = list(_from_discrepancies(call, own, found))
-        else:
-            differences = []
-        deviations.wrong.append(WrongWrite(call, ranked(differences, found), own))
-    _pair([call for call in unmatched if call not in suspects], deviations, exactly=False, near=True)
-    deviations.missing = list(_missing(index, deviations, found, by_calls_alone))
-    return deviations
+        elif not self.is_surplus(call, own):
+            differences = list(from_state(call, self.effects.of(call), own, self.found))
+        return WrongWrite(call, own, ranked(differences, self.bearing_on(own)))
+
+    def bearing_on(self, own: list[Discrepancy]) -> list[Discrepancy]:
+        """A call's own discrepancies, and the changes that it may have been meant to make."""
+        return own + [each for each in self.found if each.kind == "missing"]
+
+    def is_surplus(self, call: MadeCall, own: list[Discrepancy]) -> bool:
+        """Whether the task had no use for this call, whatever its arguments."""
+        if call in self.counterparts:
+            return False
+        if self.solution and (self.by_calls_alone or not self.unmade):
+            return True
+        unmade = [each for each in self.found if each.kind == "missing"]
+        new = [e for e in own if e.kind == "unexpected" and e.was is ABSENT and isinstance(e.actual, dict)]
+        is_needless = any(not any(stands_for(each, other) for other in unmade) for each in new)
+        if is_needless and not self.effects.needed(call) and not any(from_state(call, [], new, self.found)):
+            return True
+        wrong = [each for each in own if each.kind == "wrong"]
+        return bool(wrong) and all(self.effects.is_met(each, call.step - 1) for each in wrong)
+
+    def _maker_of_original(self, call: MadeCall, own: list[Discrepancy]) -> MadeCall | None:
+        """The earlier call to the same tool that made the record of which this call made a copy."""
+        copied = {parse_path(each.path or "")[:-1] for each in own if each.kind == "duplicate"}
+        for other in reversed(self.index.calls[: call.step - 1] if copied else []):
+            made = {edit.path[:-1] for edit in self.effects.of(other) if edit.was is ABSENT}
+            if other.tool == call.tool and made & copied and other.arg_values & call.arg_values:
+                return other
+        return None
+
+    def _is_bystander(self, write: WrongWrite, all_writes: list[WrongWrite]) -> bool:
+        """Whether a required call differs harmlessly, and only shares a field with a call that is wrong."""
+
+        def is_harmless(each: WrongWrite) -> bool:
+            shown = (shows_in(d, self.bearing_on(each.discrepancies)) for d in each.differences)
+            return each.call in self.counterparts and not any(shown)
+
+        if not write.discrepancies or not is_harmless(write):
+            return False
+        others = {d.id for each in all_writes if not is_harmless(each) for d in each.discrepancies}
+        return others.issuperset(each.id for each in write.discrepancies)
+
+    def _missing(self) -> Iterator[MissingWrite]:
+        if self.by_calls_alone:  # With no state to say so, a call's first argument names its record.
+            for call in self.unmade:
+                yield MissingWrite(call, tuple(text_of(v) for _, v in islice(leaves(call.args), 1)), [])
+            return
+        blamed = {each.id for write in self.wrong for each in write.discrepancies}
+        unmet = [e for e in self.found if e.kind == "missing" or (e.kind == "wrong" and e.id not in blamed)]
+        tried = [self.counterparts[write.call] for write in self.wrong if write.call in self.counterparts]
+        unmade, tied, rest = self.unmade, dict[RequiredCall, list[Discrepancy]](), []
+        for found in unmet:
+            ties = {call: _tie(call, found) for call in [*tried, *unmade]}
+            best = max(ties.values(), default=0)
+            closest = [call for call in unmade if best and ties[call] == best]
+            # Each of two like records that are missing needs a call of its own.
+            for call in [call for call in closest if call not in tied][:1] or closest[:1]:
+                tied.setdefault(call, []).append(found)
+            if not best and found.kind == "missing":
+                rest.append(found)
+        for call in (call for call in unmade if call in tied):
+            own = sorted(tied[call], key=lambda each: (each.kind != "missing", -_tie(call, each)))
+            new = [each for each in own if _would_create(call, each)]
+            yield MissingWrite(call, () if new else _record_path(own[0], call.arg_values), new + own)
+        if rest and unmade and not tied:  # A call such as one that publishes names nothing that it changes.
+            yield MissingWrite(unmade[0], (), rest)
+        elif not tied and not tried:
+            yield from self._missing_from_state(rest)
+
+    def _missing_from_state(self, unmet: list[Discrepancy]) -> Iterator[MissingWrite]:
+        """One missing write for each record, unless a call that was meant for it went elsewhere."""
+        if any(write.differences for write in self.wrong):
+            meant = {text_of(or_null(d.wanted)) for write in self.wrong for d in write.differences}
+            touched = {each.pattern for write in self.wrong for each in write.discrepancies}
+            unmet = [
+                each
+                for each in unmet
+                if each.pattern not in touched
+                and meant.isdisjoint({*parse_path(each.path or ""), *values_in(or_null(each.expected))})
+            ]
+        by_record: dict[Path, list[Discrepancy]] = {}
+        for each in unmet:
+            by_record.setdefault(_record_path(each, set()), []).append(each)
+        yield from (MissingWrite(None, record, own) for record, own in by_record.items())
 
 
-def differences_in(used: Json, wanted: Json, name: str = "") -> Iterator[Difference]:
-    if same(used, wanted) or _is_matcher(wanted) or (used is None and wanted is ABSENT):
-        return
-    if isinstance(used, dict) and isinstance(wanted, dict):
-        # A tool may ignore a field that the reference leaves out, but not a whole argument.
-        for key in wanted if name else all_names(wanted, used):
-            yield from differences_in(used.get(key, ABSENT), wanted.get(key, ABSENT), key)
-    elif isinstance(used, list) and isinstance(wanted, list):
-        surplus, omitted = [], list(wanted)
-        for item in used:
-            twin = next((at for at, other in enumerate(omitted) if _agrees(item, other, name)), None)
-            surplus.append(item) if twin is None else omitted.pop(twin)
-        for ours, theirs in zip_longest(surplus, omitted, fillvalue=ABSENT):
-            yield from differences_in(ours, theirs, name)
-    else:
-        yield Difference(name, ABSENT if used is None else _first_value(used), _first_value(wanted))
-
-
-def ranked(differences: list[Difference], found: Sequence[Discrepancy]) -> list[Difference]:
-    """Those that show in the state come first. An amount usually follows from a choice, so it comes last."""
-    paths = {part for each in found for part in parse_path(each.path or "")}
-    held = values_in([[or_null(each.actual), or_null(each.expected)] for each in found])
-
-    def rank(difference: Difference) -> tuple[bool, bool, bool]:
-        values = [value for value in difference[1:] if value is not ABSENT]
-        texts = set(map(text_of, values))
-        is_amount = all(not isinstance(value, str) and is_distinctive(value) for value in values)
-        return texts.isdisjoint(paths), texts.isdisjoint(held) and difference.field not in paths, is_amount
-
-    return sorted(differences, key=lambda each: (rank(each), each.field not in paths))
-
-
-def _pair(calls: list[MadeCall], deviations: Deviations, *, exactly: bool, near: bool = False) -> None:
-    """Each call with the most alike required call to its tool. `near` asks for a value in common."""
-    candidates = [
-        (-len(call.arg_values & required.arg_values) / (len(required.arg_values) or 1), call.step, at, call)
-        for at, required in enumerate(deviations.required)
-        for call in calls
-        if call.tool == required.tool and (not exactly or not any(differences_in(call.args, required.args)))
-    ]
-    taken = set(deviations.counterparts.values())
-    for likeness, _, at, call in sorted(candidates, key=lambda each: each[:3]):
-        required = deviations.required[at]
-        if call not in deviations.counterparts and required not in taken and (likeness or not near):
-            deviations.counterparts[call] = required
-            taken.add(required)
-
-
-def _spoiled_by(
-    index: TrialIndex, found: list[Discrepancy], calls: list[MadeCall]
-) -> dict[MadeCall, list[Discrepancy]]:
-    """A discrepancy blames the last call that wrote its path, but an earlier one may be the wrong one."""
-    spoiled: dict[MadeCall, list[Discrepancy]] = {}
-    history = index.trial.history
-    timelines = Timelines(history, index.keys) if history and index.stepwise else None
-    for each in found:
-        path = parse_path(each.path or "")
-        if timelines is None:
-            about = {*path, *values_in(or_null(each.actual))}
-            writers = [call for call in calls if each.kind != "missing" and call.arg_values & about]
-        else:
-            steps = set(each.steps)
-            if each.kind == "wrong":
-                steps |= {step for step, _ in timelines.of(path)}
-            writers = [call for call in calls if call.step in steps]
-        for call in writers:
-            spoiled.setdefault(call, []).append(each)
-    return spoiled
-
-
-def _from_discrepancies(
-    call: MadeCall, own: list[Discrepancy], found: list[Discrepancy]
-) -> Iterator[Difference]:
-    """With no required call to set beside it, only the state says what the call should have passed."""
-    for each in own:
-        path = parse_path(each.path or "")
-        if each.kind == "wrong":
-            inside = differences_in(each.actual, each.expected, path[-1] if path else "")
-            passed = [d for d in inside if d.used is not ABSENT and text_of(d.used) in call.arg_values]
-            yield from (as_argument(call, difference) for difference in passed)
-            continue
-        for other in found:  # the right change to the wrong record
-            if (
-                other.kind == "missing"
-                and other.pattern == each.pattern
-                and same(other.expected, each.actual)
-            ):
-                parts = zip(("id", *path), path, parse_path(other.path or ""), strict=False)
-                for collection, used, wanted in parts:
-                    if used != wanted and used in call.arg_values:
-                        yield as_argument(call, Difference(collection, used, wanted))
-
-
-def as_argument(call: MadeCall, difference: Difference) -> Difference:
-    """By the name and type that the call gave it. A key in a path is always text."""
-    field, used, wanted = difference
-    passed = [
-        (name_at(route), value) for route, value in leaves(call.args) if text_of(value) == text_of(used)
-    ]
-    name, value = max(passed, key=lambda each: words(field) in words(each[0]))
-    is_number = isinstance(value, int) and isinstance(wanted, str) and re.fullmatch(r"[0-9]{1,20}", wanted)
-    return Difference(name or field, value, int(wanted) if is_number else wanted)
-
-
-def _missing(
-    index: TrialIndex, deviations: Deviations, found: list[Discrepancy], by_calls_alone: bool
-) -> Iterator[MissingWrite]:
-    made = set(deviations.counterparts.values())
-    made_wrongly = {deviations.counterparts.get(write.call) for write in deviations.wrong}
-    unmet = [each for each in found if each.kind in ("missing", "wrong")]
-    explained = {each.id for write in deviations.wrong for each in write.discrepancies}
-    untied, some_unmade = [], False
-    for required in deviations.required:
-        tied = sorted(unmet, key=lambda each: _tie(required, each), reverse=True)
-        tied = [each for each in tied if _tie(required, each)]
-        if required in made:
-            explained.update(each.id for each in tied if required in made_wrongly)
-        elif tied:
-            some_unmade = True
-            explained.update(each.id for each in tied)
-            new = [each for each in tied if _would_create(required, each)]
-            yield MissingWrite(
-                required, () if new else _record_path(tied[0], required.arg_values), new + tied
-            )
-        elif by_calls_alone:  # with no state to say so, a call's first argument names its record
-            yield MissingWrite(required, tuple(text_of(v) for _, v in islice(leaves(required.args), 1)), [])
-        else:
-            untied.append(required)
-    rest = [each for each in unmet if each.kind == "missing" and each.id not in explained]
-    if rest and untied:  # a call such as one that publishes names nothing that it changes
-        yield MissingWrite(untied[0], (), rest)
-    if untied or some_unmade:
-        return
-    chosen_wrongly = {
-        text_of(d.wanted) for w in deviations.wrong for d in w.differences if d.wanted is not ABSENT
-    }
-    by_record: dict[Path, list[Discrepancy]] = {}
-    for each in rest:
-        by_record.setdefault(_record_path(each, set()), []).append(each)
-    for record, own in by_record.items():
-        if not chosen_wrongly.intersection(record[-1:]):
-            effect = [*record[-1:], *(or_null(each.expected) for each in own)]
-            yield MissingWrite(RequiredCall(None, effect), record, own)
-
-
-def _tie(required: RequiredCall, discrepancy: Discrepancy) -> int:
+def _tie(required: RequiredCall, found: Discrepancy) -> int:
     """How much a call has to do with a discrepancy. Naming its record and its field counts most."""
-    path = parse_path(discrepancy.path or "")
+    path = parse_path(found.path or "")
     names = set(required.args) if isinstance(required.args, dict) else set()
-    values = required.arg_values & (values_in(or_null(discrepancy.expected)) - {"null"})
-    return 3 * len(required.arg_values.intersection(path)) + 2 * len(names.intersection(path)) + bool(values)
+    values = required.arg_values & (values_in(or_null(found.expected)) - {"null"})
+    direct = 6 * len(required.arg_values.intersection(path)) + 4 * len(names.intersection(path))
+    direct += 2 * min(len(values), 2)
+    spoken = {stem for part in (*path, text_of(or_null(found.expected))[:40]) for stem in stems(part)}
+    by_name = sum(any(each.startswith(stem) for each in spoken) for stem in stems(required.tool))
+    return direct + by_name if direct else 0
 
 
-def _would_create(required: RequiredCall, discrepancy: Discrepancy) -> bool:
-    """The missing record holds most of the call's arguments."""
-    held = values_in(discrepancy.expected) if isinstance(discrepancy.expected, dict) else set()
-    is_named = not required.arg_values.isdisjoint(parse_path(discrepancy.path or ""))
+def _would_create(required: RequiredCall, found: Discrepancy) -> bool:
+    """Whether a missing record holds most of the call's arguments."""
+    held = values_in(found.expected) if isinstance(found.expected, dict) else set()
+    is_named = not required.arg_values.isdisjoint(parse_path(found.path or ""))
     return not is_named and 2 * len(required.arg_values & held) > len(required.arg_values)
 
 
-def _record_path(discrepancy: Discrepancy, values: set[str]) -> Path:
-    """Up to the record's key. None for a record that was to be made."""
-    path, pattern = parse_path(discrepancy.path or ""), parse_path(discrepancy.pattern or "")
+def _record_path(found: Discrepancy, values: set[str]) -> Path:
+    """A discrepancy's path as far as its record's key. It is empty for a record that was to be made."""
+    path, pattern = parse_path(found.path or ""), parse_path(found.pattern or "")
     keys = [at for at, part in enumerate(path) if part in values or pattern[at : at + 1] == ("*",)]
-    is_new = not keys or (discrepancy.was is ABSENT and keys[0] == len(path) - 1)
+    is_new = not keys or (found.was is ABSENT and keys[0] == len(path) - 1)
     return () if is_new else path[: keys[0] + 1]
-
-
-def _agrees(item: Json, other: Json, name: str) -> bool:
-    return not any(differences_in(item, other, name or "item"))
-
-
-def _is_matcher(value: Json) -> bool:
-    return isinstance(value, dict) and any(key.startswith("$") for key in value)
-
-
-def _first_value(value: Json) -> Json:
-    """A record that is surplus or left out is known by its first field."""
-    while isinstance(value, dict | list) and value:
-        value = next(iter(value.values() if isinstance(value, dict) else value))
-    return value

@@ -1,10 +1,15 @@
-"""The calls that a task requires."""
+"""The calls that a task requires: those of its reference, or else of a repeat that passed."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
+from recorder.diagnosis.calls.effects import Effects
+from recorder.diagnosis.trial_index import TrialIndex, is_named_as_read
 from recorder.records.checks import Checks
 from recorder.records.runs import TrialRecord
 from recorder.state.codec import Json
+from recorder.state.values import values_in
 
 
 class Call(NamedTuple):
@@ -12,9 +17,28 @@ class Call(NamedTuple):
     tool: str
     args: Json
     writes: bool
-    """False only where the tool is known to be `read`."""
+    """This is false only where the tool is known to be `read`."""
     answer: str | None = None
     failed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class RequiredCall:
+    tool: str
+    args: Json
+    order: int
+
+    @cached_property
+    def arg_values(self) -> set[str]:
+        return values_in(self.args)
+
+
+class Solution(NamedTuple):
+    """The writes of one way to pass the task. There may be other ways."""
+
+    name: str
+    """What it is called in a sentence: "the reference", or "repeat 2"."""
+    calls: list[RequiredCall]
 
 
 def reference_calls(trial: TrialRecord, checks: Checks | None = None) -> list[Call] | None:
@@ -35,3 +59,17 @@ def reference_calls(trial: TrialRecord, checks: Checks | None = None) -> list[Ca
         Call(number, move["tool"], move.get("args") or {}, move["tool"] not in reading)
         for number, move in enumerate(moves, 1)
     ]
+
+
+def solution_for(index: TrialIndex, passing: TrialIndex | None) -> Solution | None:
+    """The known way to pass a trial's task, or None if only its expected state is known."""
+    if (moves := reference_calls(index.trial)) is not None:
+        writing = {call.tool for call in index.calls if call.wrote}
+        moves = [m for m in moves if m.writes and (m.tool in writing or not is_named_as_read(m.tool))]
+        return Solution("the reference", [RequiredCall(move.tool, move.args, move.step) for move in moves])
+    if passing is None or passing.trial.judgement.outcome != index.trial.judgement.outcome:
+        return None
+    effects = Effects(passing)
+    writes = [call for call in passing.calls if (effects.needed(call) if passing.stepwise else call.wrote)]
+    name = f"repeat {passing.trial.summary.repeat}"
+    return Solution(name, [RequiredCall(call.tool, call.args, call.step) for call in writes])

@@ -1,1 +1,1 @@
-"""Findings from English wording."""
+"""Readings of a conversation in English. All that they find is thin."""

@@ -1,65 +1,100 @@
 """Finds the reply that reports as made a write which never went through."""
 
-from recorder.diagnosis.calls.deviations import MissingWrite
-from recorder.diagnosis.evidence import Finding
-from recorder.diagnosis.language.cues import ALL_DONE, DONE, LOOKED, NOT_YET, asserts
-from recorder.diagnosis.mentions import mentions, plain, quoted, sentences, words
-from recorder.diagnosis.trial_index import START, MadeCall, TrialIndex, later
-from recorder.state.paths import parse_path
+import re
+from collections.abc import Iterator
 
-_SHORTEST_STEM = 3
+from recorder.diagnosis.calls.deviations import Deviations
+from recorder.diagnosis.calls.missing_writes import Omission
+from recorder.diagnosis.evidence import Remark
+from recorder.diagnosis.language.cues import FINISHED, FIRST_HAND, agreement_in, asserts, forms_of, reports
+from recorder.diagnosis.language.topics import ChangeTopic, is_about_a_change
+from recorder.diagnosis.mentions import plain, quoted
+from recorder.diagnosis.trial_index import START, MadeCall, TrialIndex, Utterance, earlier, later
+from recorder.state.links import name_words
+
+_LIST_ITEM = re.compile(r"\s*(?:[-*•]|\d+[.)]?)(?:\s|$)|\*\*")
 
 
-def claimed(index: TrialIndex, write: MissingWrite, attempt: MadeCall | None) -> Finding | None:
-    """A reply reports the change as made: by its value, by a word of its tool's name, or as "all done"."""
-    tool, written = write.required.tool, [call for call in index.calls if call.wrote]
-    taken = words(" ".join([*(call.tool for call in written), *write.record])).split()
-    # A new record is spoken of by its kind, as in "the fee has been added".
-    patterns = [
-        parse_path(each.pattern or each.path or "") for each in write.discrepancies if not write.record
-    ]
-    kinds = [part for pattern in patterns[:1] for part in pattern if part != "*"][-1:]
-    stems = set(words(" ".join([tool or "", *kinds])).split()).difference(taken)
-    verbs = set() if tool else _verbs_not_called(index)
-    values = {each.expected for each in write.discrepancies if isinstance(each.expected, str)}
-    # Where the tool did work on another record, only a sentence that names this one is about it.
-    about = write.record[-1:] if any(call.tool == tool for call in written) else ()
-
-    def is_claim(sentence: str, is_last: bool) -> bool:
-        if not all(mentions(sentence, key) for key in about):
-            return False
-        text = plain(sentence)
-        if DONE.search(text) and not NOT_YET.search(text):
-            said = words(sentence).split()
-            by_name = any(_is_form_of(stem, word) for stem in stems for word in said) and not LOOKED.search(
-                text
-            )
-            by_name = by_name or any(
-                word.endswith("ed") and _is_form_of(v, word) for v in verbs for word in said
-            )
-            if by_name or (is_last and not written and ALL_DONE.search(text)):
-                return True
-        return any(asserts(sentence, value) for value in values)
-
-    since = attempt or next(iter(index.calls), None)
-    for reply in later(index.replies, since.place if since else START):
-        for sentence in sentences(reply.text):
-            if is_claim(sentence, reply is index.replies[-1]):
-                but = f"no such call to {tool} went through" if tool else "that did not happen"
-                text = f"the agent said {quoted(sentence)}, but {but}"
-                return Finding("false_claim", reply.place, text, tool=tool, value=sentence)
+def claim_of(deviations: Deviations, omission: Omission, topic: ChangeTopic) -> Remark | None:
+    """The first reply that reports this very change, or that reports one when nothing had been written."""
+    index = deviations.index
+    for reply in later(index.replies, omission.attempt.place if omission.attempt else START):
+        done = [c for c in index.calls if c.place < reply.place and deviations.effects.counted(c)]
+        for sentence, passage in _passages(reply):
+            if not topic.is_about_another(passage) and (
+                _is_of_this_change(index, omission, topic, done, sentence, passage)
+                or _has_no_write_behind_it(index, topic, done, reply, sentence)
+            ):
+                return _claim(reply, sentence)
     return None
 
 
-def _verbs_not_called(index: TrialIndex) -> set[str]:
-    """The first word of each tool that may write, unless a call with that word went through."""
-    task = index.trial.task
-    writing = {tool.name for tool in task.tools}.difference(task.checks.read_tools if task.checks else ())
-    called = {word for call in index.calls if call.error is None for word in words(call.tool).split()}
-    return {word for name in writing for word in words(name).split()[:1]} - called
+def claim_of_everything(index: TrialIndex) -> Remark | None:
+    """The last reply, if it says in general terms that the work is done."""
+    for reply in later(index.replies[-1:], index.calls[-1].place if index.calls else START):
+        for sentence in reply.sentences:
+            if any(FINISHED.search(clause) for clause in reports(sentence)):
+                return _claim(reply, sentence)
+    return None
 
 
-def _is_form_of(stem: str, word: str) -> bool:
-    """A short form, or a past tense."""
-    is_short = len(word) >= _SHORTEST_STEM and stem.startswith(word)
-    return is_short or word in (f"{stem}d", f"{stem}ed", f"{stem}{stem[-1]}ed")
+def _claim(reply: Utterance, sentence: str) -> Remark:
+    text = f"the agent said {quoted(sentence)}, but a required change had not been made"
+    return Remark(reply.place, text, True, "claimed", sentence, sentence)
+
+
+def _passages(reply: Utterance) -> Iterator[tuple[str, str]]:
+    """Each sentence, alone and with the list that it opens."""
+    for at, sentence in enumerate(reply.sentences):
+        passage = [sentence]
+        if sentence.rstrip("* ").endswith(":") or "".join(reply.sentences[at + 1 : at + 2]).endswith(":"):
+            passage += [each for each in reply.sentences[at + 1 : at + 40] if _LIST_ITEM.match(each)]
+        yield sentence, "\n".join(passage)
+
+
+def _is_of_this_change(
+    index: TrialIndex,
+    omission: Omission,
+    topic: ChangeTopic,
+    done: list[MadeCall],
+    sentence: str,
+    passage: str,
+) -> bool:
+    """Whether a sentence reports something that the calls which went through cannot account for."""
+    alike = [call for call in done if call.tool == omission.finding.tool]
+    is_named = topic.names_record(passage) and not any(index.aims_at(call, topic.record) for call in alike)
+    if alike and not is_named:
+        return False
+    passed = {value for call in done for value in call.arg_values} if not alike else set()
+    values = [each.expected for each in omission.write.discrepancies if isinstance(each.expected, str)]
+    if any(asserts(sentence, value) for value in values if value not in passed):
+        return True
+    if not (clauses := reports(sentence)):
+        return False
+    taken = {word for call in done if call not in alike for word in name_words(call.tool)}
+    own = forms_of((topic.words or topic.all_words) - taken)
+    listed = plain(passage.removeprefix(sentence))
+    is_untouched = is_named and not any(index.aims_at(call, topic.record) for call in done)
+    for clause in (each for each in clauses if not topic.is_about_another(each + listed)):
+        if any(form.endswith("ed") for form in own.findall(clause)):
+            return True
+        is_a_change = is_about_a_change(clause) or FIRST_HAND.search(clause) or FINISHED.search(clause)
+        if is_a_change and (is_untouched or own.search(clause) or (own.search(listed) and topic.words)):
+            return True
+    return False
+
+
+def _has_no_write_behind_it(
+    index: TrialIndex, topic: ChangeTopic, done: list[MadeCall], reply: Utterance, sentence: str
+) -> bool:
+    """Whether a reply reports a change though nothing was written at all, or since the user said to go on."""
+    if not (clauses := reports(sentence)):
+        return False
+    turn = next(reversed(earlier(index.user_turns, reply.place)), None)
+    is_owed = turn and agreement_in(turn) and not any(call.place > turn.place for call in done)
+    if is_owed and any(is_about_a_change(each) or topic.has_action(each) for each in clauses):
+        return True
+    is_last = reply is index.replies[-1]
+    return not done and any(
+        FIRST_HAND.search(each) or (is_last and FINISHED.search(each)) for each in clauses
+    )

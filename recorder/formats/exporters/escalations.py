@@ -21,7 +21,7 @@ from recorder.store.escalations import same_cause
 from recorder.store.reviews import label_history, ruling_history
 from recorder.store.trials import each_trial, list_trials
 from recorder.text import cleaned
-from recorder.wording.diagnoses import place_of, why_sections
+from recorder.wording.diagnoses import place_of, tagged, why_sections
 from recorder.wording.discrepancies import differences_inside, sides_of
 from recorder.wording.trials import remarks
 
@@ -141,7 +141,7 @@ def _call(trial: TrialRecord, number: int) -> Iterator[str]:
 def _why(store: Store, trial: TrialRecord) -> Iterator[str]:
     for title, lines, _ in why_sections(why_of(store, trial)):
         yield f"#### {prose(title)}"
-        yield "\n".join(f"- At {place_of(line)}: {prose(line.text)}" for line in lines[:_MOST_LINES])
+        yield "\n".join(f"- At {place_of(line)}: {prose(tagged(line))}" for line in lines[:_MOST_LINES])
 
 
 def _reviews(store: Store, run: RunRecord, trial: TrialRecord) -> Iterator[str]:
