@@ -56,6 +56,8 @@ class HttpReply:
 
 class HttpClient:
     def __init__(self) -> None:
+        # Loading the trusted certificates takes a tenth of a second, and plain HTTP on loopback needs none.
+        self._plain = _new_client(verify=False, trust_env=False)
         self._client: httpx.AsyncClient | None = None
 
     async def send(self, request: httpx.Request, timeout: float, most_bytes: int) -> HttpReply:
@@ -90,19 +92,18 @@ class HttpClient:
             raise TrialFault(f"{shown(request)} gave {reply.summary}")
 
     async def aclose(self) -> None:
+        await self._plain.aclose()
         if self._client:
             await self._client.aclose()
 
     async def _exchange(self, request: httpx.Request, most_bytes: int) -> HttpReply:
-        self._client = self._client or httpx.AsyncClient(
-            timeout=None,
-            # A kept connection that the server is just closing would leave a call's outcome unknown.
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
-            mounts=dict.fromkeys(("all://127.0.0.1", "all://localhost", "all://[::1]")),  # never by proxy
-        )
+        if request.url.scheme == "http" and request.url.host in LOOPBACK:
+            client = self._plain
+        else:
+            client = self._client = self._client or _new_client(verify=True, trust_env=True)
         request.headers.setdefault("User-Agent", "trialscope")
         request.headers.setdefault("Accept", "application/json, */*;q=0.8")
-        head, body = await self._client.send(request, stream=True), bytearray()
+        head, body = await client.send(request, stream=True), bytearray()
         try:
             if most_bytes:
                 async for chunk in head.aiter_bytes():
@@ -112,6 +113,17 @@ class HttpClient:
         finally:
             await head.aclose()
         return HttpReply(head, bytes(body))
+
+
+def _new_client(verify: bool, trust_env: bool) -> httpx.AsyncClient:
+    return httpx.AsyncClient(
+        verify=verify,
+        trust_env=trust_env,
+        timeout=None,
+        # A kept connection that the server is just closing would leave a call's outcome unknown.
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
+        mounts=dict.fromkeys(("all://127.0.0.1", "all://localhost", "all://[::1]")),  # never by proxy
+    )
 
 
 class Site:
