@@ -41,7 +41,7 @@ class LateChanges:
                 for step, call in self._calls.items()
                 if step <= seen_after and (call.effect != "read" or step in self._patches)
             ]
-        steps = self._writers_of(path, seen_after) or self._candidates[version]
+        steps = self.writers_of(path, seen_after) or self._candidates[version]
         if len(steps) > 1:
             text = to_text(self._writes[version - 1].patch[:_MOST_OPERATIONS] if value is ABSENT else value)
             steps = sorted(
@@ -53,13 +53,12 @@ class LateChanges:
         """A worker's mail may be seen before its job is marked done, so the next outside write counts too."""
         seen_after = self._writes[version - 1].step
         for write in islice((each for each in self._writes[version - 1 :] if each.outside), 2):
-            if steps := {
-                step for at in _records_in(write.patch) for step in self._writers_of(at, seen_after)
-            }:
+            if steps := {step for at in _records_in(write.patch) for step in self.writers_of(at, seen_after)}:
                 return [*steps]
         return []
 
-    def _writers_of(self, path: Path, up_to: int) -> list[int]:
+    def writers_of(self, path: Path, up_to: int) -> list[int]:
+        """The steps, as far as `up_to`, that wrote the record which holds this path."""
         above = {path[:depth] for depth in range(1, len(path) + 1)}
         return [step for step, records in self._records.items() if step <= up_to and above & records]
 

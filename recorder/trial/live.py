@@ -16,6 +16,7 @@ from recorder.errors import TrialFault
 from recorder.inputs import secrets
 from recorder.inputs.bounds import TrialBounds
 from recorder.judging.judge import Judge
+from recorder.judging.late_changes import LateChanges
 from recorder.messages.entries import read_arguments
 from recorder.records.coverage import BlindSpot, ModelUse, Unseen
 from recorder.records.events import Called, Event, Returned, Said
@@ -178,7 +179,10 @@ class LiveTrial:
             suspects = []
         elif patch and only_reads and (paths := self._state.changed()):
             suspects[-1].notes.append(("read_wrote", _read_wrote(suspects[-1].tool, paths)))
-        self.own_calls.attribute(patch, suspects)
+        in_background = self._steps_in_background() if patch and suspects else []
+        if in_background:
+            suspects[-1].notes.append(("info", _worked_meanwhile(in_background)))
+        self.own_calls.attribute(patch, suspects, in_background)
 
     async def end_turn(self, *, last: bool = False) -> None:
         """Wait for the work that the agent left to the background, and record what that changed."""
@@ -215,6 +219,13 @@ class LiveTrial:
         return self.own_calls.count, sum(
             isinstance(each, Said) and each.role != "user" for each in self.events
         )
+
+    def _steps_in_background(self) -> list[int]:
+        """The earlier steps whose jobs the last look found to have moved on."""
+        if not (paths := self._state.advanced_work()):
+            return []
+        late, last = LateChanges(self.history, {}), self.history.steps
+        return sorted({step for path in paths for step in late.writers_of(path, last)[-1:]})
 
     def _note_fault(self, text: str) -> None:
         """A call that the agent runs by itself gets its step, and so its notes, once its result is known."""
@@ -281,8 +292,12 @@ class LiveTrial:
         except TrialFault as excess:
             self._steps.finish(ToolResult(error=str(excess)), patch)
             raise
-        returned = self._steps.finish(_for_agent(result), patch, seconds, logged)
-        if patch and policy.effect == "read" and (paths := self._state.changed()):
+        in_background = self._steps_in_background() if patch else []
+        together = (*in_background, called.step) if in_background else ()
+        returned = self._steps.finish(_for_agent(result), patch, seconds, logged, together)
+        if in_background:
+            self.note("info", _worked_meanwhile(in_background))
+        elif patch and policy.effect == "read" and (paths := self._state.changed()):
             self.note("read_wrote", _read_wrote(tool, paths))
         if result.ends_conversation and logged is None:
             raise TrialEnded("done")
@@ -342,6 +357,11 @@ def _for_agent(result: ToolResult) -> ToolResult:
     return (
         result if (value := secrets.for_agent(result.value)) is result.value else replace(result, value=value)
     )
+
+
+def _worked_meanwhile(steps: Sequence[int]) -> str:
+    listed = " and ".join(f"step {step}" for step in steps)
+    return f"background work of {listed} went on during this call, and may have made some of its changes"
 
 
 def _read_wrote(tool: str, paths: str) -> str:

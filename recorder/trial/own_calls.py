@@ -55,6 +55,8 @@ class _Change:
     patch: Patch
     still_running: list[OwnCall] = field(default_factory=list)
     """Calls of an earlier change, which may have made this one too."""
+    in_background: Sequence[int] = ()
+    """Earlier steps whose background work went on meanwhile, and so may have made it too."""
 
 
 class OwnCalls:
@@ -88,7 +90,7 @@ class OwnCalls:
         parents = {call.parent for call in self.open if not call.doubtful}
         return [call for call in running if call not in parents]
 
-    def attribute(self, patch: Patch, suspects: Sequence[OwnCall]) -> None:
+    def attribute(self, patch: Patch, suspects: Sequence[OwnCall], in_background: Sequence[int] = ()) -> None:
         if not patch:
             return
         writers = writers_among(suspects)
@@ -97,7 +99,9 @@ class OwnCalls:
         earlier = [at for at, change in enumerate(self._unrecorded) if set(writers) & set(change.calls)]
         placed = {call for change in self._unrecorded for call in change.calls}
         new = [call for call in suspects if call not in placed]
-        self._unrecorded.append(_Change(new, patch, [call for call in writers if call in placed]))
+        self._unrecorded.append(
+            _Change(new, patch, [call for call in writers if call in placed], in_background)
+        )
         if earlier and placed.issuperset(writers):
             self._merge_from(earlier[0])  # a step has one patch, so all since its first change becomes one
         self._record()
@@ -157,6 +161,7 @@ class OwnCalls:
             if change.calls or change is newest:
                 merged.calls += change.calls
                 merged.still_running += change.still_running
+                merged.in_background = [*merged.in_background, *change.in_background]
                 merged.patch = merged.patch + change.patch
             elif not entangled and _independent(change.patch, merged.patch):
                 outside.patch = outside.patch + change.patch
@@ -181,7 +186,7 @@ class OwnCalls:
         for step, call in enumerate(calls, self._steps.history.steps + 1):
             call.step = step
         suspects = writers if all(call.reported for call in writers) else calls
-        steps = sorted({call.step for call in (*change.still_running, *suspects)})
+        steps = sorted({call.step for call in (*change.still_running, *suspects)}.union(change.in_background))
         for call in calls:
             assert call.result is not None
             self._steps.begin(call.tool, call.args, call.id, call.effect, call.agent)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from recorder.environments.protocol import FaultAfterRead, Session
 from recorder.errors import TrialFault
 from recorder.judging.compare_states import StateComparer
-from recorder.judging.invariants import Invariants
+from recorder.judging.invariants import Breach, Invariants
 from recorder.judging.matchers import Scope
 from recorder.records.checks import Checks, Invariant
 from recorder.records.coverage import BlindSpot
@@ -16,8 +16,8 @@ from recorder.records.events import NoteKind
 from recorder.state.codec import Json
 from recorder.state.keys import Keys
 from recorder.state.patches import Patch, make_patch
-from recorder.state.paths import Patterns, format_path
-from recorder.state.values import brief
+from recorder.state.paths import Path, Patterns, format_path
+from recorder.state.values import brief, same
 from recorder.suite.model import Settle
 
 AFTER_THE_LAST_TURN = Settle(quiet=2, timeout=10)
@@ -114,8 +114,21 @@ class StateTracker:
         return None
 
     def had_work_pending(self) -> bool:
-        """Whether `settle.until` was unmet before the last look, so a worker may have made its changes."""
+        """Whether a worker may have made the last look's changes, since something was left for it before."""
+        if self._settle is None:
+            return self._session.works_in_background and bool(
+                changed_paths(self._initial, self._before, Checks(keys=self._checks.keys))
+            )
         return bool(self._unmet(self._before))
+
+    def advanced_work(self) -> list[Path]:
+        """The values that `settle.until` was waiting on before the last look, and that have changed since."""
+        unmet = self._unmet(self._before)
+        return [
+            each.path
+            for each in unmet
+            if not same(Keys(self._checks.keys).get(self._observed, each.path), each.now)
+        ]
 
     async def _wait_until(self, settle: Settle) -> BlindSpot | None:
         give_up_at = time.monotonic() + settle.timeout
@@ -129,14 +142,18 @@ class StateTracker:
             if not unmet:
                 return None
             if (now := time.monotonic()) >= give_up_at:
-                cause = f"background work had not ended after {settle.timeout:g} s: {named(unmet)}"
+                values = [
+                    f"{format_path(each.path)} is still {brief(each.now, _QUOTED_CHARACTERS)}"
+                    for each in unmet
+                ]
+                cause = f"background work had not ended after {settle.timeout:g} s: {named(values)}"
                 remedy = "see why the work is stuck, or raise `settle.timeout`"
                 return BlindSpot(cause, remedy, hides="changes", resumable=True)
             await asyncio.sleep(
                 min(max(_SHORTEST_PAUSE_SECONDS, _PAUSE_IN_READS * (now - began)), give_up_at - now)
             )
 
-    def _unmet(self, state: Json) -> list[str]:
+    def _unmet(self, state: Json) -> list[Breach]:
         """Each value that the trial added or changed, and that is not yet what `settle.until` asks for."""
         if not (self._settle and self._settle.until):
             return []
@@ -144,10 +161,7 @@ class StateTracker:
             keys=self._checks.keys, always=[Invariant(*entry) for entry in self._settle.until.items()]
         )
         patch, scope = make_patch(self._initial, state), Scope(self._initial, Keys(self._checks.keys))
-        return [
-            f"{format_path(found.path)} is still {brief(found.now, _QUOTED_CHARACTERS)}"
-            for found in Invariants(wanted).breaches(self._initial, state, patch, scope)
-        ]
+        return list(Invariants(wanted).breaches(self._initial, state, patch, scope))
 
     async def _peek(self) -> Json:
         async with self._reading:

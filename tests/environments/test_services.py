@@ -142,6 +142,12 @@ def test_what_the_worker_does_during_a_read_is_not_blamed_on_the_read(shop):
     assert (trial["verdict"], steps(trial)[1], notes(trial, "read_wrote")) == ("pass", ("look", []), [])
 
 
+def test_a_call_during_which_the_worker_ends_a_job_shares_the_blame_with_the_call_that_added_it(shop):
+    shop.write(expect={}, suite={"tools": {}})
+    trial = shop.run(Call("notify", {"subject": "Sorry", "seconds": 0.7}), Call("look", {"seconds": 1.5}))
+    assert blame(trial) == [("unexpected", 2, [1, 2])]
+
+
 def test_the_worker_can_ask_its_model_while_the_trial_waits_for_it(shop):
     def script(asked):
         if asked.prompt == "Write a subject.":
