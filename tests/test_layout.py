@@ -56,6 +56,15 @@ INNER_LAYERS = {
     "messages": ["entries", "reader", "wire"],
     "agents": ["call_queue model", "conversation relay", "function program", "service", "participants"],
     "diagnosis": ["evidence mentions suspects", "trial_index", "calls opinion", "language", "diagnose"],
+    "databases": [
+        "address catalog redirect scripts values",
+        "state",
+        "capture",
+        "copies",
+        "blocking sqlite postgres",
+        "dialects",
+        "private shared",
+    ],
     "environments": [
         "protocol",
         "reaper scratch",

@@ -3,13 +3,16 @@
 from abc import ABC, abstractmethod
 from bisect import bisect_left, insort
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
-from recorder.databases.catalog import Catalog, Record, Table
+from recorder.databases.catalog import Catalog, Position, Record, Table
 from recorder.databases.state import Contents, Mask, Reader, chosen, rank
 from recorder.errors import TrialFault
 from recorder.limits import MIB, STATE_BYTES
+from recorder.records.coverage import BlindSpot
 from recorder.state.codec import Json, dumps
 from recorder.state.keys import SCHEMA
 from recorder.state.patches import LARGE
@@ -17,6 +20,8 @@ from recorder.state.rows import Rows, baseline_of, key_order
 from recorder.state.values import ABSENT, same
 
 Changed: TypeAlias = Literal["nothing", "rows", "schema"]
+_SchemaChanges: TypeAlias = dict[tuple[str, str], tuple[str | None, str | None]]
+"""For the kind and name of each object, its definition as it was and as it is now."""
 MOST_ROWS_CHANGED = 2_000_000
 
 
@@ -32,6 +37,8 @@ class Capture(ABC):
 
     catalog: Catalog
     """Reads the database as of the last `advance`, or later."""
+    in_use: AbstractContextManager[object] = nullcontext()
+    """Hold this from `advance` until the last read that follows it."""
 
     @abstractmethod
     def advance(self) -> Changed:
@@ -45,9 +52,16 @@ class Capture(ABC):
         """Put the copy back as it was made. False if that is not certain, and it must then be removed."""
         return False
 
-    def resume(self) -> bool:
-        """Follow a copy that was put back, for another trial. False if it can no longer be trusted."""
+    def resume(self, at: Path | None = None) -> bool:
+        """Start to follow a copy, new or put back, for a trial. False if it can no longer be trusted.
+
+        A copy that is a file is first moved to `at`.
+        """
         return False
+
+    def blind_spots(self) -> list[BlindSpot]:
+        """The ways in which following the database may have disturbed its application."""
+        return []
 
     @abstractmethod
     def close(self) -> None: ...
@@ -84,29 +98,43 @@ class Tracker:
         self._state: Json = start.values
         self._reader = reader or Reader()
         self._first: Contents | None = None
-        self._schema_changes: dict[str, Json] = {}
+        self._first_positions: dict[str, Position] = {}
+        self._redefined: _SchemaChanges = {}
+        self._schema_changes: _SchemaChanges = {}
         self._grown = 0
         self._interrupted = False
+        self.changed = False
+        """Whether any read after the first has found a change."""
 
-    def begin(self) -> None:
+    def begin(self, catalog: Catalog) -> None:
         """Fix the schema from which `/$schema` tells the differences. The first `read` does so by itself."""
-        self._first = self._first or self.contents
+        if self._first is None:
+            self._first, self._first_positions = self.contents, catalog.positions()
 
     def read(self, capture: Capture) -> Json:
-        if self._interrupted:
+        if self._interrupted and not isinstance(capture, FullRead):
             raise TrialFault("an earlier read of the database failed, so some changes may have been lost")
-        self._interrupted = not isinstance(capture, FullRead)
-        if (changed := capture.advance()) != "nothing":
-            before = self.contents
-            self.contents = self._next(capture, changed == "schema")
-            if changed == "schema" and self._first:
-                self._schema_changes = self._differences(self._first, self.contents)
-            if self.contents.values is not before.values or changed == "schema":
-                schema = {SCHEMA: self._schema_changes} if self._schema_changes else {}
-                self._state = self.contents.values | schema if schema else self.contents.values
-        self.begin()
+        self._interrupted = True
+        with capture.in_use:
+            if (changed := capture.advance()) != "nothing":
+                self._update(capture, changed == "schema")
+            self.begin(capture.catalog)
         self._interrupted = False
         return self._state
+
+    def _update(self, capture: Capture, schema_changed: bool) -> None:
+        before, schema_before = self.contents, self._schema_changes
+        self.contents = self._next(capture, schema_changed)
+        if self._first:
+            if schema_changed:
+                self._redefined = self._differences(self._first, self.contents)
+            self._schema_changes = self._rewound(capture.catalog) | self._redefined
+        if self.contents.values is not before.values or self._schema_changes != schema_before:
+            schema: dict[str, Json] = {}
+            for (kind, name), (was, now) in sorted(self._schema_changes.items()):
+                schema.setdefault(kind, {})[name] = {"was": was, "now": now}
+            self._state = self.contents.values | {SCHEMA: schema} if schema else self.contents.values
+            self.changed = self._first is not None
 
     def _next(self, capture: Capture, schema_changed: bool) -> Contents:
         last = now = self.contents
@@ -158,16 +186,31 @@ class Tracker:
         _refuse_too_many(name, len(edits))
         return _with_rows(old, edits) if edits else old
 
-    def _differences(self, first: Contents, now: Contents) -> dict[str, Json]:
+    def _differences(self, first: Contents, now: Contents) -> _SchemaChanges:
         named = {table.name for table in (*first.tables, *now.tables)}
-        was, text = (
-            {(d.kind, d.name): d.text for d in each.definitions if self._wanted is None or d.table in named}
+        old, new = (
+            {(d.kind, d.name): d for d in each.definitions if self._wanted is None or d.table in named}
             for each in (first, now)
         )
-        found: dict[str, Json] = {}
-        for kind, name in sorted(was | text):
-            if (before := was.get((kind, name))) != (after := text.get((kind, name))):
-                found.setdefault(kind, {})[name] = {"was": before, "now": after}
+        found: _SchemaChanges = {}
+        for key, definition in (old | new).items():
+            was, text = (each[key].text if key in each else None for each in (old, new))
+            whole = definition.part_of
+            if was != text and (whole is None or (whole in old and whole in new)):
+                found[key] = was, text
+        return found
+
+    def _rewound(self, catalog: Catalog) -> _SchemaChanges:
+        """The sequences that would give a value again. One that only advances has not changed."""
+        found: _SchemaChanges = {}
+        for name, now in catalog.positions().items() if self._first_positions else ():
+            was = self._first_positions.get(name, now)
+            if (
+                (now.following - was.following) * now.step < 0
+                and ("tables", name) not in self._redefined  # SQLite rebuilds a table to alter it
+                and (self._wanted is None or now.table in self.contents.values)
+            ):
+                found["sequences", name] = f"NEXT {was.following}", f"NEXT {now.following}"
         return found
 
 

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import unquote
 
 from recorder.state.codec import Json
+from recorder.state.columns import ColumnType
 from recorder.state.keys import key_text
+from recorder.state.paths import format_path
 
 Record: TypeAlias = dict[str, Json]
 PAGE_ROWS = 4096
@@ -47,11 +49,22 @@ class Table:
 
 class Definition(NamedTuple):
     kind: str
-    """`tables`, `indexes`, `views` or `triggers`."""
+    """The name under `/$schema`, such as `tables`, `indexes` or `functions`."""
     name: str
     table: str
-    """The table or view that it is, or belongs to."""
+    """The table or view that it is or belongs to, if any."""
     text: str
+    part_of: tuple[str, str] | None = None
+    """The kind and name of an object with which this one comes and goes, without being a change itself."""
+
+
+class Position(NamedTuple):
+    """Where a sequence stands."""
+
+    table: str
+    following: int
+    """The value that it gives next."""
+    step: int = 1
 
 
 class Catalog(ABC):
@@ -66,6 +79,18 @@ class Catalog(ABC):
     @abstractmethod
     def definitions(self) -> list[Definition]:
         """The definition of every object in the schema that is the user's."""
+
+    @abstractmethod
+    def positions(self) -> dict[str, Position]:
+        """Where each sequence stands, by its name."""
+
+    @abstractmethod
+    def compared_as(self, declared: str) -> ColumnType | None:
+        """How a column of this type is compared. None if its values have only one spelling."""
+
+    @abstractmethod
+    def zone(self) -> str:
+        """The zone in which the database tells the local time, as a name or an offset such as `-0500`."""
 
     @abstractmethod
     def rows(self, tables: Sequence[Table]) -> list[list[Any]]:
@@ -89,6 +114,16 @@ class Catalog(ABC):
     def has_regular_keys(self, table: Table) -> bool:
         """Whether each row is sure to have a key of its own."""
         return bool(table.key)
+
+    def types(self, tables: Sequence[Table]) -> dict[str, str]:
+        """The types of these tables' columns, as `state/columns.py` describes them."""
+        found, zone = {}, self.zone()
+        for table in tables:
+            for column, declared in table.columns:
+                if kind := self.compared_as(declared):
+                    path = (table.name, "*", column, *(["*"] if declared.endswith("[]") else []))
+                    found[format_path(path)] = f"{kind} {zone}" if kind == "timestamp" else kind
+        return found
 
     def counts(self, tables: Sequence[Table]) -> dict[Table, int]:
         return {table: self.query(f"SELECT count(*) FROM {table.own_rows}")[0][0] for table in tables}

@@ -19,6 +19,7 @@ from recorder.databases.catalog import Catalog
 from recorder.databases.scripts import Script
 from recorder.errors import describe
 
+LOCK_SECONDS = 30.0
 # Its input ends when the run does, however that happens. Until then it imports nothing of weight.
 _CLEANUP_PROGRAM = """
 import json, sys
@@ -34,6 +35,8 @@ class Room(NamedTuple):
     free: int
     each: int
     """The bytes that one copy of the original takes."""
+    per_trial: int = 1
+    """How many such copies a running trial needs."""
 
 
 class Copies(ABC):
@@ -45,6 +48,8 @@ class Copies(ABC):
     def __init__(self, original: URL, owner: str | None = None) -> None:
         self.original = original
         self.owner = owner or secrets.token_hex(8)
+        self.lock_seconds = LOCK_SECONDS
+        """How long a read of a copy waits for a lock that its application holds."""
         self._numbers = itertools.count(1)
 
     @abstractmethod
@@ -58,6 +63,13 @@ class Copies(ABC):
     @abstractmethod
     def copy(self, template: str) -> str:
         """The name of a new copy of a copy to which nothing is connected."""
+
+    @abstractmethod
+    def original_stamp(self) -> object:
+        """A value that differs once the original has been written to."""
+
+    def original_has_changed(self, stamp: object) -> bool:
+        return self.original_stamp() != stamp
 
     @abstractmethod
     def run(self, name: str, script: Script) -> None:

@@ -7,11 +7,10 @@ copy of a template. When it ends, its changes are undone and the next trial gets
 import asyncio
 import errno
 import logging
-import shutil
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias, TypeVar
@@ -28,14 +27,15 @@ from recorder.databases.blocking import (
 )
 from recorder.databases.capture import Capture, Tracker
 from recorder.databases.catalog import Catalog, Table
-from recorder.databases.copies import CleanupProcess, Copies, CopyQueue, cause_of, driver_error
+from recorder.databases.copies import LOCK_SECONDS, CleanupProcess, Copies, CopyQueue, cause_of, driver_error
 from recorder.databases.dialects import copies_of
 from recorder.databases.postgres.catalog import HiddenRows
+from recorder.databases.redirect import Redirect
 from recorder.databases.scripts import Script, read_script, scripts_of
-from recorder.databases.sqlite.capture import SqliteCapture
 from recorder.databases.state import Contents, Mask, UnknownTable, read_template
 from recorder.errors import BadInput, TrialFault
 from recorder.limits import MIB
+from recorder.records.coverage import BlindSpot
 from recorder.state.codec import Json
 from recorder.state.rows import NotKept, Rows
 from recorder.suite.model import Task
@@ -48,6 +48,19 @@ _USABLE_DISK_SHARE = 0.9
 _WORTH_WAITING_ROWS = 100_000
 _RETRY_SECONDS = 0.25
 _PROGRESS_SECONDS = 2.0
+_ORIGINAL_CHANGED = BlindSpot(
+    "the original database changed during the trial and its copy did not, so the agent may be writing to it",
+    "have the application take its address from TRIAL_DATABASE_URL, or name a database that is idle",
+    hides="changes",
+    resumable=True,
+)
+_FULL_DISK = BlindSpot(
+    "the application ran out of disk",
+    "free some space, point TMPDIR at a larger disk, or lower `--concurrency`",
+    hides="ending",
+    resumable=True,
+    symptom="database or disk is full|No space left on device|Disk quota exceeded|disk I/O error",
+)
 _log = logging.getLogger("trialscope.setup")
 
 
@@ -60,16 +73,33 @@ class _Template:
 class DatabaseCopy:
     """One trial's copy. Its state is read through our own connections, so it is what was committed."""
 
-    def __init__(self, name: str, url: str, capture: Capture, tracker: Tracker) -> None:
-        self.name, self.url = name, url
+    def __init__(self, name: str, copies: Copies, capture: Capture, tracker: Tracker, stamp: object) -> None:
+        """`stamp` is that of the original as the trial begins."""
+        self.name, self.url, self.redirect = name, copies.url(name), Redirect(copies.original, name)
+        self.types = tracker.contents.types
         self.reusable = True
         """Clear it if something that was given the copy may still be running."""
         self.thread = ToolThread()
-        self._read = partial(tracker.read, capture)
+        self._copies, self._capture, self._tracker, self._stamp = copies, capture, tracker, stamp
 
     async def observe(self) -> Json:
         with explained():
-            return await wait_on(self.thread, self._read, READ_SECONDS)
+            return await wait_on(self.thread, partial(self._tracker.read, self._capture), READ_SECONDS)
+
+    async def blind_spots(self) -> list[BlindSpot]:
+        """What may have been missed or disturbed. Ask after the last read of the trial."""
+        spots = [_FULL_DISK, *self._capture.blind_spots()]
+        if not self._tracker.changed:
+            with explained():
+                spots += await wait_on(self.thread, self._writes_elsewhere, READ_SECONDS)
+        return spots
+
+    def _writes_elsewhere(self) -> list[BlindSpot]:
+        if not self._copies.original_has_changed(self._stamp):
+            return []
+        before = self._tracker.contents.values
+        self._tracker.read(self._capture)  # a copy that is no part of the state has not been read yet
+        return [_ORIGINAL_CHANGED] if self._tracker.contents.values is before else []
 
 
 class PrivateDatabase:
@@ -84,8 +114,10 @@ class PrivateDatabase:
         tables: Sequence[str] | None = None,
         keep: Keep = None,
         setup: str | None = None,
+        timeout: float = LOCK_SECONDS,
     ) -> None:
         """`url` is as the suite has it, at `place`. `setup` names a file of SQL."""
+        self._timeout = timeout
         self._url, self._suite_file, self._place = url, suite_file, place
         self._tables, self._keep, self._setup = tables, keep, setup
         self._cleanup: CleanupProcess | None = None
@@ -104,6 +136,7 @@ class PrivateDatabase:
     async def start(self, setups: Sequence[Setup] = ()) -> None:
         """Runs every setup, so that a mistake shows before the first trial."""
         self.copies = copies_of(resolve(self._url, self._suite_file, self._place))
+        self.copies.lock_seconds = self._timeout
         self._first_scripts = (read_script(self._suite_file.parent / self._setup),) if self._setup else ()
         self._copies_needed += len({_key(setup) for setup in setups if setup})
         self._cleanup = CleanupProcess(self.copies)
@@ -133,9 +166,9 @@ class PrivateDatabase:
     @asynccontextmanager
     async def _lent(self, scripts: Setup, at: Path | None, mask: Mask | None) -> AsyncIterator[DatabaseCopy]:
         with explained():
-            template, name, capture = await self._acquire_with_retry(scripts, at)
+            template, name, capture, stamp = await self._acquire_with_retry(scripts, at)
         tracker = Tracker(template.contents, self._tables, mask)
-        copy = DatabaseCopy(name, self.copies.url(str(at or name)), capture, tracker)
+        copy = DatabaseCopy(str(at or name), self.copies, capture, tracker, stamp)
         try:
             yield copy
         finally:
@@ -146,7 +179,9 @@ class PrivateDatabase:
                 if await wait_for(release, CLEAN_UP_SECONDS):
                     self._idle.append((template, name, capture))
 
-    async def _acquire_with_retry(self, scripts: Setup, at: Path | None) -> tuple[_Template, str, Capture]:
+    async def _acquire_with_retry(
+        self, scripts: Setup, at: Path | None
+    ) -> tuple[_Template, str, Capture, object]:
         """A server that has answered before may be restarting. All trials share one wait for it."""
         while True:
             try:
@@ -168,25 +203,24 @@ class PrivateDatabase:
 
     def _take(
         self, template: _Template, idle: tuple[_Template, str, Capture] | None, at: Path | None
-    ) -> tuple[str, Capture]:
+    ) -> tuple[str, Capture, object]:
+        stamp = self.copies.original_stamp()
         if idle:
-            if idle[0] is template and _resumed(idle[2], at):
-                return idle[1:]
+            if idle[0] is template and idle[2].resume(at):
+                return *idle[1:], stamp
             self._release(*idle[1:], reusable=False)
         self._doing = "copying the database for a trial"
         name = self.copies.copy(template.name)
-        if not _resumed(capture := self.copies.follow(name, template.name), at):
+        if not (capture := self.copies.follow(name, template.name)).resume(at):
             self._release(name, capture, reusable=False)
             raise TrialFault("a new copy of the database was written to before its trial began")
-        return name, capture
+        return name, capture, stamp
 
     def _release(self, name: str, capture: Capture | None, reusable: bool) -> bool:
         """Undo a trial in its copy and return True, or else remove the copy."""
         undone = False
         try:
-            if capture and reusable and capture.undo():
-                _move(capture, name)
-                undone = True
+            undone = bool(capture and reusable and capture.undo())
         finally:
             if not undone:
                 if capture:
@@ -218,9 +252,8 @@ class PrivateDatabase:
                 f"{room.free / MIB:,.0f} MiB free"
             )
         if room and room.each:
-            self._queue.most = max(
-                1, int(room.free / room.each * _USABLE_DISK_SHARE) - self._copies_needed + 1
-            )
+            spare = int(room.free / room.each * _USABLE_DISK_SHARE) - self._copies_needed + 1
+            self._queue.most = max(1, spare // room.per_trial)
         self._doing, began = "copying the database", time.monotonic()
         name = self.copies.copy_original()
         took = time.monotonic() - began
@@ -245,7 +278,8 @@ class PrivateDatabase:
             self._run(name, scripts)
             tracker.read(capture)
         self.copies.make_template(name)
-        return _Template(name, tracker.contents)
+        with self.copies.reading(name) as catalog:
+            return _Template(name, replace(tracker.contents, types=catalog.types(tracker.contents.tables)))
 
     def _run(self, name: str, scripts: Setup) -> None:
         for script in scripts:
@@ -299,18 +333,6 @@ class PrivateDatabase:
 
 def _key(setup: Setup) -> tuple[str, ...]:
     return tuple(script.text for script in setup)
-
-
-def _resumed(capture: Capture, at: Path | None) -> bool:
-    if at:
-        at.parent.mkdir(parents=True, exist_ok=True)
-        _move(capture, str(at))
-    return capture.resume()
-
-
-def _move(capture: Capture, place: str) -> None:
-    if isinstance(capture, SqliteCapture) and capture.file != place:
-        capture.file = shutil.move(capture.file, place)
 
 
 def _is_full_disk(error: BaseException) -> bool:

@@ -33,6 +33,8 @@ class Contents:
     tables: list[Table]
     values: dict[str, Json]
     definitions: list[Definition]
+    types: dict[str, str]
+    """The types that the columns had at the first read."""
 
 
 def chosen(existing: Sequence[Table], wanted: Sequence[str] | None) -> list[Table]:
@@ -148,7 +150,8 @@ def read_template(
             report(f"checking the {count:,} rows of {table.name}")
             baselines.append(Baseline(table.name, catalog.digest(table), count, _InDatabase(table, reopen)))
     values |= {base.name: Rows(base) for base in baselines}
-    return Contents(tables, {table.name: values[table.name] for table in tables}, catalog.definitions())
+    in_order = {table.name: values[table.name] for table in tables}
+    return Contents(tables, in_order, catalog.definitions(), catalog.types(tables))
 
 
 def read_shared(
@@ -163,7 +166,7 @@ def read_shared(
         for name, rows in values.items():
             if isinstance(rows, dict):
                 values[name] = Rows(Baseline(name, digest(dumps(rows)), len(rows), _InMemory(rows)))
-    return Contents(tables, values, catalog.definitions())
+    return Contents(tables, values, catalog.definitions(), catalog.types(tables))
 
 
 def _paged(

@@ -112,6 +112,10 @@ class Session(ABC):
         """The state that a correct trial leaves, where the system knows it. It replaces the reference's."""
         return None
 
+    def column_types(self) -> dict[str, str]:
+        """The types of the state's values, as `state/columns.py` describes them. Ask after `observe`."""
+        return {}
+
     async def blind_spots(self) -> Sequence[BlindSpot]:
         """What `observe` may have missed. It is asked after the last read of a trial."""
         return ()

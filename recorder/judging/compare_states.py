@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from recorder.judging.column_types import UNTYPED, ColumnTypes
 from recorder.judging.matchers import is_matcher
 from recorder.judging.pairing import all_pair_up
 from recorder.records.verdicts import Kind
@@ -52,10 +53,11 @@ class StateComparer:
         claims: Claims,
         skips: Callable[[Path], bool],
         counts: Callable[[Path], bool] = lambda path: True,
+        types: ColumnTypes = UNTYPED,
     ) -> None:
         """The comparer passes over every path that `skips`, and reports a leaf only if it `counts`."""
         self._keys, self._unordered, self._claims = keys, unordered, claims
-        self._skips, self._counts = skips, counts
+        self._skips, self._counts, self._types = skips, counts, types
         self._settled = {path for path, claim in claims.items() if claim != "additions"}
         present = (path for path, claim in claims.items() if claim != "absence")
         self._above_claims = {path[:depth] for path in present for depth in range(len(path))}
@@ -95,6 +97,8 @@ class StateComparer:
     def differs(self, a: Json, b: Json, path: Path) -> bool:
         """Whether two values differ in a way that matters, looking inside lists and records alike."""
         if same(a, b) or path in self._settled or self._skips(path):
+            return False
+        if self._types.at(*path).are_spellings(a, b):
             return False
         if isinstance(a, list) and isinstance(b, list) and self._unordered.matches(path):
             return not all_pair_up(a, b, lambda x, y: not self.differs(x, y, (*path, "0")))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from recorder.judging.column_types import ColumnTypes
 from recorder.judging.compare_states import Mismatch, StateComparer, claims_of
 from recorder.judging.generated import GeneratedKeys
 from recorder.judging.matchers import Scope, has_fields, is_matcher, matches, unmatched_fields
@@ -18,7 +19,9 @@ from recorder.state.values import ABSENT, same, same_kind
 
 
 class Expectations:
-    def __init__(self, checks: Checks, outcome: Outcome, keys: Keys, task_initial: Json) -> None:
+    def __init__(
+        self, checks: Checks, outcome: Outcome, keys: Keys, types: ColumnTypes, task_initial: Json
+    ) -> None:
         self.outcome = outcome
         self.claims = claims_of(outcome.expect)
         patch = outcome.reference_patch
@@ -28,11 +31,11 @@ class Expectations:
         self._generated = Patterns(checks.generated)
         forbid, unordered = Patterns(checks.forbid), Patterns(checks.unordered)
         self._forbidden = StateComparer(
-            keys, unordered, self.claims, lambda path: not forbid.reaches(path), forbid.covers
+            keys, unordered, self.claims, lambda path: not forbid.reaches(path), forbid.covers, types
         )
         # Forbidden paths are compared after every step, so the last state's comparison leaves them out.
         self._excused = Patterns([*checks.forbid, *checks.ignore, *outcome.allow])
-        self._comparer = StateComparer(keys, unordered, self.claims, self._excused.covers)
+        self._comparer = StateComparer(keys, unordered, self.claims, self._excused.covers, types=types)
 
     def forbidden(self, initial: Json, state: Json) -> Iterator[Mismatch]:
         for mismatch in self._forbidden.findings(initial, state, initial, required=False):
@@ -44,7 +47,7 @@ class Expectations:
         references: Iterable[Json] = [initial if self.reference is ABSENT else self.reference]
         if self._generated and self.reference is not ABSENT:
             generated = GeneratedKeys(self.keys, self._generated, self._excused, initial, self.reference)
-            references = generated.references(new_records)
+            references = generated.references(new_records, Scope(types=scope.types))
         required = self.outcome.expect is None
         changes = _fewest(self._comparer.findings(initial, state, want, required) for want in references)
 
@@ -87,7 +90,7 @@ class Expectations:
             if now is not ABSENT:
                 yield Mismatch("missing" if same(was, now) else "unexpected", path, was, ABSENT, now)
             return
-        if matches(expected, now, scope, was):
+        if matches(expected, now, scope.at(path), was):
             return
         wanted = None if is_matcher(expected) else self.keys.children(expected, path)
         new = self.keys.children(now, path) if same_kind(now, expected) else None
@@ -110,7 +113,7 @@ def _collection(path: Path, records: list[Json], found: dict[str, Json]) -> Coll
 
 
 def _added(collection: Collection, pairs: dict[int, str], scope: Scope) -> Iterator[Mismatch]:
-    path = collection.path
+    path, scope = collection.path, collection.scoped(scope)
     for index, fields in enumerate(collection.wanted):
         if index not in pairs:
             yield Mismatch("missing", path, ABSENT, fields, ABSENT)

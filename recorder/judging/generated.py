@@ -24,7 +24,7 @@ class GeneratedKeys:
             for key in records:
                 self._homes.setdefault(key, []).append(path)
 
-    def references(self, new_records: Callable[[Path], dict[str, Json]]) -> Iterator[Json]:
+    def references(self, new_records: Callable[[Path], dict[str, Json]], scope: Scope) -> Iterator[Json]:
         """The reference's state under each sensible renaming."""
         collections = [
             Collection(
@@ -35,7 +35,7 @@ class GeneratedKeys:
             )
             for path, records in self._made.items()
         ]
-        for assignment in assignments(collections, Scope()):
+        for assignment in assignments(collections, scope):
             names = dict(assignment.bindings)
             for collection in collections:
                 for key, name in zip(self._made[collection.path], collection.names, strict=True):

@@ -47,7 +47,7 @@ class Invariants:
                 if is_relative and initial is ABSENT:
                     continue  # a new value has nothing to be measured from
                 self.tested[invariant.pattern] += 1
-                if not has_fields(invariant.expected, now, scope, initial):
+                if not has_fields(invariant.expected, now, scope.at(path), initial):
                     yield Breach(invariant, path, was, now)
 
     def _whole(self, state: Json, path: Path, part: Json) -> Json:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from recorder.errors import TrialFault
+from recorder.judging.column_types import ColumnTypes
 from recorder.judging.coverage import in_the_way, really_seen
 from recorder.judging.expectations import Expectations
 from recorder.judging.matchers import Scope
@@ -39,9 +40,11 @@ class Judge:
 
     def __init__(self, checks: Checks, task_initial: Json = None) -> None:
         self.checks = checks
-        self.keys = Keys(checks.keys)
+        self.keys, self._types = Keys(checks.keys), ColumnTypes(checks.types)
         outcomes = [Outcome()] if checks.watched else checks.outcomes
-        self.outcomes = [Expectations(checks, outcome, self.keys, task_initial) for outcome in outcomes]
+        self.outcomes = [
+            Expectations(checks, outcome, self.keys, self._types, task_initial) for outcome in outcomes
+        ]
 
     def judge(
         self,
@@ -109,7 +112,7 @@ class Judge:
         return list(dict.fromkeys(str(found.path) for found in Monitor(self, history).new_breaks((), None)))
 
     def facts(self, history: History, events: Sequence[Event], span: TimeSpan | None) -> Facts:
-        scope = Scope(history.initial, self.keys, span)
+        scope = Scope(history.initial, self.keys, span, types=self._types)
         return Facts(self.checks, scope, history, range(1, len(history.writes) + 1), events)
 
 

@@ -3,21 +3,22 @@
 import operator
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import chain
 from typing import Any, Final
 
 from recorder.errors import TrialFault
+from recorder.judging.column_types import UNTYPED, ColumnTypes
 from recorder.judging.pairing import all_pair_up
 from recorder.judging.times import TimeSpan, is_during, moment_of, time_of_day
 from recorder.limits import REGEX_SECONDS
 from recorder.records.coverage import BlindSpot
 from recorder.state.codec import Json
 from recorder.state.keys import Keys, key_text
-from recorder.state.paths import parse_path
+from recorder.state.paths import Path, parse_path
 from recorder.state.rows import Rows
-from recorder.state.values import ABSENT, brief, same
+from recorder.state.values import ABSENT, brief
 
 COMPARISONS: Final[dict[str, Callable[[Any, Any], bool]]] = {
     "$gt": operator.gt,
@@ -58,9 +59,21 @@ class Scope:
     """The record key for each `$as` name. With None, any `$ref` matches."""
     doubts: list[BlindSpot] = field(default_factory=list)
     """Where a check reports each value that it could not compare, and that would else pass in silence."""
+    types: ColumnTypes = UNTYPED
+    """The types of the whole state."""
+    here: ColumnTypes = UNTYPED
+    """The types of the value that is being matched."""
 
     def bound(self, bindings: Mapping[str, str] | None) -> "Scope":
-        return Scope(self.initial, self.keys, self.span, bindings, self.doubts)
+        return Scope(self.initial, self.keys, self.span, bindings, self.doubts, self.types, self.here)
+
+    def at(self, path: Path) -> "Scope":
+        """The scope for the value at this path of the state."""
+        return self if (here := self.types.at(*path)) is self.here else replace(self, here=here)
+
+    def inside(self, name: str = "*") -> "Scope":
+        """The scope for a member of the value that is being matched."""
+        return self if self.here is UNTYPED else replace(self, here=self.here.at(name))
 
     def was(self, pointer: str) -> Json:
         if self.initial is None:
@@ -113,11 +126,11 @@ def matches(expected: Json, actual: Json, scope: Scope | None = None, was: Json 
             isinstance(actual, list)
             and len(actual) == len(expected)
             and all(
-                matches(want, actual[index], scope, earlier.get(index, ABSENT))
+                matches(want, actual[index], scope.inside(), earlier.get(index, ABSENT))
                 for index, want in enumerate(expected)
             )
         )
-    return expected is ANYTHING or same(expected, actual)
+    return expected is ANYTHING or scope.here.meets(expected, actual)
 
 
 def unmatched_fields(
@@ -127,7 +140,7 @@ def unmatched_fields(
     return [
         name
         for name, want in fields.items()
-        if not matches(want, record.get(name, ABSENT), scope, earlier.get(name, ABSENT))
+        if not matches(want, record.get(name, ABSENT), scope.inside(name), earlier.get(name, ABSENT))
     ]
 
 
@@ -150,7 +163,7 @@ def uncompared(expected: Json, actual: Json, scope: Scope) -> str | None:
         causes = [_unreadable(name, expected[name], actual, scope) for name in unmet]
     elif isinstance(actual, dict):
         unmet = (name for name in unmatched_fields(expected, actual, scope))
-        causes = [uncompared(expected[name], actual.get(name, ABSENT), scope) for name in unmet]
+        causes = [uncompared(expected[name], actual.get(name, ABSENT), scope.inside(name)) for name in unmet]
     else:
         is_json_text = isinstance(actual, str) and actual.lstrip().startswith("{")
         causes = [f"{brief(actual, _QUOTED_CHARACTERS)} is text, not a mapping"] if is_json_text else []
@@ -198,7 +211,7 @@ def _holds(name: str, matcher: dict[str, Json], actual: Json, scope: Scope, was:
         case "$absent":
             return (actual is ABSENT) == (operand is not False)
         case "$eq":
-            return same(operand, actual)
+            return scope.here.meets(operand, actual)
         case "$not":
             if matches(operand, actual, scope, was):
                 return False
@@ -221,14 +234,14 @@ def _holds(name: str, matcher: dict[str, Json], actual: Json, scope: Scope, was:
         case "$delta":
             return _has_delta(matcher, actual, was, scope)
         case "$was":
-            return actual is not ABSENT and same(scope.was(operand), actual)
+            return actual is not ABSENT and scope.here.meets(scope.was(operand), actual)
         case "$during":
             if scope.span is None:
                 raise TrialFault("$during needs the trial's start and end, and its log kept none")
-            return is_during(actual, scope.span)
+            return is_during(actual, scope.span, scope.here.zone)
         case "$unordered":
             return isinstance(actual, list) and all_pair_up(
-                operand, actual, lambda a, b: matches(a, b, scope)
+                operand, actual, lambda a, b: matches(a, b, scope.inside())
             )
         case "$ref":
             return type(actual) in (str, int) and (
@@ -249,8 +262,8 @@ def _contains(operand: Json, actual: Json, scope: Scope) -> bool:
             (actual[key] for key in actual.written() if key in actual) if isinstance(actual, Rows) else ()
         )
         rows = chain(written, actual.values())
-        return any(has_fields(operand, row, scope) for row in rows)
-    return isinstance(actual, list) and any(has_fields(operand, item, scope) for item in actual)
+        return any(has_fields(operand, row, scope.inside()) for row in rows)
+    return isinstance(actual, list) and any(has_fields(operand, item, scope.inside()) for item in actual)
 
 
 def _resolved(operand: Json, scope: Scope) -> Json:

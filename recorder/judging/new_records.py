@@ -22,6 +22,10 @@ class Collection:
     found: dict[str, Json]
     """The new records by key, earliest first."""
 
+    def scoped(self, scope: Scope) -> Scope:
+        """The scope in which its records are matched."""
+        return scope.at((*self.path, "*"))
+
 
 @dataclass(frozen=True, slots=True)
 class Assignment:
@@ -47,7 +51,7 @@ def assignments(collections: Sequence[Collection], scope: Scope) -> Iterator[Ass
 
 
 def _pairs(collection: Collection, scope: Scope, settled: dict[int, str]) -> dict[int, str]:
-    wanted, found = collection.wanted, collection.found
+    wanted, found, scope = collection.wanted, collection.found, collection.scoped(scope)
 
     def fits(index: int, key: str) -> bool:
         return has_fields(wanted[index], found[key], scope)
@@ -83,6 +87,7 @@ def _near_matches(collection: Collection, slots: list[int], spare: list[str], sc
 def _namings(collection: Collection, pairs: dict[int, str], scope: Scope) -> Iterator[dict[int, str]]:
     yield pairs
     if any(collection.names):
+        scope = collection.scoped(scope)
         for keys in islice(permutations(pairs.values()), 1, _MOST_NAMINGS):
             swapped = dict(zip(pairs, keys, strict=True))
             moved = ((index, key) for index, key in swapped.items() if key != pairs[index])
@@ -93,6 +98,7 @@ def _namings(collection: Collection, pairs: dict[int, str], scope: Scope) -> Ite
 
 
 def _settled(collection: Collection, named: dict[int, str], scope: Scope) -> dict[int, str]:
+    scope = collection.scoped(scope)
     return {
         index: key
         for index, key in named.items()

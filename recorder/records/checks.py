@@ -80,6 +80,8 @@ class Checks:
     """Nothing says yet what a good trial leaves, so one that breaks no rule is `ungraded`."""
     watched: bool = False
     """The system is shared and never reset: `forbid`, `always` and `rules` judge the trial's own acts."""
+    types: dict[str, str] = field(default_factory=dict)
+    """The types of the database's columns, as `state/columns.py` describes them. They are not the suite's."""
 
     def outcome_named(self, name: str) -> Outcome | None:
         """The outcome that a trial was judged by, or the first while it is not judged."""

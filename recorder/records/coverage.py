@@ -31,6 +31,8 @@ class BlindSpot:
     """Whether another attempt may succeed with nothing changed, so that `resume` is worth advising."""
     check: str = ""
     """The checks that it stands in the way of. Judging names them, unless one check alone has met it."""
+    symptom: str = ""
+    """A regex, for a spot that counts only if the agent met an error whose text it finds."""
 
     def __str__(self) -> str:
         text = f"{self.cause}; {self.remedy}" if self.remedy else self.cause

@@ -1,5 +1,6 @@
 """A trial is an append-only list of these events. Runs and importers produce the same ones."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import MISSING, asdict, dataclass, field, fields
 from typing import Any, Literal, TypeAlias, assert_never
@@ -138,6 +139,7 @@ _TYPES: dict[str, type[Event]] = {
     "noted": Noted,
     "outside": ChangedOutside,
 }
+_LONGEST_ERROR_AS_RESULT = 300
 _TAGS = {kind: tag for tag, kind in _TYPES.items()}
 _DEFAULTS = {
     kind: [(item.name, [] if item.default_factory is not MISSING else item.default) for item in fields(kind)]
@@ -182,6 +184,19 @@ def event_from_json(data: dict[str, Json]) -> Event:
 
 def blind_spots(events: Iterable[Event]) -> list[BlindSpot]:
     return [event.spot for event in events if isinstance(event, Noted) and event.spot]
+
+
+def met_error(pattern: str, events: Iterable[Event]) -> bool:
+    """Whether a regex is found in a call's error, in a short text that a call gave, or in a crash's note."""
+    for event in events:
+        if isinstance(event, Returned):
+            is_short = isinstance(event.result, str) and len(event.result) <= _LONGEST_ERROR_AS_RESULT
+            text = event.error or (event.result if is_short else "")
+        else:
+            text = event.text if isinstance(event, Noted) and event.kind == "info" else ""
+        if text and re.search(pattern, text):
+            return True
+    return False
 
 
 def notes_on(topic: Topic, events: Iterable[Event]) -> list[Noted]:

@@ -37,14 +37,14 @@ class EditedChecks:
     async def record_for(self, stored: TaskRecord) -> TaskRecord:
         old = stored.checks or Checks()
         if old.watched and self._suite.environment:
-            return replace(stored, checks=watched_checks(self._suite))
+            return replace(stored, checks=replace(watched_checks(self._suite), types=old.types))
         if not self._suite.environment:
             rules = [call_rule(rule) for rule in self._suite.rules]
             return replace(stored, checks=replace(old, rules=rules, draft=old.draft and not old.watched))
         if (task := self._tasks.get(stored.id)) is None:
             raise BadInput(f"has no task {stored.id!r}, which the run has", self._suite.file)
         outline = outline_of(self._suite, task)
-        new = outline.checks or Checks()
+        new = replace(outline.checks or Checks(), types=old.types)
         stored = replace(stored, tags=outline.tags)
         if stored.initial is None:
             return replace(stored, checks=replace(old, rules=new.rules)) if old.rules or new.rules else stored

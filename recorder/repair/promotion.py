@@ -161,7 +161,7 @@ async def _unset_at_start(suite: Suite, task: Task, wanted: dict[Path, Json], ke
 def _other_verdict(trial: TrialRecord, suite: Suite, task: Task) -> list[str]:
     """The suite may hold checks that the trial was not judged by."""
     old, summary = trial.task.checks or Checks(), trial.summary
-    checks = replace(checks_of(suite, task), watched=old.watched)
+    checks = replace(checks_of(suite, task), watched=old.watched, types=old.types)
     if not (old.watched or checks.draft):
         checks = with_reference_patches(checks, [outcome.reference_patch for outcome in old.outcomes])
     elsewhere = [each for each in trial.judgement.discrepancies if each.kind == "check"]

@@ -14,6 +14,7 @@ from sqlalchemy import inspect
 from recorder.databases.catalog import Table, quoted
 from recorder.databases.dialects import catalog_of, transaction
 from recorder.state.codec import Json, to_text
+from recorder.state.columns import JSON_NULL
 from recorder.state.values import ABSENT
 
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:.*)")
@@ -89,7 +90,8 @@ class Schema:
                 c: _as_hex(row[c]) if kind.startswith("byteaout") else row[c] for c, kind in types.items()
             }
             source = f"json_populate_record(NULL::{name}, {_text(to_text(record))})"
-            values = f"OVERRIDING SYSTEM VALUE SELECT {columns} FROM {source}"
+            selected = ", ".join("'null'" if row[c] == JSON_NULL else quoted(c) for c in types)
+            values = f"OVERRIDING SYSTEM VALUE SELECT {selected} FROM {source}"
         changes = ", ".join(f"{quoted(c)} = excluded.{quoted(c)}" for c in types if c not in table.key)
         action = f"UPDATE SET {changes}" if changes else "NOTHING"
         conflict = f" ON CONFLICT ({', '.join(map(quoted, table.key))}) DO {action}" if table.key else ""
@@ -113,6 +115,8 @@ class Schema:
 def _sqlite_value(value: Json, declared: str) -> str:
     if value is None:
         return "NULL"
+    if value == JSON_NULL:
+        return "'null'"
     if "JSON" in declared or isinstance(value, dict | list):
         return _text(to_text(value))
     if not isinstance(value, str):

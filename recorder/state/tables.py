@@ -247,7 +247,7 @@ def _paths_in(value: Json, expected: Json = ABSENT) -> Iterator[tuple[Path, Json
             if name == "reference_patch":
                 kept = (operation for operation in member or () if operation[0] == "kept")
                 yield from (((*route, key), ABSENT) for _, route, _, rows in kept for key in rows)
-            elif name not in ("keys", "reference", "says"):
+            elif name not in ("keys", "reference", "says", "types"):
                 yield from _paths_in(name, member)
                 yield from _paths_in(member)
     elif isinstance(value, list):

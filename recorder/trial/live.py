@@ -19,7 +19,7 @@ from recorder.judging.judge import Judge
 from recorder.judging.late_changes import LateChanges
 from recorder.messages.entries import read_arguments
 from recorder.records.coverage import BlindSpot, ModelUse, Unseen
-from recorder.records.events import Called, Event, Returned, Said
+from recorder.records.events import Called, Event, Returned, Said, met_error
 from recorder.state.codec import Json, to_text
 from recorder.state.patches import Patch
 from recorder.suite.model import Fault, Suite, Task, ToolPolicy
@@ -202,7 +202,8 @@ class LiveTrial:
             self.own_calls.attribute(await self._changes(), self.own_calls.suspects())
         self.own_calls.close(CUT_OFF)
         for spot in await self._session.blind_spots():
-            self.report(spot)
+            if not spot.symptom or met_error(spot.symptom, self.events):
+                self.report(spot)
         self._state.check()
 
     def _must_wait(self, last: bool) -> bool:

@@ -121,6 +121,7 @@ class TaskPreparer:
         session: Session | None = await stack.enter_async_context(self.environment.open(task))
         assert session is not None
         observed, _ = await observe(session, self.suite.settle, checks)
+        checks = replace(checks, types=session.column_types())
         if task.is_plain and self._first_initial is None:
             self._first_initial = observed
         initial = self._first_initial if task.is_plain else observed

@@ -33,9 +33,16 @@ def write():
         yield run
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def kind(request):
+@pytest.fixture(params=["sqlite", "large sqlite", "postgresql"])
+def system(request, monkeypatch):
+    if request.param == "large sqlite":
+        monkeypatch.setenv("TRIALSCOPE_SQLITE_COMPARE_MIB", "0")
     return request.param
+
+
+@pytest.fixture
+def kind(system):
+    return system.removeprefix("large ")
 
 
 @pytest.fixture
@@ -87,7 +94,9 @@ def listed(before, after):
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("keep", ["all", "touched"])
-async def test_captured_changes_equal_the_difference_of_two_full_reads(database, kind, write, keep, seed):
+async def test_captured_changes_equal_the_difference_of_two_full_reads(
+    database, system, kind, write, keep, seed
+):
     random = Random(f"{kind} {keep} {seed}")
     async with database(random.choice(LAYOUTS), keep=keep) as private:
         as_made, names = full_read(database.url), []
@@ -110,11 +119,11 @@ async def test_captured_changes_equal_the_difference_of_two_full_reads(database,
                     stored = tables(history.before(history.steps)), tables(history.final)
                     assert listed(*stored) == listed(was, truth), [each[:200] for each in ran]
         assert same(full_read(database.url), as_made)
-    if kind == "sqlite":  # PostgreSQL may refuse an undoing, such as one that swaps unique values
+    if system == "large sqlite":  # PostgreSQL may refuse an undoing, such as one that swaps unique values
         assert len(set(names)) == 1
 
 
-async def test_a_write_reads_no_table_and_is_undone_with_its_sequence(database, write, monkeypatch):
+async def test_a_write_reads_no_table_and_is_undone_with_its_sequence(database, system, write, monkeypatch):
     async with database() as private:
         read = Reader.read
         monkeypatch.setattr(Reader, "read", lambda *given: pytest.fail("read") if given[2] else read(*given))
@@ -125,7 +134,8 @@ async def test_a_write_reads_no_table_and_is_undone_with_its_sequence(database, 
                 script = "INSERT INTO orders (n) VALUES (1); DELETE FROM orders WHERE id = 7"
                 assert write(copy.url, script) is None
                 seen.append((copy.name, [each[:2] for each in listed(before, await copy.observe())]))
-    assert seen[0] == seen[1]
+    assert seen[0][1] == seen[1][1]
+    assert (seen[0][0] == seen[1][0]) == (system != "sqlite")  # a small file is copied anew
     assert seen[0][1] == [
         ("/lines/7,a%2C1", "remove"),
         ("/log", "replace"),
@@ -192,7 +202,7 @@ async def test_an_agent_that_lists_the_tables_meets_none_of_ours(database, kind)
     assert found[0] == found[1]
 
 
-@pytest.mark.parametrize("kind", ["postgresql"])
+@pytest.mark.parametrize("system", ["postgresql"], indirect=True)
 async def test_a_role_that_is_no_superuser_can_undo_too(database, write):
     role = database.url.rpartition("/")[2]
     write(
@@ -215,7 +225,7 @@ async def test_a_role_that_is_no_superuser_can_undo_too(database, write):
     assert len(names) == 1
 
 
-@pytest.mark.parametrize("kind", ["sqlite"])
+@pytest.mark.parametrize("system", ["sqlite", "large sqlite"], indirect=True)
 async def test_a_copy_that_is_still_connected_to_is_not_used_again(database):
     async with database() as private:
         async with private.open() as first:
@@ -226,7 +236,7 @@ async def test_a_copy_that_is_still_connected_to_is_not_used_again(database):
             assert second.name != first.name and len(full_read(second.url)["tags"]) == 300
 
 
-@pytest.mark.parametrize("kind", ["sqlite"])
+@pytest.mark.parametrize("system", ["sqlite", "large sqlite"], indirect=True)
 @pytest.mark.parametrize("replace", [shutil.copyfile, os.replace])
 async def test_a_file_that_the_application_replaces_is_read_whole(database, write, tmp_path, replace):
     write(f"sqlite:///{tmp_path}/other.db", "CREATE TABLE orders (id int PRIMARY KEY)")

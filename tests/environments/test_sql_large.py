@@ -208,6 +208,7 @@ def test_too_little_disk_is_refused_before_the_run_starts(cli, write_suite, monk
 
 
 def test_trials_take_turns_where_the_disk_has_room_for_one_copy(cli, write_suite, monkeypatch, tmp_path):
+    monkeypatch.setenv("TRIALSCOPE_SQLITE_COMPARE_MIB", "0")  # only a large copy is used again
     free = (tmp_path / "app.db").stat().st_size * 2.5
     monkeypatch.setattr("shutil.disk_usage", lambda folder: type("Usage", (), {"free": free}))
     made, copy = [], shutil.copyfile

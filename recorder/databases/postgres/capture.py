@@ -9,20 +9,16 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import psycopg
 
 from recorder.databases.capture import Capture, CapturedRows, Changed
 from recorder.databases.catalog import Table
-from recorder.databases.postgres.catalog import (
-    FORMATS,
-    OUR_TRIGGER,
-    USERS_RELATIONS,
-    PostgresCatalog,
-    removed_and_added,
-)
-from recorder.databases.postgres.undo import WRITERS, Undo
+from recorder.databases.postgres.catalog import FORMATS, PostgresCatalog, removed_and_added
+from recorder.databases.postgres.definitions import OUR_TRIGGER, USERS_RELATIONS, WRITERS, schema_stamp
+from recorder.databases.postgres.undo import Undo
 from recorder.errors import TrialFault
 
 _WAIT_SECONDS = 60
@@ -59,17 +55,8 @@ AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = '{OUR_
 AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated = 'v')
 """
 
-# Each catalog row carries the transaction that wrote it, so a change that was taken back shows too.
-_CATALOGS = {
-    **dict.fromkeys(("class", "trigger", "constraint", "rewrite", "attrdef", "policy"), "oid"),
-    **dict.fromkeys(("enum", "proc", "namespace"), "oid"),
-    "attribute": "attrelid",
-    "inherits": "inhrelid",
-    "index": "indexrelid",
-}
-_SCHEMA_STAMP = "SELECT " + ", ".join(
-    f"({WRITERS} pg_{name} WHERE {column} >= 16384)" for name, column in _CATALOGS.items()
-)
+# As an internal trigger, ours is left out by pg_dump and by psql's listings. Only a superuser may do this.
+_HIDE = f"UPDATE pg_trigger SET tgisinternal = true WHERE tgname = '{OUR_TRIGGER}' AND NOT tgisinternal"
 _PARTS = f"""
 SELECT n.nspname, c.relname, p.oid::bigint, format('%I.%I', pn.nspname, p.relname), g.tgenabled = 'A',
        p.relpersistence = 'u',
@@ -105,7 +92,9 @@ class PostgresCapture(Capture):
         """`driver` is a connection of our own, in autocommit mode, to a new copy."""
         self._driver, self.catalog = driver, PostgresCatalog(driver)
         driver.execute(f"LISTEN {OUR_TRIGGER}; SET jit = off; SET idle_in_transaction_session_timeout = 0")
-        self._stamp, self._parts = self.catalog.query(_SCHEMA_STAMP), self._read_parts()
+        [(sees_large_objects,)] = self.catalog.query("SELECT has_table_privilege('pg_largeobject', 'SELECT')")
+        self._stamp_query = schema_stamp(sees_large_objects)
+        self._stamp, self._parts = self.catalog.query(self._stamp_query), self._read_parts()
         self._waiting = waiting = deque[str]()
         driver.add_notify_handler(lambda notification: waiting.append(notification.payload))
         self._new: dict[int, Counter[str]] = {}
@@ -122,7 +111,7 @@ class PostgresCapture(Capture):
             name for name in self._reread if any(p.oid in self._new for p in self._parts.get(name, ()))
         }
         self._reread, self._doubted = written | self._doubted, set()
-        if (stamp := self.catalog.query(_SCHEMA_STAMP)) == self._stamp:
+        if (stamp := self.catalog.query(self._stamp_query)) == self._stamp:
             return "rows"
         self._stamp, before, self._parts = stamp, self._parts, self._read_parts()
         self._reread |= {name for name in self._parts | before if before.get(name) != self._parts.get(name)}
@@ -159,7 +148,7 @@ class PostgresCapture(Capture):
             return exact
         return False
 
-    def resume(self) -> bool:
+    def resume(self, at: Path | None = None) -> bool:
         with suppress(psycopg.Error):  # the server has restarted, and may have lost the undoing
             self._receive()
             return not self._whole_trial and not self._reread
@@ -209,6 +198,8 @@ def install(driver: Any) -> None:
                 f" FOR EACH ROW EXECUTE FUNCTION {OUR_TRIGGER}.send();"
                 f"ALTER TABLE {name} ENABLE ALWAYS TRIGGER {OUR_TRIGGER}"
             )
+        with suppress(psycopg.errors.InsufficientPrivilege), driver.transaction():
+            driver.execute(_HIDE)
 
 
 def _rows_in(payloads: Iterable[str]) -> Iterator[tuple[int, str, int]]:

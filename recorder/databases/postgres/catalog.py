@@ -4,15 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta, timezone
 from typing import Any
+from zoneinfo import ZoneInfo
 
-from recorder.databases.catalog import PAGE_ROWS, Catalog, Definition, Record, Table, quoted
+from recorder.databases.catalog import PAGE_ROWS, Catalog, Definition, Position, Record, Table, quoted
+from recorder.databases.postgres.definitions import DEFINITIONS, RELATION_NAME, SEQUENCES
 from recorder.databases.values import binary, parse_exactly
 from recorder.errors import TrialFault
-from recorder.state.codec import Json, digest, loads
+from recorder.state.codec import Json, digest, loads, to_text
+from recorder.state.columns import JSON_NULL, ColumnType
 
-OUR_TRIGGER = "trialscope_capture"
 FORMATS = (
     "DateStyle = ISO",
     "IntervalStyle = iso_8601",
@@ -21,13 +24,9 @@ FORMATS = (
     "bytea_output = hex",
 )
 """The settings under which our trigger writes a row as text."""
-USERS_RELATIONS = """
-pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace AND n.nspname !~ '^(pg_|information_schema$)'
-"""
-_NAME = "CASE WHEN pg_table_is_visible(c.oid) THEN c.relname::text ELSE n.nspname || '.' || c.relname END"
 # A column's "type" is the function that prints it, which a domain shares with its base type.
 _TABLES = f"""
-SELECT {_NAME},
+SELECT {RELATION_NAME},
        n.nspname, c.relname, c.relkind::text,
        ARRAY(SELECT ARRAY[a.attname::text, coalesce(element.typoutput, t.typoutput)::text
                                            || CASE WHEN element.oid IS NULL THEN '' ELSE '[]' END]
@@ -60,34 +59,25 @@ _NO_FRACTION = re.compile(r"\.00+\b")
 _FLOAT_DIGITS = 15
 _CASTS = {"cash_out": "::numeric", "cash_out[]": "::numeric[]"}
 _UNSEARCHABLE = re.compile(r"\[\]$|^(bytea|jsonb_|record_|cash_|reg)")
-
-_DEFINITIONS = f"""
-WITH relation AS (
-    SELECT c.*, {_NAME} AS name FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE n.nspname !~ '^(pg_|information_schema$)')
-SELECT 'tables', name, name, concat_ws(', ',
-    (SELECT string_agg(concat_ws(' ', quote_ident(attname), format_type(atttypid, atttypmod),
-                                 'COLLATE ' || nullif(nullif(attcollation, 0), 100)::regcollation,
-                                 CASE WHEN attnotnull THEN 'NOT NULL' END,
-                                 CASE WHEN attidentity <> '' THEN 'IDENTITY' END,
-                                 'DEFAULT ' || pg_get_expr(adbin, adrelid)), ', ' ORDER BY attnum)
-     FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-     WHERE attrelid = r.oid AND attnum > 0 AND NOT attisdropped),
-    (SELECT string_agg(text, ', ' ORDER BY text) FROM pg_constraint k, pg_get_constraintdef(k.oid) text
-     WHERE conrelid = r.oid AND contype NOT IN ('n', 't')),
-    pg_get_expr(relpartbound, oid),
-    CASE WHEN relrowsecurity THEN 'ROW LEVEL SECURITY' END, CASE WHEN relforcerowsecurity THEN 'FORCED' END,
-    (SELECT string_agg(concat_ws(' ', 'POLICY', polname, pg_get_expr(polqual, polrelid),
-                                 pg_get_expr(polwithcheck, polrelid)), ', ' ORDER BY polname)
-     FROM pg_policy WHERE polrelid = r.oid))
-FROM relation r WHERE relkind IN ('r', 'p', 'f')
-UNION ALL SELECT 'views', name, name, pg_get_viewdef(oid) FROM relation WHERE relkind IN ('v', 'm')
-UNION ALL SELECT 'indexes', i.name, t.name, pg_get_indexdef(i.oid)
-FROM pg_index JOIN relation i ON i.oid = indexrelid JOIN relation t ON t.oid = indrelid
-WHERE NOT EXISTS (SELECT FROM pg_constraint WHERE conindid = i.oid AND conrelid = t.oid)
-UNION ALL SELECT 'triggers', t.name || '.' || tgname, t.name,
-    pg_get_triggerdef(g.oid) || CASE WHEN tgenabled = 'D' THEN ' DISABLED' ELSE '' END
-FROM pg_trigger g JOIN relation t ON t.oid = tgrelid WHERE NOT tgisinternal AND tgname <> '{OUR_TRIGGER}'
+_TYPES: dict[str, ColumnType] = {
+    **dict.fromkeys(("timestamp_out", "timestamptz_out", "date_out"), "timestamp"),
+    **dict.fromkeys(("time_out", "timetz_out"), "time"),
+    **dict.fromkeys(("numeric_out", "cash_out"), "decimal"),
+    **dict.fromkeys(("json_out", "jsonb_out"), "json"),
+    **dict.fromkeys(("inet_out", "cidr_out"), "address"),
+    "interval_out": "interval",
+    "boolout": "boolean",
+    "uuid_out": "uuid",
+    "bpcharout": "padded",
+    "citextout": "caseless",
+}
+_ZONE = """
+SELECT reset_val, extract(epoch FROM (now() AT TIME ZONE reset_val) - (now() AT TIME ZONE 'UTC'))::int
+FROM pg_settings WHERE name = 'TimeZone'
+"""
+_READABLE_SEQUENCES = f"""
+SELECT name, coalesce(owner, ''), seqincrement, sql FROM ({SEQUENCES}) s
+WHERE NOT seqcycle AND has_sequence_privilege(seqrelid, 'SELECT')
 """
 
 
@@ -96,6 +86,8 @@ class HiddenRows(TrialFault):
 
 
 class PostgresCatalog(Catalog):
+    _sequences: list[Any] | None = None
+
     def tables(self) -> list[Table]:
         return [
             Table(name, schema, local_name, kind, tuple(map(tuple, columns)), tuple(key), by_default)
@@ -103,7 +95,39 @@ class PostgresCatalog(Catalog):
         ]
 
     def definitions(self) -> list[Definition]:
-        return [Definition(*row) for row in self.query(_DEFINITIONS) if row[3] is not None]
+        self._sequences = None
+        found = self.query(DEFINITIONS)
+        return [
+            Definition(kind, name, table, text, whole and tuple(whole))
+            for kind, name, table, text, whole in found
+            if text is not None
+        ]
+
+    def positions(self) -> dict[str, Position]:
+        from psycopg.errors import UndefinedTable
+
+        if self._sequences is None:
+            self._sequences = self.query(_READABLE_SEQUENCES)
+        reads = ", ".join(
+            f"(SELECT last_value + is_called::int * {step}::numeric FROM {sql})"
+            for _, _, step, sql in self._sequences
+        )
+        try:
+            [(values,)] = self.query(f"SELECT ARRAY[{reads}]") if reads else [([],)]
+        except UndefinedTable:  # it was dropped just now
+            self._sequences = None
+            return self.positions()
+        listed = zip(self._sequences, values, strict=True)
+        return {name: Position(table, int(value), step) for (name, table, step, _), value in listed}
+
+    def compared_as(self, declared: str) -> ColumnType | None:
+        return _TYPES.get(declared.removesuffix("[]").rpartition(".")[2])
+
+    def zone(self) -> str:
+        [(name, offset)] = self.query(_ZONE)
+        with suppress(KeyError, ValueError, OSError):
+            return ZoneInfo(name).key
+        return datetime.now(timezone(timedelta(seconds=offset))).strftime("%z")
 
     def rows(self, tables: Sequence[Table]) -> list[list[Any]]:
         selects = ", ".join(_select(table, table.own_rows) for table in tables)
@@ -191,6 +215,11 @@ def _all_rows_seen() -> Iterator[None]:
         raise HiddenRows(f"not every row can be seen: {error.diag.message_primary}; {advice}") from None
 
 
+def lock_timeout(seconds: float) -> str:
+    """The statement after which a read gives up on a lock, such as that of an uncommitted ALTER TABLE."""
+    return f"SET lock_timeout = {min(max(1, round(seconds * 1000)), 2**31 - 1)}"
+
+
 def literal(value: object) -> str:
     from psycopg.sql import quote  # the driver is optional
 
@@ -203,11 +232,19 @@ def removed_and_added(rows: Counter[str]) -> tuple[list[str], list[str]]:
 
 
 def _select(table: Table, source: str) -> str:
-    columns = ", ".join(quoted(name) + _CASTS.get(printer, "") for name, printer in table.columns)
+    columns = ", ".join(f"{_as_in_state(name, printer)} AS {quoted(name)}" for name, printer in table.columns)
     return (
         f"(SELECT string_agg(to_json(t.*)::text, chr({ord(_BETWEEN_ROWS)}) {_order(table)})"
         f" FROM (SELECT {columns} FROM {source}) t)"
     )
+
+
+def _as_in_state(name: str, printer: str) -> str:
+    column = quoted(name)
+    if printer in ("json_out", "jsonb_out"):
+        is_null = f"{printer.removesuffix('_out')}_typeof({column}) = 'null'"
+        return f"CASE WHEN {is_null} THEN '{to_text(JSON_NULL)}' ELSE {column} END"
+    return column + _CASTS.get(printer, "")
 
 
 def _order(table: Table) -> str:
@@ -217,7 +254,7 @@ def _order(table: Table) -> str:
 def _column(name: str, printer: str) -> str:
     if printer in _NATIVE or printer in _AS_TEXT:
         return quoted(name) + ("" if printer in _NATIVE else "::text")
-    return f"to_json({quoted(name)}{_CASTS.get(printer, '')})::text"
+    return f"to_json({_as_in_state(name, printer)})::text"
 
 
 def _converted(column: Sequence[Any], printer: str) -> Sequence[Json]:

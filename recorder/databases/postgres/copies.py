@@ -17,7 +17,8 @@ from recorder.databases.catalog import quoted
 from recorder.databases.copies import Copies, Room, cause_of
 from recorder.databases.postgres import dump
 from recorder.databases.postgres.capture import PostgresCapture, install
-from recorder.databases.postgres.catalog import PostgresCatalog
+from recorder.databases.postgres.catalog import PostgresCatalog, lock_timeout
+from recorder.databases.postgres.original import OriginalStamp, has_changed, original_stamp
 from recorder.databases.scripts import Script, postgres_statements
 from recorder.errors import BadInput, TrialFault
 
@@ -112,6 +113,7 @@ class PostgresCopies(Copies):
     def make_template(self, name: str) -> None:
         with closing(self._connect(name)) as driver:
             install(driver)
+        self._apply_settings(name)  # so that its definitions are those of its copies
 
     @contextmanager
     def reading(self, template: str) -> Iterator[PostgresCatalog]:
@@ -123,14 +125,16 @@ class PostgresCopies(Copies):
             self._readers[template] -= 1
 
     def follow(self, name: str, template: str) -> PostgresCapture:
-        # As the copy's own settings, they reach the connections of the user's application too.
-        with self._connected().connect() as db:
-            driver: Any = db.connection.driver_connection
-            for setting, _, value in (each.partition("=") for each in self._settings_of_a_copy()):
-                with suppress(psycopg.errors.InsufficientPrivilege), driver.transaction():
-                    driver.execute("SELECT set_config(%s, %s, true)", (setting, value))
-                    driver.execute(f"ALTER DATABASE {name} SET {quoted(setting)} FROM CURRENT")
-        return PostgresCapture(self._connect(name))
+        self._apply_settings(name)
+        driver = self._connect(name)
+        driver.execute(lock_timeout(self.lock_seconds))
+        return PostgresCapture(driver)
+
+    def original_stamp(self) -> object:
+        return original_stamp(self._connect_to_original) if self.original.database else None
+
+    def original_has_changed(self, stamp: object) -> bool:
+        return isinstance(stamp, OriginalStamp) and has_changed(stamp, self._connect_to_original)
 
     def room(self) -> Room | None:
         with suppress(DBAPIError, OSError, ValueError):  # few roles may see the server's folder
@@ -193,6 +197,18 @@ class PostgresCopies(Copies):
             if self._server:
                 self._server.dispose()
 
+    def _apply_settings(self, name: str) -> None:
+        """As the copy's own settings, they reach the connections of the user's application too."""
+        with self._connected().connect() as db:
+            driver: Any = db.connection.driver_connection
+            for setting, _, value in (each.partition("=") for each in self._settings_of_a_copy()):
+                with suppress(psycopg.errors.InsufficientPrivilege), driver.transaction():
+                    driver.execute("SELECT set_config(%s, %s, true)", (setting, value))
+                    driver.execute(f"ALTER DATABASE {name} SET {quoted(setting)} FROM CURRENT")
+
+    def _connect_to_original(self) -> Any:
+        return _connect(self._url.update_query_dict({"application_name": self._label}))
+
     def _settings_of_a_copy(self) -> list[str]:
         return [*self._settings, "synchronous_commit=off"]
 
@@ -202,10 +218,7 @@ class PostgresCopies(Copies):
         return self._url.set(database=name).update_query_dict({"options": " ".join(options)})
 
     def _connect(self, name: str) -> Any:
-        """A connection of the driver, in autocommit mode, which the caller closes."""
-        url = self._url_of(name)
-        _, settings = url.get_dialect()().create_connect_args(url)
-        driver = psycopg.connect(**settings, autocommit=True)
+        driver = _connect(self._url_of(name))
         _refuse_another_database(driver, name)
         driver.execute(_NEVER_IDLE_OUT)
         return driver
@@ -260,6 +273,12 @@ class PostgresCopies(Copies):
         event.listen(engine, "connect", lambda driver, _: driver.execute(_NEVER_IDLE_OUT))
         engine.connect().close()
         return engine
+
+
+def _connect(url: URL) -> Any:
+    """A connection of the driver, in autocommit mode, which the caller closes."""
+    _, settings = url.get_dialect()().create_connect_args(url)
+    return psycopg.connect(**settings, autocommit=True)
 
 
 def _refuse_another_database(driver: Any, name: str) -> None:

@@ -8,19 +8,12 @@ from typing import Any, Self
 import psycopg
 
 from recorder.databases.catalog import quoted
-from recorder.databases.postgres.catalog import (
-    FORMATS,
-    OUR_TRIGGER,
-    USERS_RELATIONS,
-    PostgresCatalog,
-    literal,
-    removed_and_added,
-)
+from recorder.databases.postgres.catalog import FORMATS, PostgresCatalog, literal, removed_and_added
+from recorder.databases.postgres.definitions import OUR_TRIGGER, USERS_RELATIONS, WRITERS
 
 _MOST_UNDONE = 100_000
 # A small database is copied in a moment, and an undone row may come back in another place in its table.
 UNDO_ABOVE_BYTES = 16 * 1024 * 1024
-WRITERS = "SELECT count(*) || ':' || sum(xmin::text::bigint) FROM"
 _AS_SENT = "; ".join(f"SET LOCAL {setting}" for setting in FORMATS)
 _EVERY_CATALOG = """
 SELECT relname FROM pg_class WHERE relnamespace = 'pg_catalog'::regnamespace AND relkind = 'r'

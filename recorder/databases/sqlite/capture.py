@@ -1,187 +1,148 @@
-"""Captures the changes to a SQLite copy from its write-ahead log, with nothing installed in it.
+"""Captures the changes to a SQLite database, with nothing installed in it.
 
-We keep a read transaction open from the start, so SQLite cannot move the log into the file. The log then
-holds every page that any connection has written, and deleting it undoes the trial, sequences and schema
-included. The pages say which rows to look at. SQLite itself reads those, before and after.
+The pages that differ say which rows to look at, and SQLite itself reads those rows, before and after. The
+pages are found by comparing two snapshots of the file, or for a large copy from its write-ahead log.
 """
 
 import os
 import re
-import sqlite3
-import sys
+import shutil
+import threading
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from contextlib import closing, suppress
+from collections.abc import Iterable
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from recorder.databases.capture import Capture, CapturedRows, Changed
 from recorder.databases.catalog import Table, quoted
-from recorder.databases.sqlite.catalog import SqliteCatalog
-from recorder.databases.sqlite.file import DatabaseFile, RowCell, Trees, first_columns
-from recorder.errors import TrialFault
+from recorder.databases.sqlite.catalog import SqliteCatalog, select_from
+from recorder.databases.sqlite.file import Read, RowCell, Trees, first_columns
+from recorder.databases.sqlite.log import LogReader
+from recorder.databases.sqlite.snapshots import FileSnapshot, LiveFiles
+from recorder.errors import BadInput
+from recorder.limits import MIB
+from recorder.records.coverage import BlindSpot, Unseen
 
-UNWRITTEN = 1_000_000_000 * 10**9
-"""A new copy gets this as its time of modification, so that a write shows however coarse the clock."""
-_LOG_HEADER, _FRAME_HEADER, _INDEX_HEADER = 32, 24, 48
+COMPARE_VARIABLE = "TRIALSCOPE_SQLITE_COMPARE_MIB"
+_COMPARE_MIB = 8
 _SCHEMA_ROOT = 1
-_TRIES = 1000
 _AT_ONCE = 500
 # A trigger may have the name of a table.
 _LISTING = "SELECT iif(type = 'trigger', char(0), '') || name, rootpage, sql FROM main.sqlite_master"
 _OWN_CONTENT = re.compile(r"\bUSING\s+(fts\d|rtree)(?!.*\bcontent\s*=)", re.IGNORECASE | re.DOTALL)
 
 
-def connect_to_read(file: str, option: str = "mode=ro") -> sqlite3.Connection:
-    """A connection that never moves the log into the file, not even as the last one to close."""
-    uri = f"{Path(file).as_uri()}?{option}"
-    return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+def is_too_large_to_compare(size: int) -> bool:
+    written = os.environ.get(COMPARE_VARIABLE) or str(_COMPARE_MIB)
+    if not written.isdecimal():
+        raise BadInput(f"{COMPARE_VARIABLE} must be a whole number of MiB, not {written!r}")
+    return size > int(written) * MIB
 
 
-def parents_in(template: str) -> "array[int]":
-    with closing(connect_to_read(template, "immutable=1")) as db, closing(DatabaseFile(template)) as file:
-        roots = db.execute("SELECT rootpage FROM sqlite_master WHERE type = 'table' AND rootpage")
-        return file.parents([_SCHEMA_ROOT, *(root for (root,) in roots)])
+def parents_in(snapshot: FileSnapshot) -> "array[int]":
+    roots = snapshot.catalog.query("SELECT rootpage FROM sqlite_master WHERE type = 'table' AND rootpage")
+    return snapshot.pages.parents([_SCHEMA_ROOT, *(root for (root,) in roots)])
+
+
+class _Moment(NamedTuple):
+    """A database at one moment, as rows and as pages."""
+
+    catalog: SqliteCatalog
+    read: Read
 
 
 class SqliteCapture(Capture):
+    """Compares the file with a snapshot of it. The application meets no lock and no file of ours."""
+
     catalog: SqliteCatalog
 
-    def __init__(self, file: str, template: str, parents: "array[int]") -> None:
-        """`file` is a new copy of `template`. It may be moved, while it is not followed, by setting it."""
-        self.file = file
-        self._template, self._first_parents = template, parents
-        self._open: list[Any] = []
+    def __init__(
+        self, live: LiveFiles, start: FileSnapshot, parents: "array[int]", folder: Path | None = None
+    ) -> None:
+        """`live` holds what `start` does, and this closes both. Later snapshots are made in `folder`."""
+        self._live, self._snapshot, self._folder = live, start, folder
+        self._first_parents = parents
+        self._earlier: FileSnapshot | None = None
+        self._stamp: object = None
+        self._begin_at(_Moment(start.catalog, start.pages.read))
 
-    def resume(self) -> bool:
-        stat = os.stat(self.file)
-        self._identity, self._lost = (stat.st_ino, stat.st_size, UNWRITTEN), False
-        self._anchor, self._old, self.catalog = (self._connect() for _ in range(3))
-        self._anchor.driver.execute("BEGIN")
-        self._listing = self._old_listing = _listing(self._anchor)
-        self._pages = DatabaseFile(self._template)
-        # Closing a file drops this process's locks on it, so these two are closed after the connections.
-        self._index, self._log = (open(self.file + end, "rb", buffering=0) for end in ("-shm", "-wal"))  # noqa: SIM115
-        self._open += [self._pages, self._index, self._log]
-        self._trees = Trees(self._first_parents)
-        self._frames: dict[int, int] = {}
-        self._new_frames: dict[int, int] = {}
-        self._committed = self._begin(self.catalog)
-        return self._committed == 0 and self._is_unwritten()
+    def resume(self, at: Path | None = None) -> bool:
+        if at:
+            at.parent.mkdir(parents=True, exist_ok=True)
+            self._live.path = shutil.move(self._live.path, str(at))
+        return True
 
     def advance(self) -> Changed:
-        if self._lost or not self._is_unwritten():
-            # The file was replaced or written behind our back, so the log no longer tells the whole story.
-            self.close()
-            self._lost, self.catalog = True, self._connect()
-            return "schema"
-        if self._last_commit() == self._committed:
+        stamp = self._live.settled_stamp()
+        if (stamp and stamp == self._stamp) or self._snapshot.is_same_as(self._live):
+            self._stamp = stamp
             return "nothing"
-        self._old, self.catalog = self.catalog, self._old
-        seen, self._committed = self._committed, self._begin(self.catalog)
-        if self._committed < seen:
-            self._lost = True
-            return self.advance()
-        self._frames |= self._new_frames
-        self._new_frames = {
-            int.from_bytes(os.pread(self._log.fileno(), 4, self._offset(frame))): frame
-            for frame in range(seen, self._committed)
-        }
-        self._trees.advance(self._new_frames)
-        self._old_listing = self._listing
-        if self._trees.is_affected(_SCHEMA_ROOT):
-            self._listing = _listing(self.catalog)
-        if self._listing == self._old_listing:
-            return "rows"
-        self._trees.adopt(_SCHEMA_ROOT, self._read_new)
-        return "schema"
+        changed = self._compare_with(FileSnapshot.of(self._live, self._folder))
+        self._stamp = stamp
+        return changed
 
     def changes_in(self, table: Table) -> CapturedRows | None:
-        if self._lost:
-            return None
         root, sql = self._listing[table.local_name]
         old_root, old_sql = self._old_listing.get(table.local_name, (0, None))
         if not root:
-            return None if sql != old_sql else self._changes_in_virtual(table, sql)
-        if sql != old_sql:
-            self._trees.adopt(root, self._read_new)
-            return None
-        if root == old_root and not self._trees.is_affected(root):
+            changes = self._changes_in_virtual(table, sql)
+            return changes if sql == old_sql else None
+        if sql == old_sql and root == old_root and not self._trees.is_affected(root):
             return CapturedRows([], [])
-        cells = self._trees.changed_cells(old_root, self._read_old, root, self._read_new)
+        if sql != old_sql:
+            self._trees.adopt(root, self._now.read)
+            return None
+        cells = self._trees.changed_cells(old_root, self._old.read, root, self._now.read)
         try:
-            was, now = (self._rows_in(catalog, table, cells) for catalog in (self._old, self.catalog))
+            was, now = (self._rows_in(moment.catalog, table, cells) for moment in (self._old, self._now))
         except ValueError:
             return None
         convert = self.catalog.converter(table)
         changes = CapturedRows(*([*map(convert, _rows_not_in(a, b))] for a, b in ((was, now), (now, was))))
         return None if self._repeats_a_key(table, changes) else changes
 
-    def undo(self) -> bool:
-        self.close()
-        if self._lost:
-            return False
-        for end in ("-wal", "-shm"):
-            Path(self.file + end).unlink(missing_ok=True)
-        # Any other connection that is still open could yet write the deleted log into the file.
-        with suppress(sqlite3.Error):
-            with closing(
-                sqlite3.connect(f"{Path(self.file).as_uri()}?mode=rw", uri=True, timeout=0)
-            ) as alone:
-                alone.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK")
-            return self._is_unwritten()
-        return False
-
     def close(self) -> None:
-        while self._open:
-            self._open.pop(0).close()
+        for snapshot in filter(None, (self._earlier, self._snapshot)):
+            snapshot.close()
+        self._live.close()
 
-    def _connect(self) -> SqliteCatalog:
-        self._open.append(driver := connect_to_read(self.file))
-        return SqliteCatalog(driver)
+    def _begin_at(self, moment: _Moment) -> None:
+        self._old = self._now = moment
+        self.catalog, self._trees = moment.catalog, Trees(self._first_parents)
+        self._listing = self._old_listing = _listing(moment.catalog)
 
-    def _is_unwritten(self) -> bool:
-        with suppress(FileNotFoundError):
-            stat = os.stat(self.file)
-            log_is_there = not self._open or os.fstat(self._log.fileno()).st_nlink
-            return (stat.st_ino, stat.st_size, stat.st_mtime_ns) == self._identity and bool(log_is_there)
-        return False
+    def _replace_snapshot(self, new: FileSnapshot) -> FileSnapshot:
+        """Returns the one that was the newest. It stays open until the next call."""
+        if self._earlier:
+            self._earlier.close()
+        self._earlier, self._snapshot = self._snapshot, new
+        return self._earlier
 
-    def _last_commit(self) -> int | None:
-        """How many frames of the log are committed. The index holds its header twice, to show a torn read."""
-        headers = os.pread(self._index.fileno(), 2 * _INDEX_HEADER, 0)
-        whole = headers[:_INDEX_HEADER] == headers[_INDEX_HEADER:]
-        return int.from_bytes(headers[16:20], sys.byteorder) if whole else None
+    def _compare_with(self, new: FileSnapshot) -> Changed:
+        old = self._replace_snapshot(new)
+        was, now = (_Moment(each.catalog, each.pages.read) for each in (old, new))
+        if old.pages.layout == new.pages.layout:
+            return self._move(was, now, new.pages.pages_unlike(old.pages))
+        # With another page size or encoding, no page can be compared, so every table counts as new.
+        self._listing, self._trees = {}, Trees(array("I"))
+        self._move(was, now, [_SCHEMA_ROOT])
+        return "schema"
 
-    def _begin(self, catalog: SqliteCatalog) -> int:
-        """Start a new read transaction, and return the frame at which it stands."""
-        for _ in range(_TRIES):
-            before = self._last_commit()
-            catalog.driver.executescript("BEGIN; PRAGMA schema_version")
-            if before is not None and before == self._last_commit():
-                return before
-        raise TrialFault("the database is written without a pause, so its state cannot be read")
-
-    def _offset(self, frame: int) -> int:
-        return _LOG_HEADER + frame * (_FRAME_HEADER + self._pages.page_size)
-
-    def _read_old(self, number: int) -> bytes:
-        return self._read_from(self._frames, number)
-
-    def _read_new(self, number: int) -> bytes:
-        return self._read_from(self._new_frames if number in self._new_frames else self._frames, number)
-
-    def _read_from(self, frames: Mapping[int, int], number: int) -> bytes:
-        if number not in frames:
-            return self._pages.read(number)
-        return os.pread(self._log.fileno(), self._pages.usable, self._offset(frames[number]) + _FRAME_HEADER)
+    def _move(self, old: _Moment, now: _Moment, written: Iterable[int]) -> Changed:
+        self._old, self._now, self.catalog = old, now, now.catalog
+        self._trees.advance(written)
+        self._old_listing = self._listing
+        if self._trees.is_affected(_SCHEMA_ROOT):
+            self._listing = _listing(now.catalog)
+            self._trees.adopt(_SCHEMA_ROOT, now.read)
+        return "rows" if self._listing == self._old_listing else "schema"
 
     def _rows_in(self, catalog: SqliteCatalog, table: Table, cells: set[RowCell]) -> list[Any]:
         """Raises ValueError if the rows of these cells cannot be asked for."""
-        select = f"SELECT * FROM {table.sql} WHERE "
+        select = f"{select_from(table)} WHERE "
         if rowids := sorted({cell.rowid for cell in cells if cell.rowid is not None}):
             [name, *_] = sorted({"rowid", "_rowid_", "oid"} - {name.lower() for name, _ in table.columns})
             batches = (rowids[start : start + _AT_ONCE] for start in range(0, len(rowids), _AT_ONCE))
@@ -189,7 +150,9 @@ class SqliteCapture(Capture):
                 catalog.query(f"{select}{name} IN ({','.join('?' * len(ids))})", *ids) for ids in batches
             )
             return list(chain.from_iterable(found))
-        key_in = partial(first_columns, count=len(table.key), encoding=self._pages.encoding)
+        if cells and catalog.has_own_collation(table):
+            raise ValueError("only the application knows the order of the keys")
+        key_in = partial(first_columns, count=len(table.key), encoding=self._snapshot.pages.encoding)
         select += " AND ".join(f"{quoted(column)} = ?" for column in table.key)
         keys = {key_in(cell.payload) for cell in cells}
         # Under NOCASE two keys may find one row.
@@ -216,9 +179,75 @@ class SqliteCapture(Capture):
             ):
                 old_root = self._old_listing.get(name, (0,))[0]
                 if root != old_root or self._trees.is_affected(root):
-                    self._trees.adopt(root, self._read_new)
+                    self._trees.adopt(root, self._now.read)
                     changed = True
         return None if changed else CapturedRows([], [])
+
+
+class LogCapture(SqliteCapture):
+    """For a copy that is too large to compare at each step. It reads the log whenever it can."""
+
+    def __init__(self, file: str, start: FileSnapshot, parents: "array[int]", folder: Path) -> None:
+        """`file` is in WAL mode, and alone in its folder."""
+        super().__init__(LiveFiles(file), start, parents, folder)
+        self.in_use = self._lock = threading.RLock()
+        self._home, self._template = Path(file), start
+        self._log: LogReader | None = None
+        self._may_hold = True
+        size = -(-os.path.getsize(file) // MIB)
+        self._remedy = f"set {COMPARE_VARIABLE}={2 * size}, which is slower but holds nothing open"
+
+    def resume(self, at: Path | None = None) -> bool:
+        super().resume(at)
+        if not self._hold():
+            return False
+        assert self._log
+        self._begin_at(_Moment(self._log.now, self._snapshot.pages.read))
+        return True
+
+    def advance(self) -> Changed:
+        if log := self._log:
+            if log.holds():
+                if not log.advance():
+                    return "nothing"
+                base = self._snapshot.pages
+                old = _Moment(log.old, partial(log.read_old, base))
+                return self._move(old, _Moment(log.now, partial(log.read_new, base)), log.new_pages)
+            if log.misapplied:
+                cause = "the SQLite file was replaced while we kept its log open, which spoils the new file"
+                raise Unseen(BlindSpot(cause, self._remedy))
+            self._log, self._may_hold = None, not log.replaced
+            self._replace_snapshot(self._snapshot.with_pages(log.pages | log.new_pages, self._folder))
+        if not (self._may_hold and self._hold()):
+            return super().advance()
+        return self._compare_with(FileSnapshot.of_file(self._live, self._folder))
+
+    def blind_spots(self) -> list[BlindSpot]:
+        cause = "the application found its SQLite file locked, and we keep a file of this size open"
+        return [BlindSpot(cause, self._remedy, "ending", symptom="database is locked")]
+
+    def undo(self) -> bool:
+        with self.in_use:
+            if not (self._snapshot is self._template and self._log and self._log.holds()):
+                return False
+            self._log.release()
+            self._live.close()
+            if not self._log.undo():
+                return False
+        self._live.path = shutil.move(self._live.path, str(self._home))
+        for left in set(self._home.parent.iterdir()) - {self._home}:
+            shutil.rmtree(left) if left.is_dir() and not left.is_symlink() else left.unlink()
+        return True
+
+    def close(self) -> None:
+        with self.in_use:
+            if self._log:
+                self._log.release()
+            super().close()
+
+    def _hold(self) -> bool:
+        self._log = LogReader.start(self._live, self._lock)
+        return self._log is not None
 
 
 def _listing(catalog: SqliteCatalog) -> dict[str, tuple[int, str]]:

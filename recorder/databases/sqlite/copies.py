@@ -15,11 +15,15 @@ from sqlalchemy import URL, Engine, NullPool, create_engine, event
 
 from recorder.databases.copies import Copies, Room
 from recorder.databases.scripts import Script, sqlite_statements
-from recorder.databases.sqlite.capture import UNWRITTEN, SqliteCapture, connect_to_read, parents_in
-from recorder.databases.sqlite.catalog import SqliteCatalog
+from recorder.databases.sqlite.capture import LogCapture, SqliteCapture, is_too_large_to_compare, parents_in
+from recorder.databases.sqlite.catalog import SqliteCatalog, connect_to_read
+from recorder.databases.sqlite.log import is_in_wal_mode, put_in_wal_mode
+from recorder.databases.sqlite.snapshots import FileSnapshot, LiveFiles, back_up
 from recorder.errors import BadInput
 
 _PREFIX = "trialscope-copies-"
+_UNSAFE_IN_URL = re.compile(r"[^\w.-]", re.ASCII)
+_SNAPSHOTS_AT_ONCE = 3
 _STEPS_BETWEEN_CHECKS = 100_000
 _ESCAPE = re.compile(r"\\(?:\\|u?([0-9a-fA-F]{4})|\+([0-9a-fA-F]{6})|U([0-9a-fA-F]{8}))")
 _OUTAGES = (
@@ -58,16 +62,23 @@ class SqliteCopies(Copies):
         return name
 
     def copy(self, template: str) -> str:
-        name = shutil.copyfile(template, self._new_name())
-        os.utime(name, ns=(UNWRITTEN, UNWRITTEN))
-        return name
+        return shutil.copyfile(template, self._new_name())
+
+    def original_stamp(self) -> object:
+        stamp = []
+        for suffix in ("", "-wal") if self.original.database else ():
+            with suppress(FileNotFoundError):
+                # A reader makes an empty log, which is no change.
+                if (stat := os.stat(f"{self.original.database}{suffix}")).st_size:
+                    stamp.append((stat.st_ino, stat.st_size, stat.st_mtime_ns))
+        return stamp
 
     def url(self, name: str) -> str:
         return f"sqlite:///{name}"
 
     def make_template(self, name: str) -> None:
         with closing(_connect(name)) as driver:
-            driver.executescript("PRAGMA journal_mode = WAL; PRAGMA wal_checkpoint(TRUNCATE)")
+            driver.executescript("PRAGMA wal_checkpoint(TRUNCATE)")
 
     @contextmanager
     def reading(self, template: str) -> Iterator[SqliteCatalog]:
@@ -75,14 +86,19 @@ class SqliteCopies(Copies):
             yield SqliteCatalog(driver)
 
     def follow(self, name: str, template: str) -> SqliteCapture:
+        start = FileSnapshot(template)
         if template not in self._parents:
-            self._parents[template] = parents_in(template)
-        return SqliteCapture(name, template, self._parents[template])
+            self._parents[template] = parents_in(start)
+        if not is_too_large_to_compare(os.path.getsize(name)):
+            return SqliteCapture(LiveFiles(name), start, self._parents[template], self._folder)
+        put_in_wal_mode(name)
+        return LogCapture(name, start, self._parents[template], self._folder)
 
     def room(self) -> Room:
         files = (Path(f"{self.original.database}{end}") for end in ("", "-wal"))
         size = sum(file.stat().st_size for file in files if self.original.database and file.is_file())
-        return Room(str(self._folder.parent), shutil.disk_usage(self._folder.parent).free, size)
+        per_trial = 1 if is_too_large_to_compare(size) else 1 + _SNAPSHOTS_AT_ONCE
+        return Room(str(self._folder.parent), shutil.disk_usage(self._folder.parent).free, size, per_trial)
 
     def run(self, name: str, script: Script) -> None:
         with closing(_connect(name)) as driver:
@@ -106,7 +122,6 @@ class SqliteCopies(Copies):
         def connect() -> sqlite3.Connection:
             driver = _connect(f"{Path(name).as_uri()}?mode=rw")
             driver.execute(f"PRAGMA foreign_keys = {self._enforces_keys}")
-            driver.execute("PRAGMA wal_autocheckpoint = 0")  # it cannot succeed while we capture changes
             driver.set_progress_handler(revoked, _STEPS_BETWEEN_CHECKS)
             # A tool may run SQL that the agent wrote, and ATTACH would reach the original.
             driver.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
@@ -124,8 +139,7 @@ class SqliteCopies(Copies):
         return str(getattr(error, "sqlite_errorname", "")).startswith(_OUTAGES)
 
     def remove(self, name: str) -> None:
-        for suffix in ("", "-wal", "-shm"):
-            Path(name + suffix).unlink(missing_ok=True)
+        shutil.rmtree(Path(name).parent, ignore_errors=True)
 
     def remove_all(self) -> None:
         if self._lock:
@@ -134,7 +148,10 @@ class SqliteCopies(Copies):
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _new_name(self) -> str:
-        return str(self._folder / f"{next(self._numbers)}.db")
+        """Each copy has a folder of its own, since an application may keep further files beside it."""
+        folder = self._folder / str(next(self._numbers))
+        folder.mkdir()
+        return str(folder / _UNSAFE_IN_URL.sub("_", Path(self.original.database or "database.db").name))
 
 
 def _connect(name: str) -> sqlite3.Connection:
@@ -155,10 +172,10 @@ def _back_up(file: Path, copy: sqlite3.Connection) -> None:
         changed_at = file.stat().st_mtime_ns
         # Even a read-only connection would leave -wal and -shm files beside an idle database in WAL mode.
         if _is_idle_wal(file):
-            _read_into(copy, f"{file.as_uri()}?immutable=1")
+            back_up(f"{file.as_uri()}?immutable=1", copy)
             if file.stat().st_mtime_ns == changed_at:
                 return
-        _read_into(copy, f"{file.as_uri()}?mode=ro")
+        back_up(f"{file.as_uri()}?mode=ro", copy)
     except (sqlite3.Error, OSError) as error:
         raise BadInput(f"cannot be copied: {error}", file) from None
 
@@ -167,15 +184,7 @@ def _is_idle_wal(file: Path) -> bool:
     if Path(f"{file}-wal").exists():
         return False
     with file.open("rb") as stream:
-        return stream.read(20)[18:] == b"\2\2"
-
-
-def _read_into(copy: sqlite3.Connection, uri: str) -> None:
-    with closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as original:
-        # Take the read lock first, since `backup` would wait for it without end.
-        original.execute("BEGIN")
-        original.execute("PRAGMA schema_version").fetchall()
-        original.backup(copy)
+        return is_in_wal_mode(stream.read(100))
 
 
 def _is_orphan(folder: Path) -> bool:

@@ -14,6 +14,8 @@ from typing import NamedTuple, TypeAlias
 
 _INDEX_BRANCH, _TABLE_BRANCH, _INDEX_LEAF, _TABLE_LEAF = 2, 5, 10, 13
 _FILE_HEADER = 100
+CHUNK_BYTES = 65536
+"""Files are copied and compared in parts of this size, which is that of the largest page."""
 _INTEGER_BYTES = (0, 1, 2, 3, 4, 6, 8)
 _ENCODINGS = {1: "utf-8", 2: "utf-16-le", 3: "utf-16-be"}
 
@@ -91,19 +93,30 @@ class DatabaseFile:
     """A file that nothing writes any more. Closing it drops this process's locks on it, so it has none."""
 
     def __init__(self, path: str) -> None:
-        self._file = os.open(path, os.O_RDONLY)
-        header = os.pread(self._file, _FILE_HEADER, 0)
+        self.descriptor = os.open(path, os.O_RDONLY)
+        header = os.pread(self.descriptor, _FILE_HEADER, 0)
         size = int.from_bytes(header[16:18])
         self.page_size = 65536 if size == 1 else size
         self.usable = self.page_size - header[20]
         self.encoding = _ENCODINGS.get(int.from_bytes(header[56:60]), "utf-8")
+        self.layout = self.page_size, self.usable, self.encoding
+
+    def pages_unlike(self, other: "DatabaseFile") -> Iterator[int]:
+        """The pages at which a file of the same layout differs. The file's own header does not count."""
+        size = max(os.fstat(file.descriptor).st_size for file in (self, other))
+        for start in range(0, size, CHUNK_BYTES):
+            mine, theirs = (os.pread(file.descriptor, CHUNK_BYTES, start) for file in (self, other))
+            for at in range(0, CHUNK_BYTES, self.page_size) if mine != theirs else ():
+                page = slice(at if start + at else _FILE_HEADER, at + self.page_size)
+                if mine[page] != theirs[page]:
+                    yield (start + at) // self.page_size + 1
 
     def read(self, number: int) -> bytes:
-        return os.pread(self._file, self.usable, (number - 1) * self.page_size)
+        return os.pread(self.descriptor, self.usable, (number - 1) * self.page_size)
 
     def parents(self, roots: Iterable[int]) -> "array[int]":
         """For each page of these tables, the page that points to it. The rest have 0."""
-        found = array("I", [0]) * (os.fstat(self._file).st_size // self.page_size + 1)
+        found = array("I", [0]) * (os.fstat(self.descriptor).st_size // self.page_size + 1)
         for root in roots:
             for page in descend(root, self.read):
                 for number in (*page.children(), *page.overflow_pages()):
@@ -118,7 +131,9 @@ class DatabaseFile:
         return found.hexdigest()[:32]
 
     def close(self) -> None:
-        os.close(self._file)
+        if self.descriptor >= 0:
+            os.close(self.descriptor)
+            self.descriptor = -1
 
 
 class Trees:

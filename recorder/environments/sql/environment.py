@@ -64,8 +64,8 @@ class SqlEnvironment(SystemEnvironment):
         self._scripts: dict[str, Setup] = {}
 
     def connect(self, spec: SessionSpec) -> AbstractAsyncContextManager[Driver]:
-        assert spec.copy
-        return aclosing(SqlDriver(self.databases.main.copies, spec.copy, self._functions))
+        assert spec.databases.main
+        return aclosing(SqlDriver(self.databases.main.copies, spec.databases.main, self._functions))
 
     def steps_for(self, task: Task) -> list[SetupStep]:
         return []

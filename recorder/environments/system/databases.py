@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from recorder.environments.scratch import scratch_folder
 from recorder.environments.system.observer import Readers
 from recorder.environments.system.settings import (
     TRIAL_DATABASE_URL,
@@ -20,6 +21,7 @@ from recorder.environments.system.settings import (
     state_path,
 )
 from recorder.inputs.secrets import expand
+from recorder.records.coverage import BlindSpot
 from recorder.state.paths import Path as StatePath
 
 if TYPE_CHECKING:
@@ -27,6 +29,42 @@ if TYPE_CHECKING:
     from recorder.databases.state import Mask
 
 _IN_TRIAL_DIR = f"sqlite:///{TRIAL_DIR}/"
+
+
+class TrialDatabases:
+    """One trial's copies."""
+
+    def __init__(self, suite_file: Path, stack: AsyncExitStack | None = None) -> None:
+        """`stack` ends with the trial."""
+        self.readers: Readers = {}
+        self.main: DatabaseCopy | None = None
+        """The copy of `database`."""
+        self._suite_file, self._stack = suite_file, stack
+        self._copies: list[tuple[str | None, DatabaseCopy]] = []
+
+    def add(self, path: str | None, copy: "DatabaseCopy") -> None:
+        self._copies.append((path, copy))
+        if path:
+            self.readers[path] = copy.observe
+
+    def column_types(self) -> dict[str, dict[str, str]]:
+        """The types in each copy that is a part of the state, by its path."""
+        return {path: copy.types for path, copy in self._copies if path}
+
+    async def blind_spots(self) -> list[BlindSpot]:
+        return [spot for _, copy in self._copies for spot in await copy.blind_spots()]
+
+    def redirected(self, env: Mapping[str, str], cwd: Path | None = None) -> dict[str, str]:
+        """What to add to a program's variables, so that each that leads to an original leads to its copy."""
+        folders = list(dict.fromkeys([cwd or Path.cwd(), self._suite_file.parent.absolute()]))
+        found: dict[str, str] = {}
+        for _, copy in self._copies:
+            found |= copy.redirect.variables(env, folders)
+            if self._stack and (services := copy.redirect.service_file(env)):
+                file = self._stack.enter_context(scratch_folder()) / "pg_service.conf"
+                file.write_text(services)
+                found["PGSERVICEFILE"] = str(file)
+        return found
 
 
 class Databases:
@@ -58,7 +96,13 @@ class Databases:
             source = self._config.sources()[place] if place else StateSource(sql=url)
             key, script = (f"observe {place}", None) if file else (self._key, self._config.first_script())
             original = PrivateDatabase(
-                url, self._suite_file, f"environment, {key}", source.tables, source.keep, script
+                url,
+                self._suite_file,
+                f"environment, {key}",
+                source.tables,
+                source.keep,
+                script,
+                self._config.timeout,
             )
             self._copied[file] = place, original
             await original.start(() if file else setups)
@@ -69,19 +113,17 @@ class Databases:
 
     async def open(
         self, variables: dict[str, str], setup: "Setup", mask: "Mask | None", stack: AsyncExitStack
-    ) -> tuple[Readers, "DatabaseCopy | None"]:
-        """Gives what reads each copy, and the copy of `database`, whose address it adds to `variables`."""
-        readers: Readers = {}
-        main = None
+    ) -> TrialDatabases:
+        """Gives a trial its copies, and adds the address of the copy of `database` to `variables`."""
+        copies = TrialDatabases(self._suite_file, stack)
         for file, (path, original) in self._copied.items():
             at = Path(variables["TRIAL_DIR"], file) if file else None
             copy = await stack.enter_async_context(original.open(() if file else setup, at, mask))
+            copies.add(path, copy)
             if file is None:
-                main = copy
+                copies.main = copy
                 variables |= address_variables(self._with_own_scheme(copy.url))
-            if path:
-                readers[path] = copy.observe
-        return readers, main
+        return copies
 
     def table_paths(self) -> set[StatePath]:
         """Where the tables of the copies stand in the state. None are known of a database that is down."""
@@ -99,17 +141,9 @@ class Databases:
     def original_url(self) -> str:
         from recorder.databases.address import resolve
 
-        url = resolve(str(self._config.database), self._suite_file)
+        url = resolve(str(self._config.database), self._suite_file, f"environment, {self._key}")
         is_file = url.get_backend_name() == "sqlite"
         return self._with_own_scheme(f"sqlite:///{url.database}" if is_file else url.render_as_string(False))
-
-    def redirected(self, variables: Mapping[str, str]) -> dict[str, str]:
-        """Our own variables that lead to the original. A program that inherited one would write there."""
-        if not self._config.database:
-            return {}
-        original = self._as_given(), self.original_url()
-        names = [name for name, value in os.environ.items() if value in original]
-        return dict.fromkeys(names, variables["TRIAL_DATABASE_URL"])
 
     def _as_given(self) -> str:
         return str(expand(self._config.database, self._suite_file)).strip()

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from recorder.environments.processes import HOST, free_port, locate
 from recorder.environments.protocol import Environment, Session, Storage
 from recorder.environments.scratch import scratch_folder
-from recorder.environments.system.databases import Databases, address_variables
+from recorder.environments.system.databases import Databases, TrialDatabases, address_variables
 from recorder.environments.system.driver import Driver, LateCalls
 from recorder.environments.system.files import SQLITE_SUFFIXES
 from recorder.environments.system.observer import Observer, Readers
@@ -44,7 +44,7 @@ from recorder.state.paths import format_path, overlap
 from recorder.suite.model import ChatService, Suite, Task
 
 if TYPE_CHECKING:
-    from recorder.databases.private import DatabaseCopy, Setup
+    from recorder.databases.private import Setup
     from recorder.environments.system.http_client import HttpClient
 
 _NO_TASK = Task(id="")
@@ -141,8 +141,11 @@ class SystemEnvironment(Environment):
         ]
 
     def agent_variables(self, session: Session) -> dict[str, str]:
-        variables = session.variables
-        return {**self.databases.redirected(variables), **variables, **self._agent_env(variables)}
+        return _leading_to_copies(super().agent_variables(session), session)
+
+    def variables_for(self, task: Task, session: Session) -> dict[str, str]:
+        variables = super().variables_for(task, session)
+        return _leading_to_copies(variables, session) if task.env else variables
 
     def _check(self, suite: Suite) -> None:
         """Finds the mistakes that show without a trial, by filling in the settings with made-up values."""
@@ -154,7 +157,10 @@ class SystemEnvironment(Environment):
             }
         # Thousands of tasks may differ only in the values of their `env`, and one stands for them all.
         examples = {(*task.env, bool(self.steps_for(task)) and task.id): task for task in suite.tasks}
-        specs = [self._session(task, made_up, {}, None).spec for task in examples.values() or [_NO_TASK]]
+        specs = [
+            self._session(task, made_up, TrialDatabases(self.suite_file)).spec
+            for task in examples.values() or [_NO_TASK]
+        ]
         with self._as_bad_input():
             spec = specs[0]
             self.require_folder("trial_dir", spec.config.trial_dir)
@@ -194,10 +200,10 @@ class SystemEnvironment(Environment):
                 {name: stack.enter_context(free_port()) for name in self._with_ports}
             )
             mask = self._placeholders(variables).put_back if variables else None
-            readers, copy = await self.databases.open(variables, self.scripts_for(task), mask, stack)
+            databases = await self.databases.open(variables, self.scripts_for(task), mask, stack)
             if in_place and self.config.database:
                 variables |= address_variables(self.databases.original_url())
-            session = self._session(task, variables, readers, copy)
+            session = self._session(task, variables, databases)
             stack.callback(session.observer.close)
             await self._set_up(session, task, session.spec.steps if resets else [], stack)
             try:
@@ -220,7 +226,7 @@ class SystemEnvironment(Environment):
         async with session.explaining_faults():
             if processes:
                 await stack.enter_async_context(
-                    session.processes.started(processes, self.suite_file.parent, env)
+                    session.processes.started(processes, self.suite_file.parent, env, spec.databases)
                 )
                 await session.wait_until_ready([name for name in processes if self._listens(name)])
             async with self._connecting:
@@ -252,9 +258,7 @@ class SystemEnvironment(Environment):
             except OSError as error:
                 raise TrialFault(f"{self.config.trial_dir} cannot be copied ({error})") from None
 
-    def _session(
-        self, task: Task, variables: Mapping[str, str], readers: Readers, copy: "DatabaseCopy | None"
-    ) -> SystemSession:
+    def _session(self, task: Task, variables: Mapping[str, str], databases: TrialDatabases) -> SystemSession:
         """Fills in the settings and checks them. Nothing is started."""
         setup = [step.model_dump(by_alias=True, exclude_unset=True) for step in self.steps_for(task)]
         variables = {**variables, **self._filled(task.env, variables)}
@@ -263,7 +267,12 @@ class SystemEnvironment(Environment):
             config = type(self.config).model_validate(settings)
             steps = [*steps_of(config.reset), *map(SetupStep.model_validate, setup)]
             spec = SessionSpec(
-                config, steps, variables, self._placeholders(variables, bool(copy)), copy, self.web
+                config,
+                steps,
+                variables,
+                self._placeholders(variables, bool(databases.main)),
+                databases,
+                self.web,
             )
             if config.server_url() or config.all_headers():
                 _ = spec.site  # making it checks the address and the headers
@@ -274,7 +283,7 @@ class SystemEnvironment(Environment):
                     raise ValueError("a step with sql needs a database, its own or the environment's")
             paths = config.stand_in_paths()
             stand_ins = [self._stand_in(name, spec) for name in paths]
-            readers = readers | {format_path(paths[each.name]): each.read for each in stand_ins}
+            readers = databases.readers | {format_path(paths[each.name]): each.read for each in stand_ins}
             observer = self._observer(spec, task, readers)
         if config.basic_auth:
             learn(config.basic_token(), "${basic_auth}", withheld=True)
@@ -314,3 +323,9 @@ class ObservedEnvironment(SystemEnvironment):
 
     Config = ObservedConfig
     agent_has_tools = True
+
+
+def _leading_to_copies(variables: dict[str, str], session: Session) -> dict[str, str]:
+    """Adds a new value for each variable, ours or inherited, that leads to an original database."""
+    assert isinstance(session, SystemSession)
+    return variables | session.spec.databases.redirected({**os.environ, **variables})

@@ -12,11 +12,13 @@ from recorder.environments.system.files import SQLITE_SUFFIXES, read_files
 from recorder.environments.system.pages import selected
 from recorder.environments.system.settings import StateSource, state_path
 from recorder.errors import TrialFault
+from recorder.records.coverage import Unseen
 from recorder.state.codec import Json
 from recorder.state.paths import Path as StatePath
 from recorder.threads import ToolThread
 
 if TYPE_CHECKING:
+    from recorder.databases.shared import Database
     from recorder.environments.system.server_source import AskTool, ServerReader
 
 Readers = dict[str, Callable[[], Awaitable[Json]]]
@@ -42,9 +44,10 @@ class Observer:
         self._sources = {path: sources[path] for path in (*direct, *sources)}
         self._suite_file, self._server = suite_file, server
         self._mask, self._readers, self._databases = mask, dict(ours), ExitStack()
+        self._shared: dict[str, Database] = {}
         for path, source in sources.items():
             if not source.asks_server and path not in ours:
-                self._readers[path] = partial(off_loop, self._blocking_reader(source), timeout)
+                self._readers[path] = partial(off_loop, self._blocking_reader(path, source, timeout), timeout)
 
     async def observe(self, ask_tool: "AskTool") -> Json:
         state: Json = {}
@@ -58,19 +61,26 @@ class Observer:
                     value = selected(await self._readers[path](), source.select)
                 # A database masks the rows that changed. Going through all of it would cost what it holds.
                 state = _placed(state, state_path(path), value if source.sql else self._mask(value))
+            except Unseen:
+                raise
             except (TrialFault, OutcomeUnknown) as fault:
                 raise TrialFault(f"observing {path}: {fault}") from None
         return state
 
+    def column_types(self) -> dict[str, dict[str, str]]:
+        """The types in each database that is not our copy, by its path."""
+        return {path: database.types for path, database in self._shared.items()}
+
     def close(self) -> None:
         self._databases.close()
 
-    def _blocking_reader(self, source: StateSource) -> Callable[[], Json]:
+    def _blocking_reader(self, path: str, source: StateSource, timeout: float) -> Callable[[], Json]:
         folder = self._suite_file.parent
         if source.sql is not None:
             from recorder.databases.shared import Database  # SQLAlchemy is slow to import
 
-            database = Database(source.sql, self._suite_file, source.tables, source.keep, self._mask)
+            database = Database(source.sql, self._suite_file, source.tables, source.keep, self._mask, timeout)
+            self._shared[path] = database
             self._databases.callback(database.close)
             return database.read
         # A SQLite file that is read as tables is not a file as well: its bytes change when its rows do not.

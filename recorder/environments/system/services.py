@@ -16,6 +16,7 @@ from recorder.errors import TrialFault
 from recorder.inputs.secrets import masked_error
 
 if TYPE_CHECKING:
+    from recorder.environments.system.databases import TrialDatabases
     from recorder.environments.system.http_client import HttpClient, Site
 
 STARTS_AT_FULL_SPEED = 2 * (os.cpu_count() or 1)
@@ -82,7 +83,11 @@ class ServiceProcesses:
 
     @contextlib.asynccontextmanager
     async def started(
-        self, services: Mapping[str, Service], folder: Path, env: Mapping[str, str]
+        self,
+        services: Mapping[str, Service],
+        folder: Path,
+        env: Mapping[str, str],
+        databases: "TrialDatabases",
     ) -> AsyncIterator[None]:
         """Leaving stops them all at once, since each may take a second to go."""
         stacks = [AsyncExitStack() for _ in services]
@@ -95,7 +100,8 @@ class ServiceProcesses:
                 program, *arguments = list(service.command or ())
                 command = [str(folder / program) if os.path.dirname(program) else program, *arguments]
                 cwd = folder / (service.cwd or "")
-                own = through_relay.get()({**env, **service.env}, cwd)
+                own = {**env, **service.env}
+                own = through_relay.get()(own | databases.redirected(own, cwd), cwd)
                 self._programs.append(await stack.enter_async_context(running(command, cwd, own)))
                 self.by_name[name] = ServiceProcess(name, self._programs[-1], int(env[port_variable(name)]))
             yield

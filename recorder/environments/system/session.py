@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import math
+import re
 import shutil
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,18 +22,20 @@ from recorder.environments.system.settings import (
     TRIAL_DIR,
     SetupStep,
     SystemConfig,
+    state_path,
     url_variable,
 )
 from recorder.environments.system.stand_in import StandIn
 from recorder.errors import BadInput, TrialFault
 from recorder.inputs.secrets import for_agent, map_texts, masked_error
-from recorder.records.coverage import BlindSpot
+from recorder.records.coverage import BlindSpot, Unseen
 from recorder.state.codec import Json, dumps
+from recorder.state.paths import format_path
 from recorder.suite.model import Fault, Suite
 from recorder.text import shortened
 
 if TYPE_CHECKING:
-    from recorder.databases.private import DatabaseCopy
+    from recorder.environments.system.databases import TrialDatabases
     from recorder.environments.system.http_client import HttpClient, Site
 
 _LONGEST_FAULT = 2400  # room for the end of a program's log
@@ -80,8 +83,7 @@ class SessionSpec:
     steps: list[SetupStep]
     variables: Mapping[str, str]
     placeholders: Placeholders
-    copy: "DatabaseCopy | None"
-    """The trial's copy of `database`."""
+    databases: "TrialDatabases"
     web: Callable[[], "HttpClient"]
 
     @cached_property
@@ -152,6 +154,14 @@ class SystemSession(Session):
             raise FaultAfterRead(str(fault), state) from None
         return state
 
+    def column_types(self) -> dict[str, str]:
+        by_source = self.spec.databases.column_types() | self.observer.column_types()
+        return {
+            format_path(state_path(path)) + pattern: kind
+            for path, types in by_source.items()
+            for pattern, kind in types.items()
+        }
+
     def inject(self, faults: Sequence[Fault], on_fault: Callable[[str], None]) -> None:
         for stand_in in self.stand_ins:
             stand_in.inject(faults, on_fault)
@@ -166,7 +176,12 @@ class SystemSession(Session):
         return {value for stand_in in self.stand_ins for value in stand_in.generated}
 
     async def blind_spots(self) -> Sequence[BlindSpot]:
-        return [spot for stand_in in self.stand_ins for spot in stand_in.blind_spots]
+        spots = [spot for stand_in in self.stand_ins for spot in stand_in.blind_spots]
+        logs = "".join(process.stderr() for process in self.processes.by_name.values())
+        for spot in await self.spec.databases.blind_spots():
+            # A service may answer only "500", and name the cause in its log.
+            spots.append(replace(spot, symptom="") if re.search(spot.symptom, logs) else spot)
+        return spots
 
     def masked(self, value: Json) -> Json:
         return self.spec.placeholders.put_back(value)
@@ -212,6 +227,8 @@ def _brief_errors(placeholders: Placeholders) -> Iterator[None]:
         yield
     except BadInput as bad:
         raise BadInput(brief(bad.cause), bad.file, bad.place) from None
+    except Unseen:
+        raise
     except TrialFault as fault:
         raise TrialFault(brief(str(fault))) from None
     except OutcomeUnknown as unknown:

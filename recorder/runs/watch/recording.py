@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from providers.access import NO_KEY
@@ -72,6 +72,7 @@ class Watch:
             session = await stack.enter_async_context(self._environment.open_in_place(suite))
             system = SharedSystem(session, Judge(watched_checks(suite)), suite.settle, progress.warn)
             await system.start()
+            system.judge = Judge(replace(system.judge.checks, types=session.column_types()))
             store = stack.enter_context(Store(location, create=True))
             run = RunRecord(
                 name or f"{suite.name}-watch",
