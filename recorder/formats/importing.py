@@ -20,7 +20,7 @@ from recorder.formats.importers import (
     thinkingbox,
 )
 from recorder.formats.importers.protocol import Format
-from recorder.formats.ingest.collect import NO_VERDICT, Collector
+from recorder.formats.ingest.collect import Collector
 from recorder.formats.ingest.merge import merge_batches
 from recorder.formats.ingest.replay import Replayer
 from recorder.formats.ingest.staging import Batch, Imported
@@ -72,7 +72,14 @@ def import_files(
     with ExitStack() as stack:
         with ExitStack() as replaying:
             replayer = replaying.enter_context(Replayer(checks)) if checks and checks.environment else None
-            batches = _read(dict.fromkeys(map(Path, files)), name, replayer, stack, on_trial)
+            batches = _read(
+                dict.fromkeys(map(Path, files)),
+                name,
+                replayer,
+                bool(checks) and not replayer,
+                stack,
+                on_trial,
+            )
         with Store(location, create=True) as store:
             merged = merge_batches(store, (batch for batch, _ in batches), named=bool(name))
             if checks and not checks.environment:
@@ -95,10 +102,12 @@ def _judged_by_rules(store: Store, imported: Imported, suite: Suite) -> Imported
     verdicts = (
         f"By the rules of {suite.file.name}, {regrade.after.passed:,} pass and {regrade.after.failed:,} fail."
     )
-    kept = (note for note in imported.notes if not note.startswith(NO_VERDICT))
     updated = regrade.judged - min(imported.added, regrade.judged)
     return replace(
-        imported, run=apply_regrade(store, regrade), updated=updated, notes=(*kept, verdicts, *regrade.notes)
+        imported,
+        run=apply_regrade(store, regrade),
+        updated=updated,
+        notes=(*imported.notes, verdicts, *regrade.notes),
     )
 
 
@@ -106,6 +115,7 @@ def _read(
     files: dict[Path, None],
     name: str | None,
     replayer: Replayer | None,
+    has_rules: bool,
     stack: ExitStack,
     on_trial: Callable[[], None],
 ) -> list[tuple[Batch, list[str]]]:
@@ -122,7 +132,7 @@ def _read(
                 continue
             group, found = name or (known.name if known.pooled else source.file), False
             if group not in logs:
-                logs[group] = Collector(name or _name_from(source), replayer), []
+                logs[group] = Collector(name or _name_from(source), replayer, has_rules), []
                 stack.callback(logs[group][0].close)
             for logged in known.read(source):
                 logs[group][0].add(logged, known)

@@ -16,12 +16,13 @@ from recorder.state.codec import digest, dumps
 from recorder.store.packing import storable
 
 UNKNOWN_MODEL = "unknown"
-NO_VERDICT = "The log has no verdict"
 _EXAMPLES = 3
 
 
 class Collector:
-    def __init__(self, name: str, replayer: Replayer | None) -> None:
+    def __init__(self, name: str, replayer: Replayer | None, has_rules: bool) -> None:
+        """With `has_rules`, rules will judge the trials that the log gives no verdict."""
+        self._has_rules = has_rules
         self._tasks: dict[str, TaskRecord] = {}
         self.batch = Batch(RunRecord(name, UNKNOWN_MODEL), tasks={1: self._tasks})
         self._replayer = replayer
@@ -143,11 +144,13 @@ class Collector:
             "replies. Check that the model's server parses tool calls.",
             "none": "The log has no state for {} trials; `import --suite` rebuilds it.",
             "final": "The log has only the last state for {} trials, so no call can be blamed.",
-            "ungraded": NO_VERDICT + " for {} trials, so they are ungraded.",
+            "ungraded": "The log has no verdict for {} trials, so they are ungraded.",
             "disputed": "The checks disagree with the log on {} trials; see `trials --disputed`.",
             "renumbered": "The repeat was taken for {} trials, so they have the next free number.",
             "unread": "{} trials have a part that may be a call and was not understood, so are ungraded.",
         }
+        if self._has_rules:
+            del texts["ungraded"]
         total = len(self.batch.places)
         notes = [
             text.format(f"{self._counts[n]:,} of {total:,}") for n, text in texts.items() if self._counts[n]
