@@ -22,7 +22,7 @@ from recorder.store.reviews import label_history, ruling_history
 from recorder.store.trials import each_trial, list_trials
 from recorder.text import cleaned
 from recorder.wording.diagnoses import place_of, tagged, why_sections
-from recorder.wording.discrepancies import differences_inside, sides_of
+from recorder.wording.discrepancies import by_call, differences_inside, first_of, sides_of
 from recorder.wording.trials import remarks
 
 _STATUS_ORDER = ("regressed", "open", "fixed", "dismissed")
@@ -101,6 +101,9 @@ def _example(store: Store, escalation: Escalation, rate: Rate) -> Iterator[str]:
         each
         for each in trial.judgement.discrepancies
         if escalation.by_why or same_cause(cause_of(each), escalation.cause)
+    ]
+    chosen = [
+        first_of(each) for group in by_call(trial, why_of(store, trial).cause, chosen) for each in group.found
     ]
     for found in chosen[:_MOST_LINES]:
         yield from _discrepancy(found)

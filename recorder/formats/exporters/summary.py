@@ -19,7 +19,7 @@ from recorder.store.database import Store
 from recorder.store.trials import load_trial
 from recorder.text import counted, shortened
 from recorder.wording.coverage import never_applied
-from recorder.wording.discrepancies import Listed, by_call, sides_of
+from recorder.wording.discrepancies import Listed, by_call, differences_inside, sides_of
 from recorder.wording.figures import figure_rows, latency_text, pass_at_1, score_text, solved_always
 
 # With these, a summary stays under GitHub's limit of 65,536 characters for a comment.
@@ -142,6 +142,12 @@ def _discrepancy(found: Listed) -> str:
         return _name(found.text)
     subject = found.subject or found.pattern
     values = ", ".join(f"{side.name} {code(side.text(_MOST_CHARACTERS))}" for side in sides_of(found))
+    if inside := list(islice(differences_inside(found), _MOST_UNDER_A_CALL)):
+        # Two long lists look alike once they are cut, so only the parts that differ are given.
+        parts = (
+            [_name(path), *(code(brief(side, _MOST_CHARACTERS)) for side in sides)] for path, *sides in inside
+        )
+        values = "; ".join("{} is {}, expected {}".format(*part) for part in parts)
     return (f"{_name(subject)}, " if subject else "") + f"{MEANINGS[found.kind]}: {values}"
 
 
