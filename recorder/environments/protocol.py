@@ -149,6 +149,9 @@ class Environment(ABC):
     takes_state: bool = False
     """True where a task gives its own records as `state`. Other kinds take a `setup`."""
 
+    takes_rows: bool = False
+    """True where `setup_from` takes `rows` steps, which are easier to read than `sql`."""
+
     agent_has_tools: bool = False
     """True where the agent brings its own tools, so a session has none and the relay finds the steps."""
 

@@ -1,5 +1,6 @@
 """Turns a reviewed trial into its task's `expect` and `reference`."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -7,31 +8,48 @@ from pathlib import Path
 from recorder.environments.registry import create_environment
 from recorder.errors import BadInput
 from recorder.judging.judge import Judge
+from recorder.judging.matchers import is_matcher
 from recorder.judging.replies import was_said
-from recorder.records.events import ChangedOutside, Returned, Said, replies
-from recorder.records.runs import TrialRecord
-from recorder.repair.expect_from_state import StateDescription, VaryingValues
+from recorder.records.checks import Checks
+from recorder.records.events import ChangedOutside, Returned
+from recorder.records.labels import EXCUSING, current_labels
+from recorder.records.runs import RunRecord, TrialRecord
+from recorder.records.verdicts import in_words
+from recorder.repair.expect_from_state import StateDescription
 from recorder.repair.proposals import Proposal, excused_in, require_state
 from recorder.repair.regrade import preview_regrade
+from recorder.repair.reproduction import moves_of
 from recorder.repair.stored_parts import foreign_keys_of
 from recorder.repair.suite_edits import SuiteText
+from recorder.repair.varying_values import (
+    ANY_VALUE,
+    DURING_TRIAL,
+    VaryingValues,
+    background_tables,
+    common_to,
+)
+from recorder.repair.yaml_edit import flow
 from recorder.runs.setup import chosen_tasks
 from recorder.state.codec import Json
 from recorder.state.history import History
 from recorder.state.keys import Keys
+from recorder.state.links import ForeignKeys
 from recorder.state.paths import Patterns, overlap, parse_path
 from recorder.store.database import Store
+from recorder.store.reviews import label_history
 from recorder.store.runs import get_run
 from recorder.store.trials import each_trial, list_trials
 from recorder.suite.checks import checks_of
 from recorder.suite.model import Suite, Task
 from recorder.trial.state_tracker import named
 
+_MOST_OTHER_TASKS, _MOST_FAILING = 20, 3
+
 
 async def accept_trial(store: Store, trial: TrialRecord, suite_file: Path) -> Proposal:
-    """A task with `any_of` gets one more outcome. The new reference is run, and must meet `expect`.
+    """Works out the edit, and writes nothing. A task with `any_of` gets one more outcome.
 
-    Where the agent has its own tools there is no reference, since only it can make those calls.
+    The new reference is run and must meet `expect`, and so must each repeat that made the same calls.
     """
     require_state(trial)
     if trial.task.checks and trial.task.checks.watched:
@@ -41,12 +59,41 @@ async def accept_trial(store: Store, trial: TrialRecord, suite_file: Path) -> Pr
     draft = text.draft()
     entry = text.task_in(draft, task.id)
     _require_review(store, trial)
-    varying = None
-    if create_environment(text.suite).agent_has_tools:
-        peers = [each for each in list_trials(store, run) if each.task == task.id]
-        varying = VaryingValues(trial, each_trial(store, run, peers), Keys(text.suite.keys | task.keys))
-    conditions: dict[str, Json] = {"expect": await _expect_of(trial, text.suite, task, varying)}
-    if varying is None:
+    checks = checks_of(text.suite, task)
+    finished = [
+        each for each in list_trials(store, run) if each.end == "done" and each.id != trial.summary.id
+    ]
+    repeats = [
+        each for each in each_trial(store, run, [s for s in finished if s.task == task.id]) if each.history
+    ]
+    # One trial of each other task is enough to show that a table does not always change.
+    others = list({each.task: each for each in finished if each.task != task.id}.values())[:_MOST_OTHER_TASKS]
+    sample = [trial, *repeats, *(each for each in each_trial(store, run, others) if each.history)]
+    expected = [parse_path(path) for path in task.expect or ()]
+    background = [
+        table
+        for table in background_tables(sample, checks)
+        if not any(overlap(parse_path(table), path) for path in expected)
+    ]
+    if background:
+        entry["ignore"] = [*task.ignore, *background]
+        checks = replace(checks, ignore=[*checks.ignore, *background])
+    varying, twins = VaryingValues(trial, Keys(checks.keys)), _twins(store, run, trial, repeats, checks)
+    describe = _Describer(text.suite, task, checks)
+    expect = await describe.expect(trial, varying)
+    differing: list[str] = []
+    for twin in twins:
+        theirs = await describe.expect(twin, VaryingValues(twin, Keys(checks.keys)))
+        expect = {
+            path: common_to(value, theirs[path], path, differing) if path in theirs else value
+            for path, value in expect.items()
+        }
+    if differing:
+        varying.left_open["a value that differs between repeats with the same calls"] = dict.fromkeys(
+            differing
+        )
+    conditions: dict[str, Json] = {"expect": _shortened(expect)}
+    if has_reference := not create_environment(text.suite).agent_has_tools:
         conditions["reference"] = _reference_of(trial, task)
     outcome = f"as in trial {trial.summary.id}" if task.any_of else ""
     entry.pop("draft", None)
@@ -59,15 +106,55 @@ async def accept_trial(store: Store, trial: TrialRecord, suite_file: Path) -> Pr
     effect = await preview_regrade(store, run, edit.suite)
     summary = f"task {task.id} {'also takes' if outcome else 'requires'} what trial {trial.summary.id} did"
     proposal = Proposal("accept", summary, edit, effect)
-    if varying is None:
+    if has_reference:
         _require_reproducible(proposal, task.id, outcome)
-    notes = varying.notes() if varying else []
-    changed = any(isinstance(each, Returned | ChangedOutside) and each.patch for each in trial.events)
-    if varying and trial.steps and not changed:
-        notes.append("The trial changed nothing. If it should have, the agent may be writing somewhere else.")
+    _require_twins_pass(proposal, trial, twins)
+    return proposal.with_notes([*varying.notes(), *_notes(proposal, trial, repeats, background)])
+
+
+def _twins(
+    store: Store, run: RunRecord, trial: TrialRecord, repeats: Sequence[TrialRecord], checks: Checks
+) -> list[TrialRecord]:
+    """The repeats that made the same calls, unless a check or a reviewer has told them from this trial."""
+    keys = Keys(checks.keys)
+    writes = VaryingValues(trial, keys).writes()
+    faulted = {each.trial for each in current_labels(label_history(store, run)) if each.label not in EXCUSING}
+    return [
+        each
+        for each in repeats
+        if each.summary.id not in faulted
+        and each.summary.ruling != "fail"
+        and (each.summary.verdict == trial.summary.verdict or each.summary.verdict == "pass")
+        and VaryingValues(each, keys).writes() == writes
+    ]
+
+
+def _require_twins_pass(proposal: Proposal, trial: TrialRecord, twins: Sequence[TrialRecord]) -> None:
+    for twin in twins:
+        if paths := [str(found.path) for found in proposal.left_in(twin) if found.is_difference]:
+            cause = f"repeat {twin.summary.repeat} made the same calls and would fail, at {named(paths)}"
+            advice = f"`ignore` what may vary, or label trial {twin.summary.id} if it really went wrong"
+            raise BadInput(f"{cause}; {advice}", proposal.edit.file, f"task {trial.summary.task}")
+
+
+def _notes(
+    proposal: Proposal, trial: TrialRecord, repeats: Sequence[TrialRecord], background: list[str]
+) -> Iterator[str]:
+    if background:
+        yield (
+            f"The task now ignores what changes in every trial, whatever the agent does. To do so for all "
+            f"tasks, move this to the top of the suite: ignore: {flow(background)}"
+        )
+    if trial.steps and not any(isinstance(e, Returned | ChangedOutside) and e.patch for e in trial.events):
+        yield "The trial changed nothing. If it should have, the agent may be writing somewhere else."
     if left := sorted({found.kind for found in proposal.left_in(trial)}):
-        notes.append(f"The trial itself still fails, as {' and '.join(left)}: `expect` does not decide that.")
-    return proposal.with_notes(notes)
+        yield f"The trial itself still fails, as {' and '.join(left)}: `expect` does not decide that."
+    failing = [(each.summary.repeat, found[0]) for each in repeats if (found := proposal.left_in(each))]
+    if repeats:
+        yield f"Other repeats that meet these checks: {len(repeats) - len(failing)} of {len(repeats)}."
+    else:
+        yield "No other repeat could test these checks. Record with --repeats 2 to find the values that vary."
+    yield from (f"Repeat {repeat} does not: {in_words(found)}." for repeat, found in failing[:_MOST_FAILING])
 
 
 def _require_review(store: Store, trial: TrialRecord) -> None:
@@ -84,39 +171,56 @@ def _require_review(store: Store, trial: TrialRecord) -> None:
         )
 
 
-async def _expect_of(
-    trial: TrialRecord, suite: Suite, task: Task, varying: VaryingValues | None
-) -> dict[str, Json]:
-    """What the task allows stays open, unless it was expected as well."""
-    assert trial.history is not None
-    checks, initial, final = checks_of(suite, task), trial.history.initial, trial.history.final
-    calls, allowed = [step.called.args for step in trial.steps], [*suite.allow, *task.allow]
-    describe = partial(StateDescription, initial=initial, final=final, calls=calls)
-    if varying:
-        describe = partial(describe, matcher_for=varying.matcher_for)
-    expect = (described := describe(checks, free=allowed)).expect()
-    if described.doubtful_keys and (foreign_keys := await foreign_keys_of(suite, task)):
-        describe = partial(describe, foreign_keys=foreign_keys)
-        expect = describe(checks, free=allowed).expect()
-    open_to_all = Patterns([*allowed, *checks.ignore])
-    plain = describe(replace(checks, ignore=[]))
-    for path in map(parse_path, task.expect or ()):
-        if open_to_all.covers(path) and not any(overlap(path, parse_path(each)) for each in expect):
-            expect |= plain.expect(below=path)
-    return expect
+class _Describer:
+    """Describes what trials of one task left. Foreign keys are read once, and only if they are needed."""
+
+    def __init__(self, suite: Suite, task: Task, checks: Checks) -> None:
+        self._suite, self._task, self._checks = suite, task, checks
+        self._foreign_keys: ForeignKeys | None = None
+
+    async def expect(self, trial: TrialRecord, varying: VaryingValues) -> dict[str, Json]:
+        """What the task allows stays open, unless it was expected as well."""
+        assert trial.history is not None
+        checks, allowed = self._checks, [*self._suite.allow, *self._task.allow]
+        describe = partial(
+            StateDescription,
+            initial=trial.history.initial,
+            final=trial.history.final,
+            calls=[step.called.args for step in trial.steps],
+            matcher_for=varying.matcher_for,
+        )
+        expect = (described := describe(checks, free=allowed, foreign_keys=self._foreign_keys)).expect()
+        if described.doubtful_keys and self._foreign_keys is None:
+            self._foreign_keys = await foreign_keys_of(self._suite, self._task)
+            return await self.expect(trial, varying)
+        open_to_all = Patterns([*allowed, *checks.ignore])
+        plain = describe(replace(checks, ignore=[]), foreign_keys=self._foreign_keys)
+        for path in map(parse_path, self._task.expect or ()):
+            if open_to_all.covers(path) and not any(overlap(path, parse_path(each)) for each in expect):
+                expect |= plain.expect(below=path)
+        return expect
+
+
+def _shortened(expect: dict[str, Json]) -> dict[str, Json]:
+    """A new record is matched on the fields given, so open ones, empty ones and timestamps are dropped."""
+    needless: list[Json] = [ANY_VALUE, DURING_TRIAL, None, "", [], {}]
+    return {
+        path: {
+            "$added": [{k: v for k, v in record.items() if v not in needless} for record in value["$added"]]
+        }
+        if is_matcher(value) and "$added" in value
+        else value
+        for path, value in expect.items()
+    }
 
 
 def _reference_of(trial: TrialRecord, task: Task) -> list[dict[str, Json]]:
-    """Calls that failed and changed nothing are left out, and so are replies that no check needs."""
-    last, moves = replies(trial.events)[-1:], list[dict[str, Json]]()
-    for event in trial.events:
-        if isinstance(event, Returned) and (event.error is None or event.patch):
-            called = trial.steps[event.step - 1].called
-            moves.append({"tool": called.tool, "args": called.args} if called.args else {"tool": called.tool})
-        elif isinstance(event, Said) and event.role == "assistant" and event.text:
-            needed = event.text in last or any(was_said(entry, [event.text]) for entry in task.says)
-            moves += [{"say": event.text}] if needed else []
-    return moves
+    """Calls that failed and changed nothing are left out, and so are replies that no check or turn needs."""
+    return moves_of(
+        trial,
+        lambda step: bool(step.returned and (step.returned.error is None or step.returned.patch)),
+        lambda reply: any(was_said(entry, [reply]) for entry in task.says),
+    )
 
 
 def _require_reproducible(proposal: Proposal, task_id: str, outcome: str) -> None:

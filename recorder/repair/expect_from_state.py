@@ -1,23 +1,16 @@
-"""Describes a state as the `expect` that requires it, less what the next good trial will not repeat."""
+"""Describes a state as the `expect` that requires it."""
 
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 
 from recorder.judging.compare_states import Mismatch, StateComparer
 from recorder.judging.matchers import ANYTHING, exactly, needs_quoting
-from recorder.judging.times import is_during, stored_span
 from recorder.records.checks import Checks
-from recorder.records.runs import TrialRecord
-from recorder.state.codec import Json, to_text
+from recorder.state.codec import Json
 from recorder.state.keys import Keys, key_text
 from recorder.state.links import OWN_KEY_FIELDS, ForeignKeys, collection_named_by, pattern_of
 from recorder.state.paths import Path, Patterns, format_path, starts_with
-from recorder.state.values import ABSENT, same, values_in
-from recorder.trial.state_tracker import named
-
-_RANDOM = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12,}", re.IGNORECASE)
-_REFERENCE = re.compile(r"(_id|[a-z]Id)$")
-_WORDS_IN_PROSE = 4
+from recorder.state.values import ABSENT, values_in
 
 
 class StateDescription:
@@ -51,7 +44,12 @@ class StateDescription:
             and (declared.matches(change.path[:-1]) or not _was_chosen(change, given))
         }
         self._new_by_key: dict[str, list[Path]] = {}
+        self._names: dict[Path, str] = {}
+        """The `$as` name of each new record, which holds no key, since the next trial has other keys."""
+        counts = Counter[str]()
         for path in (change.path for change in self._changes if self.is_generated(change.path)):
+            counts[collection := "".join(path[-2:-1])] += 1
+            self._names[path] = f"{collection}-{counts[collection]}"
             self._new_by_key.setdefault(path[-1], []).append(path)
         self._used: set[str] = set()
 
@@ -66,8 +64,8 @@ class StateDescription:
             else:
                 expect[format_path(change.path)] = self.value_at(change.path, refer=True)
         for path, record in added:
-            if _name(path) in self._used:
-                record["$as"] = _name(path)
+            if self._names[path] in self._used:
+                record["$as"] = self._names[path]
         return expect
 
     def is_generated(self, path: Path) -> bool:
@@ -97,8 +95,8 @@ class StateDescription:
         if named := self._record_named_by(value, path, record):
             if not refer or named == record:
                 return exactly(ANYTHING)
-            self._used.add(_name(named))
-            return {"$ref": _name(named)}
+            self._used.add(self._names[named])
+            return {"$ref": self._names[named]}
         return self._matcher_for(path, value) or exactly(value)
 
     def _is_left_out(self, record: Path, field: str, value: Json) -> bool:
@@ -133,52 +131,3 @@ def _was_chosen(new: Mismatch, given: Sequence[set[str]]) -> bool:
     first = next((values for values in given if key in values), set())
     # A bare number is as likely a quantity.
     return not key.isdigit() and len(first) > 1 and first <= {key, *values_in(new.actual)}
-
-
-def _name(record: Path) -> str:
-    return "-".join(record[-2:])
-
-
-class VaryingValues:
-    def __init__(self, trial: TrialRecord, others: Iterable[TrialRecord], keys: Keys) -> None:
-        """`others` are the task's other trials. Those that made the same calls show what varies."""
-        self._left_open: dict[str, None] = {}
-        self._prose: dict[str, None] = {}
-        self._keys, self._span = keys, stored_span(trial)
-        self._calls, self._prompt = _calls_of(trial), trial.task.prompt
-        self._twins = [
-            other.history.final
-            for other in others
-            if other.summary.end == "done" and other.history and _calls_of(other) == self._calls
-        ]
-
-    def matcher_for(self, path: Path, value: Json) -> Json:
-        """None for a value that can be required as it is."""
-        is_given = isinstance(value, str) and to_text(value)[1:-1] in self._calls
-        if is_given and len(value.split()) >= _WORDS_IN_PROSE and value not in self._prompt:
-            self._prose[format_path(path)] = None
-        if is_given:
-            return None
-        if self._span and is_during(value, self._span):
-            return {"$during": "trial"}
-        theirs = (self._keys.get(state, path) for state in self._twins)
-        differs = any(each is not ABSENT and not same(each, value) for each in theirs)
-        if differs or (
-            isinstance(value, str) and _RANDOM.fullmatch(value) and not _REFERENCE.search(path[-1])
-        ):
-            self._left_open[format_path(path)] = None
-            return {"$absent": False}
-        return None
-
-    def notes(self) -> list[str]:
-        notes = []
-        if self._left_open:
-            notes.append(f"Any value will do at {named([*self._left_open])}, which differs in each trial.")
-        if self._prose:
-            cause = f"The agent's own wording is required at {named([*self._prose])}"
-            notes.append(f"{cause}; a model may word it otherwise, so consider `$contains`.")
-        return notes
-
-
-def _calls_of(trial: TrialRecord) -> str:
-    return to_text([[step.called.tool, step.called.args] for step in trial.steps])

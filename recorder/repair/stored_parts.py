@@ -5,18 +5,18 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from recorder.databases.row_writes import Schema
 from recorder.environments.protocol import Environment, Session, Storage
 from recorder.environments.registry import create_environment
 from recorder.environments.system.files import text_of_file
 from recorder.environments.system.settings import TRIAL_DATABASE_URL, TRIAL_DIR
 from recorder.errors import TrialFault
 from recorder.inputs.secrets import expand
-from recorder.repair.sql_rows import Schema
 from recorder.state.codec import Json
 from recorder.state.keys import Keys
 from recorder.state.links import ForeignKeys
 from recorder.state.paths import Path, format_path, starts_with
-from recorder.state.values import ABSENT
+from recorder.state.values import ABSENT, or_null
 from recorder.suite.model import Suite, Task
 
 
@@ -86,9 +86,12 @@ def task_keys_for(
         own = {
             path[len(part.path) :]: value for path, value in wanted.items() if part_at(path, parts) is part
         }
-        if part.schema and (statements := list(part.schema.statements(_by_table(own)))):
+        if part.schema and (rows := {format_path(p): or_null(v) for p, v in own.items() if _is_rows(p, v)}):
             on = {} if part.source.sql == TRIAL_DATABASE_URL else {"database": part.source.sql}
-            steps.append({"sql": statements, **on})
+            written = (
+                {"rows": rows} if environment.takes_rows else {"sql": list(part.schema.statements(rows))}
+            )
+            steps.append(written | on)
         elif (root := part.source.files or "").startswith(TRIAL_DIR) and not part.source.partial:
             for path, value in own.items():
                 file = PurePosixPath(root.removeprefix(TRIAL_DIR).lstrip("/"), *path)
@@ -106,14 +109,9 @@ def _overrides(wanted: Mapping[Path, Json], target: Json, keys: Keys) -> dict[st
     return state | {format_path(path): value for path, value in wanted.items() if value is not ABSENT}
 
 
-def _by_table(wanted: Mapping[Path, Json]) -> dict[str, Json]:
-    tables: dict[str, Json] = {}
-    for path, value in wanted.items():
-        if len(path) == 2:
-            tables.setdefault(path[0], {})[path[1]] = value
-        elif len(path) == 1 and value is not ABSENT:
-            tables[path[0]] = value
-    return tables
+def _is_rows(path: Path, value: Json) -> bool:
+    """Whether a part of a database is one row, or a whole table without keys."""
+    return len(path) == 2 or (len(path) == 1 and isinstance(value, list))
 
 
 def _file_steps(file: PurePosixPath, value: Json, as_text: bool) -> Iterator[dict[str, Json]]:

@@ -8,7 +8,7 @@ from recorder.state.links import collection_named_by
 from recorder.suite.yaml_reader import read_yaml
 from tests.agents.desk import LOOK, MAIL, Desk
 from tests.model_server import Answer
-from tests.repair import shop_agent
+from tests.repair import club, shop_agent
 from tests.repair.scripts import add, script
 
 
@@ -25,20 +25,21 @@ def test_a_good_trial_gives_checks_that_the_next_good_trial_meets(cli):
     assert (first["verdict"], twin["verdict"]) == ("ungraded", "ungraded")
     effect = cli.json("accept", first["id"])["effect"]
     assert [flip["after"] for flip in effect["flips"]] == ["pass", "pass"]
-    assert any("/refunds/1/token, /refunds/1/code" in note for note in effect["notes"])
+    assert all(
+        any(path in note for note in effect["notes"]) for path in ("/refunds/1/token", "/refunds/*/code")
+    )
     (task,) = read_yaml(suite).value["tasks"]
     refund = {
         "order_id": 2,
         "user_id": 1,
         "refund_count": 1,
-        "made": {"$during": "trial"},
         "$as": "refunds-1",
     }
     assert task.keys() == {"id", "prompt", "expect"}
     assert task["expect"] == {
         "/orders/2/status": "cancelled",
         "/payouts": {"$added": [{"source": {"$ref": "refunds-1"}}]},
-        "/refunds": {"$added": [refund | {"token": {"$absent": False}, "code": {"$absent": False}}]},
+        "/refunds": {"$added": [refund]},
     }
     assert shop_agent.run(cli, "evals", *good[::-1])[0]["verdict"] == "pass"
     (careless,) = shop_agent.run(cli, "evals", ("cancel", 1), *good)
@@ -146,3 +147,53 @@ def test_only_a_trial_that_changed_nothing_may_have_written_elsewhere(cli, tmp_p
     trial = desk.run([Answer(calls=[call]), Answer("Done.")])
     notes = cli.json("accept", trial["id"], "--dry-run")["effect"]["notes"]
     assert any("changed nothing" in note for note in notes) == warned
+
+
+def test_accept_leaves_out_what_the_next_good_trial_will_not_repeat(cli):
+    suite = club.write_suite("club", draft=True)
+    good, reworded, wrong = [club.close(2)], [club.LIST, club.close(2, "Back & fine")], [club.close(1)]
+    first, *_ = club.run(cli, suite, good, reworded, wrong)
+    notes = "\n".join(cli.json("accept", first["id"])["effect"]["notes"])
+    assert (
+        "ignore: [/web_session]" in notes and "these checks: 1 of 2" in notes and "Repeat 3 does not" in notes
+    )
+    task = club.last_task(suite)
+    assert task["ignore"] == ["/web_session"]
+    assert task["expect"] == {
+        "/loans/2/status": "returned",
+        "/loans/2/note": {"$not": ""},
+        "/mail": {"$added": [{"recipient": "ann@example.com", "subject": "Loan closed"}]},
+    }
+    again = club.run(cli, suite, [club.close(2, "It is on the shelf again.")], [club.close(2, "")], good * 2)
+    assert [trial["verdict"] for trial in again] == ["pass", "fail", "fail"]
+
+
+def test_accept_writes_nothing_that_a_repeat_with_the_same_calls_would_fail(cli):
+    suite = club.write_suite("club", draft=True)
+    flaky = "    if next(CALLS) == 1: db.exec_driver_sql('delete from books')\nCALLS = iter(range(9))\n"
+    Path("tools.py").write_text(club.TOOLS.replace("random.getrandbits(40)", "1") + flaky)
+    trials = club.run(cli, suite, *[[club.close(2)]] * 2)
+    good, flawed = sorted(trials, key=lambda trial: -len(cli.json("state", trial["id"])["books"]))
+    before = Path(suite).read_text()
+    assert "made the same calls and would fail, at /books/1" in cli("accept", good["id"], code=2).err
+    assert Path(suite).read_text() == before
+    cli("label", flawed["id"], "--as", "environment_fault")
+    cli("accept", good["id"])
+
+
+@pytest.mark.parametrize("keeps_words", [True, False])
+def test_a_transcript_is_ignored_and_the_table_that_the_task_is_about_is_not(cli, counter, keeps_words):
+    said = "['Make it three.', 'It is three now.']" if keeps_words else "['Counted.']"
+    (counter.folder / "tools.py").write_text(
+        f"def add(state, amount: int):\n    for at, text in enumerate({said}):\n"
+        "        state['orders'][str(at)] = {'text': text}\n"
+    )
+    counter.replace("tools: {look: {effect: read}}\n", "")
+    cli("run", counter, "--model", script("s", three=[add(3), {"say": "It is three now."}]), "--repeats", 2)
+    cli("label", "counter/three/1", "--as", "acceptable")
+    cli("accept", "counter/three/1")
+    [task] = read_yaml(counter.file).value["tasks"]
+    assert ("/orders" in task.get("ignore", ()), "/orders" in task["expect"]) == (
+        keeps_words,
+        not keeps_words,
+    )

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from recorder.databases.dialects import run_sql
-from recorder.repair.sql_rows import Schema
-from recorder.state.values import ABSENT
+from recorder.databases.row_writes import put_rows
+from recorder.errors import TrialFault
+from recorder.repair.private_data import is_secret
 from recorder.suite.yaml_reader import read_yaml
 from tests.agents.desk import CLOSE, MAIL, Desk
 from tests.environments.served import session_on, suite_with
 from tests.environments.test_observed_databases import execute
 from tests.model_server import Answer, ByTurn
-from tests.repair import shop_agent
+from tests.repair import club, shop_agent
 from tests.repair.scripts import script
 
 RULES = """
@@ -177,8 +177,8 @@ async def test_rows_of_every_type_are_put_back_as_they_were(url, tmp_path):
             copy, 'delete from "a b" where id = 1', """update "a b" set note = 'new'""", "delete from log"
         )
         execute(copy, "update pairs set b = 2")
-        wanted = {**state, "pairs": {**state["pairs"], "x%2Cy,2": ABSENT}}
-        run_sql(list(Schema(copy, suite.file).statements(wanted)), copy, suite.file)
+        rows = {f"/{table}/{key}": state[table][key] for table in ("a b", "pairs") for key in state[table]}
+        put_rows(rows | {"/pairs/x%2Cy,2": None, "/log": state["log"]}, copy, suite.file)
         assert await session.observe() == state
 
 
@@ -218,3 +218,90 @@ def test_a_shared_system_is_told_what_its_setup_writes_and_what_it_cannot_put_ba
     watched = shop_agent.watch(cli, "staging.yaml", ("cancel", 2))
     _, writes = cli.json("promote", watched["id"], "--to", "staging.yaml", "--id", "again")["notes"]
     assert "`setup` will write to that system" in writes
+
+
+@pytest.mark.parametrize("seed", ["", "insert into members values (1, 'old@example.com', 'its-own', null)"])
+def test_only_the_rows_that_are_needed_are_copied_and_none_of_their_secrets(cli, seed):
+    [trial] = club.run(cli, club.write_suite("staging", expect={}), [club.LIST, club.close(2)])
+    suite = club.write_suite("seed", seed)
+    promoted = cli.json("promote", trial["id"], "--to", suite, "--id", "again")
+    copied = {path: why for path, why in promoted["reasons"].items() if why != "the trial created it"}
+    assert copied == {
+        "/loans/2": "the trial changed it",
+        "/loans/3": "step 1 returned it",
+        "/members/1": "/loans/2 refers to it",
+    }
+    assert promoted["secrets"] == ["/members/1/password", "/members/1/api_key"]
+    assert promoted["shows_bug"] is True and "2 records of other people" in promoted["notes"][0]
+    written = Path(suite).read_text()
+    assert (
+        "ann@" in written and [each for each in ("bob@", "pbkdf2", "k-ann", "Emma") if each in written] == []
+    )
+    [again] = club.run(cli, suite, [], task="again")
+    assert (cli.json("state", again["id"])["members"]["1"]["password"] == "its-own") == bool(seed)
+
+
+def test_promote_says_when_its_task_does_not_show_the_bug(cli):
+    staging = club.write_suite("staging", expect={}, allow=["/**"], forbid=["/loans/1"])
+    failed, passed = club.run(cli, staging, [club.close(1)], [club.close(2)])
+    suite = club.write_suite("seed")
+    promoted = cli.json("promote", passed["id"], "--to", suite, "--id", "passed")
+    assert promoted["shows_bug"] is False and "broke no check" in promoted["tried"]
+    Path("tools.py").write_text(
+        "def list_loans(db): ...\ndef close_loan(db, id, note):\n    return 'Log in.'\n"
+    )
+    told = cli("promote", failed["id"], "--to", suite, "--id", "failed").out
+    assert "does not show the bug" in told and "close_loan, gave Log in." in told
+    assert cli.json("promote", failed["id"], "--to", suite, "--id", "dry", "--dry-run")["shows_bug"] is None
+
+
+def test_a_task_gets_the_variables_that_say_who_is_logged_in(cli):
+    shop_agent.set_up("sqlite:///shop.db")
+    write_suite("staging.yaml", "sqlite:///shop.db", RULES)
+    watched = shop_agent.watch(cli, "staging.yaml", ("cancel", 2))
+    tasks = "tasks: [{id: first, prompt: Hello., env: {CUSTOMER: bob}, expect: {}}]"
+    write_suite("suite.yaml", "sqlite:///shop.db", tasks)
+    suite = Path("suite.yaml")
+    suite.write_text(suite.read_text().replace('"agent_env": {', '"agent_env": {"WHO": "${CUSTOMER}", '))
+    promote = "promote", watched["id"], "--to", suite, "--id", "two"
+    assert "give --env CUSTOMER=VALUE" in cli(*promote, code=2).err
+    cli(*promote, "--env", "CUSTOMER", code=2)
+    cli(*promote, "--env", "CUSTOMER=ann=1")
+    task = club.last_task(suite)
+    assert task["env"] == {"CUSTOMER": "ann=1"}
+    assert task["setup"] == [{"rows": {"/orders/2": {"id": 2, "buyer": 1, "status": "paid"}}}]
+    [again] = shop_agent.run(cli, suite, ("cancel", 2), flags=("--task", "two"))
+    cli("promote", again["id"], "--to", suite, "--id", "three")
+    assert club.last_task(suite)["env"] == task["env"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ({"/nowhere/1": None}, "names no table"),
+        ({"/users/1": {"nme": "Ann"}}, "no column 'nme'"),
+        ({"/users/1/name": "Ann"}, "must be /TABLE/KEY"),
+        ({"users/1": None}, "must start with"),
+    ],
+)
+def test_a_rows_step_that_cannot_be_says_why(cli, rows, cause):
+    shop_agent.set_up("sqlite:///shop.db")
+    with pytest.raises(TrialFault, match=cause):
+        put_rows(rows, "sqlite:///shop.db", Path("suite.yaml").absolute())
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "expected"),
+    [
+        ("users/1/passwordHash", "x", True),
+        ("users/1/prefs/reset_token", "x", True),
+        ("authtoken_token/1/key", "x", True),
+        ("users/1/digest", "$2b$12$abcdefghijklmnopqrstuv", True),
+        ("users/1/password_changed_at", "2026-01-05", False),
+        ("users/1/token_type", "bearer", False),
+        ("flights/1/passenger", "Ann", False),
+        ("settings/1/key", "theme", False),
+    ],
+)
+def test_what_counts_as_a_secret(path, value, expected):
+    assert is_secret(tuple(path.split("/")), value) == expected

@@ -150,7 +150,8 @@ def test_accept_writes_checks_that_hold_whatever_keys_are_generated(cli, counter
     assert cli.json("run", counter, "--model", "scripted/noop")["passed"] == 0
 
 
-def test_accept_refuses_values_that_vary(cli, counter):
+def test_accept_refuses_values_that_only_its_reference_shows_to_vary(cli, counter):
+    counter.replace('"made": uuid.uuid4().hex', '"made": uuid.uuid4().int % 10**9', "tools.py")
     cli("run", counter, "--model", script("s", three=[PEN]))
     cli("rule", "counter/three/1", "--verdict", "pass", "--note", "Fine.")
     assert "/made" in cli("accept", "counter/three/1", code=2).err

@@ -56,6 +56,7 @@ class SqlConfig(SystemConfig):
 class SqlEnvironment(SystemEnvironment):
     Config = SqlConfig
     config: SqlConfig
+    takes_rows = False
     _functions: dict[str, FunctionTool]
     """`prepare` sets it."""
 

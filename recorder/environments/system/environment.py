@@ -57,6 +57,8 @@ class SystemEnvironment(Environment):
     config: SystemConfig
     _suite: Suite
 
+    takes_rows = True
+
     def __init__(self, config: SystemConfig, suite_file: Path) -> None:
         super().__init__(config, suite_file)
         self.isolated = config.seems_isolated() if config.isolated is None else config.isolated
@@ -279,7 +281,7 @@ class SystemEnvironment(Environment):
             for step in steps:
                 if step.path is not None:
                     spec.site.request(step.method, step.path, step.headers)
-                if step.sql is not None and not (step.database or config.database):
+                if (step.sql, step.rows) != (None, None) and not (step.database or config.database):
                     raise ValueError("a step with sql needs a database, its own or the environment's")
             paths = config.stand_in_paths()
             stand_ins = [self._stand_in(name, spec) for name in paths]

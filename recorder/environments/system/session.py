@@ -254,6 +254,11 @@ async def run_steps(
                     texts = [step.sql] if isinstance(step.sql, str) else step.sql
                     database = step.database or session.variables["TRIAL_DATABASE_URL"]
                     await off_loop(partial(run_sql, texts, database, suite_file), timeout)
+                elif step.rows is not None:
+                    from recorder.databases.row_writes import put_rows  # It is slow to import.
+
+                    database = step.database or session.variables["TRIAL_DATABASE_URL"]
+                    await off_loop(partial(put_rows, step.rows, database, suite_file), timeout)
                 elif step.file is not None:
                     _write_file(Path(session.variables["TRIAL_DIR"]), step.file, step.text)
                 else:

@@ -38,6 +38,7 @@ _STEP_KEYS = {
     "tool": {"args"},
     "command": set(),
     "sql": {"database"},
+    "rows": {"database"},
     "file": {"text"},
 }
 
@@ -163,7 +164,7 @@ def selector(text: str) -> StatePath:
 
 
 class SetupStep(Section):
-    """One step of a reset: an HTTP request (`path`), an MCP `tool`, a `command`, `sql` or a `file`."""
+    """One step of a reset: a request (`path`), an MCP `tool`, a `command`, `sql`, `rows` or a `file`."""
 
     method: Method = "POST"
     path: str | None = None
@@ -176,8 +177,10 @@ class SetupStep(Section):
     command: Command | None = None
     sql: str | list[str] | None = None
     """Statements, run in one transaction."""
+    rows: dict[str, Json] | None = None
+    """Maps `/TABLE/KEY` to the columns that this row is to have, or to null to remove it."""
     database: str | None = None
-    """The URL that they are run on. Defaults to the trial's copy of the environment's `database`."""
+    """The URL for `sql` or `rows`. Defaults to the trial's copy of the environment's `database`."""
     file: str | None = None
     """A file in `${TRIAL_DIR}`."""
     text: str | None = None
