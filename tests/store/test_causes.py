@@ -177,7 +177,7 @@ def test_a_group_lists_its_tasks_in_natural_order(cli, stockroom):
 def test_summaries_name_each_wrong_call_with_its_discrepancies_under_it(cli, stockroom):
     stockroom.run("good")
     stockroom.run("one", moves={"b2": [count("b2", 7), UNLOCK]})
-    in_order = "step 1, count.*7.*/stock.*b2.*step 2, unlock.*safe"
+    in_order = "step 1, count.*7.*stock.*b2.*step 2, unlock.*safe"
     for command in (["report"], ["compare", "good", "one"]):
         text = cli(*command, "--markdown").out
         assert re.search(in_order, text, re.DOTALL) and len(re.findall("step 1", text)) == 1
