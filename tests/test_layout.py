@@ -63,7 +63,7 @@ INNER_LAYERS = {
         "copies",
         "blocking sqlite postgres",
         "dialects",
-        "private shared",
+        "private row_writes shared",
     ],
     "environments": [
         "protocol",

@@ -27,6 +27,7 @@ from recorder.repair.varying_values import (
     VaryingValues,
     background_tables,
     common_to,
+    job_queues,
 )
 from recorder.repair.yaml_edit import flow
 from recorder.runs.setup import chosen_tasks
@@ -59,39 +60,13 @@ async def accept_trial(store: Store, trial: TrialRecord, suite_file: Path) -> Pr
     draft = text.draft()
     entry = text.task_in(draft, task.id)
     _require_review(store, trial)
+    repeats, of_other_tasks = _other_trials(store, run, trial)
     checks = checks_of(text.suite, task)
-    finished = [
-        each for each in list_trials(store, run) if each.end == "done" and each.id != trial.summary.id
-    ]
-    repeats = [
-        each for each in each_trial(store, run, [s for s in finished if s.task == task.id]) if each.history
-    ]
-    # One trial of each other task is enough to show that a table does not always change.
-    others = list({each.task: each for each in finished if each.task != task.id}.values())[:_MOST_OTHER_TASKS]
-    sample = [trial, *repeats, *(each for each in each_trial(store, run, others) if each.history)]
-    expected = [parse_path(path) for path in task.expect or ()]
-    background = [
-        table
-        for table in background_tables(sample, checks)
-        if not any(overlap(parse_path(table), path) for path in expected)
-    ]
-    if background:
+    if background := _background([trial, *repeats, *of_other_tasks], text.suite, task):
         entry["ignore"] = [*task.ignore, *background]
         checks = replace(checks, ignore=[*checks.ignore, *background])
-    varying, twins = VaryingValues(trial, Keys(checks.keys)), _twins(store, run, trial, repeats, checks)
-    describe = _Describer(text.suite, task, checks)
-    expect = await describe.expect(trial, varying)
-    differing: list[str] = []
-    for twin in twins:
-        theirs = await describe.expect(twin, VaryingValues(twin, Keys(checks.keys)))
-        expect = {
-            path: common_to(value, theirs[path], path, differing) if path in theirs else value
-            for path, value in expect.items()
-        }
-    if differing:
-        varying.left_open["a value that differs between repeats with the same calls"] = dict.fromkeys(
-            differing
-        )
+    twins = _twins(store, run, trial, repeats, checks)
+    expect, left_open = await _Describer(text.suite, task, checks).common_to(trial, twins)
     conditions: dict[str, Json] = {"expect": _shortened(expect)}
     if has_reference := not create_environment(text.suite).agent_has_tools:
         conditions["reference"] = _reference_of(trial, task)
@@ -109,7 +84,37 @@ async def accept_trial(store: Store, trial: TrialRecord, suite_file: Path) -> Pr
     if has_reference:
         _require_reproducible(proposal, task.id, outcome)
     _require_twins_pass(proposal, trial, twins)
-    return proposal.with_notes([*varying.notes(), *_notes(proposal, trial, repeats, background)])
+    return proposal.with_notes([*left_open, *_notes(proposal, trial, repeats, background)])
+
+
+def _other_trials(
+    store: Store, run: RunRecord, trial: TrialRecord
+) -> tuple[list[TrialRecord], list[TrialRecord]]:
+    """The trial's finished repeats, and one finished trial of each of some other tasks."""
+    own = trial.summary
+    finished = [
+        t for t in list_trials(store, run) if t.end == "done" and t.verdict != "error" and t.id != own.id
+    ]
+    repeats = [each for each in finished if each.task == own.task]
+    others = list({each.task: each for each in finished if each.task != own.task}.values())[
+        :_MOST_OTHER_TASKS
+    ]
+    loaded = [each for each in each_trial(store, run, repeats + others) if each.history]
+    return [t for t in loaded if t.summary.task == own.task], [
+        t for t in loaded if t.summary.task != own.task
+    ]
+
+
+def _background(trials: Sequence[TrialRecord], suite: Suite, task: Task) -> list[str]:
+    """The tables to ignore. One that the suite expects or calls `generated`, as mail is, always counts."""
+    checks, waited_for = checks_of(suite, task), suite.settle.until if suite.settle else None
+    counting = [parse_path(path) for path in (*(task.expect or ()), *checks.generated)]
+    tables = dict.fromkeys([*background_tables(trials, checks), *job_queues(trials[0], waited_for or ())])
+    return [
+        table
+        for table, path in zip(tables, map(parse_path, tables), strict=True)
+        if not Patterns(checks.ignore).covers(path) and not any(overlap(path, each) for each in counting)
+    ]
 
 
 def _twins(
@@ -142,7 +147,7 @@ def _notes(
 ) -> Iterator[str]:
     if background:
         yield (
-            f"The task now ignores what changes in every trial, whatever the agent does. To do so for all "
+            "The task now ignores tables that change whatever the agent does, or hold jobs. To do so for all "
             f"tasks, move this to the top of the suite: ignore: {flow(background)}"
         )
     if trial.steps and not any(isinstance(e, Returned | ChangedOutside) and e.patch for e in trial.events):
@@ -178,7 +183,21 @@ class _Describer:
         self._suite, self._task, self._checks = suite, task, checks
         self._foreign_keys: ForeignKeys | None = None
 
-    async def expect(self, trial: TrialRecord, varying: VaryingValues) -> dict[str, Json]:
+    async def common_to(
+        self, trial: TrialRecord, twins: Sequence[TrialRecord]
+    ) -> tuple[dict[str, Json], list[str]]:
+        """The `expect` that a trial shares with its twins, and notes on what it leaves open."""
+        keys, differing = Keys(self._checks.keys), list[str]()
+        expect = await self._expect(trial, varying := VaryingValues(trial, keys))
+        for twin in twins:
+            theirs = await self._expect(twin, VaryingValues(twin, keys))
+            for path in expect.keys() & theirs.keys():
+                expect[path] = common_to(expect[path], theirs[path], path, differing)
+        if differing:
+            varying.left_open["a value that differs between repeats"] = dict.fromkeys(sorted(differing))
+        return expect, varying.notes()
+
+    async def _expect(self, trial: TrialRecord, varying: VaryingValues) -> dict[str, Json]:
         """What the task allows stays open, unless it was expected as well."""
         assert trial.history is not None
         checks, allowed = self._checks, [*self._suite.allow, *self._task.allow]
@@ -192,7 +211,7 @@ class _Describer:
         expect = (described := describe(checks, free=allowed, foreign_keys=self._foreign_keys)).expect()
         if described.doubtful_keys and self._foreign_keys is None:
             self._foreign_keys = await foreign_keys_of(self._suite, self._task)
-            return await self.expect(trial, varying)
+            return await self._expect(trial, varying)
         open_to_all = Patterns([*allowed, *checks.ignore])
         plain = describe(replace(checks, ignore=[]), foreign_keys=self._foreign_keys)
         for path in map(parse_path, self._task.expect or ()):

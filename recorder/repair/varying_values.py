@@ -3,8 +3,9 @@
 import html
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
+from typing import Literal, TypeAlias
 
 from recorder.judging.matchers import exactly, is_matcher
 from recorder.judging.times import is_during, moment_of, stored_span
@@ -15,11 +16,12 @@ from recorder.repair.private_data import is_login, is_secret
 from recorder.state.codec import Json, dumps
 from recorder.state.history import narrowed
 from recorder.state.keys import Keys
-from recorder.state.links import Records, is_key_field, name_words, pattern_of
+from recorder.state.links import Records, is_key_field, name_words, pattern_of, stems
 from recorder.state.paths import Path, format_path, parse_path
 from recorder.state.values import ABSENT, leaves, name_at, same, text_of
 from recorder.trial.state_tracker import changed_paths, named
 
+_Sign: TypeAlias = Literal["conversation", "early", "by_call"]
 ANY_VALUE, DURING_TRIAL = {"$absent": False}, {"$during": "trial"}
 # A UUID, a long token that mixes letters with digits, or a port on this machine.
 _RANDOM = re.compile(
@@ -32,6 +34,7 @@ _PROSE_FIELDS = {
     *("subject", "title", "note", "notes", "comment", "reason", "body", "text", "message", "content"),
     *("description", "summary", "memo"),
 }
+_JOBS = set(stems("job task queue outbox"))
 _TIME_FIELD = re.compile(r"\b(exp|expir\w*|until|deadline|due|at|after|time|timestamp)\b")
 _WORDS_IN_PROSE, _LONGEST_TEXT, _FURTHEST = 4, 120, timedelta(days=3660)
 
@@ -42,13 +45,14 @@ class VaryingValues:
     def __init__(self, trial: TrialRecord, keys: Keys) -> None:
         assert trial.history is not None
         self.left_open: defaultdict[str, dict[str, None]] = defaultdict(dict)
-        """For each reason, the paths at which any value will do."""
+        """For each reason, the patterns at which any value will do."""
         self._trial, self._initial, self._keys, self._span = (
             trial,
             trial.history.initial,
             keys,
             stored_span(trial),
         )
+        self._final = trial.history.final
         told = [e.text for e in trial.events if isinstance(e, Said) and e.role != "assistant" and not e.agent]
         told += [trial.task.system, *(dumps(tool.parameters).decode() for tool in trial.task.tools)]
         told += [step.returned.text for step in trial.steps if step.returned and _only_read(step)]
@@ -66,7 +70,7 @@ class VaryingValues:
             return DURING_TRIAL
         if (reason := self._why_open(path, value, is_given)) is None:
             return None
-        self.left_open[reason][format_path(path)] = None
+        self.left_open[reason][pattern_of(path, [self._final], self._keys)] = None
         was = self._keys.get(self._initial, path)
         return (
             ANY_VALUE if was is ABSENT or is_secret(path, was) or same(was, value) else {"$not": exactly(was)}
@@ -137,12 +141,34 @@ class VaryingValues:
 def background_tables(trials: Sequence[TrialRecord], checks: Checks) -> list[str]:
     """The collections that change in every trial whatever the agent does, such as sessions and transcripts.
 
-    That a table changed in every trial is not enough: so does the one that the task is about. It must also
-    hold sessions, hold both sides of the conversation, or have changed before any call that could write.
+    That a table changed in every trial is not enough, since so does the one that the task is about. It must
+    also hold sessions or both sides of the conversation, or have changed before any call that could write,
+    and never by a call. Where the first trial has no steps, its calls may only have gone unseen.
     """
     changes = [_changes_by_table(trial, checks) for trial in trials]
-    everywhere = [table for table in changes[0] if all(table in each for each in changes)]
-    return [table for table in everywhere if any(each[table] for each in changes)]
+    signs = {
+        table: set().union(*(each[table] for each in changes))
+        for table in changes[0]
+        if all(table in each for each in changes)
+    }
+    return [
+        table
+        for table, seen in signs.items()
+        if "conversation" in seen or ("early" in seen and "by_call" not in seen and trials[0].steps)
+    ]
+
+
+def job_queues(trial: TrialRecord, waited_for: Iterable[str]) -> list[str]:
+    """The tables of jobs that `settle.until` waits for. What a job does is checked where it does it."""
+    tables = dict.fromkeys(pattern.partition("/*")[0] for pattern in waited_for)
+    assert trial.history is not None
+    keys, states = Keys(), (trial.history.initial, trial.history.final)
+    return [
+        table
+        for table in tables
+        if _JOBS.intersection(stems(table))
+        and not same(*(keys.get(state, parse_path(table)) for state in states))
+    ]
 
 
 def common_to(ours: Json, theirs: Json, path: str, differing: list[str]) -> Json:
@@ -179,9 +205,9 @@ def _common_fields(ours: dict[str, Json], theirs: dict[str, Json], path: str, di
     }
 
 
-def _changes_by_table(trial: TrialRecord, checks: Checks) -> dict[str, bool]:
-    """Each collection that the trial changed, and whether a change there shows a sign of being background."""
-    history, keys, found = trial.history, Keys(checks.keys), dict[str, bool]()
+def _changes_by_table(trial: TrialRecord, checks: Checks) -> dict[str, set[_Sign]]:
+    """Each collection that the trial changed, with what its changes show."""
+    history, keys, found = trial.history, Keys(checks.keys), dict[str, set[_Sign]]()
     assert history is not None
     first_write = next(
         (s.called.step for s in trial.steps if s.called.effect != "read"), len(trial.steps) + 1
@@ -195,12 +221,15 @@ def _changes_by_table(trial: TrialRecord, checks: Checks) -> dict[str, bool]:
             pattern = parse_path(pattern_of(path, (before, after), keys))
             depth = pattern.index("*") if "*" in pattern else len(path)
             table, record = format_path(path[:depth]), keys.get(after, path[: depth + 1])
-            is_early = write.outside and write.step < first_write and history.stepwise
             texts[table] += "".join(_words(leaf) for _, leaf in leaves(record) if isinstance(leaf, str))
             is_transcript = len(sides) == 2 and all(side in texts[table] for side in sides)
-            found[table] = (
-                found.get(table) or is_early or is_transcript or is_login(path[: depth + 1], record)
-            )
+            signs = found.setdefault(table, set())
+            if is_transcript or is_login(path[: depth + 1], record):
+                signs.add("conversation")
+            if not write.outside:
+                signs.add("by_call")
+            elif write.step < first_write:
+                signs.add("early")
     return found
 
 

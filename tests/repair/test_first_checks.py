@@ -26,7 +26,7 @@ def test_a_good_trial_gives_checks_that_the_next_good_trial_meets(cli):
     effect = cli.json("accept", first["id"])["effect"]
     assert [flip["after"] for flip in effect["flips"]] == ["pass", "pass"]
     assert all(
-        any(path in note for note in effect["notes"]) for path in ("/refunds/1/token", "/refunds/*/code")
+        any(path in note for note in effect["notes"]) for path in ("/refunds/*/token", "/refunds/*/code")
     )
     (task,) = read_yaml(suite).value["tasks"]
     refund = {
@@ -197,3 +197,15 @@ def test_a_transcript_is_ignored_and_the_table_that_the_task_is_about_is_not(cli
         keeps_words,
         not keeps_words,
     )
+
+
+def test_a_table_that_the_agent_writes_before_any_call_is_ignored(cli):
+    shop_agent.set_up("sqlite:///shop.db")
+    agent = Path("agent.py")
+    log_in = "db.execute(f'insert into users values ({random.getrandbits(30)}, {random.random()})')"
+    agent.write_text(agent.read_text().replace("print(Chat", f"{log_in}\nprint(Chat"))
+    cli("init", "--agent", shop_agent.COMMAND, "--database", "shop.db")
+    [trial] = shop_agent.run(cli, "suite.yaml", ("cancel", 2))
+    cli("accept", trial["id"])
+    task = club.last_task("suite.yaml")
+    assert (task["ignore"], task["expect"]) == (["/users"], {"/orders/2/status": "cancelled"})
