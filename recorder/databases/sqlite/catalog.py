@@ -16,7 +16,7 @@ from typing import Any
 from recorder.databases.catalog import PAGE_ROWS, Catalog, Definition, Position, Record, Table, quoted
 from recorder.databases.sqlite.file import DatabaseFile
 from recorder.databases.values import parse_exactly, plain
-from recorder.state.codec import Json, check
+from recorder.state.codec import Json, check, dumps
 from recorder.state.columns import JSON_NULL, ColumnType
 
 _SPACED_MOMENT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d(:?\d\d)?)?")
@@ -31,6 +31,7 @@ _HIDDEN_COLUMN, _COMPUTED_WHEN_READ = 1, 2
 _DECIMAL = re.compile(r"NUMERIC|DECIMAL|NUMBER|MONEY|CURRENCY|^DEC\b")
 _SCALE = re.compile(r",\s*(\d{1,2})\s*\)")
 _LEAST_PLACES = 4
+_MANY_PLACES = re.compile(rb"\.\d{%d}\d|e" % _LEAST_PLACES)
 _DIGITS_OF_NOISE = 13
 """A number with fewer significant digits was written as it is, and is not the rounding error of a sum."""
 _TYPES: list[tuple[re.Pattern[str], ColumnType]] = [
@@ -264,8 +265,8 @@ def _converted(column: Sequence[Any], read: Callable[[Json], Json] | None) -> Se
             return lines.replace(" ", "T").split()
     if read is _boolean and types == {int} and set(column) <= {0, 1}:
         return list(map(bool, column))
-    if isinstance(read, partial) and float not in types:
-        return column
+    if isinstance(read, partial) and not _MANY_PLACES.search(dumps(column)):
+        return column  # decimals with no rounding error
     return list(map(read, column)) if read else column
 
 
