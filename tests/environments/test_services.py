@@ -10,8 +10,10 @@ import pytest
 
 from recorder.suite.model import Settle
 from tests.agents.desk import LenientServer, blame, steps
+from tests.agents.test_cleanup import eventually
 from tests.environments.test_observed_databases import execute
 from tests.model_server import Answer, ByTurn, Call
+from tests.processes import spawned
 from tests.trial.shop import kinds, notes
 
 AGENT = f"{shlex.quote(sys.executable)} -S shop_services.py"
@@ -72,6 +74,22 @@ class Deployment:
 @pytest.fixture
 def shop(cli):
     return Deployment(cli)
+
+
+def test_a_breakpoint_holds_a_call_before_it_reaches_a_stand_in(shop):
+    def held():
+        return shop.cli("steer", "--json", code=None).code == 0 and shop.cli.json("steer")["held"]
+
+    shop.write(expect=ONE_REFUND)
+    with LenientServer([Answer(calls=[Call("refund", {"charge": "ch_7"})]), Answer("Done.")]) as server:
+        flags = ("--agent", AGENT, "--base-url", server.url, "--break-on", "refund")
+        with spawned("run", "suite.yaml", *flags) as run:
+            eventually(held)
+            (call,) = held()
+            assert shop.cli.json("state", call["trial"])["payments"] == {}
+            shop.cli("steer", "--approve", call["trial"])
+            assert run.wait() == 0
+    assert shop.cli.json("show", call["trial"])["verdict"] == "pass"
 
 
 def test_watch_starts_the_services_of_the_same_file_and_gives_them_the_relay(shop, monkeypatch):

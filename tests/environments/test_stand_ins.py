@@ -91,6 +91,30 @@ async def test_faults_hit_the_nth_mail(serving):
         }
 
 
+async def test_a_lost_reply_is_a_dropped_connection_and_a_client_may_block_the_trials_loop(serving):
+    kinds = enumerate(("lost_reply", "error", "delay"), 1)
+    faults = [
+        Fault(service="api", call=call, kind=kind, seconds=60 * (kind == "delay")) for call, kind in kinds
+    ]
+    async with session_on(serving({"api": {"http": REFUNDS}})) as session:
+        session.inject(faults, lambda _: None)
+        with httpx.Client(base_url=session.variables["TRIAL_API_URL"], trust_env=False, timeout=30) as api:
+            with pytest.raises(httpx.RemoteProtocolError, match="disconnected without sending"):
+                api.post("/v1/refunds?n=1")
+            assert api.post("/v1/refunds?n=2").status_code == 503
+            with pytest.raises(httpx.ReadTimeout):
+                api.post("/v1/refunds?n=3", timeout=0.3)
+            assert api.post("/v1/refunds?n=4").json()["id"] == "re_3"
+        assert [each["query"]["n"] for each in (await session.observe())["api"].values()] == ["1", "3", "4"]
+
+
+async def test_a_reply_that_cannot_be_made_is_not_the_agents_failure(serving):
+    suite = serving({"api": {"http": {"GET /{name}": {"headers": {"X-Name": "${name}"}}}}})
+    async with session_on(suite) as session, client_of(session) as api:
+        assert (await api.get("/a%0Ab")).status_code == 500
+        assert [spot.hides for spot in await session.blind_spots()] == ["ending"]
+
+
 async def test_a_body_past_the_limit_is_refused_and_reported(serving, monkeypatch):
     for module in ("smtp_stand_in", "http_stand_in"):
         monkeypatch.setattr(f"recorder.environments.system.{module}.STAND_IN_BYTES", 1000)

@@ -300,7 +300,7 @@ class SystemEnvironment(Environment):
             return SmtpStandIn(name)
         from recorder.environments.system.http_stand_in import HttpStandIn
 
-        return HttpStandIn(name, service, spec.variables, self.suite_file, self.web, spec.config.timeout)
+        return HttpStandIn(name, service, spec.variables, self.suite_file, spec.config.timeout)
 
     def _observer(self, spec: SessionSpec, task: Task, readers: Readers) -> Observer:
         filled = expand(self._sources, self.suite_file, spec.variables)

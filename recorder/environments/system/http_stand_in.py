@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from email import message_from_bytes, policy
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,6 @@ _NOT_SENT_BACK = _OF_ONE_HOP | {b"content-encoding"}
 _CREDENTIAL = r"(api|access|auth|refresh|client|secret)[_-]?(key|token|secret|assertion)|secret|passw(or)?d"
 _CREDENTIAL_IN_BODY = re.compile(_CREDENTIAL, re.IGNORECASE)
 _CREDENTIAL_IN_QUERY = re.compile(f"{_CREDENTIAL}|key|token", re.IGNORECASE)
-_MOST_BLIND_SPOTS = 5
 
 
 class HttpStandIn(StandIn):
@@ -48,12 +47,12 @@ class HttpStandIn(StandIn):
         service: Service,
         variables: Mapping[str, str],
         suite_file: Path,
-        web: Callable[[], HttpClient],
         timeout: float,
     ) -> None:
         """`service` is as the suite wrote it. Raises ValueError for a reply that cannot be sent."""
         super().__init__(name)
-        self._variables, self._suite_file, self._web, self._timeout = variables, suite_file, web, timeout
+        self._variables, self._suite_file, self._timeout = variables, suite_file, timeout
+        self._web: HttpClient | None = None
         self._forward = address(expand(service.forward, suite_file, variables)) if service.forward else None
         # A route that spells a segment out wins over one that takes any.
         self._routes = sorted(service.routes(), key=lambda route: len(route.names))
@@ -67,7 +66,7 @@ class HttpStandIn(StandIn):
         self._by_key: dict[str, list[tuple[Json, asyncio.Task[Response]]]] = {}
 
     @contextlib.asynccontextmanager
-    async def serving(self, port: int) -> AsyncIterator[None]:
+    async def _listening(self, port: int) -> AsyncIterator[None]:
         """uvicorn's own `Server` would add a tenth of a second to each trial, which it sleeps as it stops."""
         settings = web_server_settings(self._answer)
         protocol: Any = settings.http_protocol_class
@@ -80,13 +79,21 @@ class HttpStandIn(StandIn):
             for task in self._server.tasks:
                 task.cancel()
             await asyncio.gather(*self._server.tasks, return_exceptions=True)
+            if self._web:
+                await self._web.aclose()
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with contextlib.suppress(ClientDisconnect):  # half a request would have had no effect either
-            if reply := await self._receive(Request(scope, receive)):
-                await reply(scope, receive, send)
-            else:
-                self._drop_connection(scope)
+        try:
+            reply = await self._receive(Request(scope, receive))
+        except ClientDisconnect:  # half a request would have had no effect on the real service either
+            return
+        except Exception as error:
+            self._report_unread("a request", error)
+            reply = _error(500, f"The suite's service {self.name} failed on this request.")
+        if reply:
+            await reply(scope, receive, send)
+        else:
+            self._drop_connection(scope)
 
     async def _receive(self, request: Request) -> Response | None:
         """None if the reply is to be lost."""
@@ -110,7 +117,7 @@ class HttpStandIn(StandIn):
         record = {
             "method": request.method,
             "path": request.scope["path"],
-            "query": _fields(parse_qsl(request.url.query, keep_blank_values=True)),
+            "query": _fields(_pairs(request.scope["query_string"])),
             "body": _parsed(body, request.headers.get("content-type", "")),
         }
         key = request.headers.get("idempotency-key")
@@ -137,9 +144,8 @@ class HttpStandIn(StandIn):
         if self._forward:
             return await self._pass_on(request, body, self._forward)
         asked = one_line(f"{request.method} {request.scope['path']}")
-        if len(self.blind_spots) < _MOST_BLIND_SPOTS:
-            cause = f"the service {self.name} has no route for {asked}, and answered 501"
-            self._report(BlindSpot(cause, "list the route under its `http`, or give it a `forward`"))
+        cause = f"the service {self.name} has no route for {asked}, and answered 501"
+        self._report(BlindSpot(cause, "list the route under its `http`, or give it a `forward`"))
         return _error(501, f"The suite's service {self.name} has no route for {asked}.")
 
     def _listed_reply(self, route: Route, segments: Mapping[str, str]) -> Response:
@@ -150,7 +156,7 @@ class HttpStandIn(StandIn):
             leaves([written.body, written.text]), leaves([body, text]), strict=False
         ):
             if self._requests and "${REQUEST}" in str(template):
-                self.generated.add(value)
+                self.generated |= {value}
         if "body" in written.model_fields_set:
             return Response(dumps(body), written.status, checked_headers(headers), "application/json")
         return Response(text, written.status, checked_headers(headers), "text/plain")
@@ -162,7 +168,8 @@ class HttpStandIn(StandIn):
         try:
             url = base.copy_with(raw_path=stem + request.scope["raw_path"] + query)
             onward = httpx.Request(request.method, url, headers=headers, content=body)
-            answer = await self._web().send(onward, self._timeout, STAND_IN_BYTES)
+            self._web = self._web or HttpClient()
+            answer = await self._web.send(onward, self._timeout, STAND_IN_BYTES)
         except (TrialFault, OutcomeUnknown, httpx.InvalidURL) as error:
             cause = f"the service {self.name} could not pass a request on ({error})"
             self._report(BlindSpot(cause, hides="ending", resumable=True))
@@ -195,7 +202,7 @@ def _parsed(body: bytes, content_type: str) -> Json:
         with contextlib.suppress(ValueError):
             return parse(body)
     if media_type == "application/x-www-form-urlencoded":
-        return _fields(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
+        return _fields(_pairs(body))
     if media_type == "multipart/form-data":
         head = f"Content-Type: {content_type}\r\n\r\n".encode("latin-1")
         if parts := [*message_from_bytes(head + body, policy=policy.HTTP).iter_parts()]:
@@ -214,6 +221,10 @@ def _text_or_fingerprint(data: bytes) -> Json:
         return fingerprint(data) if b"\0" in data else data.decode()
     except UnicodeDecodeError:
         return fingerprint(data)
+
+
+def _pairs(encoded: bytes) -> list[tuple[str, str]]:
+    return parse_qsl(encoded.decode(errors="replace"), keep_blank_values=True)
 
 
 def _fields(pairs: Iterable[tuple[str, Json]]) -> dict[str, Json]:

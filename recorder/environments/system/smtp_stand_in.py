@@ -15,9 +15,7 @@ from aiosmtpd.smtp import SMTP, AuthResult, Envelope, Session
 from providers.json_text import well_formed
 from recorder.environments.loopback import listening
 from recorder.environments.system.stand_in import StandIn, content_of, file_record
-from recorder.errors import describe
 from recorder.limits import STAND_IN_BYTES
-from recorder.records.coverage import BlindSpot
 from recorder.state.codec import Json
 
 _IDLE_SECONDS = 24 * 3600
@@ -26,7 +24,7 @@ logging.getLogger("mail.log").disabled = True  # aiosmtpd's log, which quotes wh
 
 class SmtpStandIn(StandIn):
     @contextlib.asynccontextmanager
-    async def serving(self, port: int) -> AsyncIterator[None]:
+    async def _listening(self, port: int) -> AsyncIterator[None]:
         connections: WeakSet[SMTP] = WeakSet()
 
         def connect() -> SMTP:
@@ -51,8 +49,7 @@ class SmtpStandIn(StandIn):
         return "451 The service is unavailable. The mail was not sent." if "error" in faults else "250 OK"
 
     async def handle_exception(self, error: Exception) -> str:
-        cause = f"the service {self.name} could not read a mail ({describe(error)})"
-        self._report(BlindSpot(cause, hides="changes"))
+        self._report_unread("a mail", error)
         return "554 The mail could not be read."
 
     def on_status(self, status: str) -> None:
