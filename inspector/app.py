@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from textual import events
-from textual.app import App, ComposeResult, SystemCommand
+from textual.app import App, ComposeResult
 from textual.message import Message
 from textual.message_pump import MessagePump
 from textual.screen import Screen
@@ -17,7 +17,6 @@ from textual.timer import Timer
 
 from inspector.launching import ViewOptions
 from inspector.messages import Alert, Navigate, Tell
-from inspector.screens.closing import Palette
 from inspector.themes import DARK, LIGHT, first_theme
 from inspector.widgets.bars import TopBar
 from recorder.errors import TrialscopeError
@@ -26,7 +25,7 @@ from recorder.text import one_line
 if TYPE_CHECKING:
     from inspector.navigator import Navigator
 
-_TELL_SECONDS = 3
+_TELL_SECONDS = 4
 _CATCH_UP_SECONDS = 1
 
 
@@ -44,6 +43,8 @@ class Inspector(App[TrialscopeError | None]):
 
     TITLE = "trialscope"
     CSS_PATH = "app.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    """Ours is a menu, which matches whole words and takes keys that are typed ahead in order."""
     navigator: "Navigator"
 
     def __init__(
@@ -139,27 +140,14 @@ class Inspector(App[TrialscopeError | None]):
             self.navigator.report(error, retry=partial(self.run_action, action, default_namespace))
             return True
 
-    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        chosen = False
-        for action in getattr(screen, "available_actions", list)():
-            if action.name != "app.command_palette":
-
-                async def run(name: str = action.name) -> None:
-                    nonlocal chosen
-                    if not chosen:  # the palette calls again for an enter that was typed ahead
-                        chosen = True
-                        await self.run_action(name, screen)
-
-                yield SystemCommand(action.help, "key: " + " or ".join(action.shown_keys), run)
-
-    def action_command_palette(self) -> None:
-        if not isinstance(self.screen, Palette):
-            self.push_screen(Palette(id="--command-palette"))
+    async def action_quit(self) -> None:
+        if not hasattr(self, "navigator") or self.navigator.may_quit():
+            self.exit()
 
     async def action_interrupt(self) -> None:
         """Ctrl-C quits in a terminal, and copies in a browser."""
         if not self._options.address:
-            self.exit()
+            await self.action_quit()
         elif not await self.run_action("copy_value", self.screen):
             await self.run_action("copy_id", self.screen)
 

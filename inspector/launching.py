@@ -11,7 +11,8 @@ TAB_VARIABLE = "TRIALSCOPE_TAB"
 @dataclass(frozen=True)
 class ViewOptions:
     step: int | None = None
-    screen: str | None = None
+    place: dict[str, str] | None = None
+    """The query of the link that was followed, in a browser."""
     blind: bool = False
     address: str | None = None
     """That of the page, in a browser."""

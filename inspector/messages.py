@@ -48,7 +48,7 @@ class OpenRuns(Navigate):
 class OpenTrial(Navigate):
     feed: "RunFeed"
     trial: str
-    cause: "Cause | None" = None
+    symptom: "Cause | None" = None
     among: list[str] | None = None
     """The trials to go on to from this one, where those are not the whole grid."""
 
@@ -59,7 +59,7 @@ class VisitTrial(Navigate):
 
     run: "RunRecord"
     trial: str
-    cause: "Cause | None" = None
+    symptom: "Cause | None" = None
     among: list[str] | None = None
 
 
@@ -79,23 +79,21 @@ class LeaveTrial(Navigate):
 @dataclass
 class OpenQueue(Navigate):
     feed: "RunFeed"
-    cause: "Cause | None" = None
-
-
-@dataclass
-class OpenDisputes(Navigate):
-    feed: "RunFeed"
+    group: "Cause | None" = None
+    trial: str | None = None
 
 
 @dataclass
 class CompareRun(Navigate):
+    """Asks what to compare a run with."""
+
     run: "RunRecord"
 
 
 @dataclass
 class OpenSideBySide(Navigate):
     runs: "list[RunRecord]"
-    """One run stands for the latest runs of its suite."""
+    by_tag: bool = False
 
 
 @dataclass

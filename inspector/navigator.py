@@ -6,11 +6,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
 from textual.app import App
-from textual.worker import Worker
 
 from inspector.drawing.lines import Line, plain
 from inspector.launching import ViewOptions
@@ -19,7 +18,6 @@ from inspector.messages import (
     CompareRun,
     LeaveTrial,
     Navigate,
-    OpenDisputes,
     OpenEscalations,
     OpenQueue,
     OpenRun,
@@ -31,16 +29,19 @@ from inspector.messages import (
     VisitTrial,
 )
 from inspector.models.live_run import LiveRun, RunFeed
-from inspector.models.places import LINKED_SCREENS, Place, find_place
+from inspector.models.places import Place, find_place, place_in_link
 from inspector.models.review_session import NameNeeded, Reviewer, ReviewSession
+from inspector.models.reviewed_trial import ReviewedTrial
 from inspector.screens.base import BaseScreen, RunScreenBase
 from inspector.screens.dialogs import Answers, Field, Form, Menu, Then
 from inspector.screens.run import RunScreen
+from inspector.widgets.failures import DISPUTES
 from recorder.errors import BadInput, NoStore, StoreFailure, TrialscopeError
+from recorder.judging.causes import Cause
 from recorder.records.runs import RunRecord
 from recorder.store.database import Store
 from recorder.store.runs import list_runs
-from recorder.text import one_line
+from recorder.text import counted, one_line
 
 if TYPE_CHECKING:
     from inspector.screens.trial import TrialScreen
@@ -48,11 +49,8 @@ if TYPE_CHECKING:
 _RETRY_SECONDS = 5
 _MOST_RUNS = 8
 _REPORT_SECONDS = 0.2
-_LINKED: dict[str, Callable[[RunFeed], Navigate]] = {
-    "queue": OpenQueue,
-    "disputes": OpenDisputes,
-    "escalations": lambda _: OpenEscalations(),
-}
+_DIAGNOSIS_SECONDS = 5
+"""How long the queue waits for the causes before it opens without them."""
 
 
 class Navigator:
@@ -64,8 +62,8 @@ class Navigator:
         self._app, self._location, self._options = app, location, options
         self._reviewer = Reviewer(reviewer, must_be_asked=bool(options.address))
         self._review: ReviewSession | None = None
-        self._following: Worker[None] | None = None
         self._reported = ""
+        self._reported_page: object = None
 
     def review(self) -> ReviewSession:
         """Raises `NoStore` for as long as there is none."""
@@ -92,16 +90,16 @@ class Navigator:
         match move:
             case OpenRun(run, trial):
                 await self._open_place(Place(run, trial))
-            case OpenTrial(feed, trial, cause, among):
-                from inspector.screens.trial import TrialScreen
-
-                await self._app.push_screen(TrialScreen(feed, await feed.reviewed(trial), cause, among))
+            case OpenTrial(feed, trial, symptom, among):
+                await self._open_trial(feed, await feed.reviewed(trial), symptom, among)
             case LeaveTrial(last):
                 self._app.pop_screen()
                 if isinstance(self._app.screen, RunScreen):  # the reviewer may have gone on to other trials
                     self._app.screen.grid.select(last)
-            case VisitTrial(run, trial, cause, among):
-                await self.go(OpenTrial(await self._feed_of(run), trial, cause, among))
+            case VisitTrial(run, trial, symptom, among):
+                feed = await self._feed_of(run, by_why=False)
+                visit = await self._open_trial(feed, await feed.reviewed(trial), symptom, among)
+                visit.run_worker(self._follow(feed))
             case ShowTrial(feed, wanted):
                 if isinstance(screen := self._app.screen, RunScreen):
                     screen.set_focus(screen.grid)
@@ -113,22 +111,45 @@ class Navigator:
                 from inspector.screens.escalations import EscalationsScreen
 
                 await self._app.push_screen(EscalationsScreen(self.review(), chosen))
-            case OpenSideBySide(runs):
-                await self._side_by_side(runs)
+            case OpenSideBySide(runs, by_tag):
+                from inspector.screens.compare import CompareScreen
+                from recorder.review.comparison import side_by_side
+
+                store, runs = self.review().store, sorted(runs, key=lambda run: (run.created, run.grading))
+                compared = await asyncio.to_thread(side_by_side, store, runs)
+                await self._app.push_screen(CompareScreen(store, compared, by_tag))
             case OpenRuns(current):
                 from inspector.screens.runs import RunsScreen
 
                 await self._app.push_screen(RunsScreen(lambda: self.review().store, current))
-            case OpenQueue(feed, cause):
+            case OpenQueue(feed, group, trial):
                 from inspector.screens.queue import QueueScreen
 
-                await self._app.push_screen(QueueScreen(feed, cause))
-            case OpenDisputes(feed):
-                from inspector.screens.disputes import DisputesScreen
-
-                await self._app.push_screen(DisputesScreen(feed))
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(feed.grouped(), _DIAGNOSIS_SECONDS)
+                await self._app.push_screen(QueueScreen(feed, group, trial))
             case CompareRun(run):
                 await self._compare(run)
+
+    def may_quit(self) -> bool:
+        """False if there is something to say first: that typed text is not saved, or that calls are held."""
+        screen, stack = self._app.screen, self._app.screen_stack
+        if isinstance(screen, Form):
+            return not screen.warns_of_loss()
+        held = {id(call) for each in stack if isinstance(each, RunScreenBase) for call in each.live_run.held}
+        if not held:
+            return True
+
+        async def leave(_: Answers) -> None:
+            self._app.exit()
+
+        about = (
+            f"{counted(len(held), 'call waits', 'calls wait')} for an answer, and the run cannot end without "
+            "one. Close this and press A to answer now. Later, `trialscope steer` lists and answers held "
+            "calls, and so does the inspector."
+        )
+        self._app.push_screen(Form("Quit while calls are held?", [], leave, about, "quit"))
+        return False
 
     def report(self, error: TrialscopeError, retry: Callable[[], object]) -> None:
         """An action has failed. One that needs the reviewer's name is run again once they give it."""
@@ -162,111 +183,111 @@ class Navigator:
             self._app.post_message(Tell(f"Copied {text}"))
 
     def _place(self) -> Place | None:
-        """That of the topmost screen that shows a run."""
-        screens = [screen for screen in self._app.screen_stack if isinstance(screen, BaseScreen)]
-        run = next((each.live_run.run for each in reversed(screens) if isinstance(each, RunScreenBase)), None)
-        if run is None:
-            return None
-        for screen in reversed(screens):
-            if screen.PLACE == "trial":
-                panes = cast("TrialScreen", screen).panes
-                return Place(run, panes.reviewed.id, panes.cursor.step)
-            if screen.PLACE in LINKED_SCREENS:
-                return Place(run, screen=screen.PLACE)
-        return Place(run)
+        place = None
+        for screen in self._app.screen_stack:
+            place = screen.place(place) if isinstance(screen, BaseScreen) else place
+        return place
 
     def _report_place(self) -> None:
-        """The page puts the link in the address bar, and keeps the name for a reload."""
+        """The page puts the link in the address bar, and keeps the name for a reload. Another screen or
+        trial is a new entry in the browser's history, so that Back returns to the last."""
         address, place = self._options.address or "", self._place()
         screens = [screen for screen in self._app.screen_stack if isinstance(screen, BaseScreen)]
-        where = plain(screens[-1].breadcrumb()).partition("  ")[0] if screens else ""
+        if not screens:
+            return
+        where = plain(screens[-1].breadcrumb()).partition("  ")[0]
         about = urlencode({"title": one_line(f"{where} · trialscope"), "reviewer": self._reviewer.known})
         if (link := f"{place.link(address) if place else address}#{about}") != self._reported:
-            self._reported = link
-            self._app.open_url(link, new_tab=False)
+            page = screens[-1].PLACE, place and (place.run.id, place.trial)
+            is_new_page = self._reported_page not in (None, page)
+            self._reported, self._reported_page = link, page
+            self._app.open_url(link + "&push=1" * is_new_page, new_tab=False)
 
     def _show_reviewer(self) -> None:
         """Wherever it could be in doubt whose name a label gets."""
         in_doubt = self._options.address or self._options.blind or self._reviewer.renamed
-        name = one_line(self._reviewer.known, 16) or "no name: @"
+        name = one_line(self._reviewer.known, 16) or "no name"
         self._app.sub_title = (f"{name} · blind" if self._options.blind else name) if in_doubt else ""
         for screen in self._app.screen_stack:
             if isinstance(screen, BaseScreen):
                 screen.redraw()
 
-    async def _feed_of(self, run: RunRecord) -> RunFeed:
-        return RunFeed(self.review(), await asyncio.to_thread(LiveRun, self.review(), run))
+    async def _feed_of(self, run: RunRecord, *, by_why: bool) -> RunFeed:
+        return RunFeed(self.review(), await asyncio.to_thread(LiveRun, self.review(), run, by_why))
 
-    async def _side_by_side(self, runs: list[RunRecord]) -> None:
-        from inspector.screens.side_by_side import SideBySideScreen
-        from recorder.review.comparison import side_by_side
+    async def _open_trial(
+        self,
+        feed: RunFeed,
+        reviewed: ReviewedTrial,
+        symptom: Cause | None = None,
+        among: list[str] | None = None,
+    ) -> "TrialScreen":
+        from inspector.screens.trial import TrialScreen
 
-        store, chosen = self.review().store, runs[0]
-        if len(runs) == 1:
-            others = [
-                run
-                for run in await asyncio.to_thread(list_runs, store)
-                if run.suite == chosen.suite and run.id != chosen.id and not (run.parent or run.watching)
-            ]
-            runs = [chosen, *others[: _MOST_RUNS - 1]]
-        if len(runs) == 1:
-            raise BadInput(
-                "This suite has no other run. In the list of runs (r), space marks those to compare."
-            )
-        compared = await asyncio.to_thread(
-            side_by_side, store, sorted(runs, key=lambda run: (run.created, run.grading))
-        )
-        await self._app.push_screen(SideBySideScreen(store, compared))
+        await self._app.push_screen(screen := TrialScreen(feed, reviewed, symptom, among))
+        return screen
 
     async def _open_place(self, place: Place) -> None:
-        feed = await self._feed_of(place.run)
+        feed = await self._feed_of(place.run, by_why=place.by != "path")
+        if place.filter:
+            with suppress(NameNeeded):  # `unreviewed:me` means nothing until they have given one
+                await feed.filter(place.filter)
         reviewed = await feed.reviewed(place.trial) if place.trial else None
-        if self._following:
-            self._following.cancel()
         with self._app.batch_update():
             while len(self._app.screen_stack) > 1:
                 await self._app.pop_screen()
-            mounted = self._app.push_screen(RunScreen(feed, place.trial))
+            mounted = self._app.push_screen(screen := RunScreen(feed, place.trial or place.at))
             if reviewed:  # covers the run at once, or its preview would read the trial too
-                from inspector.screens.trial import TrialScreen
-
-                await self._app.push_screen(screen := TrialScreen(feed, reviewed))
-                screen.panes.go_to_step(place.step)
+                await (await self._open_trial(feed, reviewed)).restore(place)
             await mounted
-            if place.screen and not reviewed:
-                await self.go(_LINKED[place.screen](feed))
-        self._following = self._app.run_worker(self._follow(feed))
+        screen.run_worker(self._follow(feed))
+        screen.run_worker(screen.attempt(feed.diagnose()))
+        moves = {
+            "queue": OpenQueue(feed, trial=place.at),
+            "disputes": OpenQueue(feed, DISPUTES, place.at),
+            "escalations": OpenEscalations(place.escalation),
+            "runs": OpenRuns(place.run),
+            "compare": OpenSideBySide([*place.runs], place.by == "tag")
+            if place.runs
+            else CompareRun(place.run),
+        }
+        if place.screen in moves:
+            await self.go(moves[place.screen])
 
-    async def _compare(self, after: RunRecord) -> None:
-        """Asks for the run, or the earlier grading, to set before this one."""
-        store = self.review().store
-        others = [replace(after, grading=number) for number in range(after.grading - 1, 0, -1)]
-        runs = [run for run in await asyncio.to_thread(list_runs, store) if run.id != after.id]
-        others += sorted(runs, key=lambda run: run.suite != after.suite)
-        if not others:
+    async def _compare(self, run: RunRecord) -> None:
+        """Offers the suite's latest runs together, then each earlier grading, and then each other run."""
+        others = [
+            each for each in await asyncio.to_thread(list_runs, self.review().store) if each.id != run.id
+        ]
+        others.sort(key=lambda each: each.suite != run.suite)
+        latest = [each for each in others if each.suite == run.suite and not (each.parent or each.watching)]
+        choices = [latest[: _MOST_RUNS - 1]] if len(latest) > 1 else []
+        choices += [[replace(run, grading=number)] for number in range(run.grading - 1, 0, -1)]
+        choices += [[each] for each in others]
+        if not choices:
             raise BadInput("There is no other run or grading to compare with.")
 
-        def row(run: RunRecord, _width: int) -> Line:
-            return [
-                (run.name, "bold"),
-                (f"  grading {run.grading}" if run.id == after.id else "", ""),
-                (f"  {run.model}", "muted"),
-            ]
+        def row(choice: list[RunRecord], _width: int) -> Line:
+            if len(choice) > 1:
+                return [(f"the {len(choice)} latest other runs of {run.suite}", "bold")]
+            grading = f"  grading {choice[0].grading}" if choice[0].id == run.id else ""
+            return [(choice[0].name, "bold"), (grading, ""), (f"  {choice[0].model}", "muted")]
 
-        def chosen(before: RunRecord | None) -> None:
-            if before:
-                self._app.post_message(OpenSideBySide([before, after]))
+        def chosen(choice: list[RunRecord] | None) -> None:
+            if choice:
+                self._app.post_message(OpenSideBySide([*choice, run]))
 
-        self._app.push_screen(Menu(f"Compare {after.name} with", others, row), chosen)
+        await self._app.push_screen(Menu(f"Compare {run.name} with", choices, row), chosen)
 
     def _resolve(self, target: str | None) -> Place | None:
-        if target is None:
-            with suppress(NoStore):
-                return next(map(Place, list_runs(self.review().store)), None)
-            return None
-        return find_place(self.review().store, target, self._options.step)._replace(
-            screen=self._options.screen
-        )
+        link = self._options.place or {}
+        if link.get("trial") or link.get("run"):
+            return place_in_link(self.review().store, link)
+        if target is not None:
+            return find_place(self.review().store, target, self._options.step)
+        with suppress(NoStore):
+            return next(map(Place, list_runs(self.review().store)), None)
+        return None
 
     async def _follow(self, feed: RunFeed) -> None:
         while True:

@@ -33,6 +33,7 @@ from recorder.runs.progress import Progress
 from recorder.runs.recording import Executor, Recorded
 from recorder.runs.worker import record_locally
 from recorder.store.database import Store
+from recorder.store.watching import Watcher
 from recorder.text import one_line
 
 T = TypeVar("T")
@@ -164,9 +165,22 @@ class Viewer(Progress):
                 shutil.copyfileobj(held, terminal)
             if self._recording:
                 warn("\nThe viewer is closed, and the run goes on. `trialscope view` opens it again.")
+                self._say_what_waits(run)
             self.closed.set()
 
         threading.Thread(target=give_back_the_terminal, name="trialscope-viewer", daemon=True).start()
+
+    def _say_what_waits(self, run: RunRecord) -> None:
+        """Without this, a run whose calls are held would show a bar that seems stuck."""
+        with Store(self._location) as store:
+            now = Watcher(store, run.id).poll()
+        steer = f"trialscope steer {shlex.quote(run.name)}"
+        if now.held or now.run.breakpoints:
+            tools = ", ".join(dict.fromkeys([*now.run.breakpoints, *(call.tool for call in now.held)]))
+            warn(f"Calls to {tools} wait for an answer ({len(now.held):,} now). `{steer}` lists them.")
+            warn("Answer one with `trialscope steer --approve TRIAL`, or with `--refuse`.")
+        elif now.run.status == "paused":
+            warn(f"It is paused. `{steer} --continue` lets it go on.")
 
     def finished(self, trial: TrialSummary) -> None:
         self._progress.finished(trial)

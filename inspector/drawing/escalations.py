@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from inspector.drawing.lines import Line, cut_in_middle, heading, joined, meter, pad, prose, spread, wrap
-from inspector.drawing.marks import ESCALATION_STATUSES, cause_spans, moment
-from recorder.review.escalations import Escalation, Rate
+from inspector.drawing.marks import ESCALATION_STATUSES, moment
+from recorder.review.escalations import Escalation, Rate, cause_in_words
 from recorder.text import counted, percent
 
 _BARS = "▁▂▃▄▅▆▇"  # no full block, which would run into the row above
@@ -42,7 +42,8 @@ def rate_plot(rates: Sequence[Rate]) -> Line:
 
 def escalation_lines(escalation: Escalation, width: int) -> Iterator[Line]:
     yield from prose(escalation.title, width, "bold")
-    yield from wrap(cause_spans(escalation.cause), width)
+    if (problem := cause_in_words(escalation.cause, escalation.by_why)) != escalation.title:
+        yield from prose(problem, width)
     severity = f"{escalation.severity} severity" if escalation.severity else ""
     owner = f"owner {escalation.owner}" if escalation.owner else "no owner"
     yield from wrap(
@@ -54,7 +55,7 @@ def escalation_lines(escalation: Escalation, width: int) -> Iterator[Line]:
         yield from prose(f"… after {counted(earlier, 'earlier run')}", width)
     worst = max((rate.share or 0 for rate in rates), default=0) or 1
     names = min(max((len(rate.run.name) for rate in rates), default=0), width // 3)
-    counts = [f"{len(rate.trials):,}/{rate.scored:,}" for rate in rates]
+    counts = [f"{len(rate.trials):,}/{rate.scored:,}" if rate.scored else "" for rate in rates]
     for rate, count in zip(rates, counts, strict=True):
         figures = f" {percent(rate.share, 0):>4} {count:>{max(map(len, counts))}}"
         bar = meter((rate.share or 0) / worst, min(width - names - len(figures) - 1, 30), "bad")

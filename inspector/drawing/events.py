@@ -75,7 +75,11 @@ def entry_lines(reviewed: ReviewedTrial, entry: Entry, width: int) -> Iterator[L
     elif entry.call:
         yield from _call_lines(entry, entry.call, entry.step == reviewed.held, width)
     elif entry.outside:
-        yield from prose(f"After step {entry.step}, {entry.text}.", width, "warn")
+        yield from prose(
+            f"After step {entry.step}, the state changed {reviewed.reader.outside_in_words(entry.outside)}.",
+            width,
+            "warn",
+        )
         drawn = change_lines(reviewed.reader.outside(entry.outside), width)
         yield from (line for line in drawn if not isinstance(line, Block))
     else:
@@ -206,7 +210,7 @@ def held_lines(reader: TrialReader, call: HeldCall, width: int) -> Iterator[Line
         yield heading(f"{format_path(path)}, as it is now", width)
         yield from outline(record, width, 2)
     yield []
-    yield from prose("Either way the trial is marked as steered, and is not scored.", width)
+    yield from prose("A refusal marks the trial as steered, and it is then not scored.", width)
 
 
 def records_named(state: Json, args: Json, keys: Keys) -> Iterator[tuple[Path, Json]]:

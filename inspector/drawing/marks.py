@@ -50,6 +50,7 @@ LEGEND: list[tuple[Span, str]] = [
     (LABELLED, "labelled"),
     (DISPUTED, "disputed"),
     (RULED, "ruled on"),
+    (("↓", "warn bold"), "at the edge of a pane: more follows below"),
     (STEERED, "steered by a person, and left out of the metrics"),
     (("†", SUSPECT[1]), "the task may be at fault; its trials say why"),
     (STANDINGS["known"], "a known problem, with the number of its escalation"),
@@ -95,17 +96,16 @@ def standing(trial: TrialSummary) -> Line:
     return [(f" {mark} {trial.verdict.upper()} ", f"{tone} badge"), (" ", ""), *joined(facts)]
 
 
-def cause_spans(cause: Cause, width: int = 200) -> Line:
-    """Where room is short the pattern loses its start, since its end tells causes apart."""
-    pattern, room = cause.pattern or "", width - len(cause.kind) - len(cause.tool or "") - 2
+def symptom_spans(symptom: Cause, width: int = 200) -> Line:
+    """Where room is short the pattern loses its start, since its end tells symptoms apart."""
+    pattern, room = symptom.pattern or "", width - len(symptom.kind) - len(symptom.tool or "") - 2
     if len(pattern) > room and pattern.count("/") > 1:
         cuts = [place for place, letter in enumerate(pattern) if letter == "/"][1:]
         cuts = [cut for cut in cuts if pattern[cut:].strip("/*")]  # `…/*` would say nothing
         if cuts:
             pattern = "…" + pattern[next((cut for cut in cuts if len(pattern) - cut < room), cuts[-1]) :]
-    tone = "warn" if cause.kind in (HANDED_OFF, *OMISSIONS) else "bad"
-    parts = [(cause.kind, tone), (pattern, ""), (cause.tool or "", "accent")]
-    return joined(parts, " ")
+    tone = "warn" if symptom.kind in (HANDED_OFF, *OMISSIONS) else "bad"
+    return joined([(symptom.tool or "", "accent"), (symptom.kind, tone), (pattern, "")], " ")
 
 
 def label_spans(label: Label) -> Line:

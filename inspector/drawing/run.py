@@ -1,15 +1,30 @@
 """The panes of a run: its figures, the curves of pass@k, and the rows of its failures and running trials."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
-from inspector.drawing.lines import Line, Span, clip, joined, meter, pad, prose, spread, width_of
-from inspector.drawing.marks import HELD, STANDINGS, VERDICTS, cause_spans, duration, trial_name
+from rich.cells import cell_len
+
+from inspector.drawing.lines import (
+    Line,
+    Span,
+    clip,
+    cut_in_middle,
+    joined,
+    meter,
+    pad,
+    prose,
+    spread,
+    width_of,
+)
+from inspector.drawing.marks import HELD, STANDINGS, VERDICTS, duration, symptom_spans, trial_name
 from inspector.models.live_run import LiveRun
 from recorder.records.runs import TrialSummary
 from recorder.review.metrics import Figures
 from recorder.review.queue import Group, standing_counts
 from recorder.review.report import Report
+from recorder.wording.coverage import never_applied
 from recorder.wording.figures import Metric, counting, metrics_of, review_notes, unscored
 
 _ROOMY = 108
@@ -74,11 +89,13 @@ def ruled_figures(report: Report, width: int) -> Iterator[Line]:
     for machine, ruled in zip(metrics_of(report.machine), metrics_of(report.ruled), strict=True):
         tone = "accent bold" if ruled.value != machine.value else ""
         yield [*pad([(machine.name, "")], 16), *pad([(machine.value, "")], 11), (ruled.value, tone)]
-    for note in review_notes(report):
+    for note in (*review_notes(report), *never_applied(report)):
         yield from prose(note, width, "")
 
 
-def reviewed(done: int, total: int, width: int) -> Line:
+def reviewed(groups: Sequence[Group], width: int) -> Line:
+    done = len({trial for group in groups for trial in group.reviewed})
+    total = len({trial for group in groups for trial in group.trials})
     words = f"{done:,} of {total:,} reviewed "
     return clip([(words, ""), *meter(done / (total or 1), min(20, width - len(words)), "good")], width)
 
@@ -101,21 +118,56 @@ def _title(metric: Metric, tone: str) -> Line:
     return [(name + " ", "bold"), (metric.value.replace(" of ", "/"), f"{tone} bold")]
 
 
-def group_row(groups: Sequence[Group], group: Group, width: int) -> Line:
-    """`groups` are all that the list holds."""
-    count, most = len(group.trials), max(len(each.trials) for each in groups)
-    line: Line = [(f"{count:,} ".rjust(len(f"{most:,} ")), "bold")]
-    roomy = width > 60
-    if highest := max(each.escalation or 0 for each in groups):
-        line += pad(_standing(group, roomy), len(str(highest)) + (12 if roomy else 2))
-    elif roomy and not group.by_why:
-        line += [*meter(count / most, 8, "bad"), (" ", "")]
-    done = len(group.reviewed)
-    review = [("⚑ all", "good") if done == count else (f"{count - done:,} left", "agent")] if done else []
-    room = width - width_of(line + review)
-    return spread(
-        line + ([(group.words, "")] if group.by_why else cause_spans(group.cause, room)), review, width
+class GroupColumns(NamedTuple):
+    """The widths that line up the rows of one list of groups."""
+
+    size: int
+    escalation: int
+    tool: int
+    party: int
+
+    @classmethod
+    def fitting(cls, groups: Sequence[Group]) -> "GroupColumns":
+        def widest(texts: Iterable[str]) -> int:
+            return max(map(cell_len, texts), default=0)
+
+        return cls(
+            widest(f"{len(each.trials):,}" for each in groups),
+            widest(_standing(each)[0] for each in groups),
+            widest(each.cause.tool or "" for each in groups),
+            widest(each.party or "" for each in groups),
+        )
+
+
+def group_row(group: Group, columns: GroupColumns, width: int) -> Line:
+    count, done = len(group.trials), len(group.reviewed)
+    tool_width = min(columns.tool, width * 2 // 5)
+    cells = (
+        (_standing(group), columns.escalation),
+        (
+            (cut_in_middle(group.cause.tool or "-", tool_width), "accent" if group.cause.tool else "faint"),
+            tool_width,
+        ),
+        ((group.party or "", "agent" if group.party == "agent" else "warn bold"), columns.party),
     )
+    line: Line = [(f"{count:>{columns.size},} ", "bold")]
+    line += [span for cell, room in cells if room for span in pad([cell], room + 1)]
+    review = [("⚑ all", "good") if done == count else (f"{count - done:,} left", "agent")] if done else []
+    return spread(line + _group_words(group, width - width_of(line + review)), review, width)
+
+
+def group_spans(group: Group, width: int) -> Line:
+    """A group in few words, for the row of a task or a conversation."""
+    if not group.by_why:
+        return symptom_spans(group.cause, width)
+    return joined([(group.cause.tool or "", "accent"), (group.cause.kind, "bad")], " ")
+
+
+def _group_words(group: Group, width: int) -> Line:
+    """The party stands just before these words, and reads as their subject."""
+    if not group.by_why:
+        return symptom_spans(group.cause._replace(tool=None), width)
+    return [(group.words.removeprefix(f"The {group.party} "), "muted" if group.standing == "known" else "")]
 
 
 def standings(groups: Sequence[Group]) -> Line:
@@ -125,11 +177,9 @@ def standings(groups: Sequence[Group]) -> Line:
     return joined(zip(parts, tones, strict=True), ", ")
 
 
-def _standing(group: Group, roomy: bool) -> Line:
+def _standing(group: Group) -> Span:
     mark, tone = STANDINGS[group.standing]
-    if group.escalation is None:
-        return [(group.standing, tone)] if roomy else []
-    return [(f"{group.standing} #{group.escalation}" if roomy else f"{mark}{group.escalation}", tone)]
+    return "" if group.escalation is None else f"{mark}{group.escalation}", tone
 
 
 def running_row(live_run: LiveRun, trial: TrialSummary, width: int) -> Line:

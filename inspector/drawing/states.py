@@ -1,11 +1,12 @@
 """The state at a step: against the previous, the initial and the expected one, and one path's history."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from inspector.drawing.lines import Block, Line, Lines, at_most, clip, heading, prose, spread, wrap
 from inspector.drawing.marks import DIRECTIONS
 from inspector.drawing.values import inline, outline, path_spans, sides
-from inspector.drawing.verdict import card, summary_card
+from inspector.drawing.verdict import card
 from inspector.models.tree import Node, StateTree
 from recorder.review.trial_reader import TrialReader, summarised_discrepancies
 from recorder.state.codec import Json
@@ -15,6 +16,7 @@ from recorder.state.summary import Summary, summarised_changes
 from recorder.state.values import ABSENT
 from recorder.text import counted
 from recorder.wording.discrepancies import Side
+from recorder.wording.mail import readable_mail
 
 _MOVED = {
     "toward": "toward the expected state",
@@ -58,10 +60,7 @@ def expected_lines(reader: TrialReader, step: int, width: int) -> Lines:
     yield from prose(f"After step {step}: {summary}", width, "bold" if found else "good bold")
     for listed in summarised_discrepancies(wrong):
         yield Block(listed)
-        if isinstance(listed, Summary):
-            yield from summary_card(listed, width)
-        else:
-            yield from card(listed, width, knows_start=reader.trial.task.initial is not None)
+        yield from card(listed, width, knows_start=reader.trial.task.initial is not None)
     for each in to_do:
         yield Block(each)
         yield from wrap(path_spans(each.path or ""), width, [("○ to do ", "warn bold")])
@@ -121,6 +120,8 @@ def node_line(tree: StateTree, node: Node, width: int) -> Line:
                     f", {shown:,} shown; " + ("/ finds any" if base.stored_whole else "no more were kept"),
                     "muted",
                 )
+        elif not opened and (mail := readable_mail(node.value)):
+            yield mail.summary, "muted"
         elif opened or (holds and len(node.value) > 16):
             yield counted(len(node.value), "item"), "muted"
         else:
@@ -130,5 +131,11 @@ def node_line(tree: StateTree, node: Node, width: int) -> Line:
 
 
 def _indented(value: Json, width: int) -> Iterator[Line]:
-    lines = outline(value, width - 2) if isinstance(value, dict | list) else wrap(inline(value), width - 2)
+    if mail := readable_mail(value):
+        headers = (wrap([(text, "bold")], width - 2, [(f"{name}: ", "muted")]) for name, text in mail.headers)
+        lines: Iterator[Line] = chain(*headers, prose(mail.body.strip(), width - 2, ""))
+    else:
+        lines = (
+            outline(value, width - 2) if isinstance(value, dict | list) else wrap(inline(value), width - 2)
+        )
     return at_most(([("  ", ""), *line] for line in lines), _MOST_RECORD_LINES, width)

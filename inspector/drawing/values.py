@@ -10,6 +10,7 @@ from inspector.drawing.lines import (
     Line,
     Lines,
     Span,
+    at_most,
     clip,
     heading,
     pad,
@@ -34,10 +35,10 @@ _MOST_ROWS, _MOST_COLUMNS = 500, 30
 _WORDS = re.compile(r"\w+|\s+|.", re.DOTALL)
 _TONES = {"was": "muted", "now": "bad", "expected": "good", "plain": "value"}
 _LONG_TEXT = 24
-_MOST_LINES = 8
-_MOST_PARTS = 24
+_MOST_LINES, _MOST_COMPACT_LINES = 8, 2
+_MOST_PARTS, _MOST_COMPACT_PARTS = 24, 4
 _NAME_WIDTH = 9
-_COLUMN, _SIDE_GAP = 22, 3
+_COLUMN, _SIDE_GAP = 18, 3
 
 
 def inline(value: Json, tone: str | None = None) -> Iterator[Span]:
@@ -158,24 +159,31 @@ def path_spans(pointer: str) -> Line:
     return [(record + slash, ""), (field if pointer else "(the whole state)", "bold")]
 
 
-def sides(given: Sequence[Side], width: int, indent: int = 2) -> Iterator[Line]:
-    """The last two sides are the ones that are compared."""
+def sides(given: Sequence[Side], width: int, indent: int = 2, *, compact: bool = False) -> Iterator[Line]:
+    """Compares the last two sides. Where they are deep, only the parts that differ are drawn."""
     if len(given) < 2 or not _opens(given[-2].value, given[-1].value):
-        yield from _values(given, width, indent)
+        yield from _values(given, width, indent, compact)
         return
+    most = _MOST_COMPACT_PARTS if compact else _MOST_PARTS
     if rows := rows_against(given[-2].value, given[-1].value):
-        yield from _rows(rows, given[-2], given[-1], width, indent)
+        yield from _rows(rows, given[-2], given[-1], width, indent, most)
         return
-    parts = _differing(given[-2].value, given[-1].value, ())
-    shown = list(islice(parts, _MOST_PARTS))
+    parts = differing_parts(given[-2].value, given[-1].value, ())
+    shown = list(islice(parts, most))
     if not shown:
-        yield from _values(given, width, indent)
-    for path in shown:
-        yield clip([(" " * indent, ""), ("…" + format_path(path), "accent")], width)
-        inner = [side._replace(value=_at(side.value, path)) for side in given]
-        yield from _values(inner, width, indent + 2)
+        yield from _values(given, width, indent, compact)
+    names = [(" " * indent + "…" + format_path(path), "accent") for path in shown]
+    room = max(map(width_of, ([name] for name in names)), default=0) + _SIDE_GAP
+    for path, name in zip(shown, names, strict=True):
+        inner = [side._replace(value=part_at(side.value, path)) for side in given]
+        inner = inner[-2:] if compact else inner
+        if beside := _in_one_line(inner, width - room):
+            yield [*pad([name], room), *beside]
+        else:
+            yield clip([name], width)
+            yield from _values(inner, width, indent + 2, compact)
     if next(parts, None) is not None:
-        yield clip([(" " * indent + "… and more", "muted")], width)
+        yield clip([(" " * indent + "… more differs; O opens it whole", "muted italic")], width)
 
 
 def whole_values(values: Sequence[tuple[str, Json]], width: int) -> Lines:
@@ -186,36 +194,54 @@ def whole_values(values: Sequence[tuple[str, Json]], width: int) -> Lines:
         yield from (Block(None), [])
 
 
-def _rows(rows: ListChanges, one: Side, other: Side, width: int, indent: int) -> Iterator[Line]:
+def _rows(rows: ListChanges, one: Side, other: Side, width: int, indent: int, most: int) -> Iterator[Line]:
     names = ("went", "came") if one.name == "was" else (f"only {one.name}", f"only {other.name}")
     yield from wrap([(rows.in_words(*names), "muted")], width, [(" " * indent, "")])
     for name, own, side in zip(names, (rows.went, rows.came), (one, other), strict=True):
-        for row in own[:_MOST_PARTS]:
+        for row in own[:most]:
             yield from _values([Side(name, row, side.role)], width, indent)
-        if len(own) > _MOST_PARTS:
+        if len(own) > most:
             yield clip([(" " * indent + "… O opens it whole", "muted italic")], width)
 
 
-def _values(given: Sequence[Side], width: int, indent: int) -> Iterator[Line]:
-    texts = [side.value for side in given[-2:] if isinstance(side.value, str) and not side.is_prose]
-    by_word = len(texts) == 2 and max(map(len, texts)) > _LONG_TEXT and any(" " in text for text in texts)
-    cells = [clip(_captioned(side), width) for side in given]
-    needs = [width_of(cell) + _SIDE_GAP for cell in cells]
-    if not by_word and indent + sum(needs) - _SIDE_GAP <= width:
-        column = min((width - indent) // len(given), _COLUMN)
-        rooms = [column] * len(cells) if max(needs) <= column else needs
-        padded = (span for cell, room in zip(cells[:-1], rooms, strict=False) for span in pad(cell, room))
-        yield [(" " * indent, ""), *padded, *cells[-1]]
+def _values(given: Sequence[Side], width: int, indent: int, compact: bool = False) -> Iterator[Line]:
+    if line := _in_one_line(given, width - indent):
+        yield [(" " * indent, ""), *line]
         return
+    given, texts = given[-2:] if compact else given, _texts_to_mark(given)
     for place, side in enumerate(given, -len(given)):
-        compared = by_word and place >= -2
         tone = "bad" if side.role == "was" else _TONES[side.role]
-        spans = marked(side.value, texts[-3 - place], tone) if compared else _value_spans(side)
-        lead = [(" " * indent + f"{side.name} ".ljust(_NAME_WIDTH), "muted")]
-        lines = wrap(spans, width, lead)
+        spans = marked(side.value, texts[-3 - place], tone) if texts and place >= -2 else _value_spans(side)
+        lines = wrap(spans, width, [(" " * indent + f"{side.name} ".ljust(_NAME_WIDTH), "muted")])
+        if compact:
+            yield from at_most(lines, _MOST_COMPACT_LINES, width)
+            continue
         yield from islice(lines, _MOST_LINES)
         if next(lines, None) is not None:
             yield clip([(" " * (indent + _NAME_WIDTH) + "… O opens it whole", "muted italic")], width)
+
+
+def _in_one_line(given: Sequence[Side], width: int) -> Line | None:
+    """None if the sides do not fit beside each other, or are texts that must be compared word by word."""
+    cells = [clip(_captioned(side), width + 1) for side in given]
+    needs = [width_of(cell) + _SIDE_GAP for cell in cells]
+    if not given or width <= 0 or _texts_to_mark(given) or sum(needs) - _SIDE_GAP > width:
+        return None
+    column = min(width // len(given), _COLUMN)
+    aligned = (
+        max(needs[:-1], default=0) <= column and column * (len(cells) - 1) + needs[-1] - _SIDE_GAP <= width
+    )
+    rooms = [column] * len(cells) if aligned else needs
+    return [
+        *(span for cell, room in zip(cells[:-1], rooms, strict=False) for span in pad(cell, room)),
+        *cells[-1],
+    ]
+
+
+def _texts_to_mark(given: Sequence[Side]) -> list[str]:
+    texts = [side.value for side in given[-2:] if isinstance(side.value, str) and not side.is_prose]
+    is_wordy = len(texts) == 2 and max(map(len, texts)) > _LONG_TEXT and any(" " in text for text in texts)
+    return texts if is_wordy else []
 
 
 def _captioned(side: Side) -> Iterator[tuple[str, str]]:
@@ -232,7 +258,7 @@ def _opens(one: Json, other: Json) -> bool:
     return alike and baseline_of(one) is None and bool(one or other) and not is_matcher(other)
 
 
-def _differing(one: Json, other: Json, path: Path) -> Iterator[Path]:
+def differing_parts(one: Json, other: Json, path: Path) -> Iterator[Path]:
     if same(one, other):
         return
     if not _opens(one, other):
@@ -240,10 +266,10 @@ def _differing(one: Json, other: Json, path: Path) -> Iterator[Path]:
         return
     names = all_names(one, other) if isinstance(one, dict) else map(str, range(max(len(one), len(other))))
     for name in names:
-        yield from _differing(_at(one, (name,)), _at(other, (name,)), (*path, name))
+        yield from differing_parts(part_at(one, (name,)), part_at(other, (name,)), (*path, name))
 
 
-def _at(value: Json, path: Path) -> Json:
+def part_at(value: Json, path: Path) -> Json:
     for name in path:
         if isinstance(value, list) and name.isdecimal() and int(name) < len(value):
             value = value[int(name)]

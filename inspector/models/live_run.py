@@ -1,24 +1,29 @@
 """A run as the screens show it, kept up to date from the store."""
 
 import asyncio
+import math
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from inspector.models.notices import Notice, NoticeFinder
 from inspector.models.review_session import ReviewSession
 from inspector.models.reviewed_trial import ReviewedTrial, load_reviewed_trial, without_reviews
 from inspector.models.run_queue import RunQueue
-from recorder.judging.causes import Cause
+from inspector.models.sorting import Sorting
 from recorder.records.runs import RunRecord, TrialSummary
-from recorder.records.verdicts import RANKS
+from recorder.review.causes import causes_in
 from recorder.review.metrics import Figures, figures, kind_of
+from recorder.review.queue import Group
 from recorder.review.report import suspects_of
 from recorder.store.reviews import labelled_by
 from recorder.store.tasks import task_ids
 from recorder.store.totals import TrialClass
 from recorder.store.watching import Activity, HeldCall, Update, Watcher
+from recorder.text import natural_key
+from recorder.threads import ToolThread
 
 _REGROUP_SECONDS = 0.5
 _REGROUP_SHARE = 0.2
@@ -28,6 +33,12 @@ _MANY_TASKS = 500
 _LIVE_SECONDS = 1 / 40
 _IDLE_SECONDS = 0.5
 """A finished run still changes, when a colleague labels it or it is resumed."""
+_GROUP_ORDERS: dict[str, Callable[[Group], object] | None] = {
+    "urgency": None,
+    "tool": lambda group: (group.cause.tool is None, natural_key(group.cause.tool or "")),
+    "party": lambda group: group.party or "",
+    "kind": lambda group: group.cause.kind,
+}
 
 
 class Reading(NamedTuple):
@@ -55,16 +66,24 @@ class RunUpdate(NamedTuple):
 class LiveRun:
     """`read` waits on the store and belongs in a thread; `apply` and all else belong to the screen's."""
 
-    def __init__(self, review: ReviewSession, run: RunRecord) -> None:
+    def __init__(self, review: ReviewSession, run: RunRecord, by_why: bool = False) -> None:
         self.run = run
         self.trials: dict[str, TrialSummary] = {}
         self.tasks: list[str] = []
-        """Those that the filter leaves, in the suite's order."""
+        """Those that the filter leaves, in the chosen order."""
         self.queue = RunQueue()
-        self.by_why = False
-        """Whether the queue is to be grouped by why too."""
-        self.worst: dict[str, Cause] = {}
-        """Each task's worst cause of failure."""
+        self.by_why = by_why
+        """Whether failures are grouped by why, and not by path."""
+        self.diagnosed = False
+        """Whether each failure has been read once. Until then there are no groups by why."""
+        self.groups: list[Group] = []
+        self.group_of: dict[str, Group] = {}
+        """For each task, the first group that holds one of its failures."""
+        self._group_order = Sorting(_GROUP_ORDERS)
+        self._task_order: Sorting[str] = Sorting(
+            {"suite": None, "name": natural_key, "failures": self._passes}
+        )
+        self._all_tasks: list[str] = []
         self.suspects: dict[str, str] = {}
         """Tasks that may themselves be at fault, each with the reason."""
         self.activity: dict[str, Activity] = {}
@@ -87,10 +106,10 @@ class LiveRun:
 
     def read(self, query: str | None = None) -> Reading:
         """With a `query`, that becomes the filter, and the queue is read whether or not it is due."""
-        review, began = self._review, time.monotonic()
+        review, began, by_why = self._review, time.monotonic(), self.by_why and self.diagnosed
         # A bad filter must fail before the poll, which gives each change only once.
         is_new = query is not None and query != self.query
-        queue = self.queue.read(review, self.run, query or "", self.by_why) if is_new else None
+        queue = self.queue.read(review, self.run, query or "", by_why) if is_new else None
         update = self._watcher.poll()
         run, changed = update.run, update.changed
         if review.blind and any(each.labelled or each.disputed or each.ruling for each in changed):
@@ -102,7 +121,7 @@ class LiveRun:
         due = self._stale and (not run.live or began >= self._next_regroup)
         due = not is_new and (due or query is not None)
         if due:
-            queue, self._stale = self.queue.read(review, run, self.query, self.by_why), False
+            queue, self._stale = self.queue.read(review, run, self.query, by_why), False
         tasks = None if queue is None else task_ids(review.store, run)
         self._count(changed)
         counted = queue is not None or (changed and len(self._classes) <= _MANY_TASKS * run.repeats)
@@ -131,7 +150,8 @@ class LiveRun:
                 self._cells[trial.task, trial.repeat] = trial
         self.figures = reading.figures or self.figures
         if queue is not None and reading.tasks is not None:
-            self._regroup(queue, reading.tasks)
+            self.queue, self._all_tasks = queue, reading.tasks
+            self._arrange()
         if reading.suspects is not None:
             moved |= {
                 each.id for task in {*self.suspects, *reading.suspects} for each in self.repeats_of(task)
@@ -145,6 +165,17 @@ class LiveRun:
     def forget(self) -> None:
         """The next reading gives every trial again."""
         self._watcher = Watcher(self._review.store, self.run.id)
+
+    def sort_groups(self) -> str:
+        """Puts the groups in their next order, and says which that is."""
+        words = self._group_order.turn()
+        self._arrange()
+        return words
+
+    def sort_tasks(self) -> str:
+        words = self._task_order.turn()
+        self._arrange()
+        return words
 
     def at(self, task: str, repeat: int) -> TrialSummary | None:
         return self._cells.get((task, repeat))
@@ -198,13 +229,18 @@ class LiveRun:
         self._suspected_at = run.grading
         return {each.task: each.reason for each in suspects_of(self._review.store, run)}
 
-    def _regroup(self, queue: RunQueue, tasks: list[str]) -> None:
-        self.queue = queue
-        mildest_first = sorted(queue.groups, key=lambda group: RANKS[group.cause.kind])[::-1]
-        known = ((group.cause, self.trials.get(trial)) for group in mildest_first for trial in group.trials)
-        self.worst = {trial.task: cause for cause, trial in known if trial}
+    def _arrange(self) -> None:
+        queue = self.queue
+        groups = (queue.by_why or []) if self.by_why else queue.groups
+        self.groups = self._group_order.applied_to(groups)
+        members = ((group, self.trials.get(trial)) for group in reversed(groups) for trial in group.trials)
+        self.group_of = {trial.task: group for group, trial in members if trial}
         left = {self.trials[trial].task for trial in queue.matching or () if trial in self.trials}
-        self.tasks = tasks if queue.matching is None else [task for task in tasks if task in left]
+        tasks = self._all_tasks if queue.matching is None else (t for t in self._all_tasks if t in left)
+        self.tasks = self._task_order.applied_to(tasks)
+
+    def _passes(self, task: str) -> int:
+        return sum(trial.verdict == "pass" for trial in self.repeats_of(task))
 
     def _position(self, trial: str) -> int | None:
         return self.activity[trial].position if trial in self.activity else None
@@ -215,6 +251,10 @@ class LiveRun:
                 self._kinds[earlier] -= 1
             self._classes[trial.id] = kind = kind_of(trial)
             self._kinds[kind] += 1
+
+
+def awaits_ruling(trial: TrialSummary) -> bool:
+    return trial.disputed or (trial.verdict == "ungraded" and not trial.ruling)
 
 
 def has_failed(trial: TrialSummary) -> bool:
@@ -229,7 +269,7 @@ class RunFeed:
         self.listeners: list[Callable[[RunUpdate], Awaitable[None]]] = []
         self.suite_file = ""
         """The last that the reviewer named for this run."""
-        self._one_at_a_time = asyncio.Lock()
+        self._one_at_a_time, self._diagnosed = asyncio.Lock(), asyncio.Event()
 
     async def catch_up(self, query: str | None = None) -> None:
         async with self._one_at_a_time:
@@ -242,6 +282,27 @@ class RunFeed:
         while True:
             await asyncio.sleep(_LIVE_SECONDS if self.live_run.run.live else _IDLE_SECONDS)
             await self.catch_up()
+
+    async def diagnose(self) -> None:
+        """Reads each failure for its cause. In a large run that takes a while, and must hold nothing up."""
+        thread = ToolThread()
+        try:
+            await thread.run(partial(causes_in, self.review.store, self.live_run.run), math.inf)
+            self.live_run.diagnosed = True
+            await self.read_again()
+        finally:
+            thread.close()
+            self._diagnosed.set()
+
+    async def grouped(self) -> None:
+        """Returns once the failures are in their groups."""
+        if self.live_run.by_why:
+            await self._diagnosed.wait()
+
+    async def regroup(self) -> None:
+        """Changes from groups by why to groups by path, or back."""
+        self.live_run.by_why = not self.live_run.by_why
+        await self.read_again()
 
     async def filter(self, query: str) -> None:
         self.review.touched.clear()

@@ -56,7 +56,7 @@ class _Decision:
 
 class NameNeeded(BadInput):
     def __init__(self) -> None:
-        super().__init__("Give your name first: press @.")
+        super().__init__("Give your name first: the palette (:) has “Change the name”.")
 
 
 class Reviewer:

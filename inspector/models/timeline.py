@@ -13,7 +13,7 @@ from recorder.records.runs import Step, TrialRecord
 from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import to_text
 from recorder.state.summary import Summary
-from recorder.wording.discrepancies import first_of
+from recorder.wording.discrepancies import CallGroup, Listed, by_call, first_of
 
 Scope: TypeAlias = Literal["discrepancy", "step", "trial"]
 
@@ -71,21 +71,34 @@ def entries_of(trial: TrialRecord) -> Iterator[Entry]:
                 assert_never(event)
 
 
-class Cursor:
-    """Opens on the call behind the worst discrepancy, or a group's first. With no call, on the cause."""
+def calls_in_view(reviewed: ReviewedTrial, symptom: Cause | None = None) -> list[CallGroup]:
+    """A trial's discrepancies under their calls. Those that have `symptom` lead, and so do their calls."""
 
-    def __init__(self, reviewed: ReviewedTrial, cause: Cause | None = None) -> None:
+    def lacks_it(listed: Listed) -> bool:
+        return cause_of(first_of(listed)) != symptom
+
+    groups = by_call(
+        reviewed.trial, reviewed.why.cause, sorted(reviewed.reader.summarised_discrepancies, key=lacks_it)
+    )
+    return sorted(groups, key=lambda group: lacks_it(group.found[0]))
+
+
+class Cursor:
+    """Opens on the call that the verdict lists first. With no call to blame, it opens on the cause."""
+
+    def __init__(self, reviewed: ReviewedTrial, symptom: Cause | None = None) -> None:
+        """Discrepancies that have this `symptom` come first."""
         self.index = 0
         self.discrepancy: Discrepancy | None = None
         self.scope: Scope = "trial"
         self.following = reviewed.trial.summary.verdict == "running"
         self.matches: list[int] = []
         self.searched = ""
+        self._symptom = symptom
         self.renew(reviewed)
-        found = reviewed.trial.judgement.discrepancies
         self.index = len(self.entries) - 1
-        if found:
-            self.choose(next((each for each in found if cause_of(each) == cause), found[0]))
+        if symptom and self.discrepancy:
+            self.choose(self.discrepancy)
         if self.discrepancy and self.discrepancy.step:
             self.go_to_step(self.discrepancy.step)
         elif reviewed.why.cause:
@@ -95,12 +108,13 @@ class Cursor:
         """The same trial, read again. The place is kept unless the trial is being followed."""
         self.reviewed, self.entries = reviewed, list(entries_of(reviewed.trial))
         self._rows = {entry.step: row for row, entry in enumerate(self.entries) if entry.call} | {0: 0}
+        self.calls = calls_in_view(reviewed, self._symptom)
+        self._listed = [each for group in self.calls for each in group.found]
         found, chosen = reviewed.trial.judgement.discrepancies, self.discrepancy
         self.discrepancy = next((each for each in found if chosen and each.id == chosen.id), None)
-        if self.discrepancy is None and found:
-            self.choose(found[0])
-        elif self.discrepancy is None and self.scope == "discrepancy":
-            self.scope = "trial"
+        if self.discrepancy is None:
+            self.discrepancy = next(map(first_of, self._listed), None)
+            self.scope = "trial" if self.scope == "discrepancy" else self.scope
         self.stream("")
         self.following &= reviewed.trial.summary.verdict == "running"
 
@@ -124,7 +138,7 @@ class Cursor:
     @property
     def listed(self) -> Discrepancy | Summary[Discrepancy] | None:
         """The chosen discrepancy as the verdict lists it: by itself, or in a summary."""
-        for each in self.reviewed.reader.summarised_discrepancies if self.discrepancy else ():
+        for each in self._listed if self.discrepancy else ():
             if any(
                 found is self.discrepancy for found in (each.members if isinstance(each, Summary) else [each])
             ):
@@ -133,7 +147,9 @@ class Cursor:
 
     def go_to(self, index: int) -> None:
         self.index = max(0, min(index, len(self.entries) - 1))
-        self.following &= self.index == len(self.entries) - 1
+        self.following = (
+            self.index == len(self.entries) - 1 and self.reviewed.trial.summary.verdict == "running"
+        )
         blamed = self.reviewed.blamed.get(self.step, []) if self.entry.call else []
         if blamed and self.discrepancy not in blamed:
             self.discrepancy = blamed[0]
@@ -149,9 +165,13 @@ class Cursor:
     def go_to_evidence(self, evidence: Evidence) -> None:
         if evidence.step is not None:
             self.go_to_step(evidence.step)
-        else:  # a message's text follows its reasoning
-            rows = (row for row, entry in enumerate(self.entries) if entry.message == evidence.message)
-            self.go_to(max(rows, default=self.index))
+        elif evidence.message is not None:
+            self.go_to_message(evidence.message)
+
+    def go_to_message(self, message: int) -> None:
+        """A message's text follows its reasoning, so it is the last entry with that number."""
+        rows = (row for row, entry in enumerate(self.entries) if entry.message == message)
+        self.go_to(max(rows, default=self.index))
 
     def move_steps(self, by: int) -> None:
         past_the_call = by < 0 and not self.entry.call
@@ -162,7 +182,7 @@ class Cursor:
 
     def next_discrepancy(self, by: int) -> None:
         if self.discrepancy:
-            found = self.reviewed.reader.summarised_discrepancies
+            found = self._listed
             chosen = first_of(found[(found.index(self.listed or found[0]) + by) % len(found)])
             self.choose(chosen)
             self.go_to_step(chosen.step)
@@ -177,7 +197,7 @@ class Cursor:
         self.go_to(next((row for row in rows if (row - self.index) * by > 0), rows[0]))
 
     def next_scope(self) -> None:
-        scopes: list[Scope] = ["discrepancy", "step", "trial"] if self.discrepancy else ["step", "trial"]
+        scopes: list[Scope] = ["trial", "discrepancy", "step"] if self.discrepancy else ["trial", "step"]
         self.scope = scopes[(scopes.index(self.scope) + 1) % len(scopes)]
 
     def subject(self) -> Subject:
@@ -188,4 +208,4 @@ class Cursor:
             )
         if self.scope == "step":
             return Subject(self.reviewed.id, None, self.step, f"step {self.step}")
-        return Subject(self.reviewed.id, None, None, "the whole trial")
+        return Subject(self.reviewed.id, None, None, "the trial")

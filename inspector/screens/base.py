@@ -1,7 +1,8 @@
 """What every screen shares, and what the screens of one run share."""
 
-from collections.abc import Awaitable, Iterator, Sequence
-from functools import cached_property
+import asyncio
+from collections.abc import Awaitable, Sequence
+from functools import cached_property, partial
 from typing import ClassVar
 
 from textual import on
@@ -9,14 +10,15 @@ from textual.app import ComposeResult
 from textual.events import Mount, ScreenResume
 from textual.notifications import SeverityLevel
 
-from inspector.actions import SECTIONS, Action, actions_of
-from inspector.drawing.lines import Line, heading, prose, wrap
-from inspector.drawing.marks import LEGEND, trial_name
+from inspector.actions import Action, actions_of
+from inspector.drawing.help import command_row, help_lines, legend_lines
+from inspector.drawing.lines import Line
+from inspector.drawing.marks import trial_name
 from inspector.drawing.run import progress
-from inspector.messages import Alert, Tell
+from inspector.messages import Alert, OpenEscalations, Tell
 from inspector.models.live_run import RunFeed, RunUpdate
-from inspector.screens.closing import ClosesOnlyItself
-from inspector.screens.dialogs import Sheet
+from inspector.models.places import Place
+from inspector.screens.dialogs import ClosesOnlyItself, Menu, Sheet
 from inspector.widgets.bars import KeyBar, TopBar
 from inspector.widgets.canvas import Canvas
 from recorder.errors import BadInput, TrialscopeError
@@ -24,7 +26,6 @@ from recorder.records.runs import TrialSummary
 
 _WIDE, _TALL = 110, 34
 _MOST_PROBLEMS = 3
-_KEYS_WIDTH = 17
 
 
 class BaseScreen(ClosesOnlyItself[object]):
@@ -44,6 +45,11 @@ class BaseScreen(ClosesOnlyItself[object]):
             "-wide" if width >= _WIDE else "-narrow", "-tall" if height >= _TALL else "-short", update=False
         )
 
+    @property
+    def is_roomy(self) -> bool:
+        """Whether there is room for all of a screen's panes. A smaller terminal gets fewer."""
+        return self.app.size.width >= _WIDE and self.app.size.height >= _TALL
+
     def body(self) -> ComposeResult:
         raise NotImplementedError
 
@@ -52,6 +58,10 @@ class BaseScreen(ClosesOnlyItself[object]):
 
     def status(self) -> Line:
         return []
+
+    def place(self, below: Place | None) -> Place | None:
+        """Where a link to this screen leads. `below` is the place of the screen that it covers."""
+        return below and Place(below.run, screen=self.PLACE)
 
     def offers(self, action: str) -> bool:
         """Whether an action makes sense just now."""
@@ -104,14 +114,30 @@ class BaseScreen(ClosesOnlyItself[object]):
         elif self.focused:
             self.maximize(self.focused, container=False)
 
+    def action_next_pane(self) -> None:
+        self.focus_next()
+
     def action_help(self) -> None:
         """It leads on to the palette, where the mouse reaches what a narrow footer has no room for."""
-        sheet = Sheet("Help", lambda width: help_lines(self.PLACE, self.ABOUT, width), "all commands")
-        self.app.push_screen(sheet, self._open_palette)
+        sheet = Sheet("Help", partial(help_lines, self.available_actions(), self.ABOUT), "all commands")
+        self.app.push_screen(sheet, lambda wanted: self.action_commands() if wanted else None)
 
-    def _open_palette(self, wanted: object) -> None:
-        if wanted:
-            self.app.action_command_palette()
+    def action_marks(self) -> None:
+        self.app.push_screen(Sheet("Marks", legend_lines))
+
+    def action_commands(self) -> None:
+        async def run(action: Action | None) -> None:
+            if action:
+                await self.app.run_action(action.name, self)
+
+        offered = sorted(self.available_actions(), key=lambda action: bool(action.keys))
+        self.app.push_screen(Menu("Commands", [a for a in offered if a.name != "commands"], command_row), run)
+
+    async def action_escalations(self) -> None:
+        self.app.post_message(OpenEscalations(await self.escalation_in_view()))
+
+    async def escalation_in_view(self) -> int | None:
+        return None
 
     @cached_property
     def _actions(self) -> list[Action]:
@@ -135,6 +161,11 @@ class RunScreenBase(BaseScreen):
         if trial := self.current():
             return trial
         raise BadInput("No trial is selected.")
+
+    @property
+    def run_place(self) -> Place:
+        live_run = self.live_run
+        return Place(live_run.run, filter=live_run.query, by=None if live_run.by_why else "path")
 
     def breadcrumb(self) -> Line:
         return [(self.live_run.run.name, "bold")]
@@ -171,6 +202,15 @@ class RunScreenBase(BaseScreen):
     def on_unmount(self) -> None:
         self.feed.listeners.remove(self._updated)
 
+    async def escalation_in_view(self) -> int | None:
+        trial = self.current()
+        return trial and next((each.id for each in (await self.feed.reviewed(trial.id)).escalations), None)
+
+    async def action_undo(self) -> None:
+        undone = await asyncio.to_thread(self.review.undo)
+        await self.feed.read_again()
+        self.report(*undone)
+
     def action_copy_id(self) -> None:
         trial = self.chosen_trial()
         self.app.copy_to_clipboard(trial.id)
@@ -195,22 +235,3 @@ class SharedActions:
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Whether an action makes sense just now."""
         return True
-
-
-def help_lines(place: str, about: str, width: int) -> Iterator[Line]:
-    yield from prose(about, width, "")
-    here = actions_of(place, "pane")
-    for title, section in sorted(SECTIONS.items(), key=lambda named: named[0] == "Watch"):
-        if actions := [action for action in section if action in here]:
-            yield from (
-                [],
-                heading("Watch (while a run records)" if title == "Watch" else title, width, "bold"),
-            )
-        for action in actions:
-            keys = " ".join(action.shown_keys).ljust(_KEYS_WIDTH)
-            yield from wrap([(action.help, "")], width, [(keys, "accent bold")])
-    yield from ([], heading("Marks", width, "bold"))
-    for mark, meaning in LEGEND:
-        yield from wrap([(meaning, "")], width, [mark, ("  ", "")])
-    yield []
-    yield from prose("The mouse works too: click to select, double-click to open, and turn the wheel.", width)

@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import partial
+from itertools import pairwise
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
@@ -12,6 +13,7 @@ from inspector.drawing.lines import Line, Lines, clip, pad, prose
 from inspector.drawing.marks import trial_name, trial_row
 from inspector.drawing.states import change_lines
 from inspector.models.live_run import LiveRun, RunFeed
+from inspector.models.places import Place
 from inspector.models.reviewed_trial import ReviewedTrial
 from inspector.screens.base import RunScreenBase
 from inspector.widgets.canvas import Banner
@@ -43,7 +45,7 @@ class CallsScreen(RunScreenBase):
     ABOUT = (
         "This trial is on the left. = marks the same call on both sides, ≠ the same tool with other "
         "arguments, and < or > a call that only one side made. The first divergence is highlighted, and "
-        "the cursor starts on the first one that writes."
+        "the cursor starts on the call to blame. c goes on to the next repeat, or to the reference."
     )
     BINDINGS = bindings_of(PLACE)
 
@@ -53,7 +55,8 @@ class CallsScreen(RunScreenBase):
         self._other: ReviewedTrial | None = None
         self._first: Pair | None = None
         self.pairs: RowList[Pair] = RowList("Calls", self._row, "pairs", "Neither side made a call.")
-        self.difference, self.endings = Page("This call", "difference"), Page("Final states", "endings")
+        self.difference = Page("This call", "difference")
+        self.endings = Page("Final states", "endings", selectable=False)
 
     def body(self) -> ComposeResult:
         yield Banner(self._names, "summary")
@@ -66,14 +69,24 @@ class CallsScreen(RunScreenBase):
     def current(self) -> TrialSummary | None:
         return self._reviewed.trial.summary
 
+    def place(self, below: Place | None) -> Place | None:
+        return below and below._replace(screen=self.PLACE)
+
+    def action_next_pane(self) -> None:
+        """A narrow screen has room for one of the two lower panes."""
+        panes = self.pairs, self.difference, self.endings
+        pane = next((after for each, after in pairwise(panes) if each is self.focused), self.pairs)
+        self.set_class(pane is self.endings, "-on-endings")
+        self.set_focus(pane)
+
     async def on_mount(self) -> None:
         await self.attempt(self._compare())
 
     def on_pane_moved(self) -> None:
         pair, other = self.pairs.item, trial_name(self._sides[0]) if self._sides[0] else "the reference"
-        self.difference.show(partial(pair_lines, pair, other) if pair else lambda _: ())
+        self.difference.show(partial(pair_lines, pair, self.pairs.items, other) if pair else lambda _: ())
 
-    async def action_other_side(self) -> None:
+    async def action_calls(self) -> None:
         self._sides = self._sides[1:] + self._sides[:1]
         await self._compare()
 
@@ -96,7 +109,11 @@ class CallsScreen(RunScreenBase):
         found = [("first divergence", first), ("first that writes", None if writing == first else writing)]
         where = [f"{name}: {_place(pairs[row])}" for name, row in found if row is not None]
         self.pairs.entitle("Calls", " · ".join(where) or "the calls are the same")
-        self.pairs.show(pairs, first or 0 if writing is None else writing)
+        blamed = self._reviewed.reader.blamed_steps
+        rows = [
+            row for row, pair in enumerate(pairs) if pair.left and pair.left.step in blamed and not pair.same
+        ]
+        self.pairs.show(pairs, next(row for row in (*rows, writing, first, 0) if row is not None))
         self.endings.show(self._endings)
         self.on_pane_moved()
         self.redraw()

@@ -12,8 +12,10 @@ from inspector.drawing.events import conversation_lines, entry_lines, task_lines
 from inspector.drawing.lines import Line
 from inspector.drawing.marks import trial_name
 from inspector.models.live_run import RunFeed, RunUpdate
+from inspector.models.places import Place, place_of_cursor
 from inspector.models.timeline import Cursor, Entry
 from inspector.models.tree import StateTree
+from inspector.screens.actions.reviewing import ReviewActions
 from inspector.screens.base import BaseScreen, RunScreenBase
 from inspector.screens.dialogs import Answers, Field, Form, Sheet
 from inspector.widgets.page import Page
@@ -29,21 +31,17 @@ class ConversationScreen(RunScreenBase):
     PLACE = "conversation"
     ABOUT = (
         "Every message and call, in order. Long ones are cut, and enter reads one whole. Beside it, or "
-        "behind s on a narrow screen, stand the user's instructions, the system prompt and the tools. "
-        "A search covers all of it."
+        "behind tab on a narrow screen, stand the user's instructions, the system prompt and the tools. "
+        "A search covers all of it, and x says that the trial went wrong at the selected line."
     )
     BINDINGS = bindings_of(PLACE)
-    DEFAULT_CSS = """
-    ConversationScreen #talk { width: 3fr; }
-    ConversationScreen #task { width: 2fr; }
-    ConversationScreen.-narrow #task, ConversationScreen.-narrow.-on-task #talk { display: none; }
-    ConversationScreen.-narrow.-on-task #task { display: block; }
-    """
 
     def __init__(self, feed: RunFeed, cursor: Cursor) -> None:
         super().__init__(feed)
         self._cursor = cursor
         self.talk, self.task_page = Page("Conversation", "talk"), Page("Task and policy", "task")
+        self.talk.entitle("Conversation", "tab: the task and the policy")
+        ReviewActions(self, cursor=lambda: cursor)
 
     def body(self) -> ComposeResult:
         yield Horizontal(self.talk, self.task_page)
@@ -53,6 +51,9 @@ class ConversationScreen(RunScreenBase):
 
     def current(self) -> TrialSummary:
         return self._cursor.reviewed.trial.summary
+
+    def place(self, below: Place | None) -> Place:
+        return place_of_cursor(self.run_place, self._cursor)._replace(screen=self.PLACE)
 
     def on_mount(self) -> None:
         self.task_page.show(partial(task_lines, self._cursor.reviewed.trial.task))
@@ -67,7 +68,7 @@ class ConversationScreen(RunScreenBase):
         if moved.pane is self.talk and isinstance(self.talk.item, Entry):
             self._cursor.go_to_entry(self.talk.item)
 
-    def action_policy(self) -> None:
+    def action_next_pane(self) -> None:
         self._show_task(self.focused is not self.task_page)
 
     def action_open(self) -> None:
@@ -75,7 +76,7 @@ class ConversationScreen(RunScreenBase):
             draw = partial(entry_lines, self._cursor.reviewed, entry)
             self.app.push_screen(Sheet("Event", draw, marked=self._cursor.searched))
 
-    def action_search(self) -> None:
+    def action_find(self) -> None:
         def found() -> None:
             self._draw()
             self._cursor.next_match(1)

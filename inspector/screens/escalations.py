@@ -13,8 +13,10 @@ from inspector.drawing.escalations import escalation_lines, escalation_row
 from inspector.drawing.lines import Line, joined, spread
 from inspector.drawing.marks import ESCALATION_STATUSES, trial_name, trial_row
 from inspector.messages import VisitTrial
+from inspector.models.places import Place
 from inspector.models.review_session import ReviewSession
 from inspector.models.reviewed_trial import without_reviews
+from inspector.models.sorting import Sorting
 from inspector.screens.base import BaseScreen
 from inspector.screens.dialogs import Answers, Field, Form
 from inspector.widgets.canvas import Banner
@@ -27,9 +29,15 @@ from recorder.records.runs import RunRecord, TrialSummary
 from recorder.review.escalations import Escalation, list_escalations
 from recorder.store.reviews import labelled_by
 from recorder.store.trials import list_trials
+from recorder.text import counted, natural_key
 
 _LOOK_SECONDS = 3
 _URGENT_FIRST: tuple[Status, ...] = ("regressed", "open", "fixed", "dismissed")
+_SETTLING: dict[Status, tuple[str, str]] = {
+    "fixed": ("mark as fixed", "A failure in a later run will make it regressed."),
+    "dismissed": ("dismiss", "Its failures will stay known, and nobody need act on them."),
+    "open": ("reopen", "Someone must act on it again."),
+}
 _NONE = (
     "Nothing has been escalated. Press e on a trial or on a group of the queue. An escalation then collects "
     "every failure with that cause, in each run of the suite."
@@ -44,10 +52,9 @@ class _Failure(NamedTuple):
 class EscalationsScreen(BaseScreen):
     PLACE = "escalations"
     ABOUT = (
-        "An escalation is one problem that someone must act on. Every failure with its cause belongs to it, "
-        "in each run of the suite. The plot has a bar for each run, oldest first, and a dot for a run that "
-        "did not show it; the figure is that of the newest. Once it is marked as fixed, a failure in a later "
-        "run makes it regressed. Take out a trial that has the same symptom for another reason."
+        "An escalation is one problem that someone must act on, with its failures in all runs. "
+        "The plot has a bar for each run, oldest first, and a dot for a run that did not show it. "
+        "Enter edits it, or after tab opens a trial. A failure after it was fixed makes it regressed."
     )
     BINDINGS = bindings_of(PLACE)
 
@@ -63,6 +70,14 @@ class EscalationsScreen(BaseScreen):
         """Each keeps the row that it had at first, so that the next key meets the same one."""
         self._summaries: dict[str, TrialSummary] = {}
         self._reading = asyncio.Lock()
+        self._sorting: Sorting[Escalation] = Sorting(
+            {
+                "urgency": lambda each: self._places[each.id],
+                "trials": lambda each: -len(each.trials),
+                "owner": lambda each: (not each.owner, natural_key(each.owner or "")),
+                "title": lambda each: natural_key(each.title),
+            }
+        )
 
     def body(self) -> ComposeResult:
         yield Banner(self._summary, "summary")
@@ -72,17 +87,17 @@ class EscalationsScreen(BaseScreen):
     def breadcrumb(self) -> Line:
         return [("escalations", "bold")]
 
+    def place(self, below: Place | None) -> Place | None:
+        chosen = self._chosen if self.escalations.index else None
+        return below and Place(below.run, screen=self.PLACE, escalation=chosen)
+
     def offers(self, action: str) -> bool:
-        status = self.escalations.item.status if self.escalations.item else None
-        when = {
-            "assign": status is not None,
-            "fix": status in ("open", "regressed"),
-            "set_aside": status not in (None, "dismissed"),
-            "reopen": status in ("fixed", "dismissed"),
-            "take_out": bool(self.members.items),
-            "open": bool(self.members.items),
-        }
-        return when.get(action, True)
+        if action == "take_out":
+            return self.focused is self.members and bool(self.members.items)
+        return action not in ("open", "settle", "sort") or bool(self.escalations.items)
+
+    def on_descendant_focus(self) -> None:
+        self.redraw()
 
     async def on_mount(self) -> None:
         await self.attempt(self._read())
@@ -94,11 +109,18 @@ class EscalationsScreen(BaseScreen):
             self._show(keep_place=False)
 
     def action_open(self) -> None:
-        if member := self.members.item:
+        if self.focused is not self.members:
+            self._edit()
+        elif member := self.members.item:
             among = [each.trial for each in self.members.items if each.run.id == member.run.id]
-            self.app.post_message(VisitTrial(member.run, member.trial, self._escalation().cause, among))
+            symptom = None if self._escalation().by_why else self._escalation().cause
+            self.app.post_message(VisitTrial(member.run, member.trial, symptom, among))
 
-    def action_assign(self) -> None:
+    async def action_sort(self) -> None:
+        self.tell(self._sorting.turn())
+        await self._read()
+
+    def _edit(self) -> None:
         escalation, severity = self._escalation(), self._escalation().severity
         fields = [
             Field("owner", escalation.owner or "", hint="who must act"),
@@ -114,22 +136,21 @@ class EscalationsScreen(BaseScreen):
         about = f"As {self._review.reviewer}."
         self.app.push_screen(Form(f"Escalation {escalation.id}", fields, submit, about, quick=True))
 
-    async def action_fix(self) -> None:
-        await self._change(
-            self._escalation(), "is fixed. A failure in a later run will reopen it", status="fixed"
-        )
+    def action_settle(self, status: Status) -> None:
+        escalation, (verb, effect) = self._escalation(), _SETTLING[status]
+        if escalation.status == status:
+            raise BadInput(f"Escalation {escalation.id} is {status} already.")
 
-    async def action_set_aside(self) -> None:
-        await self._change(self._escalation(), "is dismissed", status="dismissed")
+        async def submit(given: Answers) -> None:
+            await self._change(escalation, f"is {status}", status=status, note=given["note"] or None)
 
-    async def action_reopen(self) -> None:
-        await self._change(self._escalation(), "is open again", status="open")
+        size = f"{counted(len(escalation.trials), 'trial')} in {counted(len(escalation.runs), 'run')}"
+        about = f"Escalation {escalation.id} holds {size}. {effect} As {self._review.reviewer}."
+        fields = [Field("note", hint="added to its history")]
+        self.app.push_screen(Form(escalation.title, fields, submit, about, verb, quick=True))
 
     async def action_take_out(self) -> None:
-        if self.focused is not self.members:
-            self.set_focus(self.members)
-            self.tell("Choose the trial to take out, and press x again.")
-        elif member := self.members.item:
+        if member := self.members.item:
             words = f"no longer has {trial_name(self._summaries[member.trial])} of {member.run.name}"
             await self._change(self._escalation(), words, take_out=[member.trial])
 
@@ -159,10 +180,11 @@ class EscalationsScreen(BaseScreen):
             found, self._summaries = await asyncio.to_thread(self._visible)
             for each in found:
                 self._places.setdefault(each.id, (_URGENT_FIRST.index(each.status), each.id))
-            found.sort(key=lambda each: self._places[each.id])
+            found = self._sorting.applied_to(found)
             self.escalations.show(
                 found, next((n for n, each in enumerate(found) if each.id == self._chosen), 0)
             )
+            self.escalations.styles.height = max(len(found), 3) + 2
             self._show(keep_place=True)
 
     def _visible(self) -> tuple[list[Escalation], dict[str, TrialSummary]]:

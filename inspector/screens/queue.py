@@ -1,24 +1,25 @@
-"""Failures in groups, by path or by why, so that one decision settles many."""
+"""Failures in groups, by why or by path, so that one decision settles many. Disputes wait here too."""
 
 from dataclasses import replace
-from itertools import chain
 
 from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 
 from inspector.actions import bindings_of
-from inspector.drawing.lines import Line, clip, spread
-from inspector.drawing.marks import SUSPECT, cause_spans, trial_name, trial_row
-from inspector.drawing.run import group_row, reviewed, standings
+from inspector.drawing.lines import Line, spread
+from inspector.drawing.marks import SUSPECT, trial_name, trial_row
+from inspector.drawing.run import reviewed, standings
 from inspector.messages import OpenTrial
-from inspector.models.live_run import RunFeed, RunUpdate
-from inspector.models.triage_order import TriagePlan
-from inspector.screens.actions.filtering import FilterActions
+from inspector.models.live_run import RunFeed, RunUpdate, awaits_ruling
+from inspector.models.places import Place
+from inspector.models.review_session import Subject
+from inspector.screens.actions.filtering import FilterActions, FilterForm
 from inspector.screens.actions.fixing import FixActions
 from inspector.screens.actions.reviewing import ReviewActions
 from inspector.screens.base import RunScreenBase
 from inspector.widgets.canvas import Banner
-from inspector.widgets.pane import RowList
+from inspector.widgets.failures import DISPUTES, FailureGroups
+from inspector.widgets.pane import Pane, RowList
 from inspector.widgets.preview import Preview
 from recorder.errors import BadInput
 from recorder.judging.causes import Cause
@@ -30,29 +31,25 @@ from recorder.text import counted
 class QueueScreen(RunScreenBase):
     PLACE = "queue"
     ABOUT = (
-        "Failures with the same kind, path pattern and tool form a group; b groups them by why instead. A "
-        "group is known once it has an escalation, and regressed if that was fixed before this run. Label or "
-        "escalate a group, press space for the next, and go on until no decision is left. A trial can be in "
-        "several groups, and one label marks it as reviewed, so groups that need no decision come last. In "
-        "the list of groups a label goes to the whole group; in the list of its trials, to that trial alone."
+        "Failures with one cause and tool form a group. Escalate or label it, and press space for the next. "
+        "← and → go through its trials, and after tab a decision goes to one trial. A group is known once "
+        "it has an escalation. Disputes and ungraded trials wait in the first row for a ruling."
     )
     BINDINGS = bindings_of(PLACE)
 
-    def __init__(self, feed: RunFeed, cause: Cause | None = None) -> None:
+    def __init__(self, feed: RunFeed, group: Cause | None = None, trial: str | None = None) -> None:
+        """It opens on `group`, or on the group that holds `trial`, or else on the first to decide."""
         super().__init__(feed)
-        self.groups: RowList[Group] = RowList("", self._group_row, "groups")
+        self.groups = FailureGroups(self.live_run, with_disputes=True)
         self.members: RowList[str] = RowList("Its trials", self._member_row, "members")
         self.preview = Preview(feed)
-        self._cause = cause
-        self._planned: list[Group] | None = None
-        self._plan = TriagePlan([], {})
-        ReviewActions(self, self._label_target, self._next_step)
+        self._wanted = group, trial
+        ReviewActions(self, self._target)
         FixActions(self)
-        FilterActions(self, lambda: self.set_focus(self.groups))
+        self._filter = FilterActions(self, lambda: self.set_focus(self.groups))
 
     def body(self) -> ComposeResult:
         yield Banner(self._summary, "summary")
-        yield Banner(self._whole_cause, "cause")
         yield Container(self.groups, Vertical(self.members, self.preview, id="group"), id="queue")
 
     def breadcrumb(self) -> Line:
@@ -61,130 +58,113 @@ class QueueScreen(RunScreenBase):
     def current(self) -> TrialSummary | None:
         return self.live_run.trials.get(self.members.item or "")
 
-    def offers(self, action: str) -> bool:
-        by_why = self.live_run.by_why
-        return {"by_why": not by_why, "by_path": by_why}.get(action, True)
+    def place(self, below: Place | None) -> Place:
+        on_disputes = self.groups.item is not None and self.groups.item.cause == DISPUTES
+        at = self.members.item if self.groups.index or self.members.index else None
+        return self.run_place._replace(screen="disputes" if on_disputes else self.PLACE, at=at)
 
     def on_mount(self) -> None:
-        self._show()
-
-    def on_unmount(self) -> None:
-        self.live_run.by_why = False  # it reads every failure, so only while it is in view
+        self.groups.renew()
+        group, trial = self._wanted
+        rows = list(enumerate(self.groups.items))
+        wanted = [row for row, each in rows if each.cause == group]
+        wanted += [row for row, each in rows if trial in each.trials and each.cause != DISPUTES]
+        self._go_to(next(iter(wanted + self.groups.undecided()), 0), trial)
 
     async def show_update(self, update: RunUpdate) -> None:
+        self.groups.renew()
         self._show(changed=self.members.item in update.changed)
 
     def on_pane_moved(self) -> None:
-        if self.groups.item and self.groups.item.cause != self._cause:
-            self._cause, self.members.index = self.groups.item.cause, 0
         self._show()
+
+    def on_pane_sideways(self, moved: Pane.Sideways) -> None:
+        self.members.action_move(moved.by)
 
     def on_descendant_focus(self) -> None:
         self.redraw()
 
     def action_open(self) -> None:
         trial, among = self.chosen_trial(), list(self.members.items)
-        self.app.post_message(OpenTrial(self.feed, trial.id, self._path_cause(), among))
+        self.app.post_message(OpenTrial(self.feed, trial.id, self._symptom(), among))
 
-    async def action_by_why(self) -> None:
-        self.groups.entitle("Reading each failure…")
-        await self._regroup(by_why=True)
+    def action_find(self) -> None:
+        self.app.push_screen(FilterForm(self._filter))
 
-    async def action_by_path(self) -> None:
-        await self._regroup(by_why=False)
-
-    def action_unreviewed(self) -> None:
-        """The next such trial of the group while its trials have the focus, and else the next such group."""
-        here, groups = (self.groups.index, self.members.index), self.groups.items
-        by_group = self.focused is self.groups
-        waiting = (
-            (place, member)
-            for place in (*range(here[0], len(groups)), *range(here[0]))
-            if groups[place].cause in self._plan.undecided or (place == here[0] and not by_group)
-            for member, trial in enumerate(groups[place].trials)
-            if trial not in groups[place].reviewed
-        )
-        if (first := next(waiting, None)) is None:
-            known = " or is known" if self._plan.reviewed < self._plan.failures else ""
-            self.tell(f"Every failure has been reviewed{known}.")
-            return
-        onward = (
-            each for each in chain([first], waiting) if each[0] != here[0] or (not by_group and each > here)
-        )
-        place, member = next(onward, first)
-        self._cause = groups[place].cause
-        self._show(member=member)
-
-    async def _regroup(self, by_why: bool) -> None:
-        self.live_run.by_why = by_why
-        await self.feed.read_again()
-        self.set_class(by_why, "-by-why")
-        self._cause, self.groups.index = None, 0
+    async def action_group_by(self) -> None:
+        await self.feed.regroup()
         self.set_focus(self.groups)
-        self._show(member=0)
+        self._go_to(next(iter(self.groups.undecided()), 0))
 
-    def _label_target(self) -> Group:
+    def action_sort(self) -> None:
+        self.tell(self.live_run.sort_groups())
+        self.groups.renew()
+
+    def action_undecided(self) -> None:
+        """Goes through the group's own trials first where decisions go to one trial."""
+        group, here, after = self.groups.item, self.groups.index, self.members.index + 1
+        if group and not self._acts_on_group():
+            others = [*self.members.items[after:], *self.members.items[: after - 1]]
+            if trial := next((each for each in others if each not in group.reviewed), None):
+                self._go_to(here, trial)
+                return
+        if not (rows := self.groups.undecided()):
+            self.tell("Nothing is left to decide.")
+            return
+        failures = [row for row in rows if self.groups.items[row].cause != DISPUTES] or rows
+        row = next((row for row in failures if row > here), failures[0])
+        group = self.groups.items[row]
+        self._go_to(row, next(each for each in group.trials if each not in group.reviewed))
+
+    async def escalation_in_view(self) -> int | None:
+        return (self.groups.item and self.groups.item.escalation) or await super().escalation_in_view()
+
+    def _acts_on_group(self) -> bool:
+        """The disputed trials share no problem, so they are decided one at a time."""
+        group = self.groups.item
+        return self.focused is self.groups and group is not None and group.cause != DISPUTES
+
+    def _target(self) -> Group | Subject | None:
         if (group := self.groups.item) is None:
-            raise BadInput("There is nothing to label.")
-        return group if self.focused is self.groups else replace(group, trials=[self.chosen_trial().id])
+            raise BadInput("There is nothing to decide.")
+        if group.cause == DISPUTES:
+            return None
+        return group if self._acts_on_group() else replace(group, trials=[self.chosen_trial().id])
 
-    def _next_step(self) -> str:
-        return "space: next, " if self._plan.undecided else "all reviewed, "
+    def _symptom(self) -> Cause | None:
+        return None if self.groups.item is None or self.groups.item.by_why else self.groups.item.cause
 
-    def _path_cause(self) -> Cause | None:
-        return None if self.groups.item is None or self.groups.item.by_why else self._cause
+    def _go_to(self, row: int, trial: str | None = None) -> None:
+        self.groups.show(self.groups.items, row)
+        self._show(trial=trial or "")
 
-    def _show(self, changed: bool = False, member: int | None = None) -> None:
-        live_run, queue = self.live_run, self.live_run.queue
-        by_why = queue.by_why if live_run.by_why else None
-        if self._planned is not (groups := queue.groups if by_why is None else by_why):
-            self._planned, self._plan = groups, TriagePlan(groups, queue.first_standing)
-        causes = [group.cause for group in self._plan.groups]
-        self.groups.empty = (
-            f"No failure matches {queue.query}. / changes the filter."
-            if queue.query
-            else "Nothing to review: no trial has failed."
-        )
-        self.groups.show(self._plan.groups, causes.index(self._cause) if self._cause in causes else None)
-        left = f"{counted(len(self._plan.undecided), 'decision')} left · space: next"
-        title = "By path" if by_why is None else "By why"
-        if self.has_class("-narrow"):
-            title += f" · {self._plan.reviewed:,} of {self._plan.failures:,} reviewed"
-        self.groups.entitle(title, left if self._plan.undecided else "")
-        group, here = self.groups.item, self.members.item
-        self._cause = group.cause if group else None
-        trials = [trial for trial in group.trials if trial in live_run.trials] if group else []
-        if member is None and here in trials and self.members.index:  # others may have arrived above it
-            member = trials.index(here)
-        self.members.show(trials, member)
-        self.preview.aim_at(self.current(), changed=changed, cause=self._path_cause())
+    def _show(self, changed: bool = False, trial: str | None = None) -> None:
+        """The cursor stays on its trial while the group holds that, since others may arrive above it."""
+        group, trial = self.groups.item, self.members.item if trial is None else trial
+        trials = [each for each in group.trials if each in self.live_run.trials] if group else []
+        self.members.show(trials, trials.index(trial) if trial in trials else 0)
+        self.preview.note = f"{self.members.index + 1:,} of {len(trials):,} · ←→" if len(trials) > 1 else ""
+        self.preview.aim_at(self.current(), changed=changed, symptom=self._symptom())
         self.redraw()
-
-    def _group_row(self, group: Group, width: int) -> Line:
-        line = group_row(self._plan.groups, group, width)
-        return line if group.cause in self._plan.needed else [(text, "muted") for text, _ in line]
 
     def _member_row(self, trial: str, width: int) -> Line:
         summary = self.live_run.trials[trial]
-        facts = ("silent · " if summary.silent else "") + counted(
-            summary.discrepancies, "discrepancy", "discrepancies"
-        )
+        if awaits_ruling(summary):
+            waiting = "handed off" if summary.end == "handed_off" else "ungraded"
+            facts = "disputed" if summary.disputed else waiting, "warn"
+        elif summary.ruling:
+            facts = f"ruled {summary.ruling}", "accent"
+        else:
+            facts = counted(summary.discrepancies, "discrepancy", "discrepancies"), "muted"
         suspect = [SUSPECT] if summary.task in self.live_run.suspects else []
-        return spread(trial_row(summary) + suspect, [(facts, "muted")] if width > 50 else [], width)
-
-    def _whole_cause(self, width: int, _height: int) -> list[Line]:
-        """A narrow list cuts it short."""
-        if (group := self.groups.item) is None:
-            return []
-        return [clip([(group.words, "")] if group.by_why else cause_spans(group.cause, width), width)]
+        return spread(trial_row(summary) + suspect, [facts], width)
 
     def _summary(self, width: int, _height: int) -> list[Line]:
-        trial, left = self.current(), standings(self._plan.groups)
+        groups, trial = self.live_run.groups, self.current()
+        left = standings(groups)
         if width > 100:
-            left += [("    ", ""), *reviewed(self._plan.reviewed, self._plan.failures, width // 3)]
+            left += [("    ", ""), *reviewed(groups, width // 3)]
         if trial is None:
             return [left]
-        aim = (
-            f"the group of {len(self.members.items):,}" if self.focused is self.groups else trial_name(trial)
-        )
+        aim = f"the group of {len(self.members.items):,}" if self._acts_on_group() else trial_name(trial)
         return [spread(left, [("labels go to ", "muted"), (aim, "agent")], width)]

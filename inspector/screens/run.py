@@ -1,24 +1,27 @@
-"""One run at a glance: its metrics, the grid of trials, the causes of failure, and what is running."""
+"""One run at a glance: its metrics, the grid of trials, the failures in groups, and what is running."""
 
 import time
 from collections.abc import Callable, Sequence
 
 from textual.app import ComposeResult
-from textual.containers import Horizontal, Vertical
+from textual.containers import Container, Vertical
 
 from inspector.actions import bindings_of
 from inspector.drawing.lines import Line
 from inspector.drawing.marks import trial_name
-from inspector.drawing.run import group_row, headline, plot_lines, progress, running_row
-from inspector.messages import CompareRun, OpenQueue, OpenRuns, OpenSideBySide, OpenTrial
+from inspector.drawing.run import headline, plot_lines, progress, running_row
+from inspector.messages import CompareRun, OpenQueue, OpenRuns, OpenTrial
 from inspector.models.live_run import RunFeed, RunUpdate, has_failed
 from inspector.models.notices import Notice, NoticeLimit
-from inspector.screens.actions.filtering import FilterActions
+from inspector.models.places import Place
+from inspector.screens.actions.filtering import FilterActions, FilterForm
 from inspector.screens.actions.fixing import FixActions
 from inspector.screens.actions.reviewing import ReviewActions
 from inspector.screens.actions.steering import SteerActions
 from inspector.screens.base import RunScreenBase
+from inspector.screens.dialogs import Sheet
 from inspector.widgets.canvas import Banner
+from inspector.widgets.failures import FailureGroups
 from inspector.widgets.grid import Conversations, Grid
 from inspector.widgets.page import Page
 from inspector.widgets.pane import Pane, RowList
@@ -29,16 +32,16 @@ from recorder.review.queue import Group, standing_counts
 from recorder.text import counted, one_line
 
 _LEGEND = "✓ pass · ✗ fail · ⊘ forbidden"
+_PLOT, _PLOT_ROWS = "pass@k and pass^k", 15
 _LONGEST_NOTICE = 120
 
 
 class RunScreen(RunScreenBase):
     PLACE = "run"
     ABOUT = (
-        "A row for each task and a cell for each repeat. Open a trial to find the wrong field and the call "
-        "that wrote it. pass@1 is the share of attempts that pass, pass@k the tasks solved at least once, "
-        "and observed k/k the tasks solved every time. Ranges are 95% intervals over tasks. A silent "
-        "failure ended normally, wrote something, and showed no error."
+        "A row for each task and a cell for each repeat, and then the failures in groups. pass@1 is the "
+        "share of attempts that pass, pass@k the tasks solved at least once, and observed k/k those solved "
+        "every time. A silent failure ended normally, wrote something, and showed no error."
     )
     BINDINGS = bindings_of(PLACE)
 
@@ -47,19 +50,19 @@ class RunScreen(RunScreenBase):
         live_run = self.live_run
         self.grid = Conversations(live_run) if live_run.run.watching else Grid(live_run)
         self.preview = Preview(feed)
-        self.causes: RowList[Group] = RowList(
-            "", lambda group, width: group_row(self.causes.items, group, width), "causes", "No failures."
-        )
+        self.groups = FailureGroups(live_run)
         self.running: RowList[TrialSummary] = RowList(
             "Running",
             lambda each, width: running_row(live_run, each, width),
             "running",
             "No trial is running.",
         )
-        self.plot = Page("pass@k and pass^k", "plot")
+        self.plot = Page(_PLOT, "plot")
         self.plot.can_focus = False
         self._behind = False
         self._first = live_run.trials.get(trial or "")
+        self._opened_on: str | None = None
+        """The trial that is selected where a link names none."""
         self._limit = NoticeLimit()
         ReviewActions(self, self._label_target)
         SteerActions(self)
@@ -68,9 +71,9 @@ class RunScreen(RunScreenBase):
 
     def body(self) -> ComposeResult:
         yield Banner(lambda width, height: headline(self.live_run, width, height), "headline")
-        with Horizontal():
-            yield Vertical(self.grid, self.causes)
-            yield Vertical(self.preview, self.running, self.plot)
+        with Container(id="overview"):
+            yield Vertical(self.grid, self.groups, id="trials")
+            yield Vertical(self.preview, self.running, self.plot, id="beside")
 
     def breadcrumb(self) -> Line:
         run = self.live_run.run
@@ -85,15 +88,23 @@ class RunScreen(RunScreenBase):
             return self.live_run.trials.get(group.trials[0])
         return (self.focused is self.running and self.running.item) or self.grid.trial
 
+    def place(self, below: Place | None) -> Place:
+        trial = self.grid.trial
+        return self.run_place._replace(at=trial.id if trial and trial.id != self._opened_on else None)
+
+    async def escalation_in_view(self) -> int | None:
+        group = self._chosen_group()
+        return (group and group.escalation) or await super().escalation_in_view()
+
     def offers(self, action: str) -> bool:
-        if action == "follow":
-            return self.live_run.run.watching and self.live_run.run.live
         return action != "back" or bool(self.live_run.query)
 
     def on_mount(self) -> None:
         live_run = self.live_run
         failed = live_run.next_after(None, lambda trial: trial.verdict == "fail")
-        self.grid.select(self._first or (None if live_run.run.live else failed))
+        self.grid.select(None if live_run.run.live else failed)
+        self._opened_on = self.grid.trial and self.grid.trial.id
+        self.grid.select(self._first)
         self._show()
         self.set_interval(1, self._raise)  # for those that were held back
 
@@ -117,6 +128,9 @@ class RunScreen(RunScreenBase):
     def on_descendant_focus(self) -> None:
         self._follow_cursor()
 
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._follow_cursor)
+
     def action_open(self) -> None:
         if self._chosen_group():
             self.action_queue()
@@ -133,18 +147,25 @@ class RunScreen(RunScreenBase):
     def action_compare(self) -> None:
         self.app.post_message(CompareRun(self.live_run.run))
 
-    def action_side_by_side(self) -> None:
-        self.app.post_message(OpenSideBySide([self.live_run.run]))
+    def action_find(self) -> None:
+        self.app.push_screen(FilterForm(self._filter))
 
-    def action_follow(self) -> None:
-        if isinstance(self.grid, Conversations):
-            self.set_focus(self.grid)
-            self.grid.follow()
+    async def action_group_by(self) -> None:
+        await self.feed.regroup()
+
+    def action_sort(self) -> None:
+        by_group = self.focused is self.groups or self.live_run.run.watching
+        self.tell(self.live_run.sort_groups() if by_group else self.live_run.sort_tasks())
+        self._show()
+        self.redraw()
+
+    def action_plot(self) -> None:
+        self.app.push_screen(Sheet(_PLOT, lambda width: plot_lines(self.live_run.figures, width, _PLOT_ROWS)))
 
     def action_next(self, by: int) -> None:
         self._seek(has_failed, by, "No other trial has failed.")
 
-    def action_unreviewed(self) -> None:
+    def action_undecided(self) -> None:
         self._seek(self.live_run.wants_review, 1, "No other failure is left to review.")
 
     def action_back(self) -> None:
@@ -159,7 +180,7 @@ class RunScreen(RunScreenBase):
             self.alert(f"{counted(more, 'more notice')}. Q groups the failures.", "warning")
 
     def _chosen_group(self) -> Group | None:
-        return self.causes.item if self.focused is self.causes else None
+        return self.groups.item if self.focused is self.groups else None
 
     def _label_target(self) -> Group | None:
         if self.focused is self.grid and isinstance(self.grid, Conversations) and self.grid.following:
@@ -194,7 +215,7 @@ class RunScreen(RunScreenBase):
             "trialscope resume finishes it" if unfinished else _LEGEND,
         )
         self.grid.renew()
-        self.causes.show_keeping(live_run.queue.groups, lambda group: group.cause)
+        self.set_class(run.live, "-live")
         self.running.display, self.plot.display = run.live, not run.live and not run.watching
         running = [live_run.trials[trial] for trial in sorted(live_run.activity, key=self._started)]
         self.running.show_keeping(running, lambda trial: trial.id)
@@ -206,13 +227,13 @@ class RunScreen(RunScreenBase):
         self._follow_cursor(changed)
 
     def _follow_cursor(self, changed: bool = False) -> None:
-        groups, group = self.causes.items, self._chosen_group()
+        groups, group = self.live_run.groups, self._chosen_group()
         if group:
-            about = f"labels go to its {counted(len(group.trials), 'trial')}"
+            self.groups.renew(f"labels go to its {counted(len(group.trials), 'trial')}")
         else:
-            about = standing_counts(groups) if any(each.escalation for each in groups) else ""
-        self.causes.entitle("Failures by cause" + (", filtered" if self.live_run.query else ""), about)
-        self.preview.aim_at(self.current(), changed=changed)
+            self.groups.renew(standing_counts(groups) if any(each.escalation for each in groups) else "")
+        if self.has_class("-wide"):
+            self.preview.aim_at(self.current(), changed=changed)
 
     def _started(self, trial: str) -> tuple[str, str]:
         return self.live_run.trials[trial].started or "", trial

@@ -1,7 +1,7 @@
 """The runs of a store, newest first. With none, it says how to get one, and waits."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 
 from textual.app import ComposeResult
 
@@ -9,7 +9,8 @@ from inspector.actions import bindings_of
 from inspector.drawing.lines import Line, meter, pad
 from inspector.drawing.marks import moment
 from inspector.drawing.run import STATUSES
-from inspector.messages import CompareRun, OpenEscalations, OpenRun, OpenSideBySide
+from inspector.messages import CompareRun, OpenRun, OpenSideBySide
+from inspector.models.sorting import Sorting
 from inspector.screens.base import BaseScreen
 from inspector.widgets.canvas import Banner
 from inspector.widgets.pane import RowList
@@ -19,7 +20,7 @@ from recorder.review.metrics import Figures
 from recorder.review.report import figures_of
 from recorder.store.database import Store
 from recorder.store.runs import list_runs
-from recorder.text import percent
+from recorder.text import natural_key, percent
 
 _LOOK_SECONDS = 1.0
 _NO_RUNS = """
@@ -37,7 +38,7 @@ A run shows here as soon as it starts. For another store, give --store."""
 
 class RunsScreen(BaseScreen):
     PLACE = "runs"
-    ABOUT = "Every run in the store, newest first. Mark some with space, and V sets them side by side."
+    ABOUT = "Every run in the store, newest first. Mark some with +, and C sets them side by side."
     BINDINGS = bindings_of(PLACE)
 
     def __init__(self, open_store: Callable[[], Store], current: RunRecord | None = None) -> None:
@@ -46,6 +47,14 @@ class RunsScreen(BaseScreen):
         self._open_store, self._opened = open_store, current
         self._figures: dict[str, tuple[RunRecord, Figures]] = {}
         self._marked: set[str] = set()
+        self._sorting: Sorting[RunRecord] = Sorting(
+            {
+                "start": None,
+                "name": lambda run: natural_key(run.name),
+                "model": lambda run: natural_key(run.model),
+                "pass@1": self._shortfall,
+            }
+        )
 
     def body(self) -> ComposeResult:
         yield Banner(self._header, "summary")
@@ -58,8 +67,7 @@ class RunsScreen(BaseScreen):
         return (
             self._opened is not None
             if action == "back"
-            else action not in ("open", "compare", "mark", "side_by_side", "escalations")
-            or bool(self.runs.items)
+            else action not in ("open", "compare", "mark", "sort", "escalations") or bool(self.runs.items)
         )
 
     async def on_mount(self) -> None:
@@ -70,19 +78,20 @@ class RunsScreen(BaseScreen):
         self.app.post_message(OpenRun(self.chosen_run()))
 
     def action_compare(self) -> None:
-        self.app.post_message(CompareRun(self.chosen_run()))
+        marked = [run for run in self.runs.items if run.id in self._marked]
+        run = marked[0] if marked else self.chosen_run()
+        self.app.post_message(OpenSideBySide(marked) if len(marked) > 1 else CompareRun(run))
 
     def action_mark(self) -> None:
         self._marked ^= {self.chosen_run().id}
-        self.runs.entitle("Runs", f"{len(self._marked)} marked · V: side by side" if self._marked else "")
+        self.runs.entitle("Runs", f"{len(self._marked)} marked · C compares them" if self._marked else "")
         self.runs.action_move(1)
 
-    def action_side_by_side(self) -> None:
-        marked = [run for run in self.runs.items if run.id in self._marked]
-        self.app.post_message(OpenSideBySide(marked or [self.chosen_run()]))
-
-    def action_escalations(self) -> None:
-        self.app.post_message(OpenEscalations())
+    async def action_sort(self) -> None:
+        self.tell(self._sorting.turn())
+        if self._sorting.name == "pass@1":
+            await self._read_figures(self.runs.items)
+        await self._list(None)
 
     def chosen_run(self) -> RunRecord:
         if self.runs.item is None:
@@ -94,6 +103,7 @@ class RunsScreen(BaseScreen):
             runs = await asyncio.to_thread(lambda: list_runs(self._open_store()))
         except NoStore:
             runs = []
+        runs = self._sorting.applied_to(runs)
         chosen, ids = chosen or self.runs.item, [run.id for run in runs]
         self.runs.empty = _NO_RUNS
         self.runs.show(runs, ids.index(chosen.id) if chosen and chosen.id in ids else 0)
@@ -101,18 +111,21 @@ class RunsScreen(BaseScreen):
 
     async def _keep_up(self) -> None:
         while True:
-            for run in self._without_figures() if self.is_active else ():
-                store = self._open_store()
-                self._figures[run.id] = run, await asyncio.to_thread(figures_of, store, run)
-                self.runs.redraw()
+            if self.is_active:  # only those in view, since a store may hold thousands
+                await self._read_figures(
+                    self.runs.items[self.runs.top : self.runs.top + self.app.size.height]
+                )
             await asyncio.sleep(_LOOK_SECONDS)
             await self._list(None)
 
-    def _without_figures(self) -> Iterator[RunRecord]:
-        """Only those in view: a store may hold thousands."""
-        for run in self.runs.items[self.runs.top : self.runs.top + self.app.size.height]:
+    async def _read_figures(self, runs: Sequence[RunRecord]) -> None:
+        for run in runs:
             if run.id not in self._figures or self._figures[run.id][0] != run:
-                yield run
+                self._figures[run.id] = run, await asyncio.to_thread(figures_of, self._open_store(), run)
+                self.runs.redraw()
+
+    def _shortfall(self, run: RunRecord) -> float:
+        return -(self._figures[run.id][1].pass_at.get("1") or 0) if run.id in self._figures else 0
 
     def _header(self, width: int, _height: int) -> list[Line]:
         names = ("run", "model", "pass@1", "trials", "failed", "started (UTC)")

@@ -15,6 +15,7 @@ from inspector.drawing.values import whole_values
 from inspector.drawing.verdict import card_lines
 from inspector.messages import LeaveTrial
 from inspector.models.live_run import RunFeed, RunUpdate
+from inspector.models.places import Place, place_of_cursor
 from inspector.models.reviewed_trial import ReviewedTrial
 from inspector.models.timeline import Cursor
 from inspector.screens.actions.fixing import FixActions
@@ -26,7 +27,7 @@ from inspector.screens.calls import CallsScreen, other_sides
 from inspector.screens.conversation import ConversationScreen, search_form
 from inspector.screens.dialogs import Sheet
 from inspector.widgets.pane import Pane
-from inspector.widgets.trial_panes import TrialPanes, tab_at
+from inspector.widgets.trial_panes import TABS, TrialPanes
 from recorder.diagnosis.evidence import Evidence
 from recorder.errors import BadInput
 from recorder.judging.causes import Cause
@@ -45,26 +46,24 @@ from recorder.wording.discrepancies import Side
 class TrialScreen(RunScreenBase):
     PLACE = "trial"
     ABOUT = (
-        "The trial opens on the call behind its worst discrepancy, or else on its cause. "
-        "Verdict sets the agent's last words by "
-        "the final state. The pane below it shows the state at the timeline's cursor: ↑↓ move by event, and "
-        "←→ by step. Why gives the cause of a failure, and enter on one of its lines goes to the evidence. "
-        "The line at the top says what a label would go to."
+        "The verdict sets each wrong value under the call that wrote it. In the timeline, ↑↓ move by event "
+        "and ←→ by step."
     )
+    AUTO_FOCUS = "#timeline"
     BINDINGS = bindings_of(PLACE)
 
     def __init__(
         self,
         feed: RunFeed,
         reviewed: ReviewedTrial,
-        cause: Cause | None = None,
+        symptom: Cause | None = None,
         among: list[str] | None = None,
     ) -> None:
         """`among` are the trials to go on to, where those are not the whole grid."""
         super().__init__(feed)
-        self._cause, self._among = cause, among
-        self.panes = TrialPanes(Cursor(reviewed, cause))
-        ReviewActions(self, lambda: self.panes.cursor.subject())
+        self._symptom, self._among = symptom, among
+        self.panes = TrialPanes(Cursor(reviewed, symptom), not self.is_roomy)
+        ReviewActions(self, lambda: self.panes.cursor.subject(), lambda: self.panes.cursor)
         SteerActions(self)
         ForkActions(self, self.panes, FixActions(self))
 
@@ -84,6 +83,25 @@ class TrialScreen(RunScreenBase):
     def current(self) -> TrialSummary | None:
         return self.reviewed.trial.summary
 
+    def place(self, below: Place | None) -> Place:
+        return place_of_cursor(self.run_place, self.panes.cursor)
+
+    async def restore(self, place: Place) -> None:
+        """Goes to where a link leads."""
+        cursor = self.panes.cursor
+        opened_on = cursor.index
+        if place.message is not None:
+            cursor.go_to_message(place.message)
+        elif place.step is not None:
+            cursor.go_to_step(place.step)
+        if found := next(
+            (d for d in self.reviewed.trial.judgement.discrepancies if d.id == place.discrepancy), None
+        ):
+            cursor.choose(found)
+        self.panes.show_view("event" if cursor.index != opened_on and not found else self.panes.view)
+        if place.screen:
+            await self.app.run_action(place.screen, self)
+
     def on_mount(self) -> None:
         self.panes.sync()
 
@@ -102,33 +120,33 @@ class TrialScreen(RunScreenBase):
     def on_pane_sideways(self, moved: Pane.Sideways) -> None:
         self.panes.moved_sideways(moved)
 
-    def action_step(self, by: int) -> None:
-        self.panes.move_steps(by)
+    def on_resize(self) -> None:
+        self.panes.resize(not self.is_roomy)
 
     def offers(self, action: str) -> bool:
-        if action == "follow":
-            return self.reviewed.trial.summary.verdict == "running"
-        if action == "why":
-            return self.reviewed.why.cause is not None
-        if action in ("blame", "history"):
-            return self.reviewed.trial.history is not None
-        return super().offers(action)
+        return action not in ("blame", "history") or self.reviewed.trial.history is not None
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
-        frame = self.panes.state.pane.region
-        if event.screen_y == frame.y and (tab := tab_at(event.screen_x - frame.x)):
-            self.action_tab(tab)
+        if view := self.panes.view_at(event.screen_offset):
+            self.action_view(view)
 
-    def action_tab(self, tab: str) -> None:
-        pointer, had_focus = self._pointer(), self.focused is self.panes.state.pane
+    def action_view(self, view: str) -> None:
+        if view == "why" and self.reviewed.why.cause is None:
+            raise BadInput("Only a failed trial has a cause.")
+        pointer = self._pointer()
         self.minimize()
-        self.panes.state.switch(tab)
-        self.panes.sync()
-        if tab == "tree" and pointer:
+        self.panes.show_view(view)
+        if view == "tree" and pointer:
             self.panes.state.tree.reveal(parse_path(pointer))
             self.panes.state.sync_tree()
-        if had_focus or tab == "tree":
-            self.set_focus(self.panes.state.pane)
+        if view == "why" and isinstance(line := self.panes.why.item or self.reviewed.why.cause, Evidence):
+            self.panes.go_to_evidence(line)
+        self.set_focus(self.panes.pane_of(view))
+
+    def action_state(self) -> None:
+        state = self.panes.state
+        turn = state.pane.display if self.panes.compact else self.focused is state.pane
+        self.action_view(TABS[(TABS.index(state.tab) + turn) % len(TABS)])
 
     def action_open(self) -> None:
         if self.focused is self.panes.state.rows:
@@ -137,6 +155,7 @@ class TrialScreen(RunScreenBase):
         elif self.focused is self.panes.why and isinstance(self.panes.why.item, Evidence):
             self.minimize()
             self.panes.go_to_evidence(self.panes.why.item)
+            self.panes.show_step()
         elif self.focused in (self.panes.verdict, self.panes.state.page):
             self.action_blame()
         else:
@@ -144,7 +163,7 @@ class TrialScreen(RunScreenBase):
             self.app.push_screen(Sheet("Event", draw, marked=self.panes.cursor.searched))
 
     def action_next(self, by: int) -> None:
-        if self.panes.state.tab == "tree" and self.panes.state.tree.matches:
+        if self.panes.state.rows.display and self.panes.state.tree.matches:
             self.panes.state.tree.next_match(by)
             self.panes.state.sync_tree()
         elif self.panes.cursor.matches:
@@ -153,6 +172,7 @@ class TrialScreen(RunScreenBase):
                 self.panes.event.mark(self.panes.cursor.searched)
         else:
             self.panes.cursor.next_discrepancy(by)
+            self.panes.show_view("verdict")
         self.panes.sync()
 
     def action_blame(self) -> None:
@@ -182,12 +202,10 @@ class TrialScreen(RunScreenBase):
             self.panes.go_to_step,
         )
 
-    def action_why(self) -> None:
-        self.minimize()
-        self.set_focus(self.panes.timeline if self.focused is self.panes.why else self.panes.why)
-
-    def action_conversation(self) -> None:
-        self.app.push_screen(ConversationScreen(self.feed, self.panes.cursor), lambda _: self.panes.sync())
+    async def action_conversation(self) -> None:
+        await self.app.push_screen(
+            ConversationScreen(self.feed, self.panes.cursor), lambda _: self.panes.sync()
+        )
 
     def action_values(self) -> None:
         item = self._listed()
@@ -211,17 +229,17 @@ class TrialScreen(RunScreenBase):
 
         self.app.push_screen(Sheet(self._pointer() or "Values", partial(whole_values, values), "copy"), copy)
 
-    def action_search(self) -> None:
+    def action_find(self) -> None:
         panes = self.panes
 
         def found() -> None:
             count = counted(len(panes.cursor.matches), "match", "matches")
             panes.timeline.entitle("Timeline", f"{count} for {one_line(panes.cursor.searched, 20)}")
             panes.cursor.next_match(1)
-            panes.sync()
+            panes.show_view("event")
             panes.event.mark(panes.cursor.searched)
 
-        if panes.state.tab == "tree":
+        if panes.state.rows.display:
             form = search_form(
                 self, panes.state.tree, "state", "text, or a /path", lambda: self.action_next(1)
             )
@@ -242,12 +260,6 @@ class TrialScreen(RunScreenBase):
         self.panes.cursor.next_scope()
         self.panes.sync()
 
-    def action_follow(self) -> None:
-        self.panes.cursor.following = not self.panes.cursor.following
-        if self.panes.cursor.following:
-            self.panes.cursor.go_to_step(None)
-        self.panes.sync()
-
     def action_copy_value(self) -> None:
         self._copy(self._value())
 
@@ -259,14 +271,14 @@ class TrialScreen(RunScreenBase):
     async def action_neighbour(self, by: int) -> None:
         await self._go_on(lambda _: True, by, "There is no other trial.")
 
-    async def action_unreviewed(self) -> None:
+    async def action_undecided(self) -> None:
         await self._go_on(self.live_run.wants_review, 1, "No other failure is left to review here.")
 
     async def _go_on(self, wanted: Callable[[TrialSummary], bool], by: int, otherwise: str) -> None:
         if found := self.live_run.next_after(self.reviewed.id, wanted, by, self._among):
-            self.panes.cursor = Cursor(await self.feed.reviewed(found.id), self._cause)
+            self.panes.cursor = Cursor(await self.feed.reviewed(found.id), self._symptom)
             self.panes.timeline.entitle("Timeline")
-            self.panes.sync()
+            self.panes.show_view("verdict")
             self.redraw()
         else:
             self.tell(otherwise)

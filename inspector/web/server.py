@@ -114,7 +114,7 @@ class _LocalServer(Server):
         def find() -> tuple[str | None, ViewOptions]:
             with Store(self._location) as store:
                 place = place_in_link(store, query)
-            return place.trial or place.run.name, replace(self._options, step=place.step, screen=place.screen)
+            return place.trial or place.run.name, replace(self._options, place=dict(query))
 
         try:
             return await asyncio.to_thread(find)

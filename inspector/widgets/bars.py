@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 
-from textual import events
-
 from inspector.actions import Action
 from inspector.drawing.lines import Line, pad, spread, width_of
 from inspector.widgets.canvas import Canvas, Painted
 
 _BRAND = (" trialscope ", "accent badge")
-_ALWAYS = ("back", "help", "app.quit")
+_ALWAYS = ("back", "commands", "help")
 
 
 class TopBar(Canvas):
@@ -56,12 +54,12 @@ class KeyBar(Canvas):
             add(action)
         return [Painted(line)]
 
-    def on_click(self, event: events.Click) -> None:
+    def clicked(self, column: int, row: int) -> None:
         for columns, action in self._spots:
-            if event.x in columns:
+            if column in columns:
                 self.app.call_next(self.app.run_action, action.name, self.screen)
                 return
 
 
 def _hint(action: Action) -> Line:
-    return [(f" {action.shown_keys[0]}", "accent bold"), (f" {action.footer} ", "muted")]
+    return [(f" {action.shown_key}", "accent bold"), (f" {action.footer} ", "muted")]

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterable
 from itertools import islice, zip_longest
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from rich.segment import Segment
-from textual.geometry import Region
+from textual import events
+from textual.geometry import Offset, Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from inspector.drawing.lines import Line, flat
+from inspector.drawing.lines import Line, clip, flat
 from inspector.themes import style_of
 
 
@@ -21,17 +22,50 @@ class Painted(NamedTuple):
     """Stands in the last column."""
 
 
+class _Press(NamedTuple):
+    spot: Offset
+    time: float
+    widget: int
+
+
 class Canvas(Widget):
     ALLOW_SELECT = False
+    _last_press: ClassVar[_Press | None] = None
+    """Shared by all views, since the first click of a double-click may put another view under the second."""
 
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
         self._painted: list[Painted] = []
         self._painted_size = self.size
+        self._pressed_again = self._pressed_elsewhere = False
 
     def paint(self) -> list[Painted]:
         """The rows that are on screen."""
         raise NotImplementedError
+
+    def pressed(self, event: events.MouseDown) -> None:
+        """The mouse went down here, and not as the second half of a double-click."""
+
+    def clicked(self, column: int, row: int) -> None:
+        """A single click, or the first of a double-click."""
+
+    def double_clicked(self, event: events.Click) -> None:
+        """Both clicks were on this view."""
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        last, press = Canvas._last_press, _Press(event.screen_offset, event.time, id(self))
+        soon = last is not None and press.time - last.time <= self.app.CLICK_CHAIN_TIME_THRESHOLD
+        self._pressed_again = bool(last and soon and last.spot == press.spot)
+        self._pressed_elsewhere = last is not None and last.widget != press.widget
+        if not self._pressed_again:
+            Canvas._last_press = press
+            self.pressed(event)
+
+    def on_click(self, event: events.Click) -> None:
+        if event.chain == 1 and not self._pressed_again:
+            self.clicked(event.x, event.y)
+        elif event.chain == 2 and not self._pressed_elsewhere:
+            self.double_clicked(event)
 
     def redraw(self) -> None:
         self._painted_size = width, height = self.size
@@ -55,7 +89,9 @@ class Canvas(Widget):
             ]
 
         width = self.size.width - bool(edge)
-        strip = Strip(segments(line, ground)).adjust_cell_length(width, base + style_of(ground, *look))
+        strip = Strip(segments(clip(line, width), ground)).adjust_cell_length(
+            width, base + style_of(ground, *look)
+        )
         return Strip([*strip, *segments(edge, "")], width + 1) if edge else strip
 
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from rich.cells import cell_len
 
 from inspector.drawing.lines import Line, Span, clip, cut_in_middle, pad, prose, spread
-from inspector.drawing.marks import HELD, SUSPECT, WAITING, cause_spans, review_mark, verdict_mark
+from inspector.drawing.marks import HELD, SUSPECT, WAITING, review_mark, verdict_mark
+from inspector.drawing.run import group_spans
 from inspector.models.live_run import LiveRun
 from inspector.widgets.canvas import Painted
 from inspector.widgets.pane import Pane, RowList
@@ -65,8 +66,8 @@ class Grid(Pane):
         shape, tasks = self._shape, self._live_run.tasks
         line = [span for place in range(row, len(tasks), shape.rows) for span in self._task_spans(place)]
         spare = self.text_width - shape.column
-        if shape.columns == 1 and spare > 16 and (cause := self._live_run.worst.get(tasks[row])):
-            line += [(text, "muted") for text, _ in cause_spans(cause, spare)]
+        if shape.columns == 1 and spare > 16 and (group := self._live_run.group_of.get(tasks[row])):
+            line += [(text, "muted") for text, _ in group_spans(group, spare)]
         return clip(line, self.text_width + 1)
 
     def paint(self) -> list[Painted]:
@@ -151,7 +152,7 @@ class Conversations(RowList[str]):
         self._live_run = live_run
         self._listed: list[str] | None = None
         self.following = live_run.run.live
-        """The cursor stays on the newest, until it is moved."""
+        """The cursor stays on the newest, until it is moved. Going to the top sets it there again."""
 
     @property
     def trial(self) -> TrialSummary | None:
@@ -166,9 +167,9 @@ class Conversations(RowList[str]):
         self.following = False
         super().go_to(index)
 
-    def follow(self) -> None:
-        self.go_to(0)
-        self.following = True
+    def action_edge(self, by: int) -> None:
+        super().action_edge(by)
+        self.following = by < 0 and self._live_run.run.live
 
     def renew(self) -> None:
         """As others arrive above it, the chosen conversation keeps its line on the screen."""
@@ -192,6 +193,6 @@ class Conversations(RowList[str]):
         if width > 56:
             line.append((f"{(trial.started or '')[11:19]} ", "muted"))
         line += pad([(task, "")], min(max(len(task), 18), width // 2) + 1)
-        cause = live_run.worst.get(task)
-        steps = [] if cause or trial.verdict == "running" else [(counted(trial.steps, "step"), "muted")]
-        return spread(line + (cause_spans(cause, width // 2) if cause else []), steps, width)
+        group = live_run.group_of.get(task)
+        steps = [] if group or trial.verdict == "running" else [(counted(trial.steps, "step"), "muted")]
+        return spread(line + (group_spans(group, width // 2) if group else []), steps, width)

@@ -8,7 +8,7 @@ from textual.content import Content
 from textual.geometry import Offset
 from textual.message import Message
 
-from inspector.actions import bindings_of
+from inspector.actions import MOVES
 from inspector.drawing.lines import Line, clip, prose
 from inspector.widgets.canvas import Canvas, Painted
 from recorder.text import one_line
@@ -19,7 +19,7 @@ _MARGIN = 3
 
 
 class Pane(Canvas, can_focus=True):
-    BINDINGS = bindings_of("pane")
+    BINDINGS = MOVES
 
     class Moved(Message):
         """The user moved the cursor."""
@@ -37,7 +37,7 @@ class Pane(Canvas, can_focus=True):
         super().__init__(id)
         self.top = 0
         self._names = ("", "")
-        self._pressed: tuple[Offset | None, float] = None, 0
+        self._pressed_at: Offset | None = None
         self.entitle(title)
 
     @property
@@ -76,11 +76,14 @@ class Pane(Canvas, can_focus=True):
         start = round(self.top / (count - height) * (height - length)) if length else 0
         mark = "▌", "accent" if self.has_focus else "muted"
         ground = "cursor" if self.has_focus and len(selected) == 1 else "resting"
+        edges: dict[int, Line] = {self.top + row: [("▐", "faint")] for row in range(start, start + length)}
+        if self.top + height < count:
+            edges[self.top + height - 1] = [("↓", "warn bold")]
         return [
             Painted(
                 [mark if row in selected else (" ", ""), *self.line(row)],
                 ground if row in selected else "",
-                [("▐", "faint")] if start <= row - self.top < start + length else None,
+                edges.get(row),
             )
             for row in range(self.top, min(count, self.top + height))
         ]
@@ -116,12 +119,10 @@ class Pane(Canvas, can_focus=True):
     def on_mouse_scroll_up(self) -> None:
         self.scroll_by(-_WHEEL_LINES)
 
-    def on_mouse_down(self, event: events.MouseDown) -> None:
-        """By the time of the click, a pane that grows with the focus has moved. So may its rows have, by the
-        second press of a double-click, which must open the row that the first one chose."""
-        (spot, at), self._pressed = self._pressed, (event.screen_offset, event.time)
-        if spot != event.screen_offset or event.time - at > self.app.CLICK_CHAIN_TIME_THRESHOLD:
-            self._point_at(event)
+    def pressed(self, event: events.MouseDown) -> None:
+        """Chooses the row now, since a pane that grows with the focus has moved by the click."""
+        self._pressed_at = event.screen_offset
+        self._point_at(event)
 
     def _point_at(self, event: events.MouseEvent) -> None:
         if (spot := event.get_content_offset(self)) is None:
@@ -132,11 +133,11 @@ class Pane(Canvas, can_focus=True):
             self.pick(self.top + spot.y, spot.x - 1)
 
     def on_mouse_move(self, event: events.MouseMove) -> None:
-        if event.button == 1 and self.has_focus and event.screen_offset != self._pressed[0]:
+        if event.button == 1 and self.has_focus and self._pressed_at not in (None, event.screen_offset):
             self._point_at(event)
 
-    def on_click(self, event: events.Click) -> None:
-        if event.chain == 2 and event.get_content_offset(self) is not None:
+    def double_clicked(self, event: events.Click) -> None:
+        if event.get_content_offset(self) is not None:
             self.app.call_next(self.app.run_action, "open", self.screen)
 
 

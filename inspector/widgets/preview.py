@@ -1,10 +1,11 @@
 """A trial's verdict, read in the background as a cursor passes over it."""
 
-from inspector.drawing.lines import Lines, clip, prose
+from inspector.drawing.lines import Lines, plain, prose
 from inspector.drawing.marks import standing, trial_name
-from inspector.drawing.verdict import cause_lines, verdict_lines
+from inspector.drawing.verdict import verdict_lines
 from inspector.models.live_run import RunFeed
 from inspector.models.reviewed_trial import ReviewedTrial
+from inspector.models.timeline import calls_in_view
 from inspector.widgets.page import Page
 from recorder.errors import TrialscopeError
 from recorder.judging.causes import Cause
@@ -17,17 +18,19 @@ class Preview(Page):
         self._feed = feed
         self._aim: TrialSummary | None = None
         self._reviewed: ReviewedTrial | None = None
-        self._cause: Cause | None = None
+        self._symptom: Cause | None = None
         self._stale = self._reading = False
+        self.note = ""
+        """Stands at the foot of the frame."""
 
     def on_mount(self) -> None:
         self.app.screen_change_signal.subscribe(self, self._read_if_seen)
 
     def aim_at(
-        self, trial: TrialSummary | None, *, changed: bool = False, cause: Cause | None = None
+        self, trial: TrialSummary | None, *, changed: bool = False, symptom: Cause | None = None
     ) -> None:
-        """Discrepancies with the given cause come first."""
-        changed, self._cause = changed or cause != self._cause, cause
+        """Discrepancies with the given symptom come first."""
+        changed, self._symptom = changed or symptom != self._symptom, symptom
         if trial is None:
             self._aim = None
             self.entitle("Trial")
@@ -35,6 +38,8 @@ class Preview(Page):
         elif trial != self._aim or changed:
             self._aim, self._stale = trial, True
             self.call_after_refresh(self._read_if_seen)
+        else:
+            self._entitle()
 
     def _read_if_seen(self, _: object = None) -> None:
         """A trial that opens over this screen is not read twice, nor each one that a held key passes."""
@@ -49,7 +54,7 @@ class Preview(Page):
                 reviewed = await self._feed.reviewed(trial.id)
                 if self._aim:
                     same, self._reviewed = bool(self._reviewed and self._reviewed.id == reviewed.id), reviewed
-                    self.entitle(trial_name(trial), "enter steps through it")
+                    self._entitle()
                     self.show(self._trial_lines, keep_place=same)
         except TrialscopeError as error:
             problem = str(error)
@@ -57,10 +62,12 @@ class Preview(Page):
         finally:
             self._reading = False
 
+    def _entitle(self) -> None:
+        if self._reviewed:
+            summary = self._reviewed.trial.summary
+            self.entitle(f"{trial_name(summary)} {plain(standing(summary))}", self.note)
+
     def _trial_lines(self, width: int) -> Lines:
         if self._reviewed:
-            yield clip(standing(self._reviewed.trial.summary), width)
-            if self.size.height > 12:
-                yield []
-            yield from cause_lines(self._reviewed, width)
-            yield from verdict_lines(self._reviewed, width, self._cause)
+            calls = calls_in_view(self._reviewed, self._symptom)
+            yield from verdict_lines(self._reviewed, calls, width, compact=True)

@@ -4,10 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from rich.cells import cell_len
 
-from inspector.drawing.lines import Line, clip, cut_in_middle, meter, pad
+from inspector.drawing.lines import Line, clip, cut_in_middle, meter, pad, spread
+from inspector.models.sorting import Sorting
 from inspector.widgets.pane import RowList
 from recorder.review.statistics import Score
+from recorder.text import natural_key
 
+_CHANGE_TONES = {"broken": "bad bold", "fixed": "good bold"}
 _NARROWEST, _WIDEST = 14, 28
 _SHORTEST_NAME, _LONGEST_NAME = 19, 36
 
@@ -17,12 +20,15 @@ class RunTable(RowList[str]):
         super().__init__("", self._row, "table")
         self.runs, self.column = runs, runs - 1
         self._scores: Mapping[str, Sequence[Score | None]] = {}
+        self._changes: Mapping[str, str] = {}
         self._longest = self._first = 0
+        self.sorting: Sorting[str] = Sorting({"difference": self._difference, "name": natural_key})
 
-    def show_scores(self, scores: Mapping[str, Sequence[Score | None]]) -> None:
-        """Rows on which the runs differ most come first."""
-        self._scores, self._longest = scores, max(map(cell_len, scores), default=0)
-        self.show(sorted(scores, key=lambda name: -_spread(scores[name])), 0)
+    def show_scores(self, scores: Mapping[str, Sequence[Score | None]], changes: Mapping[str, str]) -> None:
+        """`changes` says of each task whether the last run has fixed or broken it."""
+        self._scores, self._changes = scores, changes
+        self._longest = max(map(cell_len, scores), default=0) + len(" broken")
+        self.show(self.sorting.applied_to(scores), 0)
 
     def columns(self, name: Line, cells: Sequence[Line]) -> Line:
         """One line in the table's columns, from a cell for each run."""
@@ -58,7 +64,15 @@ class RunTable(RowList[str]):
     def _row(self, name: str, _width: int) -> Line:
         scores, chosen = self._scores[name], name == self.item
         cells = [self._cell(score, chosen and run == self.column) for run, score in enumerate(scores)]
-        return self.columns([(cut_in_middle(name, self._shape()[0] - 1), "bold" if chosen else "")], cells)
+        change, room = self._changes.get(name, ""), self._shape()[0] - 2
+        mark = [(change, _CHANGE_TONES[change])] if change in _CHANGE_TONES else []
+        title = cut_in_middle(name, room - (len(change) + 1 if mark else 0))
+        return self.columns(spread([(title, "bold" if chosen else "")], mark, room), cells)
+
+    def _difference(self, name: str) -> tuple[bool, float]:
+        """What is broken comes first, and then the rows on which the runs differ most."""
+        shares = [score.passed / score.scored for score in self._scores[name] if score]
+        return self._changes.get(name) != "broken", min(shares, default=0) - max(shares, default=0)
 
     def _cell(self, score: Score | None, chosen: bool) -> Line:
         if score is None:
@@ -69,8 +83,3 @@ class RunTable(RowList[str]):
         text = f" {mark} {score.passed:,}/{score.scored:,} ".ljust(9)
         bar = meter(score.passed / score.scored, 10, tone) if self.cell_width >= len(text) + 12 else []
         return clip([(text, f"{tone} badge" if chosen else tone), (" ", ""), *bar], self.cell_width)
-
-
-def _spread(scores: Sequence[Score | None]) -> float:
-    shares = [score.passed / score.scored for score in scores if score]
-    return max(shares, default=0) - min(shares, default=0)

@@ -4,15 +4,16 @@ from functools import partial
 from itertools import accumulate, pairwise
 
 from textual.app import ComposeResult
-from textual.containers import Horizontal, Vertical
+from textual.containers import Container
 from textual.content import Content
+from textual.geometry import Offset
 
 from inspector.drawing.calls import reference_lines
 from inspector.drawing.events import entry_lines, entry_row
 from inspector.drawing.lines import Line, spread
 from inspector.drawing.marks import standing
 from inspector.drawing.states import expected_lines, initial_lines, node_line, step_lines
-from inspector.drawing.verdict import verdict_lines, why_lines, why_title
+from inspector.drawing.verdict import verdict_lines, why_lines
 from inspector.models.reviewed_trial import ReviewedTrial
 from inspector.models.timeline import Cursor, Entry
 from inspector.models.tree import Node, StateTree
@@ -28,7 +29,8 @@ from recorder.wording.discrepancies import first_of
 
 _PAGES = {"step": step_lines, "expected": expected_lines, "initial": initial_lines}
 TABS = (*_PAGES, "tree")
-_NAMES = [f"{number} {tab}" for number, tab in enumerate(TABS, 1)]
+"""The views of the state."""
+_NUMBERED = {"verdict": "1 verdict", "why": "2 why", "event": "3 event", "step": "4 step"}
 _TITLE_START = 3
 
 
@@ -40,18 +42,12 @@ class StatePanes:
         self.page = Page(id="state")
         self.rows: RowList[Node] = RowList("", lambda node, width: node_line(self.tree, node, width), "tree")
         self._shown: tuple[TrialReader, int, str] | None = None
-        self.tab = ""
         only_the_last = reader.trial.summary.states == "final"
-        self.switch("step" if not only_the_last else "expected" if reader.outcome else "tree")
+        self.tab = "step" if not only_the_last else "expected" if reader.outcome else "tree"
 
     @property
     def pane(self) -> Pane:
         return self.rows if self.tab == "tree" else self.page
-
-    def switch(self, tab: str) -> None:
-        self.tab = tab
-        self.rows.display, self.page.display = tab == "tree", tab != "tree"
-        self.pane.border_title = _tabs(tab)
 
     def show(self, reader: TrialReader, step: int) -> None:
         if self._shown == (reader, step, self.tab):
@@ -80,30 +76,22 @@ class StatePanes:
         self.sync_tree()
 
 
-def tab_at(column: int) -> str | None:
-    """The tab whose name stands in this column of the frame."""
-    edges = accumulate((len(name) + 1 for name in _NAMES), initial=_TITLE_START)
-    return next(
-        (tab for tab, (start, end) in zip(TABS, pairwise(edges), strict=True) if start <= column < end), None
-    )
-
-
-def _tabs(chosen: str) -> Content:
-    looks = ("bold reverse" if tab == chosen else "not bold" for tab in TABS)
-    return Content(" ").join(Content.styled(name, look) for name, look in zip(_NAMES, looks, strict=True))
-
-
 class TrialPanes:
     """Its screen passes on the messages of the panes, and calls `sync` after moving the cursor."""
 
-    def __init__(self, cursor: Cursor) -> None:
+    def __init__(self, cursor: Cursor, compact: bool) -> None:
         self.cursor = cursor
         self.timeline: RowList[Entry] = RowList("Timeline", self._row, "timeline")
-        self.event, self.verdict = Page("Event", "event"), Page("Verdict", "verdict")
-        self.why = Page("Why", "why")
+        self.event, self.verdict, self.why = Page(id="event"), Page(id="verdict"), Page(id="why")
         self.state = StatePanes(cursor.reviewed.reader)
         self.summary = Banner(self._summary, "summary")
+        self.compact = compact
+        """Whether only one view stands beside the timeline."""
+        self.view = "event" if cursor.following else "verdict"
+        self._view_of_steps = "event"
+        """The last view that was chosen of those that follow the timeline."""
         self._shown: tuple[ReviewedTrial | None, Entry | None] = None, None
+        self._arrange()
 
     @property
     def reviewed(self) -> ReviewedTrial:
@@ -111,13 +99,38 @@ class TrialPanes:
 
     def compose(self) -> ComposeResult:
         yield self.summary
-        with Horizontal():
-            yield Vertical(self.timeline, self.event, id="events")
-            yield Vertical(self.verdict, self.state.page, self.state.rows)
-        yield self.why
+        views = self.verdict, self.event, self.state.page, self.state.rows, self.why
+        yield Container(self.timeline, *views, id="panes")
+
+    def pane_of(self, view: str) -> Pane:
+        pages = {"verdict": self.verdict, "why": self.why, "event": self.event}
+        return pages.get(view, self.state.rows if view == "tree" else self.state.page)
+
+    def show_view(self, view: str) -> None:
+        """Where that hides the pane that has the focus, the focus goes to the new one."""
+        had_focus = self.timeline.screen.focused
+        self.view, self.state.tab = view, view if view in TABS else self.state.tab
+        self._view_of_steps = self._view_of_steps if view in ("verdict", "why") else view
+        self._arrange()
+        if had_focus and not had_focus.display:
+            self.timeline.screen.set_focus(self.pane_of(view))
+        self.sync()
+
+    def resize(self, compact: bool) -> None:
+        if compact != self.compact:
+            self.compact, self._shown = compact, (None, None)
+            self.show_view(self.view)
+
+    def view_at(self, spot: Offset) -> str | None:
+        """The view whose name stands at this spot of a pane's frame."""
+        view = self.view if self.compact else self.state.tab
+        frame, names = self.pane_of(view).region, self._names_on(view)
+        edges = accumulate((len(name) + 1 for name in names.values()), initial=frame.x + _TITLE_START)
+        spans = zip(names, pairwise(edges), strict=True) if spot.y == frame.y else ()
+        return next((each for each, (start, end) in spans if start <= spot.x < end), None)
 
     def sync(self) -> None:
-        """Show where the cursor is."""
+        """Shows where the cursor is."""
         cursor, reviewed, (shown_trial, shown_entry) = self.cursor, self.reviewed, self._shown
         same_trial = shown_trial is not None and shown_trial.id == reviewed.id
         self._shown = reviewed, cursor.entry
@@ -127,19 +140,30 @@ class TrialPanes:
             self.event.show(partial(entry_lines, reviewed, cursor.entry), keep_place=same_entry)
             self.event.mark(cursor.searched)
         if shown_trial is not reviewed:
-            self.verdict.show(partial(verdict_lines, reviewed), keep_place=same_trial)
-            self.why.display = reviewed.why.cause is not None
-            self.why.entitle(why_title(reviewed.why), "x evidence · enter goes there")
+            verdict = partial(verdict_lines, reviewed, cursor.calls, compact=self.compact)
+            self.verdict.show(verdict, keep_place=same_trial)
             self.why.show(partial(why_lines, reviewed.why), keep_place=same_trial)
+            self._arrange()
         self.verdict.select(cursor.listed)
-        self.state.show(reviewed.reader, cursor.step)
+        if self.state.pane.display:
+            self.state.show(reviewed.reader, cursor.step)
         self.summary.redraw()
+
+    def show_step(self) -> None:
+        """The reviewer has moved along the timeline, so a small screen shows what is there."""
+        if self.compact and self.view != self._view_of_steps:
+            self.show_view(self._view_of_steps)
+        self.sync()
 
     def moved(self, moved: Pane.Moved) -> None:
         if moved.pane is self.timeline:
             self.cursor.go_to(self.timeline.index)
-        elif moved.pane is self.verdict and isinstance(self.verdict.item, Discrepancy | Summary):
+            self.show_step()
+            return
+        if moved.pane is self.verdict and isinstance(self.verdict.item, Discrepancy | Summary):
             self.cursor.choose(first_of(self.verdict.item))
+        elif moved.pane is self.why and isinstance(self.why.item, Evidence):
+            self.go_to_evidence(self.why.item)
         elif moved.pane is self.state.rows:
             self.state.tree.index = self.state.rows.index
         self.sync()
@@ -155,7 +179,7 @@ class TrialPanes:
         """Takes whatever a dialog closed with."""
         if type(step) is int:
             self.cursor.go_to_step(step)
-            self.sync()
+            self.show_step()
 
     def go_to_evidence(self, evidence: Evidence) -> None:
         self.cursor.go_to_evidence(evidence)
@@ -164,7 +188,27 @@ class TrialPanes:
 
     def move_steps(self, by: int) -> None:
         self.cursor.move_steps(by)
-        self.sync()
+        self.show_step()
+
+    def _arrange(self) -> None:
+        explained = self.reviewed.why.cause is not None
+        self.view = "verdict" if self.view == "why" and not explained else self.view
+        views = [self.view] if self.compact else ["verdict", "event", self.state.tab, *["why"] * explained]
+        shown = {self.pane_of(view): view for view in views}
+        for pane in (self.verdict, self.why, self.event, self.state.page, self.state.rows):
+            pane.display = pane in shown
+        for framed, view in shown.items():
+            names = self._names_on(view)
+            looks = ("bold reverse" if each == view and len(names) > 1 else "not bold" for each in names)
+            framed.border_title = Content(" ").join(map(Content.styled, names.values(), looks))
+
+    def _names_on(self, view: str) -> dict[str, str]:
+        """The views that a pane's frame names: all of them where it stands alone."""
+        every = ["verdict", *["why"] * (self.reviewed.why.cause is not None), "event", *TABS]
+        return {
+            each: _NUMBERED.get(each, each)
+            for each in (every if self.compact else TABS if view in TABS else [view])
+        }
 
     def _row(self, entry: Entry, width: int) -> Line:
         return entry_row(self.reviewed, entry, width)

@@ -13,6 +13,7 @@ from recorder.state.diff import changes_inside
 from recorder.state.summary import Summary, rows_against
 from recorder.state.values import ABSENT, brief
 from recorder.text import shortened
+from recorder.wording.mail import readable_mail
 
 Listed: TypeAlias = Discrepancy | Summary[Discrepancy]
 SideRole: TypeAlias = Literal["was", "now", "expected", "plain"]
@@ -28,7 +29,7 @@ class Side(NamedTuple):
     value: Json
     role: SideRole
     is_prose: bool = False
-    """The value is a sentence of ours, so it stands without quotes."""
+    """The value is text to read, such as a sentence of ours or a mail, so it stands without quotes."""
 
     def text(self, most: int) -> str:
         return shortened(self.value, most) if self.is_prose else brief(self.value, most)
@@ -75,7 +76,12 @@ def first_of(listed: Listed) -> Discrepancy:
 def sides_of(found: Discrepancy, *, knows_start: bool = True) -> list[Side]:
     """Leaves out the sides that say nothing. Where a log kept no initial state, `was` is not known."""
     if found.path is not None and found.was is ABSENT and found.expected is ABSENT:
-        return [Side("surplus", found.actual, "now"), Side("expected", ABSENT, "expected")]
+        name = "surplus" if isinstance(found.actual, dict) else "now"
+        mail = readable_mail(found.actual)
+        surplus = Side(
+            name, f"{mail.summary}\n{mail.body.strip()}" if mail else found.actual, "now", bool(mail)
+        )
+        return [surplus, Side("expected", ABSENT, "expected")]
     about_calls = found.kind == "rule" and found.path is None
     names = _captions(found)
     return [

@@ -50,6 +50,10 @@ class User:
         self.app.focused.value = text
         await self.press("enter")
 
+    async def command(self, words):
+        """Chooses from the palette."""
+        await self.types(":", words, "enter")
+
     async def click_on(self, text, times=1):
         await self.sees(text)
         row = next(row for row, line in enumerate(self.lines) if text in line)
@@ -76,5 +80,5 @@ async def inspecting(store, target=None, size=(140, 40), reviewer="first", **opt
     app, streams = Inspector(str(store), target, reviewer, ViewOptions(**options)), (sys.stdout, sys.stderr)
     async with app.run_test(size=size, notifications=True) as pilot:
         user = User(app, pilot, *streams)
-        await user.sees("? help")
+        await user.sees("? help", gone=["Reading each failure"])
         yield user

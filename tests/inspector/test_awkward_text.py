@@ -6,9 +6,9 @@ import random
 import pytest
 from rich.cells import cell_len
 
-from inspector.actions import actions_of
+from inspector.actions import MOVES, actions_of
 from inspector.drawing.lines import cut_in_middle, plain
-from inspector.drawing.marks import cause_spans
+from inspector.drawing.marks import symptom_spans
 from recorder.judging.causes import Cause
 from tests.inspector.driver import inspecting
 
@@ -45,7 +45,17 @@ async def test_markup_escapes_wide_letters_and_a_5_mb_result(awkward):
         await user.press("enter")
         await user.sees("[b +[/x][@click=app.quit]go[/] ␛]52;c;aGk=␇␛[2J 漢字", "word word")
         assert user.app.screen.panes.event.count() < 100  # of some 70,000 lines
-        for keys in ("e", "L", "escape H", "escape 4", "c", "escape escape Q", "escape r"):
+        for keys in (
+            "e",
+            "enter L",
+            "escape x",
+            "escape O",
+            "escape 4 4 4 4",
+            "c",
+            "escape escape Q",
+            "I",
+            "escape escape r",
+        ):
             await user.press(*keys.split())
             assert_clean(user)
 
@@ -56,30 +66,23 @@ async def test_no_sequence_of_keys_breaks_a_screen(awkward, seed, size, monkeypa
     chance = random.Random(seed)
     async with inspecting(awkward, size=size) as user:
         for _ in range(30):
-            actions = actions_of(getattr(user.app.screen, "PLACE", ""), "pane")
-            keys = [
-                each.keys.split(",")[0]
-                for each in actions
-                if each.method not in ("quit", "interrupt", "fork", "bisect")
-            ]
+            actions = actions_of(getattr(user.app.screen, "PLACE", ""))
+            keys = [each.keys.split(",")[0] for each in actions if each.keys not in ("", "q", "colon,ctrl+p")]
+            keys += [each.key.split(",")[0] for each in MOVES]
             await user.press(chance.choice(keys + ["enter", "escape"] * 5))
             assert user.app.is_running
             assert_clean(user)
 
 
-async def test_a_command_of_the_palette_runs_once_however_often_it_is_chosen(store, cli):
+async def test_the_palette_finds_real_matches_and_runs_a_command_once(store, cli):
     async with inspecting(store) as user:
-        commands = user.app.get_system_commands(user.app.screen)
-        label = next(command for command in commands if "agent_error" in command.title)
-        await label.callback()
-        await label.callback()
-        await user.sees("⚑ agent_error")
-        await user.press("u")
-        assert user.elsewhere(cli.json, "labels") == []
-        await user.press("colon", *"dispute")
-        await user.sees("key: D", gone=["key: e"])
-        await user.press("enter")
-        await user.sees("No trial is disputed")
+        await user.types(":", "agent_error", "enter", "u")
+        await user.sees("Took back 1 label")
+        assert len(user.elsewhere(cli.json, "labels", "--history")) == 2
+        await user.types(":", "sort")
+        await user.sees("▌Sort the list another way s", gone=["Escalate"])
+        await user.types("ilege", "enter")
+        await user.sees("Nothing here holds those words")
 
 
 async def test_a_screen_that_has_closed_closes_no_other(store):
@@ -90,14 +93,14 @@ async def test_a_screen_that_has_closed_closes_no_other(store):
             await user.press("escape")
             assert opened is not user.app.screen
             opened.dismiss()
-            await user.sees("Failures by cause")
+            await user.sees("Failures by why")
 
 
 async def test_the_filter_explains_itself(store):
     async with inspecting(store, size=(80, 24)) as user:
         await user.press("slash")
         await user.sees(
-            "verdict:fail", "tool:NAME", "task:ID", "path:/orders/*", "label:escalate", "is:silent"
+            "verdict:fail", "tool:NAME", "task:ID", "path:/orders/*", "label:agent_error", "is:silent"
         )
 
 
@@ -109,19 +112,5 @@ def test_a_long_name_keeps_its_end(name):
 
 
 def test_a_cut_pattern_keeps_a_name():
-    assert plain(cause_spans(Cause("missing", "/users/*/cards/*"), 12)) == "missing …/cards/*"
-    assert plain(cause_spans(Cause("missing", "/reservations/*"), 12)) == "missing /reservations/*"
-
-
-async def test_a_page_key_before_the_palette_is_laid_out_does_nothing(store):
-    async with inspecting(store) as user:
-        await user.press("colon")
-        await user.sees("key: ")
-        commands = user.app.screen.query_one("CommandList")
-        commands.highlighted = 0
-        commands.display = False  # as the palette hides it on enter
-        await user.pilot.pause()
-        commands.clear_options().add_options(["one", "two"]).highlighted = 0
-        await user.app.run_action("command_list('page_down')", user.app.screen)
-        await user.press("escape")
-        await user.sees("Failures by cause")
+    assert plain(symptom_spans(Cause("missing", "/users/*/cards/*"), 12)) == "missing …/cards/*"
+    assert plain(symptom_spans(Cause("missing", "/reservations/*"), 12)) == "missing /reservations/*"

@@ -56,7 +56,8 @@ def test_a_run_goes_on_when_its_viewer_is_closed(cli):
     arguments = SUITES / "helpdesk", "--model", "scripted/reference", "--task", "close-resolved"
     with on_a_terminal("run", *arguments, "--break-on", "set_status", "--watch") as (process, wait_for):
         wait_for("answer call", then=b"q")
-        wait_for("The viewer is closed")
+        wait_for("1 call waits for an answer", then=b"\r")
+        wait_for("trialscope steer helpdesk")
         cli("steer", "--approve", "helpdesk/close-resolved/1")
         wait_for("1 passed")
         assert process.wait() == 0
@@ -66,11 +67,11 @@ def test_a_run_goes_on_when_its_viewer_is_closed(cli):
 def test_labels_on_a_loose_file_are_kept(cli, samples, tmp_path):
     cli("export", "--format", "jsonl", "-o", "log.jsonl", "--store", samples)
     with on_a_terminal("view", "log.jsonl") as (process, wait_for):
-        wait_for("next failure", then=b"e")
+        wait_for("escalate", then=b"a")
         wait_for("undoes it", then=b"q")
         wait_for("Your labels are kept in log-reviewed.db")
         assert process.wait() == 0
-    assert [each["label"] for each in cli.json("labels", "--store", "log-reviewed.db")] == ["escalate"]
+    assert [each["label"] for each in cli.json("labels", "--store", "log-reviewed.db")] == ["agent_error"]
     assert not (tmp_path / "trialscope.db").exists()
 
 

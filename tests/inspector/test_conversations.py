@@ -36,7 +36,7 @@ async def test_conversations_arrive_with_notices_and_a_label_meets_the_one_that_
                 await user.sees("⊘ Forbidden change", "kim: forbidden change at /desk/T-2.json")
                 talk("sam mail")
                 await user.sees("✗ Broken rule", "sam: rule no-mail was broken")
-                await user.sees("failed 2", "forbidden 1", "━ rule no-mail send_mail")
+                await user.sees("failed 2", "forbidden 1", "send_mail agent broke a rule")
                 await user.types("a")
                 await user.sees("The list was moving")
                 talk("lee look")

@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inspector.actions import actions_of
+from inspector.actions import ACTIONS, MOVES, actions_of
+from inspector.drawing.help import help_lines
 from inspector.drawing.lines import clip, plain, width_of, wrap
 from inspector.drawing.values import marked
 from inspector.models.reviewed_trial import load_reviewed_trial
 from inspector.models.timeline import Cursor
-from inspector.screens import calls, disputes, escalations, queue, run, runs, side_by_side, trial
+from inspector.screens import calls, compare, conversation, escalations, queue, run, runs, trial
 from inspector.screens.base import SharedActions
 from recorder.diagnosis.calls.required import Call
 from recorder.review.alignment import align, first_divergence
@@ -26,9 +27,9 @@ SCREENS = [
     trial.TrialScreen,
     calls.CallsScreen,
     queue.QueueScreen,
-    disputes.DisputesScreen,
+    conversation.ConversationScreen,
     escalations.EscalationsScreen,
-    side_by_side.SideBySideScreen,
+    compare.CompareScreen,
 ]
 spans = st.lists(st.tuples(st.text("ab 漢\n\x1b\t\r", max_size=30), st.sampled_from(["", "bad"])), max_size=5)
 call_lists = st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 2)), max_size=12).map(
@@ -71,12 +72,15 @@ def test_alignment_keeps_every_call_in_order(left, right):
     assert first_divergence(pairs) == shared
 
 
-def test_a_trial_opens_on_the_call_behind_its_worst_discrepancy(reviewed_trials):
+def test_a_trial_opens_on_the_call_of_its_cause_or_else_on_its_first_wrong_call(reviewed_trials):
     for reviewed in reviewed_trials:
-        cursor, found = Cursor(reviewed), reviewed.trial.judgement.discrepancies
-        if found and found[0].step:
-            assert (cursor.step, cursor.entry.call.called.tool) == (found[0].step, found[0].tool)
-        else:
+        cursor, cause = Cursor(reviewed), reviewed.why.cause
+        blamed = {found.step: found.tool for found in reviewed.trial.judgement.discrepancies if found.step}
+        if blamed:
+            of_its_tool = [step for step, tool in blamed.items() if tool == cause.tool]
+            step = cause.step if cause.step in blamed else min(of_its_tool or blamed)
+            assert (cursor.step, cursor.entry.call.called.tool) == (step, blamed[step])
+        elif cause is None:
             assert cursor.entry is cursor.entries[-1]
 
 
@@ -93,4 +97,17 @@ def test_every_action_exists_and_is_documented(screen):
     owners = {"": screen} | {each.NAME: each for each in SharedActions.__subclasses__()}
     for action in actions_of(screen.PLACE):
         assert action.owner == "app" or hasattr(owners[action.owner], "action_" + action.method)
-        assert f"`{action.shown_keys[0]}`" in manual
+        assert not action.keys or f"`{action.shown_key}`" in manual
+
+
+@pytest.mark.parametrize("screen", SCREENS)
+def test_each_help_fits_one_page_at_80_by_24_with_nothing_cut(screen):
+    lines = [plain(line) for line in help_lines(actions_of(screen.PLACE), screen.ABOUT, 76)]
+    assert len(lines) <= 21 and "…" not in "".join(lines)
+
+
+def test_a_key_has_one_meaning():
+    keys = [
+        key for listed in (*(a.keys for a in ACTIONS), *(m.key for m in MOVES)) for key in listed.split(",")
+    ]
+    assert [key for key in keys if key and keys.count(key) > 1] == []

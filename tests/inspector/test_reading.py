@@ -30,7 +30,7 @@ async def test_enter_on_a_line_of_why_goes_to_the_value(cli, tmp_path, size):
     await library.record_async(cli, tmp_path, [MEMBER, BRANCHES, HARBOUR], reference=[DROP_OFF])
     async with inspecting(tmp_path / "trialscope.db", "library/t/1", size) as user:
         await user.sees("Why: The agent had seen the right value", "▌ 3 book_drop_off")
-        await user.press("x", "down", "down", "enter")
+        await user.press("2", "down", "down", "enter")
         await user.sees("▌ 2 find_branches")
         await user.waits_until(lambda: marked(user) == ["B-22"])
 
@@ -83,7 +83,8 @@ async def test_a_long_expected_value_opens_and_copies_whole(cli, tmp_path):
     await library.record_async(cli, tmp_path, [LOAN], expect={"/loans/L-12/remark": text})
     async with inspecting(tmp_path / "trialscope.db", "library/t/1") as user:
         await user.sees("O opens it whole", gone=["word299"])
-        await user.press("tab", "tab", "y")
+        await user.press("1")
+        await user.command("copy value")
         assert user.app.clipboard == text
         await user.press("O")
         await user.sees("word299")

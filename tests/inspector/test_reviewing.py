@@ -1,6 +1,7 @@
 """No note is lost, no label goes astray, and several people can review one run."""
 
 import asyncio
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
@@ -16,8 +17,8 @@ def labels(cli, *fields):
 async def test_a_note_typed_straight_into_the_form_is_saved_and_outlasts_other_labels(store, cli):
     note = "hello, all is well"  # h, l and space used to choose another label
     async with inspecting(store) as user:
-        await user.types("L", "right", "tab", "left", note, "tab", "never_looked_up", "enter", "e")
-        await user.sees("opened escalation 1")
+        await user.types("L", "right", "tab", "left", note, "tab", "never_looked_up", "enter", "e", "enter")
+        await user.sees("Opened escalation 1")
         kept = user.elsewhere(labels, cli, "label", "detail", "severity", "note")
         assert kept == [("agent_error", "never_looked_up", "high", note)]
         assert user.elsewhere(cli.json, "escalations")[0]["severity"] == "high"
@@ -26,19 +27,18 @@ async def test_a_note_typed_straight_into_the_form_is_saved_and_outlasts_other_l
     assert labels(cli, "label", "detail", "severity", "note") == [("environment_fault", None, "high", note)]
 
 
-async def test_one_filter_holds_for_the_causes_the_queue_and_the_disputes(store, cli):
+async def test_one_filter_holds_for_the_groups_the_queue_and_the_disputes(store, cli):
     await asyncio.to_thread(cli, "label", FIRST, "--as", "check_wrong")
     async with inspecting(store) as user:
         await user.types("tab", "/", "task:reassign", "enter")
-        await user.sees("Failures by cause, filtered", gone=["set_status"])
+        await user.sees("Failures by why, filtered", gone=["set_status"])
         await user.types("enter", "w")
         await user.sees("undoes it", "Timeline")
         await user.types("u", "escape", "Q")
-        await user.sees("/ task:reassign", "0 of 1 reviewed")
-        await user.types("D")
-        await user.sees("No dispute matches task:reassign. It hides 1", gone=["No trial is disputed"])
+        await user.sees("/ task:reassign", "0 of 1 reviewed", gone=["disputed"])
         await user.types("/")
         await user.enter("")
+        await user.types("g")
         await user.sees("late-parcel #1 disputed")
     (given,) = (
         each for each in cli.json("labels", "--history") if each["reviewer"] == "first" and each["label"]
@@ -64,7 +64,7 @@ async def test_a_blind_reviewer_sees_nothing_of_others_until_they_have_labelled(
     await asyncio.to_thread(cli, "escalate", FIRST)
     telling = ["⚑", "≠", "tester", "Fine by me", "disputed ·", "escalation 1", "1 known"]
     async with inspecting(store, blind=True) as user:
-        await user.sees("first · blind", "─ late-parcel #1 ─", gone=telling)
+        await user.sees("first · blind", "─ late-parcel #1 ✗ FAIL", gone=telling)
         await user.types("Q")
         await user.sees("0 of 9 reviewed", gone=telling)
         await user.types("I")
@@ -82,24 +82,25 @@ async def test_what_i_have_not_reviewed_includes_what_others_have_and_stays_put(
     async with inspecting(store) as user:
         await user.types("Q")
         await user.sees("1 of 9 reviewed")
-        await user.types("M")
+        await user.command("not reviewed")
         await user.sees("/ unreviewed:me", "0 of 9 reviewed")
-        await user.types("down", "a", "v")
+        await user.types("down", "a", "enter", "v", "enter")
         await user.sees("⚑ environment_fault (", "2 of 9 reviewed")
-        await user.types("M", "M")
+        await user.command("not reviewed")
+        await user.command("not reviewed")
         await user.sees("0 of 7 reviewed")
     assert labels(cli, "reviewer", "label").count(("first", "environment_fault")) == 2
 
 
-@pytest.mark.parametrize("keys", [[], ["Q"]], ids=["causes", "queue"])
+@pytest.mark.parametrize("keys", [[], ["Q"]], ids=["run", "queue"])
 async def test_a_double_click_near_the_edge_of_a_list_opens_that_row(store, keys):
     async with inspecting(store, size=(80, 14)) as user:
         await user.types(*keys)
-        rows = user.app.screen.query_one("#groups" if keys else "#causes")
+        rows = user.app.screen.query_one("#groups")
         await user.waits_until(lambda: 0 < rows.size.height < len(rows.items) or rows.size.height > 6)
         last = min(rows.size.height, len(rows.items)) - 1
         await user.pilot.click(offset=(4, rows.content_region.y + last), times=2)
-        await user.sees("Timeline" if keys else "By path")
+        await user.sees("Timeline" if keys else "› queue")
         assert (rows.index, rows.top) == (last, 0)
 
 
@@ -118,9 +119,9 @@ async def test_the_mouse_alone_reaches_a_form_through_the_help_and_saves_or_clos
     async with inspecting(store, size=(80, 24)) as user:
         await user.click_on("? help")
         await user.click_on("[ All commands")
-        await user.types("severity")
-        await user.sees(gone=["Next failed trial"])
-        await user.click_on("Label with a severity")
+        await user.types("a note")
+        await user.sees(gone=["Next to decide"])
+        await user.click_on("Label, with a note")
         await user.click_on("check_wrong")
         await user.click_on("[ Save")
         await user.sees("⚑ check_wrong (")
@@ -128,3 +129,89 @@ async def test_the_mouse_alone_reaches_a_form_through_the_help_and_saves_or_clos
         await user.click_on("[ Close")
         await user.sees(gone=["Rule on"])
     assert labels(cli, "label") == [("check_wrong",)]
+
+
+async def test_a_note_needs_a_label_and_no_key_drops_it_in_silence(store, cli):
+    async with inspecting(store, size=(80, 24)) as user:
+        await user.types("L", "Too early.", "enter")
+        await user.sees("Choose the label first")
+        await user.press("ctrl+q")
+        await user.sees("What you typed is not saved", "Too early.")
+        await user.types(" Much.", "escape")
+        await user.sees("Too early. Much.")
+        await user.types("escape")
+        await user.sees(gone=["Too early."])
+    assert cli.json("labels") == cli.json("escalations") == []
+
+
+async def test_the_filter_follows_each_letter_and_escape_puts_the_last_one_back(store):
+    async with inspecting(store, size=(80, 24)) as user:
+        await user.types("/", "task:reassign")
+        await user.sees("Filter: 4 trials", "reassign ✓ ✗ ✓ ✓", gone=["late-parcel"])
+        await user.types(" prty:user")
+        await user.sees("prty", "party", "Filter: 4 trials")
+        await user.types("escape")
+        await user.sees("late-parcel", "Dropped the filter task:reassign prty:user")
+
+
+async def test_a_reviewer_says_where_it_went_wrong_and_the_queue_follows(store, cli):
+    async with inspecting(store, FIRST, size=(80, 24)) as user:
+        await user.types("g", "down", "x")
+        await user.sees("It went wrong at message 0", "[user]")
+        await user.click_on("misled")
+        await user.types("They asked for it.", "enter", "1")
+        await user.sees("The cause is misled at message 0", "They asked for it.")
+        why = user.elsewhere(cli.json, "why", FIRST)
+        assert [why["cause"][name] for name in ("kind", "party", "message", "reviewer")] == [
+            "misled",
+            "user",
+            0,
+            "first",
+        ]
+        await user.types("escape", "Q", "G")
+        await user.sees("user asked for something other")
+        await user.types("u")
+        await user.sees(gone=["user asked for something other"])
+
+
+@pytest.mark.parametrize(
+    ("keys", "button", "stored"),
+    [
+        ([], "a agent error", 1),
+        (["a", "v"], "u undo", 1),
+        (["Q", "a"], "[ Label", 3),
+        (["L", "x"], "[ Close", 0),
+    ],
+)
+async def test_a_double_click_on_a_button_acts_once(store, cli, keys, button, stored):
+    async with inspecting(store, size=(200, 40)) as user:
+        await user.types(*keys)
+        screens = len(user.app.screen_stack)
+        await user.click_on(button, times=2)
+        await user.pilot.pause(0.3)
+        assert len(user.app.screen_stack) == screens - (button == "[ Label")
+    assert len(cli.json("labels")) == stored
+
+
+@pytest.mark.parametrize(
+    ("keys", "shown"),
+    [
+        (["enter", "g", "down"], ["▌ user", "message 0"]),
+        (["enter", "n"], ["labels go to the discrepancy"]),
+        (["/", "task:reassign", "enter", "Q", "b"], ["/ task:reassign", "Failures by path", "› queue"]),
+        (["Q", "down", "right"], ["2 of 2"]),
+        (["enter", "left", "m"], ["› conversation", "▌Step 8"]),
+        (["enter", "c"], ["› calls"]),
+        (["C", "enter"], ["2 runs side by side"]),
+    ],
+)
+async def test_a_link_leads_back_to_the_same_place(store, keys, shown):
+    link = {}
+    for visit in (keys, []):
+        async with inspecting(store, size=(80, 24), address="http://here/", place=link) as user:
+            await user.types(*visit)
+            await user.sees(*shown)
+            await user.types("U")
+            await user.sees("Copied")
+            before, link = link, dict(parse_qsl(urlsplit(user.app.clipboard).query))
+    assert link == before

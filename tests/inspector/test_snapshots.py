@@ -14,8 +14,8 @@ SCREENS = {
     "trial": ["enter", "w"],
     "calls": ["c"],
     "queue": ["escape", "escape", "Q", "down"],
-    "disputes": ["D"],
-    "escalations": ["escape", "down", "e", "I"],
+    "disputes": ["g"],
+    "escalations": ["G", "e", "enter", "I"],
     "runs": ["escape", "escape", "r"],
     "help": ["escape", "question_mark"],
 }

@@ -62,7 +62,7 @@ async def test_steps_text_and_forbidden_changes_show_as_they_happen(store_locati
             await user.press("up")
             model.call("set_email", '{"customer": "C-3", "email": "x@example.net"}')
             await user.sees("Forbidden change", "2 set_email", "▌ user", gone=["following"])
-            await user.press("f")
+            await user.press("G")
             await user.sees("▌ note forbidden change at /customers/C-3/email")
         model.moves.put_nowait(Message("assistant", "Done."))
         assert (await run).run.status == "finished"  # the viewer was closed before the end
@@ -73,8 +73,8 @@ async def test_pause_a_breakpoint_and_cancel(cli, tmp_path):
     async with recording(store, "close-resolved") as (model, run), inspecting(store) as user:
         await user.sees("close-resolved ●")
         await user.press("p")
-        await user.sees("paused", "p continue")
-        await user.press("B")
+        await user.sees("‖ paused")
+        await user.command("breakpoint")
         await user.click_on("set_status", times=2)
         await user.sees("◆ set_status")
         await asyncio.sleep(0.3)  # the run reads its orders ten times a second
@@ -85,11 +85,13 @@ async def test_pause_a_breakpoint_and_cancel(cli, tmp_path):
         await user.sees("set_status T-4 closed ◆ held", gone=["in flight"])
         await user.types("A")
         await user.sees("The user asked", "Held: step 1, set_status", "/tickets/T-4, as it is now")
-        await user.types("Not yet.", "enter")
-        await user.sees("A reason goes with a refusal")
+        await user.types("Not yet.")
+        await user.sees("[refuse]")
         await user.types("up", "right", "enter")
+        await user.sees("A reason goes with a refusal", "Not yet.")
+        await user.types("right", "enter")
         await user.sees("A person refused", "first refused this call at a breakpoint: Not yet.")
-        await user.press("X", "enter")
+        await user.types(":", "cancel", "enter", "enter")
         assert (await run).stopped == "it was cancelled"
         await user.sees("INTERRUPTED")
     assert cli.json("report")["status"] == "stopped"
@@ -99,7 +101,7 @@ async def test_a_breakpoint_is_set_before_any_task_is_ready(tmp_path, monkeypatc
     store = tmp_path / "trialscope.db"
     monkeypatch.setattr("inspector.screens.actions.steering.known_tools", lambda _store, _run: [])
     async with recording(store, "close-resolved"), inspecting(store) as user:
-        await user.press("B")
+        await user.command("breakpoint")
         await user.sees("has not stored its tools")
         await user.enter("set_status")
         await user.sees("◆ set_status")

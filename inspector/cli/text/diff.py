@@ -13,6 +13,7 @@ from recorder.state.values import brief
 from recorder.text import counted, one_line
 from recorder.wording.diagnoses import place_of, tag_of, why_sections
 from recorder.wording.discrepancies import by_call, differences_inside, sides_of
+from recorder.wording.mail import readable_mail
 
 _MOST = 160
 _MOST_INSIDE = 8
@@ -28,6 +29,10 @@ def print_changes(
         elif rows := row_changes(change.before, change.after):
             say(f"{indent}~ {one_line(change.path)}  {rows.in_words('went', 'came')}")
             _print_rows(rows, f"{indent}    ", ("-", "+"), most * 4, full)
+        elif change.op == "add" and (mail := readable_mail(change.after)):
+            say(f"{indent}+ {one_line(change.path)}  {one_line(mail.summary)}")
+            for line in mail.lines if full else [one_line(mail.body, most * 4)]:
+                say(f"{indent}    {line}")
         else:
             before, after = brief(change.before, most), brief(change.after, most)
             marks = {"add": ("+", after), "remove": ("-", before), "replace": ("~", f"{before} -> {after}")}

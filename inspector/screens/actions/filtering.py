@@ -1,22 +1,18 @@
 """The run's one filter, which every screen of that run obeys and shows."""
 
+import asyncio
 from collections.abc import Callable
 
 from inspector.models.run_queue import NOT_MINE
 from inspector.screens.base import RunScreenBase, SharedActions
 from inspector.screens.dialogs import Answers, Field, Form
+from recorder.errors import TrialscopeError
+from recorder.text import counted, one_line
 
+_PAUSE_SECONDS = 0.1
 _HELP = """\
-word, "some words"  in a message, a call or a result
-verdict:fail        or pass, error, ungraded, running, interrupted
-tool:NAME  task:ID  called this tool; is of this task
-tag:TAG             its task has this tag
-path:/orders/*      has a discrepancy there
-why:never_looked    failed for this kind of reason
-label:escalate      or another label, agent_error/WORD, any, none
-unreviewed:me       a failure that you, or NAME, have not labelled
-escalation:3        belongs to this escalation
-is:silent           or disputed, ruled, steered"""
+words  verdict:fail  task:ID  tag:TAG  tool:NAME  path:/orders/*  is:silent
+why:KIND  party:user  label:agent_error  unreviewed:me  escalation:3"""
 
 
 class FilterActions(SharedActions):
@@ -27,13 +23,6 @@ class FilterActions(SharedActions):
         super().__init__(screen)
         self._filtered = filtered
 
-    def action_edit(self) -> None:
-        async def submit(given: Answers) -> None:
-            await self.apply(given["filter"])
-
-        fields = [Field("filter", self.live_run.query, hint="such as: refund verdict:fail is:silent")]
-        self.app.push_screen(Form("Filter trials", fields, submit, _HELP, "filter", quick=True))
-
     async def action_not_mine(self) -> None:
         query = self.live_run.query
         await self.apply(
@@ -43,3 +32,53 @@ class FilterActions(SharedActions):
     async def apply(self, query: str) -> None:
         await self.feed.filter(query)
         self._filtered()
+
+
+class FilterForm(Form):
+    """Lies along the foot of the screen, which follows each letter. Escape puts the earlier filter back."""
+
+    def __init__(self, actions: FilterActions) -> None:
+        self._actions, self._before = actions, actions.live_run.query
+        self._following: asyncio.Task[None] | None = None
+        self._wanted: str | None = None
+        """What was typed and is not applied yet."""
+        super().__init__("Filter", [Field("/", self._before)], self._keep, _HELP, "keep", quick=True)
+        self.lines[0].on_edit = self._edited
+        self.lines[0].select_on_focus = False
+
+    async def action_close(self) -> None:
+        typed = self.lines[0].text.strip()
+        await self._settle_on(self._before)
+        self.dismiss()
+        if typed != self._before:
+            self._actions.screen.tell(f"Dropped the filter {one_line(typed, 60)}" if typed else "")
+
+    async def _keep(self, given: Answers) -> None:
+        await self._settle_on(given["/"])
+
+    async def _settle_on(self, query: str) -> None:
+        self._wanted = None
+        if self._following:
+            await self._following
+        await self._actions.apply(query)
+
+    def _edited(self, text: str) -> None:
+        self._wanted = text.strip()
+        if self._following is None or self._following.done():
+            self._following = asyncio.create_task(self._follow())
+
+    async def _follow(self) -> None:
+        """A reading is never cancelled, since the store gives each change only once."""
+        while self._wanted is not None:
+            await asyncio.sleep(_PAUSE_SECONDS)
+            query, self._wanted = self._wanted, None
+            if query is None or not self.is_attached:
+                return
+            try:
+                await self._actions.apply(query)
+            except TrialscopeError as error:
+                self.say(str(error))
+            else:
+                matching = self._actions.live_run.queue.matching
+                self.say("")
+                self.entitle("Filter" if matching is None else f"Filter: {counted(len(matching), 'trial')}")

@@ -43,7 +43,7 @@ class FixActions(SharedActions):
     async def action_propose(self) -> None:
         reviewed = await self.feed.reviewed(self.screen.chosen_trial().id)
         if not any(label.label in EXCUSING for label in reviewed.labels):
-            raise BadInput("First label a discrepancy check_wrong (w) or acceptable (o).")
+            raise BadInput("First label the failure check_wrong (w) or acceptable (o).")
 
         async def preview(file: Path) -> "list[Proposal]":
             from recorder.repair.proposals import propose_edits

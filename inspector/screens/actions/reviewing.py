@@ -1,24 +1,37 @@
-"""Labelling, escalating, ruling and undoing, on whatever a screen has selected."""
+"""Labelling, escalating, ruling and correcting a cause, on whatever a screen has selected."""
 
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import cast
+from functools import partial
+from typing import Any, cast
 
-from inspector.drawing.lines import plain
-from inspector.drawing.marks import cause_spans, trial_name
-from inspector.messages import OpenDisputes, OpenEscalations
+from inspector.drawing.lines import prose
+from inspector.drawing.marks import trial_name
+from inspector.drawing.run import ruled_figures
 from inspector.models.review_session import Subject
+from inspector.models.timeline import Cursor
 from inspector.screens.base import RunScreenBase, SharedActions
-from inspector.screens.dialogs import Answers, Field, Form
-from recorder.records.labels import LABELS, SEVERITIES, LabelName, current_labels, parse_label
+from inspector.screens.dialogs import Answers, Field, Form, Sheet
+from recorder.diagnosis.evidence import KIND_IN_WORDS, PARTIES
+from recorder.errors import BadInput
+from recorder.records.labels import LABELS, SEVERITIES, Label, LabelName, Party, current_labels, parse_label
 from recorder.records.runs import Ruled
-from recorder.review.escalating import Changed
 from recorder.review.queue import Group
-from recorder.text import counted
+from recorder.review.report import report_of
+from recorder.text import counted, one_line
 
 _MOST_WORDS = 8
 _MOST_REASONS = 6
+_MEANINGS: dict[str, str] = {
+    "agent_error": "The agent did it wrong.",
+    "user_fault": "The simulated user strayed from its instructions.",
+    "environment_fault": "A tool or its data failed.",
+    "check_wrong": "The check is at fault.",
+    "acceptable": "It is not as expected, but it is fine.",
+}
+_NO_SEVERITY = "none"
+_BLIND = "A blind review shows no figures, since they come from others' labels too."
 
 
 class ReviewActions(SharedActions):
@@ -27,51 +40,47 @@ class ReviewActions(SharedActions):
     def __init__(
         self,
         screen: RunScreenBase,
-        label_target: Callable[[], Subject | Group | None] = lambda: None,
-        next_step: Callable[[], str] = str,
+        target: Callable[[], Subject | Group | None] = lambda: None,
+        cursor: Callable[[], Cursor] | None = None,
     ) -> None:
-        """With no `label_target`, labels go to the chosen trial. `next_step` gives a hint after a label."""
+        """With no `target`, decisions go to the chosen trial. `cursor` is for a screen inside a trial."""
         super().__init__(screen)
-        self._target, self._next_step = label_target, next_step
+        self._target, self._cursor = target, cursor
 
-    def label_target(self) -> Subject | Group:
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "correct" or bool(self._cursor and self._cursor().reviewed.why.cause)
+
+    def target(self) -> Subject | Group:
         if target := self._target():
             return target
         trial = self.screen.chosen_trial()
         return Subject(trial.id, None, None, trial_name(trial))
 
     async def action_label(self, name: LabelName) -> None:
-        target = self.label_target()
-        await self._done(
-            target, name, await asyncio.to_thread(self.review.label, self.live_run.run, target, name)
-        )
+        target = self.target()
 
-    async def action_escalate(self) -> None:
-        target, reviewer = self.label_target(), self.review.reviewer
+        async def give(_: object = None) -> None:
+            await asyncio.to_thread(self.review.label, self.live_run.run, target, name)
+            await self._done(f"⚑ {name}", _words(target))
 
-        async def escalate(_: object = None) -> None:
-            await self._done(
-                target, "", [await asyncio.to_thread(self.review.escalate, self.live_run.run, target)]
-            )
-
-        if isinstance(target, Group) and target.by_why and len(target.trials) > 1:
-            about = (
-                f"An escalation is about one wrong path. As {reviewer}, you open or join one for the worst "
-                "discrepancy of each of these trials, so there may be several."
-            )
-            self.app.push_screen(Form(f"Escalate {_words(target)}", [], escalate, about, "escalate"))
+        if isinstance(target, Group) and len(target.trials) > 1:
+            about = f"{self._reach(target, name)}\n{_MEANINGS[name]}"
+            self.app.push_screen(Form(f"Label {_words(target)}", [], give, about, "label", quick=True))
         else:
-            await escalate()
+            await give()
 
     async def action_label_form(self) -> None:
-        target, run = self.label_target(), self.live_run.run
+        target, run = self.target(), self.live_run.run
+        about = self._reach(target, "a label")
         own = await asyncio.to_thread(self.review.own_label, run, target)
         used = Counter(
             each.detail for each in current_labels(await asyncio.to_thread(self.review.visible_labels, run))
         )
+        if words := [word for word, _ in used.most_common() if word][:_MOST_WORDS]:
+            about += f" Words in use: {', '.join(words)}."
         fields = [
-            Field("label", (own and own.label) or "", LABELS),
-            Field("severity", (own and own.severity) or "none", ("none", *SEVERITIES)),
+            Field("label", (own and own.label) or "", _MEANINGS),
+            _severity_field(own),
             Field("note", (own and own.note) or "", hint="What should the next person know?"),
             Field("word", (own and own.detail) or "", hint="your team's own, such as never_looked_up"),
         ]
@@ -79,24 +88,30 @@ class ReviewActions(SharedActions):
         async def submit(given: Answers) -> None:
             name, detail = parse_label("/".join(filter(None, [given["label"], given["word"]])))
             # In a group, a field that was left alone keeps what each trial's label has.
-            edited = {
-                field.name: None
-                if given[field.name] == "none" and field.choices
-                else given[field.name] or None
-                for field in fields[1:3]
-                if given[field.name] != field.value
-            }
-            changed = await asyncio.to_thread(self.review.label, run, target, name, detail=detail, **edited)
-            await self._done(target, f"{name}/{detail}" if detail else name, changed)
+            edited = _optional({f.name: given[f.name] for f in fields[1:3] if given[f.name] != f.value})
+            await asyncio.to_thread(self.review.label, run, target, name, detail=detail, **edited)
+            await self._done(f"⚑ {name}/{detail}" if detail else f"⚑ {name}", _words(target))
 
-        about = f"As {self.review.reviewer}."
-        if words := [word for word, _ in used.most_common() if word][:_MOST_WORDS]:
-            about += f" Words in use: {', '.join(words)}."
         self.app.push_screen(Form(f"Label {_words(target)}", fields, submit, about, quick=True))
 
-    async def action_undo(self) -> None:
-        undone = await asyncio.to_thread(self.review.undo)
-        await self._show(undone.words, undone.problems)
+    async def action_escalate(self) -> None:
+        target, run, reviewer = self.target(), self.live_run.run, self.review.reviewer
+        preview = await asyncio.to_thread(self.review.preview_escalation, run, target)
+        own = await asyncio.to_thread(self.review.own_label, run, target)
+        naming = [Field("title", preview.title), Field("owner", hint="who must act, if you know")]
+        fields = [
+            *([] if preview.joins else naming),
+            _severity_field(own),
+            Field("note", (own and own.note) or "", hint="added to its history"),
+        ]
+
+        async def submit(given: Answers) -> None:
+            changed = await asyncio.to_thread(self.review.escalate, run, target, **_optional(given))
+            did, escalation = "Opened" if changed.opened else "Joined", changed.escalation
+            await self._done(f"{did} escalation {escalation.id}", escalation.title, changed.problems)
+
+        about, verb = f"{preview.in_words} As {reviewer}.", "join" if preview.joins else "escalate"
+        self.app.push_screen(Form(f"Escalate {_words(target)}", fields, submit, about, verb, quick=True))
 
     async def action_rule(self) -> None:
         reviewer, run = self.review.reviewer, self.live_run.run
@@ -106,54 +121,85 @@ class ReviewActions(SharedActions):
         async def submit(given: Answers) -> None:
             if given["verdict"] == "withdraw":
                 problems = await asyncio.to_thread(self.review.withdraw_ruling, run, summary.id, given["why"])
-                await self._show(f"The ruling on {name} is withdrawn", problems)
+                await self._done("Withdrew the ruling", name, problems)
                 return
             stands = next((each for each in LABELS if each == given.get("stands")), None)
             ruling = cast(Ruled, given["verdict"]), given["why"], stands
             problems = await asyncio.to_thread(self.review.rule, run, reviewed.trial, *ruling)
-            await self._show(f"§ ruled {given['verdict']} (u undoes it): {name}", problems)
+            await self._done(f"§ ruled {given['verdict']}", name, problems)
 
         verdicts = ("pass", "fail", "withdraw") if summary.ruling else ("pass", "fail")
         fields = [Field("verdict", summary.ruling or summary.verdict, verdicts), Field("why")]
         if given := list(dict.fromkeys(label.label or "" for label in reviewed.labels)):
             upheld = reviewed.rulings[-1].label if reviewed.rulings else None
-            fields.append(Field("stands", upheld or "", ("no label", *given)))
+            fields.append(
+                Field("stands", upheld if upheld and upheld in given else "no label", ("no label", *given))
+            )
         about = [f"≠ {reason}" for reason in reviewed.disputes[:_MOST_REASONS]]
         about.append(f"As {reviewer}. The machine's verdict, {summary.verdict}, stays beside your ruling.")
         self.app.push_screen(Form(f"Rule on {name}", fields, submit, "\n".join(about), "rule", quick=True))
 
-    def action_disputes(self) -> None:
-        self.app.post_message(OpenDisputes(self.feed))
+    def action_correct(self) -> None:
+        """Makes the line at the cursor the place where the trial went wrong."""
+        assert self._cursor
+        cursor, reviewer = self._cursor(), self.review.reviewer
+        entry, reviewed = cursor.entry, cursor.reviewed
+        step = entry.step if entry.call or entry.kind == "task" else None
+        if step is None and entry.message is None:
+            raise BadInput("Move to the message or the call where it went wrong, and press x there.")
+        place = f"message {entry.message}" if step is None else f"step {step}" if step else "the task"
+        ours = next((e for e in reviewed.why.evidence if (e.step, e.message) == (step, entry.message)), None)
+        speaker = {"user": "user", "task": "task", "system": "task"}.get(entry.kind, "agent")
+        fields = [
+            Field("kind", ours.kind if ours else "", KIND_IN_WORDS),
+            Field("party", speaker, PARTIES),
+            Field("note", hint="what went wrong, in your words"),
+        ]
 
-    async def action_escalations(self) -> None:
-        """Opens on that of what is selected."""
-        target, trial, number = self._target(), self.screen.current(), None
-        if isinstance(target, Group):
-            number = target.escalation
-        if trial and not number:
-            number = next((each.id for each in (await self.feed.reviewed(trial.id)).escalations), None)
-        self.app.post_message(OpenEscalations(number))
+        async def submit(given: Answers) -> None:
+            cause = self.live_run.run, reviewed.id, given["kind"], cast(Party, given["party"])
+            where: dict[str, Any] = {"step": step, "message": entry.message, "note": given["note"] or None}
+            problems = await asyncio.to_thread(self.review.set_cause, *cause, **where)
+            await self._done(f"The cause is {given['kind']} at {place}", "the queue follows it", problems)
 
-    async def _done(self, target: Subject | Group, label: str, changed: Sequence[Changed]) -> None:
-        await self.feed.read_again()  # before the next step is known
-        said = [f"⚑ {label}"] if label else []
-        if len(numbers := {each.escalation.id for each in changed}) > 1:
-            said.append(f"{len(numbers)} escalations")
-        elif changed:
-            said.append(
-                f"{'opened' if changed[0].opened else 'joined'} escalation {changed[0].escalation.id}"
-            )
-        hints = f"{'I: assign, ' if changed else ''}{self._next_step()}u undoes it"
-        problems = [problem for each in changed for problem in each.problems]
-        self.screen.report(f"{', '.join(said)} ({hints}): {_words(target)}", problems)
+        about = f"“{one_line(entry.whole_text, 130)}”\nAs {reviewer}. Your cause stands in place of ours."
+        self.app.push_screen(Form(f"It went wrong at {place}", fields, submit, about, quick=True))
 
-    async def _show(self, words: str, problems: Sequence[str]) -> None:
+    async def action_progress(self) -> None:
+        report = (
+            None
+            if self.review.blind
+            else await asyncio.to_thread(report_of, self.review.store, self.live_run.run)
+        )
+        self.app.push_screen(
+            Sheet("Review", partial(ruled_figures, report) if report else partial(prose, _BLIND))
+        )
+
+    def _reach(self, target: Subject | Group, label: str) -> str:
+        if isinstance(target, Subject):
+            return f"As {self.review.reviewer}."
+        return f"This gives {label} to {counted(len(target.trials), 'trial')}, as {self.review.reviewer}."
+
+    async def _done(self, did: str, to: str, problems: Sequence[str] = ()) -> None:
         await self.feed.read_again()
-        self.screen.report(words, problems)
+        self.screen.report(f"{did} (u undoes it): {to}", problems)
+
+
+def _severity_field(own: Label | None) -> Field:
+    return Field("severity", (own and own.severity) or _NO_SEVERITY, (_NO_SEVERITY, *SEVERITIES))
+
+
+def _optional(given: Answers) -> dict[str, Any]:
+    """A form's answers, with None for those that were left empty."""
+    return {
+        name: None if not value or (name, value) == ("severity", _NO_SEVERITY) else value
+        for name, value in given.items()
+    }
 
 
 def _words(target: Subject | Group) -> str:
-    if isinstance(target, Subject):
-        return target.words
-    cause = f"“{target.words}”" if target.by_why else plain(cause_spans(target.cause))
-    return f"{cause} in {counted(len(target.trials), 'trial')}"
+    return (
+        target.words
+        if isinstance(target, Subject)
+        else f"{counted(len(target.trials), 'trial')}: {target.title}"
+    )

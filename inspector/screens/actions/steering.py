@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import partial
+from typing import cast
 
 from inspector.drawing.events import held_lines
 from inspector.drawing.lines import Line
@@ -9,6 +10,7 @@ from inspector.drawing.marks import trial_name
 from inspector.messages import ShowTrial
 from inspector.screens.base import SharedActions
 from inspector.screens.dialogs import Answers, Field, Form, Menu
+from inspector.widgets.form_parts import Choice
 from recorder.errors import BadInput
 from recorder.store import steering
 from recorder.store.tasks import known_tools
@@ -20,8 +22,7 @@ class SteerActions(SharedActions):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         run = self.live_run.run
         when = {
-            "pause": run.status == "running",
-            "go_on": run.status == "paused",
+            "pause": run.live,
             "breakpoint": run.live,
             "cancel_run": run.live,
             "answer": bool(self.live_run.held),
@@ -29,10 +30,7 @@ class SteerActions(SharedActions):
         return when.get(action, True)
 
     async def action_pause(self) -> None:
-        await self._request("pause")
-
-    async def action_go_on(self) -> None:
-        await self._request(None)
+        await self._request("pause" if self.live_run.run.status == "running" else None)
 
     def action_cancel_run(self) -> None:
         async def submit(_: Answers) -> None:
@@ -83,12 +81,14 @@ class SteerActions(SharedActions):
 
         title = f"{trial_name(reviewed.trial.summary)} wants to call {call.tool}"
         fields = [
-            Field("answer", choices=("approve", "refuse")),
-            Field("reason", hint="why you refuse; the agent is told"),
+            Field("answer", "approve", ("approve", "refuse")),
+            Field("reason", hint="typing one refuses the call; the agent is told"),
         ]
         self.app.clear_notifications()  # they would cover the dialog
         self.app.post_message(ShowTrial(self.feed, reviewed.trial.summary))
         form = Form(title, fields, submit, partial(held_lines, reviewed.reader, call), "answer", quick=True)
+        answer = cast(Choice, form.inputs["answer"])
+        form.lines[0].on_edit = lambda reason: answer.choose("refuse" if reason else answer.value)
         self.app.call_next(self.app.push_screen, form)
 
     async def _request(self, wanted: steering.Request) -> None:

@@ -1,14 +1,16 @@
-"""Many runs in one table: tasks or tags by runs, under each run's figures."""
+"""Runs side by side: tasks or tags by runs, under each run's figures, and the last against the first."""
 
 import asyncio
 from collections.abc import Iterator
 
 from textual.app import ComposeResult
+from textual.containers import Container
 
 from inspector.actions import bindings_of
 from inspector.drawing.lines import Line, clip, cut_in_middle, heading, prose, spread
-from inspector.drawing.marks import cause_spans
+from inspector.drawing.marks import symptom_spans
 from inspector.messages import VisitTrial
+from inspector.models.places import Place
 from inspector.screens.base import BaseScreen
 from inspector.widgets.canvas import Banner
 from inspector.widgets.page import Page
@@ -24,19 +26,18 @@ from recorder.wording.figures import figure_rows
 _CONCLUSIONS = {"better": "good bold", "worse": "bad bold"}
 
 
-class SideBySideScreen(BaseScreen):
-    PLACE = "side_by_side"
+class CompareScreen(BaseScreen):
+    PLACE = "compare"
     ABOUT = (
-        "A column for each run, oldest first, and a row for each task or tag. A cell says how many trials "
-        "passed: ✓ all, ± some, ✗ none. Rows on which the runs differ most come first. The figures on top "
-        "count only the tasks that every run has scored. p50 is the median time of a trial, and 95% take no "
-        "longer than p95. To choose the runs, mark them with space in the list of runs."
+        "A column for each run, oldest first, and a row for each task or tag. The figures count only the "
+        "tasks that every run has scored. The last run is also set against the first: a task is fixed or "
+        "broken when it begins or ceases to pass every time. To choose runs, mark them in their list."
     )
     BINDINGS = bindings_of(PLACE)
 
-    def __init__(self, store: Store, compared: SideBySide) -> None:
+    def __init__(self, store: Store, compared: SideBySide, by_tag: bool = False) -> None:
         super().__init__()
-        self._store, self._compared, self._by_tag = store, compared, False
+        self._store, self._compared, self._by_tag = store, compared, by_tag and bool(compared.by_tag)
         self._figures = figure_rows(compared.columns)
         self.table, self.head = RunTable(len(compared.columns)), Banner(self._head, "figures")
         self.head.styles.height = len(self._figures) + 2
@@ -47,19 +48,22 @@ class SideBySideScreen(BaseScreen):
 
     def body(self) -> ComposeResult:
         yield self.head
-        yield from (self.table, self.finding)
+        yield Container(self.table, self.finding, id="compared")
 
     def breadcrumb(self) -> Line:
         return [(f"{len(self._compared.columns)} runs side by side", "bold")]
 
     def status(self) -> Line:
         shared, tasks = self._compared.shared, len(self._compared.by_task)
-        words = f"figures over the {counted(shared, 'task')} that all have scored"
+        words = f"figures over the {counted(shared, 'shared task')}"
         return [(words, "warn")] if shared < tasks else []
 
+    def place(self, below: Place | None) -> Place | None:
+        runs = tuple(each.run for each in self._compared.runs)
+        return below and Place(below.run, screen=self.PLACE, runs=runs, by="tag" if self._by_tag else None)
+
     def offers(self, action: str) -> bool:
-        tagged = bool(self._compared.by_tag)
-        return {"by_tag": tagged and not self._by_tag, "by_task": self._by_tag}.get(action, True)
+        return action != "group_by" or bool(self._compared.by_tag)
 
     def on_resize(self) -> None:
         self.call_after_refresh(self.redraw)  # the figures take their columns from the table
@@ -67,12 +71,14 @@ class SideBySideScreen(BaseScreen):
     def on_pane_moved(self) -> None:
         self.head.redraw()
 
-    def action_by_tag(self) -> None:
+    def action_group_by(self) -> None:
         self._by_tag = not self._by_tag
         self._show()
         self.redraw()
 
-    action_by_task = action_by_tag
+    def action_sort(self) -> None:
+        self.tell(self.table.sorting.turn())
+        self._show()
 
     async def action_open(self) -> None:
         if (name := self.table.item) is None:
@@ -90,8 +96,12 @@ class SideBySideScreen(BaseScreen):
         self.app.post_message(VisitTrial(run, among[0], among=among))
 
     def _show(self) -> None:
+        compared = self._compared
         self.table.entitle("Tags" if self._by_tag else "Tasks", "✓ all passed · ± some · ✗ none")
-        self.table.show_scores(self._compared.by_tag if self._by_tag else self._compared.by_task)
+        if self._by_tag:
+            self.table.show_scores(compared.by_tag, {})
+        else:
+            self.table.show_scores(compared.by_task, {t.task: t.change for t in compared.comparison.tasks})
 
     def _head(self, width: int, _height: int) -> list[Line]:
         columns, room = self._compared.columns, self.table.cell_width - 1
@@ -118,4 +128,4 @@ class SideBySideScreen(BaseScreen):
         for each in sorted(moved, key=lambda each: each.change != "new"):
             change = (f"{each.change:<5}", "bad bold" if each.change == "new" else "good bold")
             count = (f"{each.before or each.after:,}", "muted")
-            yield spread([change, *cause_spans(each.cause, width - 9)], [count], width)
+            yield spread([change, *symptom_spans(each.cause, width - 9)], [count], width)
