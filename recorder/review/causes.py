@@ -63,7 +63,8 @@ def _task_digests(store: Store, run: RunRecord) -> dict[str, str]:
     corrected = {each.trial: each.id for each in in_force(correction_history(store, run))}
     repeats, failing = defaultdict(list), set()
     for trial in list_trials(store, run):
-        repeats[trial.task].append([trial.id, trial.verdict, stored.get(trial.id), corrected.get(trial.id)])
+        judged = [trial.id, trial.verdict, trial.discrepancies]
+        repeats[trial.task].append([*judged, stored.get(trial.id), corrected.get(trial.id)])
         if trial.verdict == "fail":
             failing.add(trial.task)
     return {task: digest(dumps([run.grading, repeats[task]])) for task in failing}

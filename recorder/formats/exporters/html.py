@@ -20,6 +20,7 @@ from recorder.store.database import Store
 from recorder.store.reviews import label_history, ruling_history
 from recorder.store.trials import each_trial, list_trials
 from recorder.text import cleaned
+from recorder.wording.coverage import never_applied, tested_checks
 from recorder.wording.diagnoses import place_of, tagged, why_sections
 from recorder.wording.discrepancies import by_call, differences_inside, sides_of
 from recorder.wording.figures import metrics_of, unscored
@@ -32,7 +33,7 @@ MOST_DETAILED = 1000
 _LONGEST_TEXT = 100_000
 _HELPERS = (
     *(by_call, differences_inside, metrics_of, place_of, remarks, row_changes, sides_of, speaker_of),
-    *(summarised_changes, tagged, together_in_words, unscored, why_sections),
+    *(never_applied, summarised_changes, tested_checks, tagged, together_in_words, unscored, why_sections),
 )
 
 
