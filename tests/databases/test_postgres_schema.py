@@ -1,9 +1,13 @@
 """What applications do to PostgreSQL's catalogs. The oracle is pg_dump, after the same SQL run alone."""
 
 import contextlib
+import json
 import os
 import re
+import shlex
 import subprocess
+import sys
+from pathlib import Path
 from random import Random
 
 import psycopg
@@ -68,6 +72,17 @@ NO_CHANGES = [
     "VACUUM ANALYZE",
     "REINDEX TABLE orders",
 ]
+LOCKING_AGENT = """
+import os, psycopg
+from trialscope import traced
+db = psycopg.connect(os.environ["TRIAL_DATABASE_URL"])
+
+@traced
+def migrate():
+    db.execute("INSERT INTO orders DEFAULT VALUES; COMMIT; BEGIN; ALTER TABLE orders ADD note text")
+
+migrate()
+"""
 
 
 def run(url, statement):
@@ -184,3 +199,25 @@ async def test_a_change_to_the_original_alone_is_a_blind_spot(url, tmp_path, mon
                 await copy.observe()
                 causes = [spot.cause for spot in await copy.blind_spots()]
                 assert any("original database changed" in cause for cause in causes) == is_blind, on_original
+
+
+@pytest.mark.parametrize(("environment", "flags"), [({"timeout": 0.5}, []), ({}, ["--timeout", 6])])
+def test_a_call_that_leaves_a_table_locked_is_an_error_whichever_time_ends_first(
+    cli, url, environment, flags
+):
+    Path("agent.py").write_text(LOCKING_AGENT)
+    environment = {"kind": "observed", "database": url, **environment}
+    Path("suite.yaml").write_text(
+        json.dumps({"environment": environment, "tasks": [{"id": "t", "prompt": "Go.", "expect": {}}]})
+    )
+    cli(
+        "run",
+        "suite.yaml",
+        "--name",
+        "r",
+        "--agent",
+        f"{shlex.quote(sys.executable)} agent.py",
+        *flags,
+        code=1,
+    )
+    assert cli.json("show", "r/t/1")["verdict"] == "error" and "ALTER TABLE" in cli("show", "r/t/1").out

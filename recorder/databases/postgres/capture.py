@@ -55,8 +55,13 @@ AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = '{OUR_
 AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attgenerated = 'v')
 """
 
-# As an internal trigger, ours is left out by pg_dump and by psql's listings. Only a superuser may do this.
-_HIDE = f"UPDATE pg_trigger SET tgisinternal = true WHERE tgname = '{OUR_TRIGGER}' AND NOT tgisinternal"
+# As an internal trigger, ours is left out by pg_dump. Only a superuser may make one, or disable one, so it
+# stays as it is where it would be the first to keep a table's owner from DISABLE TRIGGER ALL.
+_HIDE = f"""
+UPDATE pg_trigger SET tgisinternal = true FROM pg_class c JOIN pg_roles r ON r.oid = relowner
+WHERE c.oid = tgrelid AND tgname = '{OUR_TRIGGER}' AND NOT tgisinternal
+AND (rolsuper OR EXISTS (SELECT FROM pg_trigger other WHERE other.tgrelid = c.oid AND other.tgisinternal))
+"""
 _PARTS = f"""
 SELECT n.nspname, c.relname, p.oid::bigint, format('%I.%I', pn.nspname, p.relname), g.tgenabled = 'A',
        p.relpersistence = 'u',

@@ -77,7 +77,7 @@ FROM pg_settings WHERE name = 'TimeZone'
 """
 _READABLE_SEQUENCES = f"""
 SELECT name, coalesce(owner, ''), seqincrement, sql FROM ({SEQUENCES}) s
-WHERE NOT seqcycle AND has_sequence_privilege(seqrelid, 'SELECT')
+WHERE NOT seqcycle AND has_sequence_privilege(seqrelid, 'SELECT') AND has_schema_privilege(schema, 'USAGE')
 """
 
 

@@ -89,7 +89,7 @@ def _constraints(condition: str) -> str:
 
 
 SEQUENCES = f"""
-SELECT {RELATION_NAME} AS name, s.*, (
+SELECT {RELATION_NAME} AS name, n.oid AS schema, s.*, (
     SELECT {RELATION_NAME} FROM {USERS_RELATIONS} JOIN pg_depend ON refobjid = c.oid
     WHERE classid = 'pg_class'::regclass AND objid = seqrelid AND deptype IN ('a', 'i')
     AND refclassid = 'pg_class'::regclass LIMIT 1) AS owner, format('%I.%I', nspname, relname) AS sql

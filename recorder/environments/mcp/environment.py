@@ -36,7 +36,7 @@ class McpEnvironment(SystemEnvironment):
 
         config = _config(spec)
         transport = (
-            StdioTransport(config, self.suite_file.parent, spec.variables)
+            StdioTransport(config, self.suite_file.parent, spec)
             if config.url is None
             else StreamableTransport(config)
         )

@@ -7,7 +7,7 @@ the children of one that exits by itself.
 import asyncio
 import contextlib
 from asyncio.subprocess import PIPE
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from recorder.environments.mcp.settings import McpConfig
 from recorder.environments.mcp.transport import Transport
 from recorder.environments.processes import Program, locate, running
 from recorder.environments.system.http_client import too_large
+from recorder.environments.system.session import SessionSpec
 from recorder.errors import TrialFault
 from recorder.limits import STATE_BYTES
 
@@ -31,9 +32,10 @@ _DRAIN_SECONDS = 0.1
 class StdioTransport(Transport):
     name = "the MCP server"
 
-    def __init__(self, config: McpConfig, folder: Path, variables: Mapping[str, str]) -> None:
+    def __init__(self, config: McpConfig, folder: Path, spec: SessionSpec) -> None:
         self._config, self._folder = config, folder
-        self._env = get_default_environment() | dict(variables) | config.env
+        self._env = get_default_environment() | dict(spec.variables) | config.env
+        self._env |= spec.databases.redirected(self._env, folder / (config.cwd or ""), config.command or ())
         self._program: Program | None = None
         self._broken: str | None = None
         self._stray_output: str | None = None

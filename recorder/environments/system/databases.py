@@ -54,9 +54,14 @@ class TrialDatabases:
     async def blind_spots(self) -> list[BlindSpot]:
         return [spot for _, copy in self._copies for spot in await copy.blind_spots()]
 
-    def redirected(self, env: Mapping[str, str], cwd: Path | None = None) -> dict[str, str]:
+    def redirected(
+        self, env: Mapping[str, str], cwd: Path | None = None, command: Sequence[str] = ()
+    ) -> dict[str, str]:
         """What to add to a program's variables, so that each that leads to an original leads to its copy."""
-        folders = list(dict.fromkeys([cwd or Path.cwd(), self._suite_file.parent.absolute()]))
+        cwd = cwd or Path.cwd()
+        # A loader looks for `.env` beside the script that calls it, too.
+        beside_scripts = [(cwd / word).parent for word in command[1:] if os.path.isfile(cwd / word)]
+        folders = list(dict.fromkeys([cwd, *beside_scripts, self._suite_file.parent.absolute()]))
         found: dict[str, str] = {}
         for _, copy in self._copies:
             found |= copy.redirect.variables(env, folders)

@@ -5,6 +5,7 @@ import contextlib
 import math
 import re
 import shutil
+import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
@@ -39,6 +40,12 @@ if TYPE_CHECKING:
     from recorder.environments.system.http_client import HttpClient, Site
 
 _LONGEST_FAULT = 2400  # room for the end of a program's log
+_LONG_READ_SECONDS = 1.0
+_HELD_UP = BlindSpot(
+    "the trial's time ran out while we waited for its state, as it does behind an uncommitted ALTER TABLE",
+    "have the application commit, or raise `--timeout`",
+    hides="ending",
+)
 _EXIT_SECONDS = 0.2
 
 
@@ -114,6 +121,7 @@ class SystemSession(Session):
         self.driver = Driver()
         self._suite, self.observer, self._late = suite, observer, late
         self._listed: Sequence[ToolSpec] = ()
+        self._held_up = False
 
     async def wait_until_ready(self, names: Sequence[str]) -> None:
         spec, services = self.spec, self.spec.config.processes()
@@ -145,7 +153,8 @@ class SystemSession(Session):
 
     async def observe(self) -> Json:
         async with self.explaining_faults():
-            state = await self.observer.observe(self.driver.ask)
+            with self._noting_a_long_wait():
+                state = await self.observer.observe(self.driver.ask)
             await self._check()
         try:
             with _brief_errors(self.spec.placeholders):
@@ -177,6 +186,7 @@ class SystemSession(Session):
 
     async def blind_spots(self) -> Sequence[BlindSpot]:
         spots = [spot for stand_in in self.stand_ins for spot in stand_in.blind_spots]
+        spots += [_HELD_UP] if self._held_up else []
         logs = "".join(process.stderr() for process in self.processes.by_name.values())
         for spot in await self.spec.databases.blind_spots():
             # A service may answer only "500", and name the cause in its log.
@@ -195,6 +205,16 @@ class SystemSession(Session):
             except TrialFault:
                 await self.processes.check(wait=_EXIT_SECONDS)
                 raise
+
+    @contextlib.contextmanager
+    def _noting_a_long_wait(self) -> Iterator[None]:
+        """The agent waits while we read, so a timeout that cuts a long read short is not its failure."""
+        began = time.monotonic()
+        try:
+            yield
+        except asyncio.CancelledError:
+            self._held_up |= time.monotonic() - began > _LONG_READ_SECONDS
+            raise
 
     async def _check(self) -> None:
         """Raises `TrialFault` if the trial can no longer be trusted. The state may not show it."""
