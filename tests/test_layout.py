@@ -74,6 +74,16 @@ INNER_LAYERS = {
         "sql http mcp tau_bench thinkingbox",
         "registry",
     ],
+    "environments/system": [
+        "driver http_client",
+        "sources",
+        "services",
+        "observer settings",
+        "databases",
+        "spec",
+        "session",
+        "environment",
+    ],
 }
 # A suite's `environment` has the keys of its kind, which only that kind knows.
 ASK_THE_REGISTRY = {"recorder.suite.loading", "recorder.suite.schema"}

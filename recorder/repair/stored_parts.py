@@ -8,8 +8,8 @@ from typing import NamedTuple
 from recorder.databases.row_writes import Schema
 from recorder.environments.protocol import Environment, Session, Storage
 from recorder.environments.registry import create_environment
-from recorder.environments.system.files import text_of_file
 from recorder.environments.system.settings import TRIAL_DATABASE_URL, TRIAL_DIR
+from recorder.environments.system.sources.files import text_of_file
 from recorder.errors import TrialFault
 from recorder.inputs.secrets import expand
 from recorder.state.codec import Json

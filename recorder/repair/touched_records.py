@@ -7,7 +7,7 @@ from itertools import starmap
 from operator import getitem
 from typing import NamedTuple
 
-from recorder.environments.system.files import is_parsed
+from recorder.environments.system.sources.files import is_parsed
 from recorder.records.checks import Checks
 from recorder.records.runs import Step, TrialRecord
 from recorder.repair.private_data import is_login, mail_addresses_in, map_secrets, people_in

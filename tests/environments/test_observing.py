@@ -58,7 +58,7 @@ async def test_a_list_is_read_to_its_last_page(api, get, pages):
     ],
 )
 async def test_a_state_that_cannot_be_read_whole_is_a_fault(api, monkeypatch, reply, source, cause):
-    monkeypatch.setattr("recorder.environments.system.server_source.STATE_BYTES", 5000)
+    monkeypatch.setattr("recorder.environments.system.sources.server.STATE_BYTES", 5000)
     api.routes["/items"] = reply
     with pytest.raises(TrialFault, match=f"observing /all: .*{cause}"):
         await api.observe({"/all": {"get": "/items", **source}})

@@ -116,8 +116,8 @@ async def test_a_reply_that_cannot_be_made_is_not_the_agents_failure(serving):
 
 
 async def test_a_body_past_the_limit_is_refused_and_reported(serving, monkeypatch):
-    for module in ("smtp_stand_in", "http_stand_in"):
-        monkeypatch.setattr(f"recorder.environments.system.{module}.STAND_IN_BYTES", 1000)
+    for module in ("smtp", "http"):
+        monkeypatch.setattr(f"recorder.environments.system.services.{module}.STAND_IN_BYTES", 1000)
     async with session_on(serving({**MAIL, "api": {"http": REFUNDS}})) as session, client_of(session) as api:
         with pytest.raises(smtplib.SMTPResponseException, match="552"):
             await send(session, b"x" * 1001, "ann@example.com")

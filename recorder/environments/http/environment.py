@@ -13,8 +13,8 @@ from recorder.environments.protocol import OutcomeUnknown, ToolResult
 from recorder.environments.system.driver import Driver, exposed
 from recorder.environments.system.environment import SystemEnvironment
 from recorder.environments.system.http_client import HttpReply, shown
-from recorder.environments.system.session import SessionSpec
 from recorder.environments.system.settings import steps_of
+from recorder.environments.system.spec import SessionSpec
 from recorder.errors import TrialFault
 from recorder.limits import TOOL_RESULT_BYTES
 from recorder.state.codec import Json

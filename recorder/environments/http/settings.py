@@ -12,7 +12,9 @@ from providers.protocol import ToolSpec
 from recorder.environments.http.operations import Operation
 from recorder.environments.http.styles import Parameter
 from recorder.environments.system.http_client import names_in
-from recorder.environments.system.settings import Method, ServerConfig, StateSource, Text
+from recorder.environments.system.services.settings import Text
+from recorder.environments.system.settings import Method, ServerConfig
+from recorder.environments.system.sources.settings import StateSource
 from recorder.errors import TrialFault
 from recorder.state.codec import Json
 from recorder.state.values import ABSENT

@@ -15,7 +15,7 @@ from recorder.environments.processes import despite_cancels
 from recorder.environments.protocol import OutcomeUnknown, ToolResult
 from recorder.environments.system.driver import Driver
 from recorder.environments.system.http_client import too_large
-from recorder.environments.system.server_source import Blocks
+from recorder.environments.system.sources.server import Blocks
 from recorder.errors import TrialFault, describe
 from recorder.limits import TOOL_RESULT_BYTES
 from recorder.state.codec import Json, check, parse, to_text

@@ -8,7 +8,7 @@ from recorder.environments.mcp.settings import McpConfig
 from recorder.environments.system.driver import Driver, exposed
 from recorder.environments.system.environment import SystemEnvironment
 from recorder.environments.system.http_client import address
-from recorder.environments.system.session import SessionSpec
+from recorder.environments.system.spec import SessionSpec
 from recorder.errors import BadInput
 from recorder.suite.errors import did_you_mean
 

@@ -5,7 +5,9 @@ from urllib.parse import urljoin
 
 from pydantic import model_validator
 
-from recorder.environments.system.settings import Command, ServerConfig, Text, only_one
+from recorder.environments.system.services.settings import Command, Text
+from recorder.environments.system.settings import ServerConfig
+from recorder.environments.system.sources.settings import only_one
 
 
 class McpConfig(ServerConfig):

@@ -12,13 +12,9 @@ from recorder.environments.python.functions import FunctionTool, load_functions
 from recorder.environments.sql.driver import SqlDriver
 from recorder.environments.system.driver import Driver
 from recorder.environments.system.environment import SystemEnvironment
-from recorder.environments.system.session import SessionSpec
-from recorder.environments.system.settings import (
-    SetupStep,
-    StateSource,
-    SystemConfig,
-    state_path,
-)
+from recorder.environments.system.settings import SetupStep, SystemConfig
+from recorder.environments.system.sources.settings import StateSource, state_path
+from recorder.environments.system.spec import SessionSpec
 from recorder.state.codec import Json
 from recorder.suite.model import Suite, Task
 

@@ -13,13 +13,8 @@ from typing import TYPE_CHECKING
 
 from recorder.environments.scratch import scratch_folder
 from recorder.environments.system.observer import Readers
-from recorder.environments.system.settings import (
-    TRIAL_DATABASE_URL,
-    TRIAL_DIR,
-    StateSource,
-    SystemConfig,
-    state_path,
-)
+from recorder.environments.system.settings import TRIAL_DATABASE_URL, TRIAL_DIR, SystemConfig
+from recorder.environments.system.sources.settings import StateSource, state_path
 from recorder.inputs.secrets import expand
 from recorder.records.coverage import BlindSpot
 from recorder.state.paths import Path as StatePath

@@ -7,40 +7,32 @@ import re
 import shutil
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
-from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from recorder.environments.processes import HOST, free_port, locate
+from recorder.environments.processes import free_port, locate
 from recorder.environments.protocol import Environment, Session, Storage
 from recorder.environments.scratch import scratch_folder
 from recorder.environments.system.databases import Databases, TrialDatabases, address_variables
 from recorder.environments.system.driver import Driver, LateCalls
-from recorder.environments.system.files import SQLITE_SUFFIXES
-from recorder.environments.system.observer import Observer, Readers
-from recorder.environments.system.services import STARTS_AT_FULL_SPEED
-from recorder.environments.system.session import Placeholders, SessionSpec, SystemSession, run_steps
+from recorder.environments.system.services.processes import STARTS_AT_FULL_SPEED
+from recorder.environments.system.services.settings import SERVE, check_places, port_variable, url_variable
+from recorder.environments.system.session import SystemSession, run_steps
 from recorder.environments.system.settings import (
-    MOVE_IT,
-    SERVE,
     TRIAL_DIR,
-    TRIAL_PORT,
     ObservedConfig,
     SetupStep,
-    StateSource,
     SystemConfig,
-    port_variable,
     setup_of,
-    state_path,
-    steps_of,
-    url_variable,
 )
-from recorder.environments.system.stand_in import StandIn
+from recorder.environments.system.sources.files import SQLITE_SUFFIXES
+from recorder.environments.system.sources.settings import state_path
+from recorder.environments.system.spec import SessionSpec, WrittenSettings
 from recorder.errors import BadInput, TrialFault
-from recorder.inputs.secrets import expand, learn, map_texts, masked_error
-from recorder.state.codec import Json, to_text
-from recorder.state.paths import format_path, overlap
+from recorder.inputs.secrets import expand, map_texts, masked_error
+from recorder.state.codec import Json
+from recorder.state.paths import format_path
 from recorder.suite.model import ChatService, Suite, Task
 
 if TYPE_CHECKING:
@@ -64,16 +56,7 @@ class SystemEnvironment(Environment):
         self.isolated = config.seems_isolated() if config.isolated is None else config.isolated
         self.shared = not self.isolated
         self.databases = Databases(config, suite_file)
-        self._written = config.model_dump(by_alias=True, exclude_unset=True)
-        self._text = to_text(self._written)
-        for service in self._written.get("services", {}).values():
-            if "http" in service:  # a route's reply is filled in for each request
-                service["http"] = {}
-        self._sources = {
-            path: source.model_dump(by_alias=True, exclude_unset=True)
-            for path, source in config.sources().items()
-        }
-        self._with_ports = [SERVE] * bool(config.serve or TRIAL_PORT in self._text) + [*config.services]
+        self._written = WrittenSettings(config, suite_file)
         self._late = LateCalls()
         self._web: HttpClient | None = None
         self._connecting = asyncio.Semaphore(STARTS_AT_FULL_SPEED)
@@ -107,10 +90,9 @@ class SystemEnvironment(Environment):
     async def start(self, suite: Suite) -> None:
         self._check(suite)
         await self.databases.start(self._seed(), [self.scripts_for(task) for task in suite.tasks])
-        for name, path in self.config.stand_in_paths().items():
-            for table in filter(partial(overlap, path), self.databases.table_paths()):
-                cause = f"services: {name!r} and a table would both fill {format_path(table)}; {MOVE_IT}"
-                raise BadInput(cause, self.suite_file, "environment")
+        if paths := self.config.stand_in_paths():
+            with self._as_bad_input():
+                check_places(paths, dict.fromkeys(self.databases.table_paths(), "a table"))
 
     async def stop(self) -> None:
         await self._late.abandon()
@@ -152,7 +134,10 @@ class SystemEnvironment(Environment):
     def _check(self, suite: Suite) -> None:
         """Finds the mistakes that show without a trial, by filling in the settings with made-up values."""
         self._suite = suite
-        made_up = {"TRIAL_DIR": TRIAL_DIR, **self._addresses(dict.fromkeys(self._with_ports, 1))}
+        made_up = {
+            "TRIAL_DIR": TRIAL_DIR,
+            **self._written.addresses(dict.fromkeys(self._written.with_ports, 1)),
+        }
         if self.config.database:
             made_up |= address_variables(self.databases.original_url()) | {
                 "TRIAL_DATABASE_URL": "sqlite:///copy.db"
@@ -160,7 +145,7 @@ class SystemEnvironment(Environment):
         # Thousands of tasks may differ only in the values of their `env`, and one stands for them all.
         examples = {(*task.env, bool(self.steps_for(task)) and task.id): task for task in suite.tasks}
         specs = [
-            self._session(task, made_up, TrialDatabases(self.suite_file)).spec
+            self._spec(task, made_up, TrialDatabases(self.suite_file))
             for task in examples.values() or [_NO_TASK]
         ]
         with self._as_bad_input():
@@ -172,15 +157,6 @@ class SystemEnvironment(Environment):
                 if service.ready:
                     spec.site_of(name).url(service.ready)
             self.prepare(spec)
-
-    def _addresses(self, ports: Mapping[str, int]) -> dict[str, str]:
-        variables = {port_variable(name): str(port) for name, port in ports.items()}
-        for name, service in self.config.services.items():
-            variables[url_variable(name)] = f"{'smtp' if service.smtp else 'http'}://{HOST}:{ports[name]}"
-        return variables
-
-    def _placeholders(self, variables: Mapping[str, str], of_a_copy: bool = True) -> Placeholders:
-        return Placeholders(variables, map(port_variable, self._with_ports), of_a_copy)
 
     def require_folder(self, key: str, name: str | None) -> None:
         if name and TRIAL_DIR not in name and not (self.suite_file.parent / name).is_dir():
@@ -198,16 +174,18 @@ class SystemEnvironment(Environment):
             if self.config.needs_folder():
                 variables["TRIAL_DIR"] = str(stack.enter_context(scratch_folder()))
                 await self._copy_seed(variables["TRIAL_DIR"])
-            variables |= self._addresses(
-                {name: stack.enter_context(free_port()) for name in self._with_ports}
+            variables |= self._written.addresses(
+                {name: stack.enter_context(free_port()) for name in self._written.with_ports}
             )
-            mask = self._placeholders(variables).put_back if variables else None
+            mask = self._written.placeholders(variables).put_back if variables else None
             databases = await self.databases.open(variables, self.scripts_for(task), mask, stack)
             if in_place and self.config.database:
                 variables |= address_variables(self.databases.original_url())
-            session = self._session(task, variables, databases)
-            stack.callback(session.observer.close)
-            await self._set_up(session, task, session.spec.steps if resets else [], stack)
+            spec = self._spec(task, variables, databases)
+            stack.callback(spec.observer.close)
+            late = self._late if self.shared and spec.config.server_url() is not None else None
+            session = SystemSession(spec, self._suite, late)
+            await self._set_up(session, task, spec.steps if resets else [], stack)
             try:
                 yield session
             finally:
@@ -218,7 +196,7 @@ class SystemEnvironment(Environment):
     ) -> None:
         spec, processes = session.spec, session.spec.config.processes()
         env = {**os.environ, **self.variables_for(task, session)} if steps or processes else {}
-        for stand_in in session.stand_ins:
+        for stand_in in spec.stand_ins:
             await stack.enter_async_context(
                 stand_in.serving(int(spec.variables[port_variable(stand_in.name)]))
             )
@@ -228,21 +206,24 @@ class SystemEnvironment(Environment):
         async with session.explaining_faults():
             if processes:
                 await stack.enter_async_context(
-                    session.processes.started(processes, self.suite_file.parent, env, spec.databases)
+                    session.processes.started(
+                        processes, self.suite_file.parent, env, spec.databases.redirected
+                    )
                 )
-                await session.wait_until_ready([name for name in processes if self._listens(name)])
+                await session.wait_until_ready([name for name in processes if self._listens(name, task)])
             async with self._connecting:
                 session.drive(await stack.enter_async_context(self.connect(spec)))
         await run_steps(steps[len(early) :], session, self.suite_file, env)
-        for stand_in in session.stand_ins:
+        for stand_in in spec.stand_ins:
             stand_in.clear()
 
-    def _listens(self, name: str) -> bool:
+    def _listens(self, name: str, task: Task) -> bool:
         """Whether a service is one to wait for. A worker opens no port, and so is only started."""
         is_agent = isinstance(agent := self._suite.agent, ChatService) and agent.service == name
         if name == SERVE or is_agent or self.config.services[name].ready:
             return True
-        return any(f"${{{variable}" in self._text for variable in (port_variable(name), url_variable(name)))
+        uses = f"{self._written.text} {agent} {task.env} {task.setup}"
+        return port_variable(name) in uses or url_variable(name) in uses
 
     def _seed(self) -> Path | None:
         name = expand(self.config.trial_dir, self.suite_file)
@@ -260,57 +241,10 @@ class SystemEnvironment(Environment):
             except OSError as error:
                 raise TrialFault(f"{self.config.trial_dir} cannot be copied ({error})") from None
 
-    def _session(self, task: Task, variables: Mapping[str, str], databases: TrialDatabases) -> SystemSession:
-        """Fills in the settings and checks them. Nothing is started."""
-        setup = [step.model_dump(by_alias=True, exclude_unset=True) for step in self.steps_for(task)]
-        variables = {**variables, **self._filled(task.env, variables)}
-        settings, setup = expand([self._written, setup], self.suite_file, variables)
+    def _spec(self, task: Task, variables: Mapping[str, str], databases: TrialDatabases) -> SessionSpec:
+        variables, setup = {**variables, **self._filled(task.env, variables)}, self.steps_for(task)
         with self._as_bad_input():
-            config = type(self.config).model_validate(settings)
-            steps = [*steps_of(config.reset), *map(SetupStep.model_validate, setup)]
-            spec = SessionSpec(
-                config,
-                steps,
-                variables,
-                self._placeholders(variables, bool(databases.main)),
-                databases,
-                self.web,
-            )
-            if config.server_url() or config.all_headers():
-                _ = spec.site  # making it checks the address and the headers
-            for step in steps:
-                if step.path is not None:
-                    spec.site.request(step.method, step.path, step.headers)
-                if (step.sql, step.rows) != (None, None) and not (step.database or config.database):
-                    raise ValueError("a step with sql needs a database, its own or the environment's")
-            paths = config.stand_in_paths()
-            stand_ins = [self._stand_in(name, spec) for name in paths]
-            readers = databases.readers | {format_path(paths[each.name]): each.read for each in stand_ins}
-            observer = self._observer(spec, task, readers)
-        if config.basic_auth:
-            learn(config.basic_token(), "${basic_auth}", withheld=True)
-        late = self._late if self.shared and config.server_url() is not None else None
-        return SystemSession(spec, self._suite, observer, stand_ins, late)
-
-    def _stand_in(self, name: str, spec: SessionSpec) -> StandIn:
-        """Each kind is imported only for a suite that has one, since its server is slow to import."""
-        if (service := self.config.services[name]).smtp:
-            from recorder.environments.system.smtp_stand_in import SmtpStandIn
-
-            return SmtpStandIn(name)
-        from recorder.environments.system.http_stand_in import HttpStandIn
-
-        return HttpStandIn(name, service, spec.variables, self.suite_file, spec.config.timeout)
-
-    def _observer(self, spec: SessionSpec, task: Task, readers: Readers) -> Observer:
-        filled = expand(self._sources, self.suite_file, spec.variables)
-        sources = {path: StateSource.model_validate(source) for path, source in filled.items()}
-        timeout, server = spec.config.timeout, None
-        if any(source.asks_server for source in sources.values()):
-            from recorder.environments.system.server_source import ServerReader
-
-            server = ServerReader(sources.values(), self._suite, task, self.web(), spec.site, timeout)
-        return Observer(sources, self.suite_file, timeout, spec.placeholders.put_back, readers, server)
+            return SessionSpec(self._written, self._suite, task, setup, variables, databases, self.web)
 
     @contextlib.contextmanager
     def _as_bad_input(self) -> Iterator[None]:

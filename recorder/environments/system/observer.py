@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from recorder.environments.protocol import OutcomeUnknown
-from recorder.environments.system.files import SQLITE_SUFFIXES, read_files
-from recorder.environments.system.pages import selected
-from recorder.environments.system.settings import StateSource, state_path
+from recorder.environments.system.sources.files import SQLITE_SUFFIXES, read_files
+from recorder.environments.system.sources.pages import selected
+from recorder.environments.system.sources.settings import StateSource, state_path
 from recorder.errors import TrialFault
 from recorder.records.coverage import Unseen
 from recorder.state.codec import Json
@@ -19,7 +19,7 @@ from recorder.threads import ToolThread
 
 if TYPE_CHECKING:
     from recorder.databases.shared import Database
-    from recorder.environments.system.server_source import AskTool, ServerReader
+    from recorder.environments.system.sources.server import AskTool, ServerReader
 
 Readers = dict[str, Callable[[], Awaitable[Json]]]
 """What reads each path of the state that is ours, which is the copy of a database or a stand-in."""

@@ -6,38 +6,27 @@ import math
 import re
 import shutil
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence, Set
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from providers.protocol import ToolSpec
-from recorder.environments.processes import HOST, run_command
+from recorder.environments.processes import run_command
 from recorder.environments.protocol import FaultAfterRead, OutcomeUnknown, RunningService, Session, ToolResult
 from recorder.environments.system.driver import Driver, LateCalls
-from recorder.environments.system.observer import Observer, off_loop
-from recorder.environments.system.services import ServiceProcesses, why_not_ready
-from recorder.environments.system.settings import (
-    SERVE,
-    TRIAL_DIR,
-    SetupStep,
-    SystemConfig,
-    state_path,
-    url_variable,
-)
-from recorder.environments.system.stand_in import StandIn
+from recorder.environments.system.observer import off_loop
+from recorder.environments.system.services.processes import ServiceProcesses, why_not_ready
+from recorder.environments.system.settings import SetupStep
+from recorder.environments.system.sources.settings import state_path
+from recorder.environments.system.spec import Placeholders, SessionSpec
 from recorder.errors import BadInput, TrialFault
-from recorder.inputs.secrets import for_agent, map_texts, masked_error
+from recorder.inputs.secrets import for_agent, masked_error
 from recorder.records.coverage import BlindSpot, Unseen
-from recorder.state.codec import Json, dumps
+from recorder.state.codec import Json
 from recorder.state.paths import format_path
 from recorder.suite.model import Fault, Suite
 from recorder.text import shortened
-
-if TYPE_CHECKING:
-    from recorder.environments.system.databases import TrialDatabases
-    from recorder.environments.system.http_client import HttpClient, Site
 
 _LONGEST_FAULT = 2400  # room for the end of a program's log
 _LONG_READ_SECONDS = 1.0
@@ -49,77 +38,13 @@ _HELD_UP = BlindSpot(
 _EXIT_SECONDS = 0.2
 
 
-class Placeholders:
-    """A trial's folder and port differ in each trial, so what is recorded has `${NAME}` in their place."""
-
-    def __init__(
-        self, variables: Mapping[str, str], ports: Iterable[str] = (), of_a_copy: bool = True
-    ) -> None:
-        """`ports` names the variables that hold one. The name of a database is replaced only `of_a_copy`."""
-        self._usable = {TRIAL_DIR: folder} if (folder := variables.get("TRIAL_DIR")) else {}
-        for name in ports:  # never the bare number, which ordinary data may hold
-            self._usable |= {
-                f"{host}:${{{name}}}": f"{host}:{variables[name]}" for host in (HOST, "localhost")
-            }
-        names = ["TRIAL_DATABASE_URL", *(("TRIAL_DB_PATH", "TRIAL_DB_NAME") if of_a_copy else ())]
-        self._shown = {variables[name]: f"${{{name}}}" for name in names if name in variables}
-        self._shown |= {real: name for name, real in self._usable.items()}
-        self._serialised = [dumps(real)[1:-1] for real in self._shown]
-
-    def put_back(self, value: Json) -> Json:
-        """Replaces real values by their names. A value that holds none is returned as it is."""
-        data = dumps(value)
-        return _replaced(value, self._shown) if any(real in data for real in self._serialised) else value
-
-    def filled(self, value: Json) -> Json:
-        """Fills in the folder and port in an agent's arguments, and never the database's password."""
-        return _replaced(value, self._usable)
-
-
-def _replaced(value: Json, texts: Mapping[str, str]) -> Json:
-    return map_texts(
-        value, lambda text: reduce(lambda so_far, pair: so_far.replace(*pair), texts.items(), text)
-    )
-
-
-@dataclass(frozen=True)
-class SessionSpec:
-    """One trial's settings, with every `${NAME}` filled in."""
-
-    config: SystemConfig
-    steps: list[SetupStep]
-    variables: Mapping[str, str]
-    placeholders: Placeholders
-    databases: "TrialDatabases"
-    web: Callable[[], "HttpClient"]
-
-    @cached_property
-    def site(self) -> "Site":
-        from recorder.environments.system.http_client import Site  # httpx is slow to import
-
-        served = f"http://{HOST}:{self.variables['TRIAL_PORT']}" if self.config.serve else None
-        return Site(self.config.server_url() or served, self.config.all_headers())
-
-    def site_of(self, service: str) -> "Site":
-        from recorder.environments.system.http_client import Site
-
-        return self.site if service == SERVE else Site(self.variables[url_variable(service)], {})
-
-
 class SystemSession(Session):
-    def __init__(
-        self,
-        spec: SessionSpec,
-        suite: Suite,
-        observer: Observer,
-        stand_ins: Sequence[StandIn],
-        late: LateCalls | None,
-    ) -> None:
+    def __init__(self, spec: SessionSpec, suite: Suite, late: LateCalls | None) -> None:
         self.spec, self.variables, self.tools = spec, spec.variables, []
-        self.processes, self.stand_ins = ServiceProcesses(), stand_ins
+        self.processes = ServiceProcesses()
         self.works_in_background = any(service.command for service in spec.config.services.values())
         self.driver = Driver()
-        self._suite, self.observer, self._late = suite, observer, late
+        self._suite, self._late = suite, late
         self._listed: Sequence[ToolSpec] = ()
         self._held_up = False
 
@@ -154,7 +79,7 @@ class SystemSession(Session):
     async def observe(self) -> Json:
         async with self.explaining_faults():
             with self._noting_a_long_wait():
-                state = await self.observer.observe(self.driver.ask)
+                state = await self.spec.observer.observe(self.driver.ask)
             await self._check()
         try:
             with _brief_errors(self.spec.placeholders):
@@ -164,7 +89,7 @@ class SystemSession(Session):
         return state
 
     def column_types(self) -> dict[str, str]:
-        by_source = self.spec.databases.column_types() | self.observer.column_types()
+        by_source = self.spec.databases.column_types() | self.spec.observer.column_types()
         return {
             format_path(state_path(path)) + pattern: kind
             for path, types in by_source.items()
@@ -172,7 +97,7 @@ class SystemSession(Session):
         }
 
     def inject(self, faults: Sequence[Fault], on_fault: Callable[[str], None]) -> None:
-        for stand_in in self.stand_ins:
+        for stand_in in self.spec.stand_ins:
             stand_in.inject(faults, on_fault)
 
     def speak_to(self, service: str) -> RunningService:
@@ -182,10 +107,10 @@ class SystemSession(Session):
         return process
 
     def generated_values(self) -> Set[str]:
-        return {value for stand_in in self.stand_ins for value in stand_in.generated}
+        return {value for stand_in in self.spec.stand_ins for value in stand_in.generated}
 
     async def blind_spots(self) -> Sequence[BlindSpot]:
-        spots = [spot for stand_in in self.stand_ins for spot in stand_in.blind_spots]
+        spots = [spot for stand_in in self.spec.stand_ins for spot in stand_in.blind_spots]
         spots += [_HELD_UP] if self._held_up else []
         logs = "".join(process.stderr() for process in self.processes.by_name.values())
         for spot in await self.spec.databases.blind_spots():

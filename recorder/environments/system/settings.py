@@ -1,38 +1,34 @@
 """The keys of the `observed` kind, most of which the `sql`, `http` and `mcp` kinds have too."""
 
-import re
-import shlex
 from base64 import b64encode
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, NamedTuple, Self
-from urllib.parse import unquote
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from recorder.databases import Keep
 from recorder.environments.protocol import AgentEnv
+from recorder.environments.system.services.settings import (
+    SERVE,
+    Command,
+    Serve,
+    Service,
+    Text,
+    check_names,
+    check_places,
+    port_variable,
+    url_variable,
+)
+from recorder.environments.system.sources.settings import StateSource, only_one, state_path
 from recorder.errors import BadInput
 from recorder.state.codec import Json, to_text
 from recorder.state.paths import Path as StatePath
-from recorder.state.paths import format_path, parse_path, starts_with
+from recorder.state.paths import starts_with
 from recorder.suite.errors import read_section
 from recorder.suite.model import Section, Task
 from recorder.suite.yaml_reader import parse_yaml
 
 TRIAL_DIR, TRIAL_PORT, TRIAL_DATABASE_URL = "${TRIAL_DIR}", "${TRIAL_PORT}", "${TRIAL_DATABASE_URL}"
-_SOURCE_KEYS = {
-    "get": {"headers", "each", "pages", "form"},
-    "tool": {"args", "each", "pages", "form"},
-    "sql": {"tables", "keep"},
-    "files": {"exclude", "form"},
-}
-SERVE = "serve"
-"""The name that the application of `serve` has among the services."""
-MOVE_IT = "rename the service, or give it another place with `at`"
-_SERVICE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
-_ROUTE = re.compile(r"(?i)(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) +(/[^?#\s]*)")
-_SEGMENT_NAME = re.compile(r"\{([^{}]*)\}")
-_SERVICE_KEYS = {"command": {"ready", "env", "cwd"}, "smtp": {"at"}, "http": {"forward", "at"}}
 _STEP_KEYS = {
     "path": {"method", "body", "headers", "accept"},
     "tool": {"args"},
@@ -43,124 +39,10 @@ _STEP_KEYS = {
 }
 
 
-def _words(command: str | list[str]) -> list[str]:
-    words = shlex.split(command) if isinstance(command, str) else command
-    if not words:
-        raise ValueError("the command is empty")
-    return words
-
-
-def _number_as_text(value: Json) -> Json:
-    return str(value) if type(value) is int else value
-
-
-Text = Annotated[str, BeforeValidator(_number_as_text)]
-Command = Annotated[str | list[Text], AfterValidator(_words)]
-"""Always a list once read. It is split before `${NAME}` is filled in, so a value may hold spaces."""
 Method = Annotated[
     Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"],
     BeforeValidator(lambda method: method.upper() if isinstance(method, str) else method),
 ]
-
-
-class Paging(Section):
-    """How a list goes on. A `Link: rel=next` header is followed without this."""
-
-    next: str | None = None
-    """Where a reply holds the next page's URL, or its cursor."""
-    header: str | None = None
-    """The header that holds it instead."""
-    cursor: str | None = None
-    """The parameter that takes that value, where it is not a URL."""
-    number: str | None = None
-    """The parameter that counts pages, up to the first that is empty or not found."""
-    offset: str | None = None
-    """The parameter that counts the records read so far, up to the first empty page."""
-
-    @model_validator(mode="after")
-    def _one_way(self) -> Self:
-        way = only_one(self, "next", "header", "number", "offset")
-        if self.cursor and way not in ("next", "header"):
-            raise ValueError("cursor goes with next or header")
-        selector(self.next or "")
-        return self
-
-
-class StateSource(Section):
-    """Where one part of the state comes from: one of `get`, `tool`, `sql` and `files`."""
-
-    get: str | None = None
-    """A URL, or a path under `base_url`."""
-    headers: dict[str, str | None] = {}
-    """Added to the environment's. Null leaves one of those out."""
-    tool: str | None = None
-    """An MCP tool."""
-    args: dict[str, Json] = {}
-    sql: str | None = None
-    """The SQLAlchemy URL of a SQLite or PostgreSQL database, which is only read."""
-    tables: list[str] | None = None
-    keep: Keep = None
-    """Store `all` of the database, or only the rows that a trial `touched`."""
-    files: str | None = None
-    """A file or a folder."""
-    exclude: list[str] = [".git"]
-    """Names or paths in the folder to leave out. They may hold `*`."""
-    select: str | None = None
-    """The part of the reply to keep, as a JSON Pointer."""
-    each: str | None = None
-    """The path of a collection in the state. Each record's fields fill `{FIELD}` in `get` or `args`."""
-    pages: Paging | Literal["first"] | None = None
-    """How to read the next page, or `first` if one page is enough."""
-    form: Literal["json", "text", "list", "status"] = Field(default="json", alias="as")
-    """Keep the reply as JSON, as text, or only its HTTP status. `list`: a tool gives an item a block."""
-
-    @property
-    def asks_server(self) -> bool:
-        return self.get is not None or self.tool is not None
-
-    @property
-    def paging(self) -> Paging | None:
-        return None if self.pages == "first" else self.pages
-
-    @field_validator("select", "each")
-    @classmethod
-    def _is_path(cls, text: str | None) -> str | None:
-        selector(text or "")
-        return text
-
-    @model_validator(mode="after")
-    def _one_way(self) -> Self:
-        way = only_one(self, *_SOURCE_KEYS)
-        for key in sorted(self.model_fields_set - _SOURCE_KEYS[way] - {way, "select"}):
-            raise ValueError(f"{'as' if key == 'form' else key} does not go with {way}")
-        if self.form == "status" and way != "get":
-            raise ValueError("as: status goes only with get")
-        if self.form == "list" and way != "tool":
-            raise ValueError("as: list goes only with tool")
-        if self.form in ("text", "status") and (self.select or self.pages):
-            raise ValueError(f"select and pages do not go with as: {self.form}")
-        paging = self.paging
-        if way == "tool" and paging and (paging.header or (paging.next and not paging.cursor)):
-            raise ValueError("a tool's pages take next with cursor, number or offset")
-        return self
-
-
-def only_one(section: Section, *keys: str) -> str:
-    given = [key for key in keys if getattr(section, key) is not None]
-    if len(given) != 1:
-        found = f", not {' and '.join(given)}" if given else ""
-        raise ValueError(f"give one of {', '.join(keys)}{found}")
-    return given[0]
-
-
-def state_path(pointer: str) -> StatePath:
-    """`/` stands for the whole state."""
-    return () if pointer == "/" else parse_path(pointer)
-
-
-def selector(text: str) -> StatePath:
-    """A JSON Pointer, or names joined by dots."""
-    return state_path(text) if not text or text.startswith("/") else tuple(text.split("."))
 
 
 class SetupStep(Section):
@@ -232,113 +114,6 @@ def setup_of(task: Task, suite_file: Path) -> list[SetupStep]:
         raise BadInput(bad.cause, suite_file, f"task {task.id}") from None
 
 
-class Serve(Section):
-    command: Command
-    """Starts the application, which must listen on `${TRIAL_PORT}`. No shell runs it."""
-    ready: str | None = None
-    """A path that answers once it is ready. Left out, it is ready when its port is open."""
-    env: dict[str, Text] = {}
-    """More variables. It inherits ours, and gets all that the agent gets."""
-    cwd: str | None = None
-    """Where it runs. Defaults to the suite's folder."""
-
-
-class RouteReply(Section):
-    """What an `http` service answers on one route. `${REQUEST}` counts the service's requests."""
-
-    status: int = Field(default=200, ge=200, le=599)
-    body: Json = Field(default=None, alias="json")
-    text: Text | None = None
-    headers: dict[str, Text] = {}
-
-    @model_validator(mode="after")
-    def _one_body(self) -> Self:
-        if {"body", "text"} <= self.model_fields_set:
-            raise ValueError("give json or text, not both")
-        if self.status in (204, 304) and {"body", "text"} & self.model_fields_set:
-            raise ValueError(f"a reply with the status {self.status} has no body")
-        return self
-
-
-class Route(NamedTuple):
-    method: str
-    segments: list[str]
-    reply: RouteReply
-
-    @property
-    def names(self) -> list[str]:
-        return [found[1] for found in map(_SEGMENT_NAME.fullmatch, self.segments) if found]
-
-    def values_in(self, segments: list[str]) -> dict[str, str] | None:
-        """What a request's path has for each `{name}`, or None if the path is another."""
-        values = {}
-        for ours, theirs in zip(self.segments, segments, strict=False):
-            if theirs and (found := _SEGMENT_NAME.fullmatch(ours)):
-                values[found[1]] = theirs
-            elif ours != theirs:
-                return None
-        return values if len(segments) == len(self.segments) else None
-
-
-class Service(Section):
-    """A process of your own (`command`), or a stand-in for a mail server (`smtp`) or an API (`http`)."""
-
-    command: Command | None = None
-    """No shell runs it. A service named `app` has the port `${TRIAL_APP_PORT}`."""
-    ready: str | None = None
-    """A path that answers once it is ready. Left out, its port must open, if the suite uses that port."""
-    env: dict[str, Text] = {}
-    """More variables. It inherits ours, and gets all that the agent gets."""
-    cwd: str | None = None
-    """Where it runs. Defaults to the suite's folder."""
-    smtp: Literal[True] | None = None
-    """It accepts mail, and sends none."""
-    http: dict[str, RouteReply | None] | None = None
-    """The reply to each route, such as `POST /v1/refunds` or `GET /v1/charges/{id}`."""
-    forward: str | None = None
-    """The URL of an emulator or a sandbox, which gets the requests to other routes."""
-    at: str | None = None
-    """Where in the state a stand-in's mails or requests are. Defaults to its name."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _forward_needs_no_routes(cls, keys: Json) -> Json:
-        only_forwards = isinstance(keys, dict) and "forward" in keys and not keys.keys() & {"command", "smtp"}
-        return {**keys, "http": keys.get("http") or {}} if only_forwards else keys
-
-    @model_validator(mode="after")
-    def _one_way(self) -> Self:
-        way = only_one(self, *_SERVICE_KEYS)
-        for key in sorted(self.model_fields_set - _SERVICE_KEYS[way] - {way}):
-            raise ValueError(f"{key} does not go with {way}")
-        if self.at is not None and not state_path(self.at):
-            raise ValueError("at must name a path below the root of the state")
-        self.routes()
-        return self
-
-    def routes(self) -> list[Route]:
-        routes = []
-        for written, reply in (self.http or {}).items():
-            if not (found := _ROUTE.fullmatch(written.strip())):
-                raise ValueError(
-                    f"a route is a method and a path with no query, as in 'POST /v1/refunds', not {written!r}"
-                )
-            routes.append(
-                Route(found[1].upper(), [*map(unquote, found[2].split("/"))], reply or RouteReply())
-            )
-            if any("{" in each and not _SEGMENT_NAME.fullmatch(each) for each in routes[-1].segments):
-                raise ValueError(f"in the route {written!r}, a {{name}} must be a whole segment")
-        return routes
-
-
-def port_variable(service: str) -> str:
-    return "TRIAL_PORT" if service == SERVE else f"TRIAL_{service.upper().replace('-', '_')}_PORT"
-
-
-def url_variable(service: str) -> str:
-    return f"{port_variable(service).removesuffix('PORT')}URL"
-
-
 class SystemConfig(AgentEnv):
     names_driver: ClassVar[bool] = True
     """Whether `${TRIAL_DATABASE_URL}` keeps the driver that the suite's URL names."""
@@ -387,25 +162,14 @@ class SystemConfig(AgentEnv):
 
     @model_validator(mode="after")
     def _names_are_free(self) -> Self:
-        taken = {"TRIAL_PORT": "`serve`"}
-        if self.database:
-            taken |= dict.fromkeys(("TRIAL_DB_PORT", "TRIAL_DATABASE_PORT"), "the database")
-        for name in self.services:
-            if not _SERVICE_NAME.fullmatch(name):
-                raise ValueError(
-                    f"services: the name {name!r} must be a letter and then letters, digits, _ or -"
-                )
-            if other := taken.get(port_variable(name)):
-                raise ValueError(f"services: {name!r} would have the variables of {other}; rename it")
-            taken[port_variable(name)] = f"the service {name!r}"
-        places = {state_path(path): f"observe {path}" for path in self.sources()}
-        for name, path in self.stand_in_paths().items():
-            for place, other in places.items():
-                if starts_with(place, path) or (starts_with(path, place) and other.startswith("the service")):
-                    raise ValueError(
-                        f"services: {name!r} and {other} would both fill {format_path(path)}; {MOVE_IT}"
-                    )
-            places[path] = f"the service {name!r}"
+        check_names(self.services, bool(self.database))
+        if paths := self.stand_in_paths():
+            # A source above a stand-in leaves room for it, as the root does.
+            sources = {state_path(path): f"observe {path}" for path in self.sources()}
+            below = {
+                at: name for at, name in sources.items() if any(starts_with(at, p) for p in paths.values())
+            }
+            check_places(paths, below)
         return self
 
     def processes(self) -> dict[str, Service]:
@@ -514,7 +278,9 @@ class ObservedConfig(SystemConfig):
 
 
 def _is_private(text: str) -> bool:
-    return TRIAL_DIR in text or TRIAL_DATABASE_URL in text
+    return any(
+        name in text for name in (TRIAL_DIR, TRIAL_DATABASE_URL, "${TRIAL_DB_PATH}", "${TRIAL_DB_NAME}")
+    )
 
 
 def _is_address(text: str) -> bool:

@@ -1,22 +1,21 @@
-"""The services of one trial: the user's own processes, and our stand-ins."""
+"""The services that are commands: their start, their readiness and their end."""
 
 import asyncio
 import contextlib
 import os
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from recorder.environments.processes import HOST, Program, despite_cancels, running
 from recorder.environments.protocol import RunningService, through_relay
-from recorder.environments.system.settings import SERVE, Service, port_variable
+from recorder.environments.system.services.settings import SERVE, Service, port_variable
 from recorder.errors import TrialFault
 from recorder.inputs.secrets import masked_error
 
 if TYPE_CHECKING:
-    from recorder.environments.system.databases import TrialDatabases
     from recorder.environments.system.http_client import HttpClient, Site
 
 STARTS_AT_FULL_SPEED = 2 * (os.cpu_count() or 1)
@@ -87,9 +86,12 @@ class ServiceProcesses:
         services: Mapping[str, Service],
         folder: Path,
         env: Mapping[str, str],
-        databases: "TrialDatabases",
+        redirected: Callable[[Mapping[str, str], Path, Sequence[str]], dict[str, str]],
     ) -> AsyncIterator[None]:
-        """Leaving stops them all at once, since each may take a second to go."""
+        """Leaving stops them all at once, since each may take a second to go.
+
+        `redirected` gives the variables that lead a command to the trial's copy of a database.
+        """
         stacks = [AsyncExitStack() for _ in services]
 
         async def stop() -> None:
@@ -101,7 +103,7 @@ class ServiceProcesses:
                 command = [str(folder / program) if os.path.dirname(program) else program, *arguments]
                 cwd = folder / (service.cwd or "")
                 own = {**env, **service.env}
-                own = through_relay.get()(own | databases.redirected(own, cwd, command), cwd)
+                own = through_relay.get()(own | redirected(own, cwd, command), cwd)
                 self._programs.append(await stack.enter_async_context(running(command, cwd, own)))
                 self.by_name[name] = ServiceProcess(name, self._programs[-1], int(env[port_variable(name)]))
             yield

@@ -15,8 +15,8 @@ from recorder.environments.system.http_client import (
     same_origin,
     shown,
 )
-from recorder.environments.system.pages import NextPage, NoSuchPage, ResultPage, read_pages
-from recorder.environments.system.settings import StateSource, selector
+from recorder.environments.system.sources.pages import NextPage, NoSuchPage, ResultPage, read_pages
+from recorder.environments.system.sources.settings import StateSource, selector
 from recorder.errors import TrialFault
 from recorder.limits import MIB, STATE_BYTES
 from recorder.state.codec import Json, dumps

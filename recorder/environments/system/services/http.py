@@ -18,10 +18,10 @@ from uvicorn.server import ServerState
 from providers.json_text import well_formed
 from recorder.environments.loopback import listening, web_server_settings
 from recorder.environments.protocol import OutcomeUnknown
-from recorder.environments.system.files import fingerprint
 from recorder.environments.system.http_client import HttpClient, address, checked_headers
-from recorder.environments.system.settings import Route, Service
-from recorder.environments.system.stand_in import StandIn, content_of, file_record
+from recorder.environments.system.services.settings import Route, Service
+from recorder.environments.system.services.stand_in import StandIn, content_of, file_record
+from recorder.environments.system.sources.files import fingerprint
 from recorder.errors import TrialFault
 from recorder.inputs.secrets import UNNAMED, expand
 from recorder.limits import MIB, STAND_IN_BYTES

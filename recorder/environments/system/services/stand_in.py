@@ -6,12 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from email.message import Message
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from providers.json_text import well_formed
 from recorder.environments.processes import despite_cancels
-from recorder.environments.system.files import fingerprint
+from recorder.environments.system.sources.files import fingerprint
 from recorder.errors import describe
 from recorder.limits import MIB, STAND_IN_BYTES
 from recorder.records.coverage import BlindSpot
@@ -51,7 +51,8 @@ class StandIn(ABC):
         self._writes = 0
 
     def inject(self, faults: Sequence[Fault], on_fault: Callable[[str], None]) -> None:
-        self._on_fault = partial(asyncio.get_running_loop().call_soon_threadsafe, on_fault)
+        loop = asyncio.get_running_loop()
+        self._on_fault = lambda text: loop.call_soon_threadsafe(on_fault, text)
         self._faults = [fault for fault in faults if fault.service == self.name]
 
     async def read(self) -> Json:

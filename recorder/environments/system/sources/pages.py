@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from recorder.environments.system.settings import Paging, StateSource, selector
+from recorder.environments.system.sources.settings import Paging, StateSource, selector
 from recorder.errors import TrialFault
 from recorder.state.codec import Json, digest, dumps
 from recorder.state.keys import Keys

@@ -14,7 +14,7 @@ from aiosmtpd.smtp import SMTP, AuthResult, Envelope, Session
 
 from providers.json_text import well_formed
 from recorder.environments.loopback import listening
-from recorder.environments.system.stand_in import StandIn, content_of, file_record
+from recorder.environments.system.services.stand_in import StandIn, content_of, file_record
 from recorder.limits import STAND_IN_BYTES
 from recorder.state.codec import Json
 
