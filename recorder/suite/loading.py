@@ -39,7 +39,7 @@ _CONDITION_TEXTS = (("says", "*"), ("reference", "*", "say"))
 _TEXTS = (
     ("name",),
     *_RULE_TEXTS,
-    *(("tasks", "*", *place) for place in (("id",), ("tags", "*"), ("user", "turns", "*"))),
+    *(("tasks", "*", *place) for place in (("id",), ("tags", "*"), ("user", "turns", "*"), ("env", "*"))),
     *(("tasks", "*", *place) for place in (*_CONDITION_TEXTS, *_RULE_TEXTS)),
     *(("tasks", "*", "any_of", "*", *place) for place in (("name",), *_CONDITION_TEXTS)),
 )

@@ -22,7 +22,7 @@ from recorder.environments.mcp.settings import McpConfig
 from recorder.environments.mcp.transport import Transport
 from recorder.environments.processes import Program, locate, running
 from recorder.environments.system.http_client import too_large
-from recorder.environments.system.session import SessionSpec
+from recorder.environments.system.spec import SessionSpec
 from recorder.errors import TrialFault
 from recorder.limits import STATE_BYTES
 
