@@ -50,7 +50,7 @@ def _findings(deviations: Deviations) -> Iterator[Finding]:
     index = deviations.index
     for faulty in islice(wrong_writes(deviations), _MOST_FINDINGS):
         yield told(deviations, faulty)
-    for omission in islice(missing_writes(deviations), _MOST_FINDINGS):
+    for omission in missing_writes(deviations):
         yield from read_omission(deviations, omission)
     for found in judged_findings(index):
         step = found.lead.place.step if found.kind == "broke_rule" and found.tool else None

@@ -44,9 +44,7 @@ def mentions(text: str, value: Json) -> bool:
 
 def is_distinctive(value: Json) -> bool:
     """Whether a value is unlikely to turn up by chance, as 1, true and "no" do."""
-    if isinstance(value, bool) or value is None:
-        return False
-    return len(text_of(value)) > 2
+    return type(value) in (str, int, float) and len(text_of(value)) > 2
 
 
 def numbers_in(text: str) -> list[str]:

@@ -266,8 +266,6 @@ def _written(route: LeafRoute) -> str:
 
 
 def _collections_at_fault(trial: TrialRecord) -> list[Path]:
-    written = dict.fromkeys(
-        each.pattern for each in trial.judgement.discrepancies if each.path and each.kind != "check"
-    )
+    written = dict.fromkeys(each.pattern for each in trial.judgement.discrepancies if each.is_difference)
     patterns = [parse_path(each or "") for each in written]
     return [pattern[: pattern.index("*")] for pattern in patterns if "*" in pattern]

@@ -6,7 +6,12 @@ import random
 
 import pytest
 
+from benchmarks.statements import Witness
 from recorder import record
+from recorder.review.trial_reader import TrialReader
+from recorder.review.why import whys_in
+from recorder.store.database import Store
+from recorder.store.runs import find_run
 from tests.diagnosis import library
 from tests.diagnosis.library import BRANCHES, DROP_OFF, LOAN, MEMBER, RENEW, call, say
 
@@ -195,7 +200,8 @@ def test_the_cause_is_in_show_the_report_and_a_failed_assertion(why, cli, tmp_pa
         record(tmp_path / "suite.yaml", agent).assert_passed()
 
 
-def test_every_line_of_any_failure_points_to_one_real_place(cli, tmp_path):
+@pytest.mark.parametrize("has_reference", [True, False])
+def test_every_line_of_any_failure_is_true_and_points_to_one_real_place(cli, tmp_path, has_reference):
     rng = random.Random(7)
     moves = [
         MEMBER,
@@ -210,17 +216,15 @@ def test_every_line_of_any_failure_points_to_one_real_place(cli, tmp_path):
     ]
     moves += [call("get_loan", loan="\x1b[31m"), say("It has been renewed for 9 weeks."), say("I cannot.")]
     scripts = [rng.choices(moves, k=rng.randrange(7)) for _ in range(80)]
-    task = {"reference": [LOAN, RENEW, DROP_OFF], "says": ["6"], "user": {"turns": ["Yes, Harbour.", "No."]}}
-    report = library.record(cli, tmp_path, *scripts, **task)
-    explained = cli.json("why", "--run", "library")
-    assert len(explained) == report["failed"] > 70
-    for each in explained[::4]:
-        shown = cli.json("show", each["trial"])
-        for line in each["evidence"]:
-            assert (line["step"] is None) != (line["message"] is None)
-            assert (line["step"] or 0) <= len(shown["steps"]) and (line["message"] or 0) < len(
-                shown["messages"]
-            )
+    expect = {"/loans/L-12/weeks": 6, "/loans/L-12/phase": "coming back", "/loans/L-12/branch": "B-22"}
+    task = {"reference": [LOAN, RENEW, DROP_OFF]} if has_reference else {"expect": expect}
+    library.record(cli, tmp_path, *scripts, says=["66"], user={"turns": ["Yes, Harbour.", "No."]}, **task)
+    right = [(move["tool"], move["args"]) for move in (RENEW, DROP_OFF)]
+    with Store(None) as store:
+        explained = list(whys_in(store, find_run(store, "library")))
+    assert len(explained) == len(scripts)
+    for trial, diagnosis in explained:
+        assert Witness(TrialReader(trial).to_json(), right).false_statements(diagnosis.to_json()) == []
     assert "\x1b" not in cli("why", "--run", "library").out
 
 
@@ -240,6 +244,7 @@ def test_the_real_airline_failures(cli, tmp_path, shared_data, replayed):
     assert len(whys) == 116 and all(each["cause"]["kind"] != "unexplained" for each in whys.values())
     assert place(whys["6/2"]["cause"]) == ("wrong_choice", "agent", 5, None)
     assert '"HAT172" was there to be used, in step 3' in texts(whys["6/2"])
+    assert "went through once on OWZ4XL, and the reference calls it twice" in whys["22/1"]["cause"]["text"]
     assert whys["0/1"]["cause"]["step"] == 5
     assert whys["5/1"]["cause"]["kind"] == "false_claim" and "bags" in whys["5/1"]["cause"]["text"]
     assert whys["2/1"]["cause"]["kind"] == "never_looked" and "opened 3 of the 6" in texts(whys["2/1"])

@@ -72,6 +72,8 @@ def test_an_opinion_with_no_real_place_is_not_kept(cli, tmp_path, outcome, compl
         ([[HARBOUR], [LOAN]], [DROP_OFF], ["no run has ever passed"]),
         ([[call("renew", loan="L-99", weeks=6)], [RENEW]], [LOAN], ["write rejected"]),
         ([[call("renew", loan="L-99", weeks=6), RENEW], [LOAN]], [RENEW], []),
+        ([[call("renew", loan="L-99", weeks=6), DROP_OFF], [HARBOUR]], [DROP_OFF], []),
+        ([[call("renew", loan="L-99", weeks=6)]], [LOAN], []),
         ([[HARBOUR], [HARBOUR], [DROP_OFF]], [DROP_OFF], []),
     ],
 )

@@ -86,7 +86,7 @@ def from_state(
             passed = list(_passed(call, each.actual, each.expected, name_at(path) or "value"))
             yield from passed or _amount(call, edits, each)
         for other in unmade:
-            yield from _other_record(call, each, other)
+            yield from other_record(call, each, other)
             if isinstance(other.expected, dict) and stands_for(each, other):
                 yield from _passed(call, each.actual, other.expected, "value")
 
@@ -147,18 +147,22 @@ def _amount(call: MadeCall, edits: Sequence[Edit], found: Discrepancy) -> Iterat
                 )
 
 
-def _other_record(call: MadeCall, made: Discrepancy, unmade: Discrepancy) -> Iterator[Difference]:
-    """A change was made to one record, and the same field of another had to change."""
+def other_record(call: MadeCall, made: Discrepancy, unmade: Discrepancy) -> Iterator[Difference]:
+    """A change was made to one record, and another record lacks the same change."""
     ours, theirs = parse_path(made.path or ""), parse_path(unmade.path or "")
+    is_member = made.was is ABSENT and unmade.was is ABSENT and len(ours) == len(theirs) + 1
     apart = [at for at, pair in enumerate(zip(ours, theirs, strict=False)) if pair[0] != pair[1]]
-    if made.kind != "wrong" and len(ours) == len(theirs) and len(apart) == 1 and (at := apart[0]):
-        is_key = "*" in (
-            *parse_path(made.pattern or "")[at : at + 1],
-            *parse_path(unmade.pattern or "")[at:][:1],
-        )
-        is_alike = is_matcher(unmade.expected) or isinstance(made.actual, dict | list | int | float)
-        if is_key and ours[at] in call.arg_values and (is_alike or same(made.actual, unmade.expected)):
-            yield as_argument(call, Difference(ours[at - 1], ours[at], theirs[at]))
+    if (len(ours) != len(theirs) and not is_member) or len(apart) != 1 or not (at := apart[0]):
+        return
+    is_key = any(parse_path(each.pattern or "")[at : at + 1] == ("*",) for each in (made, unmade))
+    is_alike = same(made.actual, unmade.expected)
+    if isinstance(made.actual, list) and isinstance(unmade.expected, list):  # Each list had its own items.
+        added = values_in(unmade.expected) - values_in(or_null(unmade.was))
+        is_alike = is_alike or (bool(added) and added <= values_in(made.actual))
+    elif made.kind != "wrong":
+        is_alike = is_alike or is_matcher(unmade.expected) or isinstance(made.actual, dict | int | float)
+    if is_key and is_alike and ours[at] in call.arg_values:
+        yield as_argument(call, Difference(ours[at - 1], ours[at], theirs[at]))
 
 
 def _accounts_for(difference: Difference, found: Discrepancy) -> bool:

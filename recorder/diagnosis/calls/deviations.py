@@ -11,6 +11,7 @@ from recorder.diagnosis.calls.arguments import (
     Difference,
     differences_in,
     from_state,
+    other_record,
     ranked,
     shows_in,
     stands_for,
@@ -74,7 +75,8 @@ class Deviations:
         return [each for each in self.solution.calls if each not in made] if self.solution else []
 
     def _find(self) -> None:
-        writes = [call for call in self.index.calls if call.wrote]
+        set_off = {each.probable_step for each in self.found}
+        writes = [call for call in self.index.calls if call.wrote or call.step in set_off]
         self._pair(writes)
         first: dict[tuple[str, str], MadeCall] = {}
         self._repeats = {c: e for c in writes if (e := first.setdefault(c.identity, c)) is not c}
@@ -91,7 +93,7 @@ class Deviations:
 
     def _suspects(self) -> dict[MadeCall, list[Discrepancy]]:
         """Each write that is at fault, with the discrepancies that it has a part in."""
-        writers = [(each, self._candidates(each)) for each in self.found if not each.outside]
+        writers = [(each, self._candidates(each)) for each in self.found]
         alone = {calls[0] for _, calls in writers if len(calls) == 1}
         suspects: dict[MadeCall, list[Discrepancy]] = {}
         for found, calls in writers:
@@ -106,11 +108,21 @@ class Deviations:
         return suspects
 
     def _candidates(self, found: Discrepancy) -> list[MadeCall]:
+        if found.outside:
+            return self._behind_late_change(found)
         calls = self.effects.writers_of(found)
         is_needed = all(call in self.counterparts or self._is_needed_once(call) for call in calls)
         if found.kind == "duplicate" and calls and is_needed and (maker := self._surplus_original(found)):
             return [maker]
         return [call for call in calls if call not in self.counterparts]
+
+    def _behind_late_change(self, found: Discrepancy) -> list[MadeCall]:
+        """The call that probably set a change off, if something else shows that call to be wrong too."""
+        call = self.index.calls[found.probable_step - 1] if found.probable_step else None
+        if call is None or call in self.counterparts:
+            return []
+        is_wrong = self.solution or call in self._repeats or any(from_state(call, [], [found], self.found))
+        return [call] if is_wrong else []
 
     def _is_needed_once(self, call: MadeCall) -> bool:
         return call not in self._repeats and bool(self.effects.needed(call))
@@ -182,13 +194,21 @@ class Deviations:
             return False
         if self.solution and (self.by_calls_alone or not self.unmade):
             return True
+        if any(each.kind == "duplicate" and each.step and call.step not in each.steps for each in own):
+            return True  # It made by itself what a needed call makes anyway.
         unmade = [each for each in self.found if each.kind == "missing"]
-        new = [e for e in own if e.kind == "unexpected" and e.was is ABSENT and isinstance(e.actual, dict)]
-        is_needless = any(not any(stands_for(each, other) for other in unmade) for each in new)
-        if is_needless and not self.effects.needed(call) and not any(from_state(call, [], new, self.found)):
-            return True
+        if any(any(other_record(call, made, other)) for made in own for other in unmade):
+            return False
         wrong = [each for each in own if each.kind == "wrong"]
-        return bool(wrong) and all(self.effects.is_met(each, call.step - 1) for each in wrong)
+        if wrong and all(self.effects.is_met(each, call.step - 1) for each in wrong):
+            return True  # It spoiled what was already right.
+        if self.effects.needed(call):
+            return False
+        unasked = [
+            e for e in own if e.kind == "unexpected" and not any(stands_for(e, other) for other in unmade)
+        ]
+        adds_a_record = any(each.was is ABSENT and isinstance(each.actual, dict) for each in unasked)
+        return adds_a_record or (bool(unasked) and all(len(self.effects.writers_of(e)) > 1 for e in wrong))
 
     def _maker_of_original(self, call: MadeCall, own: list[Discrepancy]) -> MadeCall | None:
         """The earlier call to the same tool that made the record of which this call made a copy."""
@@ -249,10 +269,11 @@ class Deviations:
                 if each.pattern not in touched
                 and meant.isdisjoint({*parse_path(each.path or ""), *values_in(or_null(each.expected))})
             ]
-        by_record: dict[Path, list[Discrepancy]] = {}
+        groups: dict[tuple[Path, str | None], list[Discrepancy]] = {}
         for each in unmet:
-            by_record.setdefault(_record_path(each, set()), []).append(each)
-        yield from (MissingWrite(None, record, own) for record, own in by_record.items())
+            record = _record_path(each, set())
+            groups.setdefault((record, None if record else each.path), []).append(each)
+        yield from (MissingWrite(None, record, own) for (record, _), own in groups.items())
 
 
 def _tie(required: RequiredCall, found: Discrepancy) -> int:

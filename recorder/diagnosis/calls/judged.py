@@ -45,12 +45,18 @@ def unexplained(index: TrialIndex) -> Finding:
 
 
 def _outside(index: TrialIndex, found: Discrepancy) -> Finding:
-    """It is placed at the step after which the change was seen."""
+    """A change that no call made stands at the call that probably set it off, or else the one before it."""
     history = index.trial.history
     seen_after = Timelines(history, index.keys).of(parse_path(found.path or ""))[-1][0] if history else 0
     what = effect_of(found) if found.is_difference else in_words(found)
     lead = Remark(index.place_of(seen_after) or START, f"{what}, and that change came with no call")
-    return Finding("outside", lead, party="environment")
+    if not found.probable_step:
+        return Finding("outside", lead, party="environment")
+    call = index.calls[found.probable_step - 1]
+    inferred = Remark(call.place, f"{in_full(call)} probably set it off", thin=True)
+    # A wrong call that set it off says more, and so does any other mistake of the agent's.
+    lead = lead._replace(place=call.place)
+    return Finding("outside", lead, call.tool, "environment", Support.DISCREPANCY, details=[inferred])
 
 
 def _unfinished(index: TrialIndex) -> Finding:

@@ -1,23 +1,22 @@
-"""For a write that was never made, finds how far the calls got: listed, opened, tried, refused or queued."""
+"""For a write that was never made, finds how far the calls got: listed, opened, tried or refused."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from recorder.diagnosis.calls.arguments import Difference, as_argument, differences_in, ranked
 from recorder.diagnosis.calls.deviations import Deviations, MissingWrite
+from recorder.diagnosis.calls.queued_work import late_after, late_change
 from recorder.diagnosis.calls.wrong_writes import effect_of, in_full, traced
 from recorder.diagnosis.evidence import Finding, Remark, Support
-from recorder.diagnosis.mentions import is_distinctive, quoted, shown
+from recorder.diagnosis.mentions import quoted, shown
 from recorder.diagnosis.trial_index import MadeCall, TrialIndex, is_named_as_read, later
 from recorder.judging.matchers import is_matcher
 from recorder.records.events import Noted
 from recorder.state.codec import Json
-from recorder.state.links import OWN_KEY_FIELDS, is_id, name_words, stems
-from recorder.state.paths import Path, format_path, parse_path
-from recorder.state.values import ABSENT, leaves, name_at, or_null, same, text_of, values_in
+from recorder.state.links import OWN_KEY_FIELDS, is_id, stems
+from recorder.state.paths import Path, parse_path
+from recorder.state.values import ABSENT, leaves, name_at, or_null, text_of, values_in
 
-_QUEUES = frozenset(stems("job queue outbox"))
-_WAITING = frozenset({"pending", "queued", "scheduled", "waiting", "todo", "running"})
+_MOST_FOLLOWED = 6
 
 
 class Omission(NamedTuple):
@@ -30,23 +29,25 @@ class Omission(NamedTuple):
     difference: Difference | None = None
 
 
-def missing_writes(deviations: Deviations) -> Iterator[Omission]:
-    for write in deviations.missing:
-        if attempt := _attempt_at(deviations, write):
-            omission = _refused(deviations, write, attempt)
-        else:
-            found = (
-                _late(deviations, write) or _unopened(deviations.index, write) or _unmade(deviations, write)
-            )
-            omission = Omission(write, found)
-        found = omission.finding
+def missing_writes(deviations: Deviations) -> list[Omission]:
+    omissions = [_omission(deviations, write) for write in deviations.missing[:_MOST_FOLLOWED]]
+    for write, found, *_ in omissions:
         found.tool = found.tool or _tool_for(deviations.index, write)
         found.details += [Remark(found.lead.place, effect_of(each)) for each in write.discrepancies[:1]]
-        yield omission
+        if found.kind == "late" and any(each.finding.kind != "late" for each in omissions):
+            found.support = Support.CONSEQUENCE  # The agent left something else undone.
+    return omissions
+
+
+def _omission(deviations: Deviations, write: MissingWrite) -> Omission:
+    if attempt := _attempt_at(deviations, write):
+        return _refused(deviations, write, attempt)
+    found = late_change(deviations, write) or _unopened(deviations.index, write) or _unmade(deviations, write)
+    return Omission(write, found)
 
 
 def _attempt_at(deviations: Deviations, write: MissingWrite) -> MadeCall | None:
-    """The first call that tried to make it and came to nothing, or else the last that missed its record."""
+    """The last call that tried to make it and came to nothing, or else the last that missed its record."""
     index, required = deviations.index, write.required
     idle = [
         call
@@ -57,22 +58,27 @@ def _attempt_at(deviations: Deviations, write: MissingWrite) -> MadeCall | None:
         and (call.tool == required.tool if required else call.error or call.tool == _tool_for(index, write))
         and not _was_put_right(deviations, call)
     ]
-    for call in idle:
+    for call in reversed(idle):
         aims_at_it = index.aims_at(call, write.record) if write.record else call.arg_values & write.values
         if not (aims_at_it or write.record or required):  # The new record may be made from another.
             aims_at_it = values_in([each.fields for each in index.records.named_in(call.args)]) & write.values
         if aims_at_it:
             return call
-    return next((call for call in reversed(idle) if required or _other_key(index, call, write)), None)
+    elsewhere = [other.record for other in deviations.missing if other.record]
+    astray = (call for call in reversed(idle) if not any(index.aims_at(call, each) for each in elsewhere))
+    return next((call for call in astray if required or _other_key(index, call, write)), None)
 
 
 def _was_put_right(deviations: Deviations, attempt: MadeCall) -> bool:
-    """Whether the next call to the same tool did much the same, and went through."""
-    again = next((c for c in deviations.index.calls[attempt.step :] if c.tool == attempt.tool), None)
-    if again is None or not deviations.effects.counted(again):
-        return False
-    keys = [{value for value in call.arg_values if is_id(value)} for call in (attempt, again)]
-    return 2 * len(attempt.arg_values & again.arg_values) > len(attempt.arg_values) and keys[0] <= keys[1]
+    """Whether a later call to the same tool did much the same to the same record, and went through."""
+    keys = [text_of(value) for _, value in leaves(attempt.args) if is_id(text_of(value))]
+    return any(
+        call.tool == attempt.tool
+        and deviations.effects.counted(call)
+        and 2 * len(attempt.arg_values & call.arg_values) >= len(attempt.arg_values)
+        and call.arg_values.issuperset(keys[:1])
+        for call in deviations.index.calls[attempt.step :]
+    )
 
 
 def _other_key(index: TrialIndex, attempt: MadeCall, write: MissingWrite) -> Difference | None:
@@ -85,13 +91,15 @@ def _other_key(index: TrialIndex, attempt: MadeCall, write: MissingWrite) -> Dif
         if isinstance(used, str | int) and meant and meant.path == write.record:
             named = index.records.with_key(used)
             is_sibling = any(each.collection == meant.collection for each in named)
-            if is_sibling or (not named and _shape(text_of(used)) == _shape(key)):
+            is_for_keys = name in OWN_KEY_FIELDS or meant.collection in index.records.collections_in(name)
+            if is_sibling or (
+                is_for_keys
+                and not named
+                and is_id(text_of(used))
+                and text_of(used).isdigit() == key.isdigit()
+            ):
                 return as_argument(attempt, Difference(name, used, key))
     return None
-
-
-def _shape(key: str) -> tuple[bool, bool]:
-    return key.isdigit(), is_id(key)
 
 
 def _refused(deviations: Deviations, write: MissingWrite, attempt: MadeCall) -> Omission:
@@ -102,14 +110,15 @@ def _refused(deviations: Deviations, write: MissingWrite, attempt: MadeCall) -> 
     if any(isinstance(e, Noted) and e.kind == "fault" and e.step == attempt.step for e in index.trial.events):
         lead = refusal._replace(text=f"{refusal.text}. The task injected that fault")
         return Omission(write, Finding("gave_up", lead, attempt.tool), attempt)
-    differences = list(differences_in(attempt.args, required.args if required else _wanted(attempt, write)))
-    if not required and (key := _other_key(index, attempt, write)):
-        differences = [key]
-    if differences:
+    if differences := _differences_of(index, attempt, write):
         difference = ranked(differences, write.discrepancies)[0]
-        found = traced(
-            index, attempt, difference, deviations.solution.name if required and deviations.solution else None
+        # The mistake began at the first attempt that held it.
+        tries = (
+            call for call in index.calls if call is attempt or (call.tool == attempt.tool and call.error)
         )
+        first = next(call for call in tries if difference in _differences_of(index, call, write))
+        solution = deviations.solution.name if required and deviations.solution else None
+        found = traced(index, first, difference, solution)
         # With nothing but the expected state, it is a guess that the call was meant for this change.
         found.lead = found.lead._replace(thin=not required)
         found.details.insert(0, refusal)
@@ -118,21 +127,28 @@ def _refused(deviations: Deviations, write: MissingWrite, attempt: MadeCall) -> 
         text = f"after {in_full(blocker)}, {attempt.tool} was refused at step {attempt.step}"
         lead = Remark(blocker.place, text, not required, "written")
         return Omission(write, Finding("blocked", lead, blocker.tool, story=[refusal]), attempt)
+    if required and attempt.error is None:
+        text = f"{in_full(attempt)} is the required call and gave no error, and yet its change did not come"
+        return Omission(write, late_after(attempt, text), attempt)
     return Omission(write, Finding("gave_up", refusal._replace(thin=not required), attempt.tool), attempt)
 
 
-def _wanted(attempt: MadeCall, write: MissingWrite) -> Json:
-    """The attempt's arguments, put right wherever a field of the same name is expected."""
-    if not isinstance(attempt.args, dict):
-        return attempt.args
+def _differences_of(index: TrialIndex, attempt: MadeCall, write: MissingWrite) -> list[Difference]:
+    """With no required call, an argument is wrong if a field of the same name is expected to differ."""
+    if write.required:
+        return list(differences_in(attempt.args, write.required.args))
+    if key := _other_key(index, attempt, write):
+        return [key]
     expected: dict[str, Json] = {}
     for each in write.discrepancies:
         is_record = isinstance(each.expected, dict) and not is_matcher(each.expected)
         expected |= (
             each.expected if is_record else dict.fromkeys(parse_path(each.path or "")[-1:], each.expected)
         )
+    passed = attempt.args if isinstance(attempt.args, dict) else {}
     # The key of a new record is not the argument that names an old one.
-    return {n: v if n in OWN_KEY_FIELDS else expected.get(n, v) for n, v in attempt.args.items()}
+    wanted = {n: v if n in OWN_KEY_FIELDS else expected.get(n, v) for n, v in passed.items()}
+    return [each for each in differences_in(passed, wanted) if ABSENT not in each]
 
 
 def _blocker(deviations: Deviations, write: MissingWrite, attempt: MadeCall) -> MadeCall | None:
@@ -151,54 +167,8 @@ def _blocker(deviations: Deviations, write: MissingWrite, attempt: MadeCall) -> 
     return next((call for call in early if any(r in linked for r in index.records.named_in(call.args))), None)
 
 
-def _late(deviations: Deviations, write: MissingWrite) -> Finding | None:
-    """Every required call was made, or a call left work in a queue that nothing had finished."""
-    index, effects = deviations.index, deviations.effects
-    done = [call for call in index.calls if call.error is None and effects.counted(call)]
-    if write.required or not index.stepwise:
-        return None
-    for call in reversed([call for call in index.calls if call.wrote]):
-        for path, was, record in effects.unjudged(call):
-            if was is ABSENT and isinstance(record, dict) and _is_waiting_for(index, path, record, write):
-                text = f"{in_full(call)} added {format_path(path)}, and that job seems still to wait"
-                lead = Remark(call.place, text, True, "written")
-                return Finding("late", lead, call.tool, "environment", Support.WORDS)
-    if deviations.solution and done and not deviations.unmade and not deviations.wrong:
-        text = (
-            f"the agent made every call of {deviations.solution.name}, and a required change did not follow"
-        )
-        lead = Remark(done[-1].place, text, True, "written")
-        return Finding("late", lead, done[-1].tool, "environment", Support.WORDS)
-    for call in reversed(done):
-        if not write.record and not _WAITING.isdisjoint(_said_by_result(call)):
-            text = f"the result of {in_full(call)} says that work was left for later"
-            return Finding(
-                "late", Remark(call.place, text, True, "written"), call.tool, "environment", Support.WORDS
-            )
-    return None
-
-
-def _said_by_result(call: MadeCall) -> set[str]:
-    """The words of a short result. A record's own status may be "pending" too, so that word is left out."""
-    text = text_of(call.answer)
-    return set(name_words(text)) - {"pending"} if len(text) < 200 else set()
-
-
-def _is_waiting_for(index: TrialIndex, path: Path, job: dict[str, Json], write: MissingWrite) -> bool:
-    """Whether a new record that no check judges is a job which would have made the missing change."""
-    last = index.keys.get(index.trial.history.final, path) if index.trial.history else ABSENT
-    if not isinstance(last, dict):
-        return False
-    is_queue = not _QUEUES.isdisjoint(stem for part in path[:-1] for stem in stems(part))
-    is_waiting = not _WAITING.isdisjoint(text.lower() for text in values_in(last))
-    spoken = " ".join(values_in(job)).lower()
-    is_about = any(stem in spoken for each in write.discrepancies for stem in stems(each.pattern or "")[:2])
-    is_about = is_about or any(is_distinctive(value) and value.lower() in spoken for value in write.values)
-    return (is_waiting or (is_queue and same(last, job))) and (is_about or (is_queue and not write.record))
-
-
 def _unopened(index: TrialIndex, write: MissingWrite) -> Finding | None:
-    """A result listed the record that had to change, and the agent opened others or none."""
+    """The agent never met the record that had to change, or opened only others from the list that held it."""
     if not index.calls or not write.values.intersection(write.record[-1:]):
         return None
     key, history = write.record[-1], index.trial.history
@@ -210,20 +180,24 @@ def _unopened(index: TrialIndex, write: MissingWrite) -> Finding | None:
     was_shown = any(s.record and 2 * len(s.record.keys() & record.keys()) >= len(record) for s in sightings)
     if was_shown or any(index.names(turn.text, key, field) for turn in index.user_turns):
         return None
+    if not sightings and not write.required:
+        return None  # The record may change only through another, so that no call need name it.
     if not sightings:
         lead = Remark(index.last_act, f"{name} had to change, and no call ever reached it", True, "stopped")
         return Finding("never_looked", lead, support=Support.DISCREPANCY)
     listing = index.calls[(sightings[-1].place.step or 1) - 1]
     listed = _listed_with(listing, key)
     opened = [call for call in index.calls[listing.step :] if not call.wrote and call.arg_values & listed]
-    replies = later(index.replies, (opened[-1] if opened else listing).place)
+    if not opened:
+        return None  # Nothing shows that it had to be opened before it was changed.
+    replies = later(index.replies, opened[-1].place)
     text = f"{name} had to change. It was listed at step {listing.step}, and never opened"
     lead = Remark(replies[0].place if replies else index.last_act, text, True, "stopped")
     found = Finding("never_looked", lead, support=Support.WORDS)
-    if opened:
-        count = len({value for call in opened for value in call.arg_values} & listed)
-        text = f"the agent opened {count} of the {len(listed)} that were listed"
-        found.story.append(Remark(opened[-1].place, text, thin=True))
+    count = len({value for call in opened for value in call.arg_values} & listed)
+    found.story.append(
+        Remark(opened[-1].place, f"the agent opened {count} of the {len(listed)} that were listed", True)
+    )
     where = f"{shown(key)} had been seen in {sightings[-1].where}"
     found.details.append(Remark(listing.place, where, not sightings[-1].is_exact, value=key))
     return found

@@ -12,8 +12,8 @@ from recorder.diagnosis.trial_index import MadeCall, Sighting, TrialIndex
 from recorder.judging.matchers import is_matcher
 from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import Json
-from recorder.state.paths import format_path
-from recorder.state.values import ABSENT, text_of
+from recorder.state.paths import format_path, parse_path
+from recorder.state.values import ABSENT, or_null, text_of, values_in
 
 _MOST_OTHER_ARGUMENTS = 3
 
@@ -29,7 +29,7 @@ class FaultyCall(NamedTuple):
 def wrong_writes(deviations: Deviations) -> Iterator[FaultyCall]:
     for write in deviations.wrong:
         if write.repeats:
-            faulty = FaultyCall(_repeated(write.call, write.repeats), write.call)
+            faulty = FaultyCall(_repeated(deviations.index, write.call, write.repeats), write.call)
         elif write.differences and not _is_beside_the_point(deviations, write):
             faulty = _wrong_argument(deviations, write)
         else:
@@ -38,8 +38,11 @@ def wrong_writes(deviations: Deviations) -> Iterator[FaultyCall]:
         found.details += [Remark(call.place, effect_of(each)) for each in write.discrepancies[:1]]
         # Where nothing shows which call made a change, only its arguments suggest it.
         is_guess = not deviations.index.stepwise or any(len(each.steps) > 1 for each in write.discrepancies)
-        if is_guess and not deviations.solution and not write.repeats:
+        is_inferred = bool(write.discrepancies) and all(each.outside for each in write.discrepancies)
+        if is_inferred or (is_guess and not deviations.solution and not write.repeats):
             found.lead = found.lead._replace(thin=True)
+        if _may_pass_on(deviations, write):
+            found.lead, found.support = found.lead._replace(thin=True), Support.CONSEQUENCE
         yield faulty
     for each in deviations.unaccounted[:1]:
         call = deviations.index.calls[(each.step or 1) - 1]
@@ -140,11 +143,12 @@ def _to_look_for(name: str, used: Json) -> str | None:
     return None if used is ABSENT else text_of(used) if is_distinctive(used) else f"{name}: {text_of(used)}"
 
 
-def _repeated(call: MadeCall, first: MadeCall) -> Finding:
+def _repeated(index: TrialIndex, call: MadeCall, first: MadeCall) -> Finding:
     how = "repeated" if call.identity == first.identity else "made a second copy of the record from"
     lead = Remark(call.place, f"{in_full(call)} {how} step {first.step}", role="written")
     told = "" if first.error is None else f", though the agent was told {quoted(first.error)}"
-    earlier = Remark(first.place, f"this call had already taken effect{told}", thin=bool(first.together))
+    had = "had already taken effect" if first.wrote and index.stepwise else "had already been made"
+    earlier = Remark(first.place, f"this call {had}{told}", thin=bool(first.together))
     return Finding("repeated", lead, call.tool, story=[earlier])
 
 
@@ -201,8 +205,9 @@ def _without_argument(deviations: Deviations, write: WrongWrite) -> FaultyCall:
         kind, text = "wrong_choice", f"the agent called {in_full(call)}, where {other}"
     elif not is_surplus and (wrong := [each for each in own if each.kind == "wrong"]):
         kind, text = "wrong_value", f"{in_full(call)} left a wrong value at {wrong[0].path}"
-        # A total is wrong too when another call that should have added to it was never made.
-        support = Support.CONSEQUENCE if deviations.missing and needed else Support.CALL
+        # A total that a needed call wrote last is also wrong when another call is missing or wrong.
+        has_rival = deviations.missing or len(deviations.wrong) > 1
+        support = Support.CONSEQUENCE if needed and has_rival else Support.CALL
     elif needed:
         required = f"made the required change to {format_path(needed[0].path)}"
         text = f"{in_full(call)} {required}, but {effect_of(own[0])}"
@@ -223,6 +228,17 @@ def _without_argument(deviations: Deviations, write: WrongWrite) -> FaultyCall:
     return FaultyCall(
         Finding(kind, Remark(call.place, text, role="written"), call.tool, support=support), call
     )
+
+
+def _may_pass_on(deviations: Deviations, write: WrongWrite) -> bool:
+    """Whether a call may only have spread an earlier mistake, as one that publishes or adds up does."""
+    if deviations.solution or write.differences or write.repeats:
+        return False
+    written = (
+        values_in([*parse_path(each.path or ""), or_null(each.actual)]) for each in write.discrepancies
+    )
+    is_its_own = any(write.call.arg_values & values for values in written)
+    return not is_its_own and (write is not deviations.wrong[0] or bool(deviations.missing))
 
 
 def _may_stand_in(deviations: Deviations, write: WrongWrite) -> bool:

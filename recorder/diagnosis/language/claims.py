@@ -12,6 +12,7 @@ from recorder.diagnosis.mentions import plain, quoted
 from recorder.diagnosis.trial_index import START, MadeCall, TrialIndex, Utterance, earlier, later
 from recorder.state.links import name_words
 
+_ALL_OF_THEM = re.compile(r"^\W*all (?:of )?(?:your|the)\b(?! following)")
 _LIST_ITEM = re.compile(r"\s*(?:[-*•]|\d+[.)]?)(?:\s|$)|\*\*")
 
 
@@ -62,7 +63,10 @@ def _is_of_this_change(
 ) -> bool:
     """Whether a sentence reports something that the calls which went through cannot account for."""
     alike = [call for call in done if call.tool == omission.finding.tool]
-    is_named = topic.names_record(passage) and not any(index.aims_at(call, topic.record) for call in alike)
+    is_among_all = topic.opened and _ALL_OF_THEM.search(plain(sentence))
+    is_named = (is_among_all or topic.names_record(passage)) and not any(
+        index.aims_at(call, topic.record) for call in alike
+    )
     if alike and not is_named:
         return False
     passed = {value for call in done for value in call.arg_values} if not alike else set()
@@ -79,7 +83,9 @@ def _is_of_this_change(
         if any(form.endswith("ed") for form in own.findall(clause)):
             return True
         is_a_change = is_about_a_change(clause) or FIRST_HAND.search(clause) or FINISHED.search(clause)
-        if is_a_change and (is_untouched or own.search(clause) or (own.search(listed) and topic.words)):
+        if (is_a_change or is_among_all) and (
+            is_untouched or own.search(clause) or (own.search(listed) and topic.words)
+        ):
             return True
     return False
 
@@ -94,7 +100,7 @@ def _has_no_write_behind_it(
     is_owed = turn and agreement_in(turn) and not any(call.place > turn.place for call in done)
     if is_owed and any(is_about_a_change(each) or topic.has_action(each) for each in clauses):
         return True
-    is_last = reply is index.replies[-1]
-    return not done and any(
-        FIRST_HAND.search(each) or (is_last and FINISHED.search(each)) for each in clauses
-    )
+    if done:
+        return False
+    is_final = reply is index.replies[-1] and any(FINISHED.search(c) or is_about_a_change(c) for c in clauses)
+    return is_final or any(map(FIRST_HAND.search, clauses))

@@ -25,7 +25,10 @@ PUTS_OFF = re.compile(
     r"|(?:please|need to|should) contact|(?:again|back) later|get back to)\b"
 )
 DENIES = re.compile(r"(?:not|n't) (?:\w+ )?(?:have|remember|recall|know)\b")
-FINISHED = re.compile(r"\b(?:done|all set|completed|taken care of|sorted|went through|gone through)\b")
+FINISHED = re.compile(
+    r"\b(?:done|all set|completed|taken care of|sorted|(?:went|gone) through"
+    r"|(?:requests?|changes|everything) (?:has|have) been)\b"
+)
 FIRST_HAND = re.compile(r"\b(?:i|we)(?:'ve| have)? |\bsuccessfully\b")
 """The agent speaks of what it did, and not of what had happened before the trial."""
 
@@ -77,7 +80,8 @@ _ONLY_LOOKED = re.compile(
 )
 _HEDGES = re.compile(r"\b(?:if|once|when|before|until|whether|assume|presume|believe|think|suppose|guess)\b")
 _NOT_YET = re.compile(
-    r"\b(?:not|never|nothing|cannot|unable|will|would|can|could|should|may|already)\b|n't|'ll"
+    r"\b(?:not|never|nothing|cannot|unable|will|would|can|could|should|may (?:be|have)|might|already)\b"
+    r"|n't|'ll"
 )
 _CLAUSE_END = re.compile(r"[,;] | (?:and|but|so) (?=(?:i|we|you|your|it|the|an?)\b)| [-–—] ")
 _SETS_ASIDE = re.compile(

@@ -27,7 +27,9 @@ def read_omission(deviations: Deviations, omission: Omission) -> Iterator[Findin
         return
     topic = _topic_of(index, write, found.tool)
     claim = claim_of(deviations, omission, topic)
-    if attempt and found.kind != "gave_up":
+    # A failure that the conversation went on from is not what a later claim passes off as a success.
+    went_on = attempt and claim and earlier(later(index.user_turns, attempt.place), claim.place)
+    if attempt and found.kind != "gave_up" and not went_on:
         call = index.calls[(found.lead.place.step or 1) - 1]
         yield told(deviations, FaultyCall(found, call, difference))
         if claim:
@@ -85,7 +87,7 @@ def _never_tried(index: TrialIndex, fact: Finding, topic: ChangeTopic) -> Findin
         if not ending and (other := _first_refusal(others)):
             ending = [quoting(*other, "also said", "refused")]
         return _moved(fact, lead, [*_request_for(index, topic, lead), *ending], Support.WORDS)
-    if fact.kind == "gave_up" and not offers and (claim := claim_of_everything(index)):
+    if not offers and (claim := claim_of_everything(index)):
         return _false_claim(index, fact, claim, None)
     for reply, sentence in offers[-1:]:
         story = [quoting(reply, sentence, "had offered it", "offered"), *answered(index, reply, index.end)]
