@@ -17,6 +17,7 @@ from recorder.results import Run, Trial
 from recorder.review.escalating import note_regressions
 from recorder.runs.recording import record_run
 from recorder.store.database import Store
+from recorder.store.recordings import PackedPlayback
 from recorder.store.runs import find_run
 from recorder.suite.loading import suite_file
 
@@ -40,10 +41,12 @@ class _Options(TypedDict, total=False):
     user_base_url: str | None
     judge_model: str | None
     judge_base_url: str | None
+    replay: _Place | None
+    live: bool
 
 
-def record(suite: _Place, agent: AgentFunction, **options: Unpack[_Options]) -> Run:
-    """Run `agent` on a suite, each trial from a fresh state. Nothing is kept unless `store` is given."""
+def record(suite: _Place, agent: AgentFunction | None = None, **options: Unpack[_Options]) -> Run:
+    """Run `agent`, or else the suite's own, each trial from a fresh state. Only a `store` keeps the run."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -53,14 +56,27 @@ def record(suite: _Place, agent: AgentFunction, **options: Unpack[_Options]) -> 
     return asyncio.run(record_async(suite, agent, **options))
 
 
-async def record_async(suite: _Place, agent: AgentFunction, **options: Unpack[_Options]) -> Run:
+async def record_async(suite: _Place, agent: AgentFunction | None = None, **options: Unpack[_Options]) -> Run:
     """As `record`, on the caller's event loop."""
-    settings, acting = _settings(Path(suite), agent, options), FunctionAgent(agent)
+    settings, playbacks = _settings(Path(suite), agent, options), list[PackedPlayback]()
+    acting = None if agent is None else FunctionAgent(agent)
     store = options.get("store")
+    if settings.replay:
+        from recorder.formats.replays import replay_of  # It loads the reader of exports.
+
+        if acting:
+            raise BadInput(
+                "a function's requests do not pass the relay, so only the suite's agent can be replayed"
+            )
+        settings, playbacks = replay_of(
+            fspath(store) if store else None, settings.replay, settings, options.get("repeats")
+        )
     with tempfile.TemporaryDirectory(prefix="trialscope-") as scratch:
         location = fspath(store or Path(scratch) / "trialscope.db")
         try:
-            recorded = await record_run(location, settings, options.get("name"), agent=acting)
+            recorded = await record_run(
+                location, settings, options.get("name"), agent=acting, playbacks=playbacks
+            )
         except ProviderSetupError as error:
             raise BadInput(str(error)) from None
         with Store(location) as opened:
@@ -75,7 +91,7 @@ def read_run(name: str | None = None, *, store: _Place | None = None) -> Run:
         return Run(opened, find_run(opened, name))
 
 
-def _settings(suite: Path, agent: AgentFunction, options: _Options) -> RunSettings:
+def _settings(suite: Path, agent: AgentFunction | None, options: _Options) -> RunSettings:
     if unknown := options.keys() - _Options.__annotations__.keys():
         raise TypeError(f"there is no option {min(unknown)!r}")
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
@@ -87,12 +103,20 @@ def _settings(suite: Path, agent: AgentFunction, options: _Options) -> RunSettin
     task, tag, model = given.pop("task", ()), given.pop("tag", ()), given.pop("model", None)
     if model is not None and not (isinstance(model, str) and model.strip() and model.isprintable()):
         raise BadInput("model must be a name, such as 'gpt-5-mini'")
+    if "replay" in given:
+        given["replay"] = fspath(given["replay"])
+    if agent is None:
+        # There is no function to name, so `model` means what `--model` does.
+        given["model"] = model
+    else:
+        given |= {
+            "model": FUNCTION_PREFIX + getattr(agent, "__name__", type(agent).__name__),
+            "model_name": model,
+        }
     return RunSettings(
         str(suite_file(suite).absolute()),
-        model=f"{FUNCTION_PREFIX}{getattr(agent, '__name__', type(agent).__name__)}",
         tasks=[task] if isinstance(task, str) else list(task),
         tags=[tag] if isinstance(tag, str) else list(tag),
-        model_name=model,
         folder=str(Path.cwd()),
         # One at a time by default, since the user's code may not expect to run beside itself.
         **{"concurrency": 1, **{k: v for k, v in given.items() if k not in ("store", "name")}},

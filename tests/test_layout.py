@@ -37,6 +37,7 @@ LAYERS = [
     "suite",
     "databases",
     "environments",
+    "replay",
     "trial",
     "agents",
     "store",
@@ -54,7 +55,13 @@ LAYERS = [
 # Inside these folders too. Parts that share a place may not import each other.
 INNER_LAYERS = {
     "messages": ["entries", "reader", "wire"],
-    "agents": ["call_queue model", "conversation relay", "function program", "service", "participants"],
+    "agents": [
+        "call_queue model",
+        "conversation relay",
+        "function program scripted_moves",
+        "service",
+        "participants",
+    ],
     "diagnosis": ["evidence mentions suspects", "trial_index", "calls opinion", "language", "diagnose"],
     "databases": [
         "address catalog redirect scripts values",
@@ -246,5 +253,5 @@ def test_the_shell_completes_commands_and_flags(cli, monkeypatch):
         return [line.partition(",")[2] for line in cli("unused").out.split()]
 
     assert completions("trialscope rep") == ["report"]
-    assert completions("trialscope run --rep") == ["--repeats"]
+    assert completions("trialscope run --rep") == ["--repeats", "--replay"]
     assert completions("trialscope label x --as esc") == ["escalate"]

@@ -84,5 +84,5 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 def require_one_agent(options: dict[str, Any]) -> None:
     """With neither, the suite's own agent is run."""
-    if options["model"] and options["agent"]:
-        raise click.UsageError("Give either --model or --agent.")
+    if options["model"] and options["agent"] and not options["model"].startswith("scripted/"):
+        raise click.UsageError("Give either --model or --agent. Only a scripted model goes with an agent.")

@@ -67,6 +67,12 @@ def _close_quietly(stream: TextIO) -> None:
 
 
 def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], indent: str = "") -> None:
+    say("\n".join(table_lines(header, rows, indent)))
+
+
+def table_lines(
+    header: Sequence[str] | None, rows: Iterable[Sequence[object]], indent: str = ""
+) -> list[str]:
     cells = [
         ["" if cell is None else _cell(str(cell)) for cell in row]
         for row in ([header] if header else []) + [*rows]
@@ -76,7 +82,7 @@ def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]], 
         (cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
         for row in cells
     )
-    say("\n".join((indent + "  ".join(row)).rstrip() for row in padded))
+    return [(indent + "  ".join(row)).rstrip() for row in padded]
 
 
 def _cell(text: str) -> str:

@@ -55,7 +55,7 @@ class ProgressBar(Progress):
         self._verdicts.clear()
         self.run, self._total = run, trials
         self._began = self._drawn = time.monotonic()
-        warn(f"Recording {run.name}: {counted(trials, 'trial')} with {one_line(run.model)}")
+        warn(f"Recording {run.name}: {counted(trials, 'trial')} with {one_line(run.shown_model)}")
         if self._on_terminal and trials:
             self._draw()
 

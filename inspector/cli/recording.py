@@ -21,6 +21,7 @@ from inspector.cli.options import together
 from inspector.cli.output import warn
 from inspector.cli.progress import ProgressBar
 from inspector.cli.text.escalations import warn_of
+from inspector.cli.text.replays import first_divergences
 from inspector.cli.text.report import print_report
 from inspector.launching import own_command
 from recorder.errors import StoreFailure
@@ -33,6 +34,7 @@ from recorder.runs.progress import Progress
 from recorder.runs.recording import Executor, Recorded
 from recorder.runs.worker import record_locally
 from recorder.store.database import Store
+from recorder.store.trials import list_trials
 from recorder.store.watching import Watcher
 from recorder.text import one_line
 
@@ -78,7 +80,10 @@ def record_and_report(
         warn_of(note_regressions(store))
         report = report_of(store, recorded.run)
         can_resume = bool(report.machine.errors) and resume_can_help(store, recorded.run)
+        diverged = first_divergences(list_trials(store, recorded.run)) if recorded.run.replay_of else []
     print_report(report, as_json)
+    for line in diverged:
+        warn(line)
     for warning in recorded.warnings:
         warn(f"Warning: {warning}")
     if recorded.stopped:

@@ -70,7 +70,7 @@ async def _next(trial: LiveTrial, simulator: Provider | None) -> Said | None:
     system, messages = _SYSTEM.format(instructions=user.instructions), _from_the_users_side(spoken)
     try:
         reply = await ask(
-            simulator, Request(system, messages, task=trial.task.id, repeat=trial.repeat), trial
+            "user", simulator, Request(system, messages, task=trial.task.id, repeat=trial.repeat), trial
         )
     except ProviderSetupError:
         raise

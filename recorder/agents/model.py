@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Awaitable
+from functools import partial
 from typing import Protocol
 
 from providers.protocol import Message, Provider, Reply, Request
 from providers.reasoning import reasoning_apart
 from recorder.records.events import Said, conversation
+from recorder.records.recordings import Speaker
 from recorder.trial.hooks import TrialEnded
 from recorder.trial.live import LiveTrial
 
@@ -36,7 +38,7 @@ class ModelAgent:
             request = Request(
                 trial.system, messages, trial.tools, trial.stream, trial.task.id, trial.repeat, inherited
             )
-            reply = await ask(self._provider, request, trial)
+            reply = await ask("agent", self._provider, request, trial)
             message, seconds = reasoning_apart(reply.message), round(time.perf_counter() - started, 3)
             text, calls = message.text, message.calls
             trial.say(Said("assistant", text, message.reasoning, calls, message.native, reply.usage, seconds))
@@ -55,7 +57,9 @@ class ModelAgent:
         await self._provider.aclose()
 
 
-def ask(provider: Provider, request: Request, trial: LiveTrial) -> Awaitable[Reply]:
+def ask(speaker: Speaker, provider: Provider, request: Request, trial: LiveTrial) -> Awaitable[Reply]:
     """If the trial has a timeout the request is watched, since a server's silence may be what uses it up."""
     timed = trial.deadline is not None and trial.deadline.when() is not None
-    return trial.outages.ask(provider, request) if timed else provider.complete(request)
+    return trial.models.ask(
+        speaker, partial(trial.outages.ask, provider) if timed else provider.complete, request
+    )

@@ -5,10 +5,18 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from providers import scripted
-from providers.protocol import ModelSettings, Provider, ProviderSetupError, Throttle
+from providers.protocol import (
+    ModelSettings,
+    Provider,
+    ProviderError,
+    ProviderSetupError,
+    Reply,
+    Request,
+    Throttle,
+)
 from providers.registry import create_provider
 from recorder.agents.model import Agent, ModelAgent
 from recorder.errors import BadInput
@@ -16,6 +24,7 @@ from recorder.records.settings import FUNCTION_PREFIX, RunSettings
 from recorder.suite.errors import did_you_mean
 from recorder.suite.model import ChatService, Move, Suite, Task
 from recorder.suite.scripts import load_script
+from recorder.trial.preparation import MovePlayer
 
 if TYPE_CHECKING:
     from recorder.agents.relay.trial_front import RelayedAgent
@@ -31,6 +40,16 @@ class Participants:
         for participant in (self.agent, self.user, self.judge):
             if participant:
                 await participant.aclose()
+
+
+class _NoModel:
+    """Takes a model's place where a recording gives every reply."""
+
+    async def complete(self, request: Request) -> Reply:
+        raise ProviderError("a replay reaches no model")
+
+    async def aclose(self) -> None:
+        pass
 
 
 def build_participants(
@@ -57,9 +76,20 @@ def build_participants(
     )
 
 
+def move_player(agent: Agent) -> MovePlayer:
+    """Whoever can make a reference's calls: we, or the agent whose own tools they are."""
+    if not getattr(agent, "own_tools", False):
+        return MovePlayer()
+    from recorder.agents.scripted_moves import AgentMovePlayer
+
+    return AgentMovePlayer(cast("RelayedAgent", agent))
+
+
 def supporting_model(
     role: str, model: str | None, base_url: str | None, settings: RunSettings
 ) -> Provider | None:
+    if model and settings.only_replays:
+        return _NoModel()
     if model and model.startswith("scripted/"):
         scripts = load_script(Path(settings.folder or "") / model.removeprefix("scripted/"))
         return _scripted(scripts, set(scripts))
@@ -77,9 +107,14 @@ def reference_of(task: Task) -> list[Move] | None:
 
 def _agent(settings: RunSettings, suite: Suite, tasks: Sequence[Task], throttle: Throttle | None) -> Agent:
     if settings.agent:
-        return relayed_agent(settings, suite, throttle)
+        relayed = relayed_agent(settings, suite, throttle)
+        if settings.scripted and not settings.only_replays:
+            relayed.script = scripted_provider(settings, suite, tasks)
+        return relayed
     if (settings.model or "").startswith(FUNCTION_PREFIX):
         raise BadInput(f"{settings.model} was a function given to the Python API, so only that can run it")
+    if settings.only_replays:
+        return ModelAgent(_NoModel())
     if not settings.scripted:
         return ModelAgent(create_provider(settings.model or "", settings.model_settings(), throttle))
     return ModelAgent(scripted_provider(settings, suite, tasks))

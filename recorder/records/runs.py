@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from providers.protocol import ToolSpec
 from recorder.records.checks import Checks
 from recorder.records.events import Called, ChangedOutside, Event, Noted, Returned, Said
+from recorder.records.recordings import Recording
 from recorder.records.verdicts import End, Judgement, Verdict, is_silent
 from recorder.state.codec import Json, digest, dumps
 from recorder.state.history import History
@@ -62,6 +63,20 @@ class RunRecord:
         """Whether `watch` recorded it. Each conversation is then a task with one trial."""
         return bool(self.settings.get("watch"))
 
+    @property
+    def replay_of(self) -> str | None:
+        """The name of the run whose recorded replies answered this one. A replay is no new sample."""
+        return str(name) if (name := self.settings.get("replay")) else None
+
+    @property
+    def shown_model(self) -> str:
+        """The model as a person is shown it, which always says if its replies were replayed."""
+        if self.replay_of is None:
+            return self.model
+        return (
+            f"{self.model} (replay of {self.replay_of}{', then live' if self.settings.get('live') else ''})"
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class TaskRecord:
@@ -104,6 +119,12 @@ class TrialSummary(NamedTuple):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
+    replayed: int | None = None
+    """In a replay, the requests that the recording answered."""
+    sent: int | None = None
+    """In a replay, the requests that went to a model."""
+    diverged: dict[str, Json] | None = None
+    """The fields of a `Divergence`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,6 +144,8 @@ class TrialRecord:
     """The patch from the task's initial state to this trial's, which may differ in ignored paths."""
     closing: Patch = field(default_factory=list)
     """Changes that belong to no call: those seen after the last, or all of a log that kept only its end."""
+    recording: Recording | None = field(default=None, repr=False)
+    """Set on the way into the store. A trial that is read back leaves it there, for `recording_of`."""
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -174,7 +197,7 @@ def summarised(summary: TrialSummary, events: Sequence[Event], judgement: Judgem
 
 
 def summary_json(summary: TrialSummary) -> dict[str, Json]:
-    return {name: getattr(summary, name) for name in (*_LISTED, *_ALSO_LISTED)}
+    return {name: getattr(summary, name) for name in (*_LISTED, *_ALSO_LISTED, "diverged")}
 
 
 def fingerprint(judgement: Judgement) -> str:

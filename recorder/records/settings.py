@@ -58,6 +58,10 @@ class RunSettings:
     """What the Python API was told to call its function's model."""
     watch: bool = False
     """The run follows a long-lived agent, which it need not have started."""
+    replay: str | None = None
+    """The name of the recorded run whose replies answer this one."""
+    live: bool = False
+    """In a replay, the real model takes over from the first request that differs."""
 
     def __post_init__(self) -> None:
         for url in filter(None, (self.base_url, self.user_base_url, self.judge_base_url)):
@@ -65,6 +69,8 @@ class RunSettings:
                 raise BadInput("a base URL is stored with the run, so it may not hold a user or password")
         if self.repeats > REPEATS:
             raise BadInput(f"a run may have at most {REPEATS:,} repeats")
+        if self.live and not self.replay:
+            raise BadInput("--live is for --replay; any other run is live already")
         if self.relay and self.model and not (self.agent or self.scripted):
             raise BadInput("--relay is for --agent; the messages of a --model are always recorded")
         if self.max_cost is not None and self.prices is None and not self.scripted:
@@ -73,6 +79,11 @@ class RunSettings:
     @property
     def scripted(self) -> bool:
         return (self.model or "").startswith("scripted/")
+
+    @property
+    def only_replays(self) -> bool:
+        """Whether a recording gives every reply, so that no model is needed."""
+        return bool(self.replay) and not self.live
 
     @property
     def agent_name(self) -> str:

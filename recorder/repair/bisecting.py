@@ -8,7 +8,7 @@ from recorder.records.settings import RunSettings
 from recorder.review.report import report_of
 from recorder.review.statistics import Score, fisher_p
 from recorder.runs.progress import Progress
-from recorder.runs.recording import check_fork, fork_trial
+from recorder.runs.recording import fork_trial, forkable_steps
 from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.trials import load_trial
@@ -60,18 +60,18 @@ async def bisect_trial(
     trial = load_trial(store, trial_id)
     if trial.summary.verdict != "fail":
         raise BadInput(f"only a failed trial can be bisected, and {trial_id} is {trial.summary.verdict}")
-    last = sum(step.returned is not None for step in trial.steps)
-    check_fork(trial, last, settings)
+    steps = forkable_steps(store, trial, settings)
+    last = steps[-1]
     search = _Search(store, trial_id, settings, progress)
     try:
         if every_step:
-            for step in range(last + 1):
+            for step in steps:
                 await search.recovers(step)
         elif await search.recovers(0) and last and not await search.recovers(last):
-            good, bad = 0, last
+            good, bad = 0, len(steps) - 1
             while bad - good > 1:
                 middle = (good + bad) // 2
-                good, bad = (middle, bad) if await search.recovers(middle) else (good, middle)
+                good, bad = (middle, bad) if await search.recovers(steps[middle]) else (good, middle)
     except _CutShort as cause:
         return Bisection(trial_id, search.probes, f"No step is named: {cause}.", complete=False)
     return _concluded(trial, search.probes, last)
@@ -115,7 +115,7 @@ def _concluded(trial: TrialRecord, probes: list[Probe], last: int) -> Bisection:
         return Bisection(name, probes, f"No step is to blame: even after the last, {_passes(good)}.")
     bad = probes[probes.index(good) + 1]
     p_value = fisher_p(Score(good.passed, good.scored), Score(bad.passed, bad.scored))
-    tool = trial.steps[bad.step - 1].called.tool
+    tool = ", ".join(step.called.tool for step in trial.steps[good.step : bad.step])
     finding = (
         f"The agent stops recovering after step {bad.step} ({tool}): "
         f"{_passes(good)} from step {good.step}, and 0 of {bad.scored} from step {bad.step}."

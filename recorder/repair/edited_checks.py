@@ -13,6 +13,7 @@ from recorder.records.coverage import Tested
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord
 from recorder.records.unmasking import masks_in
 from recorder.records.verdicts import Discrepancy, Judgement, Verdict
+from recorder.runs.setup import open_runner
 from recorder.state.codec import Json, dumps
 from recorder.state.patches import Patch, make_patch
 from recorder.suite.checks import call_rule, watched_checks
@@ -92,6 +93,8 @@ class EditedChecks:
         self.references_run += 1
         try:
             preparer = await self._started()
+            if preparer.player.uses_agent:
+                return await preparer.left_by(task, PreparedTask(bare), moves)
             async with preparer.environment.open(task) as session:
                 return await self._played(preparer, session, task, bare, moves)
         except TrialFault as error:
@@ -109,14 +112,12 @@ class EditedChecks:
             )
         if not task.any_of and (golden := await session.golden()) is not None:
             return make_patch(bare.initial, golden)
-        return await preparer.left_by(task, PreparedTask(bare), session, moves)
+        return await preparer.left_by(task, PreparedTask(bare), moves, session)
 
     async def _started(self) -> TaskPreparer:
         if self._preparer is None:
-            environment = create_environment(self._suite)
-            self._stack.push_async_callback(environment.stop)
-            await environment.start(self._suite)
-            self._preparer = TaskPreparer(self._suite, environment)
+            runner = await self._stack.enter_async_context(open_runner(self._suite, run=self._run))
+            self._preparer = runner.tasks
         return self._preparer
 
     def _refuse_other_state(self, bare: TaskRecord, observed: Json) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from recorder.errors import BadInput
 from recorder.records.runs import RunRecord
 from recorder.records.settings import RunSettings
+from recorder.runs.recording import has_own_tools
 from recorder.suite.loading import suite_file
 
 _OF_THE_TRIAL = ("max_steps", "timeout", "concurrency", "retries", "fork_prompt", "fork_system")
@@ -34,9 +35,27 @@ def fork_settings(run: RunRecord, suite: Path | None = None, **given: Any) -> Ru
             f"the run {run.name!r} was watched, so it cannot be forked; `promote` makes a task of a trial"
         )
     own = run.settings if run.source is None else {}
-    if given.get("model") and given.get("agent"):
-        raise BadInput("give either --model or --agent, not both")
+    if given.get("model") and given.get("agent") and not given["model"].startswith("scripted/"):
+        raise BadInput("give either --model or --agent; only a scripted model goes with an agent")
     newcomer = "model" in given or "agent" in given
+    if (
+        "agent" not in given
+        and own.get("agent")
+        and str(given.get("model")).startswith("scripted/")
+        and has_own_tools(RunSettings(str(file)))
+    ):
+        # The script plays the model of the run's own agent, whose command is relative to the run's folder.
+        script = Path(given["model"].removeprefix("scripted/"))
+        model = (
+            f"scripted/{script.absolute()}"
+            if script.is_file() and own.get("folder") != str(Path.cwd())
+            else given["model"]
+        )
+        own, given, newcomer = (
+            {**own, "model": model},
+            {**given, "model": model, "agent": own["agent"]},
+            False,
+        )
     if not newcomer and not (own.get("model") or own.get("agent")):
         raise BadInput(f"the run {run.name!r} has no agent of its own here, so give --model or --agent")
     same_agent = not newcomer or all(given.get(name) == own.get(name) for name in ("model", "agent"))

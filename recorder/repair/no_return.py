@@ -22,6 +22,8 @@ async def point_of_no_return(runner: TrialRunner, trial: TrialRecord) -> list[Ev
     task = next((each for each in runner.suite.tasks if each.id == trial.summary.task), None)
     if task is None:
         raise BadInput(f"has no task {trial.summary.task!r}", runner.suite.file)
+    if not runner.can_make_calls:
+        raise BadInput("its calls are the agent's own, so name that with --agent", runner.suite.file)
     index, reference = TrialIndex(trial), reference_calls(trial, checks_of(runner.suite, task))
     writes = [call for call in index.calls if call.wrote and isinstance(call.args, dict)]
     if reference is None or not writes:

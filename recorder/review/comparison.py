@@ -160,6 +160,8 @@ def _notes(old: GradedRun, new: GradedRun, wanted: Sequence[str], shared: Collec
     if unscored := [task for task in both if task not in shared]:
         yield f"Left out, since one side has no scored trial: {_listed(unscored)}."
     for graded in (old, new):
+        if graded.run.replay_of:
+            yield f"{graded.name} is a replay of {graded.run.replay_of}, and so no new sample of the model."
         if graded.run.status != "finished":
             yield f"{graded.name} is {graded.run.status}."
         if counts := graded.unscored(both):

@@ -109,9 +109,12 @@ def find_escalation(store: Store, number: int) -> StoredEscalation:
 
 
 def began_after_fix(stored: StoredEscalation, run: RunRecord) -> bool:
-    """A fork that keeps steps began with the trial that it was forked from, and so shows nothing new."""
+    """A fork that keeps steps began with the trial that it was forked from, and so shows nothing new.
+
+    Neither does a replay, whose replies are as old as its recording.
+    """
     fixed = stored.state.fixed_at
-    return fixed is not None and run.created > fixed and not run.settings.get("fork_step")
+    return fixed is not None and run.created > fixed and not (run.settings.get("fork_step") or run.replay_of)
 
 
 def regressed_in(store: Store, run: RunRecord) -> dict[int, list[str]]:
@@ -156,7 +159,7 @@ def _rates(store: Store, stored: Sequence[StoredEscalation]) -> dict[int, list[R
     suites, shown = suite_names(store), []
     tasks = {each.id: set(each.state.tasks) for each in stored}
     for run in sorted(list_runs(store), key=lambda run: run.created):
-        if own := [each for each in stored if each.suite in suites[run.id]]:
+        if not run.replay_of and (own := [each for each in stored if each.suite in suites[run.id]]):
             shown.append((run, members := _members(store, run, own)))
             for number, trials in members.items():
                 tasks[number].update(trials.values())

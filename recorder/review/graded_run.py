@@ -39,9 +39,12 @@ class ComparedRun:
     tokens_per_success: float | None
     """Both are None without a success, or unless every scored trial says what it spent."""
     seconds: Latency
+    replay_of: str | None
+    shown_model: str
 
     def to_json(self) -> dict[str, Json]:
-        return {**asdict(self), "seconds": self.seconds._asdict()}
+        figures = {name: value for name, value in asdict(self).items() if name != "shown_model"}
+        return {**figures, "seconds": self.seconds._asdict()}
 
 
 def find_grading(store: Store, name: str) -> RunRecord:
@@ -133,6 +136,8 @@ class GradedRun:
             cost / passed if passed and all(trial.cost is not None for trial in judged) else None,
             tokens / passed if passed and all(trial.input_tokens is not None for trial in judged) else None,
             latency_of(trial.seconds for trial in judged if trial.newest),
+            self.run.replay_of,
+            self.run.shown_model,
         )
 
     def _as_graded(self, trial: TrialSummary, judgement: Judgement) -> TrialSummary:

@@ -15,6 +15,7 @@ from recorder.review.metrics import Figures, figures
 from recorder.review.statistics import Latency, latency_of
 from recorder.state.codec import Json
 from recorder.store.database import Store
+from recorder.store.recordings import ReplayCounts, replay_counts
 from recorder.store.reviews import label_history
 from recorder.store.tasks import task_ids, task_tags
 from recorder.store.totals import (
@@ -74,6 +75,7 @@ class Report:
     """By each pattern of `always`."""
     regressed: Sequence[int]
     """The escalations that were fixed before the run began, and that it shows again."""
+    replay: ReplayCounts | None = None
     by_tag: dict[str, "Report"] | None = None
 
     def to_json(self) -> dict[str, Json]:
@@ -86,6 +88,9 @@ class Report:
             "status": run.status,
             "grading": run.grading,
             "parent": run.parent,
+            "replay_of": run.replay_of,
+            "requests": self.replay and {"replayed": self.replay.replayed, "sent": self.replay.sent},
+            "diverged": self.replay and self.replay.diverged,
             **self.machine.to_json(),
             "ruled": self.ruled.to_json(),
             "review": asdict(self.review),
@@ -108,6 +113,7 @@ class RunTotals:
         self._store, self._run = store, run
         self._classes = classes_of(store, run) if classes is None else classes
         self._spending = spending_by_task(store, run)
+        self._replayed = replay_counts(store, run) if run.replay_of else None
         self._durations = durations(store, run)
         self._labels = current_labels(label_history(store, run))
         latest = classes is None  # what follows is kept for the latest grading only
@@ -145,6 +151,9 @@ class RunTotals:
                 for n, ids in self._regressed.items()
                 if tasks is None or any(self._task_of[t] in tasks for t in ids)
             ],
+            replay=None
+            if self._replayed is None
+            else ReplayCounts.total(counts for task, counts in self._replayed.items() if chosen(task)),
         )
 
     @cached_property

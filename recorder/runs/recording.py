@@ -17,11 +17,13 @@ from recorder.records.settings import RunSettings
 from recorder.runs.coverage import agent_warnings, weigh_run
 from recorder.runs.progress import Progress
 from recorder.runs.recovery import close_abandoned_trials, owning, trials_left
+from recorder.runs.replaying import fork_point
 from recorder.runs.setup import RunSetup, check_breakpoints, set_up_run
 from recorder.runs.worker import PendingTrial, record_locally
 from recorder.store import claims, steering
 from recorder.store.database import Store
 from recorder.store.filtering import TrialFilter
+from recorder.store.recordings import PackedPlayback, insert_playbacks, recording_of
 from recorder.store.runs import check_name, delete_run, get_run, insert_run
 from recorder.store.search import index_run
 from recorder.store.tasks import get_task, task_ids
@@ -55,6 +57,7 @@ async def record_run(
     parent: str | None = None,
     default_name: str | None = None,
     executor: Executor = record_locally,
+    playbacks: Sequence[PackedPlayback] = (),
 ) -> Recorded:
     """Record a new run. `agent` replaces the settings' own, and `settings.model` is then only its name."""
     if name is not None:
@@ -82,6 +85,7 @@ async def record_run(
             with store.writing() as connection:
                 outlines = [outline_of(suite, task) for task in tasks]
                 run = insert_run(store, connection, run, outlines, exact_name=name is not None)
+                insert_playbacks(connection, run, playbacks)
             planned = [
                 PendingTrial(task.id, repeat) for task in tasks for repeat in range(1, settings.repeats + 1)
             ]
@@ -128,21 +132,30 @@ async def fork_trial(
     progress: Progress | None = None,
 ) -> Recorded:
     trial = load_trial(store, trial_id)
-    check_fork(trial, step, settings)
+    check_fork(store, trial, step, settings)
     parent = get_run(store, trial.summary.run_id)
     settings = replace(settings, tasks=[trial.summary.task], tags=[], fork_step=step)
     default = f"{parent.name[:150]}-fork-{trial_id[:6]}-{step}"
     return await record_run(store.location, settings, name, progress, parent=trial_id, default_name=default)
 
 
-def check_fork(trial: TrialRecord, step: int, settings: RunSettings) -> None:
+def check_fork(store: Store, trial: TrialRecord, step: int, settings: RunSettings) -> None:
     """Refuses a step that cannot be restored."""
-    kept = first_steps(trial, step).steps
-    if kept and create_environment(load_suite(Path(settings.suite_file))).agent_has_tools:
-        raise BadInput(
-            f"cannot fork after step {step}: step 1 ({kept[0].called.tool}) is a call to one of the agent's "
-            "own tools, which only the agent can make again; `fork --step 0` starts the trial anew"
-        )
+    first_steps(trial, step)
+    if step and has_own_tools(settings):
+        fork_point(store, trial, step)
+
+
+def forkable_steps(store: Store, trial: TrialRecord, settings: RunSettings) -> list[int]:
+    """An agent with its own tools can be forked only after a step that it told its model of."""
+    last = sum(step.returned is not None for step in trial.steps)
+    check_fork(store, trial, last, settings)
+    recording = recording_of(store, trial.summary.id) if has_own_tools(settings) else None
+    return recording.steps_asked_after(last) if recording else list(range(last + 1))
+
+
+def has_own_tools(settings: RunSettings) -> bool:
+    return create_environment(load_suite(Path(settings.suite_file))).agent_has_tools
 
 
 def own_settings(run: RunRecord) -> RunSettings:

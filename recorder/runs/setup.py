@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from providers.protocol import Throttle
 from recorder.agents.model import Agent
-from recorder.agents.participants import Participants, build_participants
+from recorder.agents.participants import Participants, build_participants, move_player, relayed_agent
 from recorder.environments.protocol import Environment
 from recorder.environments.registry import create_environment
 from recorder.errors import BadInput, TrialFault
-from recorder.inputs.api_keys import unmasked_settings
+from recorder.inputs.api_keys import unmasked_command, unmasked_settings
+from recorder.records.runs import RunRecord
 from recorder.records.settings import RunSettings
 from recorder.suite.errors import did_you_mean, no_such_tool
 from recorder.suite.loading import load_suite
@@ -49,14 +50,43 @@ async def set_up_run(
     if create_environment(suite).agent_has_tools:
         _check_for_own_tools(settings, suite, tasks, agent)
         settings = replace(settings, relay=bool(settings.agent))
+    elif settings.agent and (settings.scripted or settings.replay):
+        settings = replace(settings, relay=True)
     participants = build_participants(settings, suite, tasks, agent, throttle)
     try:
         async with TrialRunner(suite, participants.judge) as runner:
             if isinstance(participants.agent, _NeedsStarting):
                 await participants.agent.start(runner.environment)
+            runner.tasks.player = move_player(participants.agent)
             yield RunSetup(settings, suite, tasks, runner, participants)
     finally:
         await participants.aclose()
+
+
+@asynccontextmanager
+async def open_runner(
+    suite: Suite, agent: str | None = None, run: RunRecord | None = None
+) -> AsyncIterator[TrialRunner]:
+    """For trying calls outside a run. An agent with its own tools makes them, with a script as its model.
+
+    That agent is the command `agent`, or else the one that `run` was recorded with here, or else the suite's.
+    """
+    own = run.settings if run and run.source is None and not run.watching and not agent else {}
+    settings = RunSettings(
+        str(suite.file), "scripted/noop", agent, folder=own.get("folder") or str(Path.cwd())
+    )
+    async with TrialRunner(suite) as runner, AsyncExitStack() as stack:
+        if runner.environment.agent_has_tools:
+            if own.get("agent") and not own.get("suite_agent"):
+                settings = replace(settings, agent=unmasked_command(own["agent"]))
+            if (settings := with_suite_agent(settings, suite)).agent:
+                relayed = relayed_agent(replace(settings, relay=True), suite, None)
+                stack.push_async_callback(relayed.aclose)
+                await relayed.start(runner.environment)
+                runner.tasks.player = move_player(relayed)
+        elif agent:
+            raise BadInput("has tools of its own, so its calls need no --agent", suite.file)
+        yield runner
 
 
 def with_suite_agent(settings: RunSettings, suite: Suite) -> RunSettings:

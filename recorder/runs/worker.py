@@ -15,6 +15,7 @@ from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSumma
 from recorder.records.settings import DEFAULT_MAX_STEPS, RunSettings
 from recorder.records.unmasking import Unmasker
 from recorder.runs.progress import Progress
+from recorder.runs.replaying import RunModels
 from recorder.runs.setup import RunSetup, check_faults
 from recorder.runs.supervisor import Supervisor
 from recorder.store.database import Store
@@ -49,7 +50,10 @@ class Worker:
         self._agent, self._user = setup.participants.agent, setup.participants.user
         self._running: Counter[str] = Counter()
         self._tasks = {task.id: task for task in setup.tasks}
-        self._kept = _kept_part(store, run, setup.settings)
+        self._models = RunModels(
+            store, run, setup.suite, setup.settings, setup.runner.environment.agent_has_tools
+        )
+        self._kept = None if self._models.fork else _kept_part(store, run, setup.settings)
         self._preparer.storage = _StoredTasks(store, run)
 
     async def take_trials(self, next_trial: NextTrial, on_trial: OnTrial) -> None:
@@ -73,6 +77,7 @@ class Worker:
     async def _record(self, pending: PendingTrial) -> TrialRecord:
         """Run one trial, and return it once it is in the store."""
         settings, task = self._settings, self._tasks[pending.task]
+        models = await self._models.of_trial(pending.task, pending.repeat)
         summary = TrialSummary(new_id(), self._run.id, *pending, started=now())
         entry = self.journal.begin(summary)
         max_steps = settings.max_steps or task.max_steps or (None if settings.scripted else DEFAULT_MAX_STEPS)
@@ -86,6 +91,7 @@ class Worker:
             kept=self._kept,
             log=entry,
             control=self.supervisor,
+            models=models,
             on_finish=partial(self.journal.finish, entry),
         )
         trial = await run_trial(self._agent, self._runner, spec)
@@ -93,15 +99,20 @@ class Worker:
         return trial
 
     async def _act(self, trial: LiveTrial) -> None:
-        settings = self._settings
         check_faults(self._suite, trial)
+        trial.models.check()
         if self._kept:
-            trial.note("forked", f"forked from trial {self._kept.summary.id} after step {settings.fork_step}")
-            if not trial.inherited and trial.task.prompt:
-                trial.say(Said("user", trial.task.prompt))
-            if settings.fork_say:
-                trial.say(Said("user", settings.fork_say, native=ADDED))
+            self._mark_fork(trial)
+        elif self._models.fork:
+            trial.models.on_takeover = partial(self._mark_fork, trial)
         await converse(trial, self._agent, self._user)
+
+    def _mark_fork(self, trial: LiveTrial) -> None:
+        trial.note("forked", f"forked from trial {self._run.parent} after step {self._settings.fork_step}")
+        if self._kept and not trial.inherited and trial.task.prompt:
+            trial.say(Said("user", trial.task.prompt))
+        if self._settings.fork_say:
+            trial.say(Said("user", self._settings.fork_say, native=ADDED))
 
 
 @asynccontextmanager

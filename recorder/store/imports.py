@@ -144,7 +144,7 @@ class ImportWriter:
             connection.execute(tables.search_pages.delete().where(tables.search_pages.c.run_id == run.id))
         stale = judgements.c.grading >= from_grading
         for ids in _groups(trial_ids):
-            for table in (tables.chunks, tables.transcripts):
+            for table in (tables.chunks, tables.transcripts, tables.recordings):
                 connection.execute(table.delete().where(table.c.trial.in_(ids)))
             connection.execute(judgements.delete().where(judgements.c.trial.in_(ids), stale))
             connection.execute(trials.delete().where(trials.c.id.in_(ids)))

@@ -103,7 +103,7 @@ def delete_run(store: Store, run_id: str) -> None:
         if (run := read_run(connection, run_id)).live:
             raise BadInput(f"the run {run.name!r} is still recording; cancel it first")
         own = select(tables.trials.c.id).where(tables.trials.c.run_id == run_id)
-        for table in (tables.chunks, tables.transcripts, tables.judgements):
+        for table in (tables.chunks, tables.transcripts, tables.recordings, tables.judgements):
             connection.execute(table.delete().where(table.c.trial.in_(own)))
         for table in tables.metadata.tables.values():
             if "run_id" in table.c:

@@ -114,6 +114,10 @@ trials = Table(
     Column("end_state", Text),
     # For the report: a JSON object that maps each rule to the number of calls that it applied to.
     Column("rules", Text),
+    # Only a replay has these.
+    Column("replayed", Integer),
+    Column("sent", Integer),
+    Column("diverged", JSON(none_as_null=True)),
     Index("trials_by_place", "run_id", "task", "repeat", "attempt", unique=True),
     Index("trials_by_revision", "run_id", "revision"),
 )
@@ -134,6 +138,24 @@ transcripts = Table(
     "transcripts",
     metadata,
     Column("trial", Text, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# What a finished trial's models were asked, and what they answered.
+recordings = Table(
+    "recordings",
+    metadata,
+    Column("trial", Text, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# A replay's own copy of the recording that answers each of its trials.
+playbacks = Table(
+    "playbacks",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("task", FreeText, primary_key=True),
+    Column("repeat", Integer, primary_key=True),
     Column("data", LargeBinary, nullable=False),
 )
 

@@ -15,6 +15,7 @@ from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
 from recorder.records.verdicts import Judgement
 from recorder.state.codec import Json
 from recorder.store.packing import pack, transcript_json
+from recorder.store.recordings import insert_recordings
 from recorder.store.search import index_trials
 from recorder.store.tables import approvals, chunks, judgements, transcripts, trials
 
@@ -65,6 +66,7 @@ def finish_trials(
         for trial in finished
     ]
     connection.execute(_INSERT_TRANSCRIPT, packed)
+    insert_recordings(connection, finished)
     connection.execute(_DELETE_CHUNKS, [{"trial_id": trial.summary.id} for trial in finished])
     if held := [{"trial_id": trial.summary.id} for trial in finished if _may_have_been_held(trial)]:
         connection.execute(_DELETE_APPROVALS, held)

@@ -13,6 +13,7 @@ from recorder.suite.expectations import (
     Mistakes,
     Place,
     path_mistakes,
+    regex_mistakes,
     says_mistakes,
     value_mistakes,
 )
@@ -36,6 +37,8 @@ def suite_mistakes(suite: Suite) -> Mistakes:
         yield from _chat_mistakes(suite.agent, suite.environment.get("services") or {})
     elif suite.agent is not None and not suite.agent.strip():
         yield ("agent",), "the agent's command is empty"
+    for index, pattern in enumerate(suite.replay.ignore):
+        yield from regex_mistakes(pattern, ("replay", "ignore", index))
 
 
 def repeats(names: Iterable[str]) -> Iterable[tuple[int, str]]:

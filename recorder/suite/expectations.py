@@ -76,7 +76,7 @@ class ExpectationReader:
 
     def _operand(self, name: str, operand: Json, at: Place, has_initial: bool) -> Mistakes:
         if name == "$regex":
-            yield from _regex_mistakes(operand, at)
+            yield from regex_mistakes(operand, at)
         elif name == "$was":
             yield from path_mistakes(operand, at, wildcards=False)
         elif name == "$ref":
@@ -124,7 +124,7 @@ def says_mistakes(entry: str | dict[str, str], at: Place) -> Mistakes:
     elif list(entry) != ["$regex"]:
         yield at, "an entry of says is text or {$regex: PATTERN}; quote text that holds ': '"
     else:
-        yield from _regex_mistakes(entry["$regex"], at)
+        yield from regex_mistakes(entry["$regex"], at)
 
 
 def _wanted(name: str, operand: Json) -> str | None:
@@ -170,7 +170,7 @@ def _looks_like_matcher(value: Json) -> bool:
     return isinstance(value, dict) and any(key.startswith("$") for key in value)
 
 
-def _regex_mistakes(pattern: str, at: Place) -> Mistakes:
+def regex_mistakes(pattern: str, at: Place) -> Mistakes:
     import regex  # slow to import, and most suites have no $regex
 
     try:

@@ -86,6 +86,11 @@ class ChatService(Section):
     """Sent for each turn."""
 
 
+class Replay(Section):
+    ignore: list[str] = []
+    """Regular expressions for text that may differ between a request and its recording."""
+
+
 class After(Section):
     """What must come before a call."""
 
@@ -207,6 +212,7 @@ class Suite(Section):
     checks: list[str] = []
     tools: dict[str, ToolPolicy] = {}
     settle: Settle | None = None
+    replay: Replay = Replay()
     tasks: list[Task] = []
     file: Path = Path("suite.yaml")
     """Set by the loader: the absolute path of the file. Paths in the suite are relative to it."""

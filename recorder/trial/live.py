@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from textwrap import shorten
 from typing import TypeVar
@@ -20,6 +20,8 @@ from recorder.judging.late_changes import LateChanges
 from recorder.messages.entries import read_arguments
 from recorder.records.coverage import BlindSpot, ModelUse, Unseen
 from recorder.records.events import Called, Event, Returned, Said, met_error
+from recorder.replay.models import TrialModels
+from recorder.replay.playback import PresentTrial
 from recorder.state.codec import Json, to_text
 from recorder.state.patches import Patch
 from recorder.suite.model import Fault, Suite, Task, ToolPolicy
@@ -49,6 +51,7 @@ class TrialContext:
     with_faults: bool = True
     started: str | None = None
     agent_variables: Callable[[Session], dict[str, str]] = lambda _: {}
+    models: TrialModels = field(default_factory=TrialModels)
 
 
 class LiveTrial:
@@ -81,6 +84,19 @@ class LiveTrial:
         self._one_at_a_time = asyncio.Lock()
         self._over: Exception | None = None
         self._last_held = 0
+        self.models = context.models
+        self.models.begin(
+            PresentTrial.of(
+                self.id,
+                self._suite,
+                self.task,
+                session,
+                context.judge.checks,
+                self.history,
+                observed,
+                self._state.latest,
+            )
+        )
 
     @property
     def tools(self) -> Sequence[ToolSpec]:

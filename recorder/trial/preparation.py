@@ -2,9 +2,11 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeAlias
 
 from recorder.environments.protocol import Environment, Session
 from recorder.errors import BadInput, TrialFault
@@ -13,16 +15,18 @@ from recorder.judging.judge import Judge
 from recorder.records.checks import Checks
 from recorder.records.coverage import Unseen
 from recorder.records.events import Noted, Said, blind_spots
-from recorder.records.runs import TaskRecord
+from recorder.records.runs import TaskRecord, new_id
 from recorder.state.codec import Json, dumps
 from recorder.state.patches import Patch, apply_patch, make_patch
 from recorder.state.rows import NotKept
 from recorder.state.tables import with_named_rows
 from recorder.suite.checks import checks_of
-from recorder.suite.model import Suite, Task
+from recorder.suite.model import Move, Suite, Task
 from recorder.trial.hooks import Control, Log, TrialEnded
 from recorder.trial.live import LiveTrial, TrialContext
 from recorder.trial.state_tracker import changed_paths, named, observe
+
+Act: TypeAlias = Callable[[LiveTrial], Awaitable[None]]
 
 
 def outline_of(suite: Suite, task: Task) -> TaskRecord:
@@ -37,12 +41,28 @@ def with_reference_patches(checks: Checks, patches: Sequence[Patch | None]) -> C
     return replace(checks, outcomes=[replace(outcome, reference_patch=patch) for outcome, patch in pairs])
 
 
-async def play_moves(trial: LiveTrial, moves: Sequence[dict[str, Json]]) -> None:
+class MovePlayer:
+    """Makes given moves in a trial, such as a reference's. This one sends the calls itself."""
+
+    uses_agent = False
+
+    def playing(self, trial_id: str, task: Task, moves: Sequence[Move]) -> AbstractContextManager[Act]:
+        """Gives what the trial is to do. Where it `uses_agent`, open the trial's session inside it."""
+        return nullcontext(partial(_send_moves, moves=moves))
+
+
+async def _send_moves(trial: LiveTrial, moves: Sequence[Move]) -> None:
+    """A scripted user answers each `say`, as under `scripted/reference`, since rules may ask about that."""
+    turns = iter((trial.task.user and trial.task.user.turns) or ())
+    if trial.task.prompt:
+        trial.say(Said("user", trial.task.prompt))
     for move in moves:
-        if move.get("say") is not None:
-            trial.say(Said("assistant", move["say"]))
-        if move.get("tool") is not None:
-            await trial.call(move["tool"], move.get("args", {}))
+        if move.say is not None:
+            trial.say(Said("assistant", move.say))
+        if move.tool is not None:
+            await trial.call(move.tool, move.args)
+        if move.say is not None and (turn := next(turns, None)) is not None:
+            trial.say(Said("user", turn))
 
 
 @dataclass(slots=True)
@@ -86,7 +106,7 @@ class TaskStorage:
 class TaskPreparer:
     def __init__(self, suite: Suite, environment: Environment) -> None:
         self.suite, self.environment = suite, environment
-        self.storage = TaskStorage()
+        self.storage, self.player = TaskStorage(), MovePlayer()
         self._prepared: dict[str, PreparedTask] = {}
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._first_initial: Json = None
@@ -131,8 +151,10 @@ class TaskPreparer:
         left: dict[bytes, Patch] = {}
         for moves in [each.reference for each in checks.outcomes if each.reference and golden is None]:
             if dumps(moves) not in left:
-                session = session or await stack.enter_async_context(self.environment.open(task))
-                left[dumps(moves)] = await self.left_by(task, bare, session, moves)
+                if self.player.uses_agent:  # Its services must be started with the address of its relay.
+                    await stack.aclose()
+                    session = None
+                left[dumps(moves)] = await self.left_by(task, bare, moves, session)
                 await stack.aclose()
                 session = None
         patches = [
@@ -144,20 +166,48 @@ class TaskPreparer:
             bare.record, initial=with_named_rows(initial, checks.to_json()), checks=checks
         ), session
 
-    async def left_by(self, task: Task, bare: PreparedTask, session: Session, moves: list[Json]) -> Patch:
-        observed, _ = await observe(session, self.suite.settle, bare.judge.checks)
-        context = TrialContext("", self.suite, task, 1, bare.judge, Log(), Control(), with_faults=False)
-        live = LiveTrial(context, session, observed, bare.fresh_start(observed)[1])
-        try:
-            await play_moves(live, moves)
-        except TrialEnded as ended:
-            if ended.end != "done":
-                raise TrialFault(f"the reference did not finish: {ended}") from None
-        if any(isinstance(event, Noted) and event.kind == "unknown_outcome" for event in live.events):
-            raise TrialFault("a call of the reference timed out, so the expected state is not known")
-        await live.close()
-        for spot in in_the_way(blind_spots(live.events), Checks()):
-            raise Unseen(
-                replace(spot, cause=f"the state that the reference leaves is not known, since {spot.cause}")
-            )
+    async def left_by(
+        self,
+        task: Task,
+        bare: PreparedTask,
+        moves: list[Json],
+        session: Session | None = None,
+    ) -> Patch:
+        """What a reference changes. It opens a session, unless it is given an untouched one."""
+        context = TrialContext(
+            new_id(),
+            self.suite,
+            task,
+            1,
+            bare.judge,
+            Log(),
+            Control(),
+            with_faults=False,
+            agent_variables=partial(self.environment.variables_for, task),
+        )
+        with self.player.playing(context.id, task, [Move(**move) for move in moves]) as act:
+            async with nullcontext(session) if session else self.environment.open(task) as opened:
+                observed, _ = await observe(opened, self.suite.settle, bare.judge.checks)
+                live = LiveTrial(context, opened, observed, bare.fresh_start(observed)[1])
+                try:
+                    await _to_its_end(act, live)
+                except TrialFault:
+                    if not self.player.uses_agent or task.expect is None:
+                        raise
+                    return []  # Not every agent can follow a script, and `expect` says what is required.
         return make_patch(bare.record.initial, live.history.final)
+
+
+async def _to_its_end(act: Act, reference: LiveTrial) -> None:
+    try:
+        await act(reference)
+    except TrialEnded as ended:
+        if ended.end != "done":
+            raise TrialFault(f"the reference did not finish: {ended}") from None
+    if any(isinstance(event, Noted) and event.kind == "unknown_outcome" for event in reference.events):
+        raise TrialFault("a call of the reference timed out, so the expected state is not known")
+    await reference.close()
+    for spot in in_the_way(blind_spots(reference.events), Checks()):
+        raise Unseen(
+            replace(spot, cause=f"the state that the reference leaves is not known, since {spot.cause}")
+        )

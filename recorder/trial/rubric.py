@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from providers.protocol import Message, Provider, ProviderError, ProviderSetupError, Request
+from providers.protocol import Message, ProviderError, ProviderSetupError, Request
 from recorder.errors import TrialFault
 from recorder.records.events import Event, Said
 from recorder.records.verdicts import MODEL_JUDGED, Discrepancy
+from recorder.replay.models import Ask
 from recorder.state.codec import to_text
 
 _SYSTEM = """You check one statement about a conversation between a user and an assistant. The conversation \
@@ -16,7 +17,7 @@ _ANSWER = re.compile(r"\b(HOLDS|FAILS)\W*$")
 
 
 async def rubric_failures(
-    judge: Provider, statements: Sequence[str], events: Sequence[Event]
+    judge: Ask, statements: Sequence[str], events: Sequence[Event]
 ) -> list[Discrepancy]:
     said = (event for event in events if isinstance(event, Said))
     spoken = [{message.role: message.text} for message in said if message.text and not message.relayed]
@@ -24,7 +25,7 @@ async def rubric_failures(
     for statement in statements:
         question = f"Conversation:\n{to_text(spoken, indent=1)}\n\nStatement: {statement}"
         try:
-            reply = await judge.complete(Request(_SYSTEM, [Message("user", question)]))
+            reply = await judge(Request(_SYSTEM, [Message("user", question)]))
         except ProviderSetupError:
             raise
         except ProviderError as error:

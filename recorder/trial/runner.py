@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
-from typing import Self, TypeAlias
+from typing import Self
 
 from providers.protocol import Provider, ProviderError, ProviderSetupError
 from recorder.environments.registry import create_environment
@@ -21,19 +21,18 @@ from recorder.records.coverage import Unseen
 from recorder.records.events import Event, Noted
 from recorder.records.runs import TaskRecord, TrialRecord, TrialSummary, new_id, now, summarised
 from recorder.records.verdicts import Discrepancy, End, Judgement
+from recorder.replay.models import TrialModels
 from recorder.state.history import History
 from recorder.state.patches import Patch
-from recorder.suite.checks import move_json
 from recorder.suite.model import Move, Suite, Task
 from recorder.trial.hooks import Control, Log, RunStopped, TrialEnded
 from recorder.trial.live import CUT_OFF, LiveTrial, TrialContext
-from recorder.trial.preparation import TaskPreparer, outline_of, play_moves
+from recorder.trial.preparation import Act, TaskPreparer, outline_of
 from recorder.trial.python_checks import PythonChecks
 from recorder.trial.restore import restore
 from recorder.trial.rubric import rubric_failures
 from recorder.trial.state_tracker import changed_paths, observe
 
-Act: TypeAlias = Callable[[LiveTrial], Awaitable[None]]
 FATAL = (BadInput, StoreError, ProviderSetupError)
 """The errors that stop the run, since no other trial could succeed either."""
 _LONGEST_CAUSE = 4000
@@ -54,6 +53,7 @@ class TrialSpec:
     """For a fork: the part of another trial that this one goes on from."""
     log: Log = field(default_factory=Log)
     control: Control = field(default_factory=Control)
+    models: TrialModels = field(default_factory=TrialModels)
     on_finish: Callable[[TrialRecord], None] | None = None
     """Gets the finished trial, even one that is cancelled or stops the run."""
 
@@ -82,6 +82,11 @@ class TrialRunner:
         self.python_checks = PythonChecks(suite)
         self.tasks = TaskPreparer(suite, self.environment)
         self._judge_model = judge_model
+
+    @property
+    def can_make_calls(self) -> bool:
+        """An agent's own tools can be called only through that agent."""
+        return self.tasks.player.uses_agent or not self.environment.agent_has_tools
 
     async def __aenter__(self) -> Self:
         try:
@@ -133,6 +138,7 @@ class TrialRunner:
             seconds=seconds,
         )
         trial = replace(trial, summary=summarised(summary, events, judgement), judgement=judgement)
+        trial = spec.models.added_to(trial)
         if spec.on_finish:
             spec.on_finish(trial)
         if attempt.stop and not isinstance(attempt.stop, RunStopped):
@@ -154,6 +160,7 @@ class TrialRunner:
             spec.with_faults,
             attempt.started,
             partial(self.environment.variables_for, spec.task),
+            spec.models,
         )
         if spec.kept:
             await stack.aclose()
@@ -167,7 +174,9 @@ class TrialRunner:
         attempt.live = live
         try:
             end, attempt.cause = await _act(spec, live)
-        except (ProviderError, RunStopped):
+            if end != "handed_off":
+                spec.models.end()
+        except (ProviderError, RunStopped, Unseen):
             with suppress(TrialFault):  # a forbidden change that landed late still fails the trial
                 await live.close(waits=False)
             raise
@@ -223,7 +232,9 @@ class TrialRunner:
         checks = attempt.judge.checks
         failed = await self.python_checks.failures(checks.functions, history, events, task, attempt.span)
         if checks.rubric and self._judge_model:
-            failed += await rubric_failures(self._judge_model, checks.rubric, events)
+            assert attempt.live is not None
+            ask = partial(attempt.live.models.ask, "judge", self._judge_model.complete)
+            failed += await rubric_failures(ask, checks.rubric, events)
         elif checks.rubric:
             events.append(Noted("info", "the rubric was not judged, since the run has no judge model"))
         return failed
@@ -249,6 +260,7 @@ def _first_start(kept: TrialRecord) -> datetime | None:
 
 
 async def dry_run(runner: TrialRunner, task: Task, moves: Sequence[Move]) -> TrialRecord:
-    """Play moves on a fresh state, without the task's faults. A failing environment gives an `error`."""
-    act = partial(play_moves, moves=[move_json(move) for move in moves])
-    return await runner.run(TrialSpec(TrialSummary(new_id(), "", task.id, 1), task, act, with_faults=False))
+    """Make these moves from a fresh state, without the task's faults. A failed environment is an `error`."""
+    summary = TrialSummary(new_id(), "", task.id, 1)
+    with runner.tasks.player.playing(summary.id, task, moves) as act:
+        return await runner.run(TrialSpec(summary, task, act, with_faults=False))

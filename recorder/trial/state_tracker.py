@@ -170,6 +170,10 @@ class StateTracker:
     def _note_unsettled(self, settle: Settle) -> None:
         self._note("unsettled", f"the state was still changing after {settle.timeout:g} s")
 
+    def latest(self) -> Json:
+        """The state as it was last read."""
+        return self._observed
+
     def changed(self) -> str:
         """Where the last look found changes that are not ignored. Empty if nowhere."""
         return named(changed_paths(self._before, self._observed, self._checks))

@@ -1,13 +1,12 @@
 """Plays one task: its references twice, their mutants, and doing nothing."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 from providers.protocol import ToolSpec
 from recorder.judging.judge import Judge
 from recorder.records.checks import Checks
-from recorder.records.events import Noted, Said
-from recorder.records.runs import TrialRecord, TrialSummary, new_id
+from recorder.records.events import Noted
+from recorder.records.runs import TrialRecord
 from recorder.records.verdicts import Discrepancy, in_words
 from recorder.state.codec import Json
 from recorder.state.diff import changes
@@ -16,14 +15,11 @@ from recorder.state.keys import Keys
 from recorder.state.patches import apply_patch
 from recorder.state.paths import overlap, parse_path
 from recorder.state.values import ABSENT, brief
-from recorder.suite.checks import move_json
 from recorder.suite.errors import no_such_tool
 from recorder.suite.expectations import Place
 from recorder.suite.model import Move, Task
 from recorder.text import shortened
-from recorder.trial.live import LiveTrial
-from recorder.trial.preparation import play_moves
-from recorder.trial.runner import TrialRunner, TrialSpec
+from recorder.trial.runner import TrialRunner, dry_run
 from recorder.trial.state_tracker import changed_paths
 from recorder.validation.findings import Level, ProblemKind, SuiteProblems, TaskResult
 from recorder.validation.mutants import has_effect, mutants_of
@@ -50,7 +46,7 @@ class TaskCheck:
         """Rules about what a simulated user says, which takes a model."""
 
     async def run(self) -> None:
-        has_tools = not self._runner.environment.agent_has_tools
+        has_tools = self._runner.can_make_calls
         references = list(_references(self._task)) if has_tools else []
         try:
             for at, outcome, moves in references:
@@ -72,11 +68,11 @@ class TaskCheck:
             self._add("unproven", ("rubric",), "the rubric needs a model, and was not judged", "warning")
 
     async def _play(self, moves: Sequence[Move], context: str = "") -> tuple[TrialRecord, History]:
-        summary = TrialSummary(new_id(), "", self._task.id, 1)
-        act = partial(_converse, task=self._task, moves=moves)
-        trial = await self._runner.run(TrialSpec(summary, self._task, act, with_faults=False))
-        self.tools.update((tool.name, tool) for tool in trial.task.tools)
-        if (history := trial.history) is None or trial.summary.end != "done":
+        """`context` names a mutant. Its wrong call may crash an agent that runs its own tools."""
+        trial = await dry_run(self._runner, self._task, moves)
+        self.tools.update((tool.name, tool) for tool in (*_offered_to_its_model(trial), *trial.task.tools))
+        endings = ("done", "crashed") if context else ("done",)
+        if (history := trial.history) is None or trial.summary.end not in endings:
             raise _CannotContinue(
                 context + (trial.summary.error or f"the trial ended in {trial.summary.end}")
             )
@@ -86,6 +82,8 @@ class TaskCheck:
     async def _prove(self, at: Place, outcome: str | None, moves: list[Move]) -> None:
         trial, history = await self._play(moves)
         sound = self._check_calls(at, moves, trial)
+        if trial.summary.verdict == "error":
+            raise _CannotContinue(f"the reference cannot be judged: {trial.summary.error}")
         again, second = await self._play(moves)
         varies = [change.path for change in changes(history.final, second.final, self.keys)]
         self.result.varies = list(dict.fromkeys([*self.result.varies, *varies]))
@@ -108,7 +106,7 @@ class TaskCheck:
         places = [(*at, index) for index, move in enumerate(moves) if move.tool is not None]
         for place, step in zip(places, trial.steps, strict=False):
             tool = step.called.tool
-            if tool not in self.tools:
+            if tool not in self.tools and (self.tools or not self._runner.tasks.player.uses_agent):
                 self._add("unknown_tool", place, no_such_tool(tool, self.tools))
             elif step.returned and step.returned.error is not None:
                 text = f"call {step.called.step} ({tool}) of the reference gives an error: "
@@ -116,7 +114,8 @@ class TaskCheck:
         for event in trial.events:
             if isinstance(event, Noted) and event.kind == "read_wrote" and event.step:
                 self._add("read_writes", places[event.step - 1], event.text)
-        return all(step.returned and step.returned.error is None for step in trial.steps)
+        made = [step for step in trial.steps if step.returned and step.returned.error is None]
+        return len(made) == len(trial.steps) == len(places)
 
     def _report_failures(self, at: Place, failures: list[Discrepancy], varies: list[str]) -> None:
         unstable: list[str] = []
@@ -179,15 +178,10 @@ class TaskCheck:
         self._findings.add(kind, self._task.id, at, text, level)
 
 
-async def _converse(trial: LiveTrial, task: Task, moves: Sequence[Move]) -> None:
-    """As `scripted/reference` runs it: a scripted user answers each `say`, which rules may ask about."""
-    turns = iter((task.user and task.user.turns) or ())
-    if task.prompt:
-        trial.say(Said("user", task.prompt))
-    for move in moves:
-        await play_moves(trial, [move_json(move)])
-        if move.say is not None and (turn := next(turns, None)) is not None:
-            trial.say(Said("user", turn))
+def _offered_to_its_model(trial: TrialRecord) -> Iterator[ToolSpec]:
+    """An agent's own tools, of which the relay keeps the names and the arguments."""
+    for name, arguments in trial.judgement.model_use.tools.items() if trial.judgement.model_use else ():
+        yield ToolSpec(name, "", {"properties": {each: {} for each in arguments}})
 
 
 def _references(task: Task) -> Iterator[tuple[Place, str | None, list[Move]]]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from recorder.records.events import Said
 from recorder.records.runs import TrialRecord
+from recorder.wording.replays import replay_remarks
 
 
 def remarks(trial: TrialRecord) -> list[str]:
@@ -13,7 +14,7 @@ def remarks(trial: TrialRecord) -> list[str]:
 
 def remarks_on(trial: TrialRecord) -> list[str]:
     """What a reader must know of how far the trial could be judged."""
-    summary, warnings = trial.summary, trial.judgement.remarks
+    summary, warnings = trial.summary, [*replay_remarks(trial.summary), *trial.judgement.remarks]
     if summary.states == "final":
         return ["Its log kept only the last state, so no step can be blamed.", *warnings]
     if summary.states == "none" and summary.verdict in ("pass", "fail", "ungraded"):

@@ -70,7 +70,7 @@ def command(
 
 def _print_tables(compared: SideBySide, by: str | None) -> None:
     names = [column.name for column in compared.columns]
-    models = ["model", *(column.model for column in compared.columns)]
+    models = ["model", *(column.shown_model for column in compared.columns)]
     print_table(["run", *names], [models, *figure_rows(compared.columns)])
     if len(names) > 2 and compared.shared < len(compared.by_task):
         say(f"These figures cover the {counted(compared.shared, 'task')} that every run has scored.")

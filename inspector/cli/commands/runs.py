@@ -28,7 +28,7 @@ def command(location: str | None, as_json: bool) -> None:
         rows = [
             (
                 run.name,
-                run.model,
+                run.shown_model,
                 run.status,
                 figures.trials,
                 figures.failed,
@@ -45,6 +45,7 @@ def _listed(run: RunRecord, figures: Figures) -> dict[str, object]:
     return {
         "name": run.name,
         "run": run.name,
+        "replay_of": run.replay_of,
         **{name: getattr(run, name) for name in ("model", "suite", "status", "created", "source", "parent")},
         **{
             name: getattr(figures, name)

@@ -5,6 +5,7 @@ import click
 from inspector.cli.options import common_options, trial_argument
 from inspector.cli.output import print_json, print_table, say
 from inspector.cli.text.diff import print_changes, print_discrepancies, print_why
+from inspector.cli.text.replays import divergence_lines
 from recorder.diagnosis.diagnose import diagnose
 from recorder.records.events import Called, ChangedOutside, Noted, Returned, Said
 from recorder.records.labels import current_labels
@@ -42,6 +43,7 @@ def command(reference: str, full: bool, grading: int | None, location: str | Non
             "run": run.name,
             "model": run.model,
             "parent": run.parent,
+            "replay_of": run.replay_of,
             "why": why.to_json(),
         }
         about["checks"] = [each._asdict() for each in tested_checks(trial)]
@@ -54,11 +56,11 @@ def command(reference: str, full: bool, grading: int | None, location: str | Non
         "disputed" if summary.disputed else None,
         summary.source_verdict and f"the log says {summary.source_verdict}",
     ]
-    say(f"{run.name}/{summary.task}/{summary.repeat} · {summary.id} · {run.model}")
+    say(f"{run.name}/{summary.task}/{summary.repeat} · {summary.id} · {run.shown_model}")
     say(" · ".join(filter(None, marks)) + "\n")
     _print_events(reader, full)
     say()
-    for line in remarks(trial):
+    for line in (*remarks(trial), *divergence_lines(summary)):
         say(line)
     if trial.judgement.discrepancies or (summary.verdict == "pass" and reader.judge):
         print_discrepancies(trial, trial.judgement.discrepancies, why.cause, full=full)

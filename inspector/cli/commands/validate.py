@@ -22,10 +22,17 @@ _LINE_CHARACTERS = 2000
 @click.option(
     "--no-mutants", is_flag=True, help="Do not look for holes with wrong versions of the reference."
 )
+@click.option("--agent", metavar="CMD", help="Your agent with its own tools. A script plays its model.")
 @click.option("--strict", is_flag=True, help="Exit 1 on a warning too, such as a hole.")
 @common_options
 def command(
-    file: Path, tasks: tuple[str, ...], no_mutants: bool, strict: bool, location: str | None, as_json: bool
+    file: Path,
+    tasks: tuple[str, ...],
+    no_mutants: bool,
+    agent: str | None,
+    strict: bool,
+    location: str | None,
+    as_json: bool,
 ) -> int:
     """Prove a suite's checks: the reference passes, doing nothing fails, the reset is clean, and no
     pattern or tool name is a typo. Exit 1 if not.
@@ -41,7 +48,7 @@ def command(
             shown = time.monotonic()
             warn(f"{done}/{total} tasks")
 
-    validation = asyncio.run(validate(file, tasks, mutate=not no_mutants, progress=progress))
+    validation = asyncio.run(validate(file, tasks, mutate=not no_mutants, agent=agent, progress=progress))
     if as_json:
         print_json(validation.to_json(strict=strict))
     else:

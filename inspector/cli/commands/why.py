@@ -27,6 +27,9 @@ from recorder.text import one_line
 @click.argument("reference", metavar="[TRIAL]", required=False)
 @click.option("--run", "run_name", metavar="RUN", help="Explain each failure of this run.")
 @click.option("--suite", type=click.Path(path_type=Path), help="Also try calls in its fresh environments.")
+@click.option(
+    "--agent", metavar="CMD", help="With --suite: the agent whose tools they are. Default: the run's."
+)
 @click.option("--model", help="Also ask this model for its opinion.")
 @click.option("--base-url", help="The address of a compatible server, for --model.")
 @click.option(
@@ -43,6 +46,7 @@ def command(
     reference: str | None,
     run_name: str | None,
     suite: Path | None,
+    agent: str | None,
     model: str | None,
     base_url: str | None,
     kind: str | None,
@@ -55,6 +59,8 @@ def command(
     """Say why TRIAL failed, with the evidence. What --suite and --model find is stored."""
     if (reference is None) == (run_name is None):
         raise click.UsageError("Give either a TRIAL or --run RUN.")
+    if agent and not suite:
+        raise click.UsageError("--agent is for --suite.")
     if base_url and not model:
         raise click.UsageError("--base-url is for --model.")
     if (kind or unset) and (reference is None or (kind and unset)):
@@ -68,7 +74,7 @@ def command(
         if suite or model:
             chosen = [trial.summary] if trial else list_trials(store, run)
             failed = [each for each in chosen if each.verdict == "fail"]
-            faults = asyncio.run(_look_further(store, run, failed, suite, model, base_url))
+            faults = asyncio.run(_look_further(store, run, failed, suite, agent, model, base_url))
         if trial and kind:
             set_cause(store, trial, kind, reviewer_name(reviewer), **about)
         elif trial and unset:
@@ -87,6 +93,7 @@ async def _look_further(
     run: RunRecord,
     failed: Sequence[TrialSummary],
     suite: Path | None,
+    agent: str | None,
     model: str | None,
     base_url: str | None,
 ) -> int:
@@ -96,14 +103,16 @@ async def _look_further(
     from providers.registry import create_provider
     from recorder.diagnosis.opinion import opinion_on
     from recorder.repair.no_return import point_of_no_return
+    from recorder.runs.setup import open_runner
     from recorder.suite.loading import load_suite
-    from recorder.trial.runner import TrialRunner
 
     faults = 0
     async with AsyncExitStack() as stack:
         if provider := create_provider(model, ModelSettings(base_url)) if model else None:
             stack.push_async_callback(provider.aclose)
-        runner = await stack.enter_async_context(TrialRunner(load_suite(suite))) if suite else None
+        runner = (
+            await stack.enter_async_context(open_runner(load_suite(suite), agent, run)) if suite else None
+        )
         for trial in each_trial(store, run, failed):
             try:
                 if runner:

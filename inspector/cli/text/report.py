@@ -6,6 +6,7 @@ from recorder.review.report import Report
 from recorder.text import counted, percent
 from recorder.wording.coverage import never_applied
 from recorder.wording.figures import Metric, metrics_of, pass_at_1, review_notes, solved_always, unscored
+from recorder.wording.replays import replay_notes
 
 _MOST_COLUMNS = 10
 _MOST_ROWS = 10
@@ -16,8 +17,9 @@ def print_report(report: Report, as_json: bool) -> None:
         print_json(report.to_json())
         return
     run, figures = report.run, report.machine
+    size = f"{counted(run.tasks, 'task')} x {counted(run.repeats, 'repeat')}"
     status = "" if run.status == "finished" else f" · {run.status}"
-    say(f"{run.name} · {run.model} · {counted(run.tasks, 'task')} x {counted(run.repeats, 'repeat')}{status}")
+    say(f"{run.name} · {run.shown_model} · {size}{status}")
     say(_counts(figures) + "\n")
     if _scored(figures) or _scored(report.ruled):
         _headline(report)
@@ -100,7 +102,7 @@ def _curves(figures: Figures) -> None:
 
 def _notes(report: Report) -> list[str]:
     figures, spending = report.machine, report.spending
-    notes = []
+    notes = replay_notes(report)
     if (figures.errors or figures.retried) and _scored(figures):
         reruns = f" ({counted(figures.retried, 'rerun')} left out)" if figures.retried else ""
         notes.append(

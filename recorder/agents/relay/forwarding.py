@@ -10,6 +10,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import NamedTuple, Protocol
 
@@ -31,6 +32,7 @@ from recorder.messages.entries import Result
 from recorder.messages.wire import Api, RelayedRequest, ReplyParser, api_of, read_request
 from recorder.records.events import Said
 from recorder.records.settings import RunSettings
+from recorder.replay.replies import REPLAYED
 from recorder.state.codec import parse
 
 SESSION_HEADER = "x-trialscope-session"
@@ -193,7 +195,7 @@ class Traffic:
             async for chunk in response.aiter_bytes():
                 reply.hold(chunk)
                 if parser and awaited and not exchange.settled:
-                    await self._read_reply(parser, awaited, exchange, chunk, response.request)
+                    await self._read_reply(parser, awaited, exchange, chunk, response)
                 if (
                     exchange.settled
                     or not parser
@@ -201,7 +203,7 @@ class Traffic:
                 ):
                     await reply.release()
             if parser and awaited and not exchange.settled:
-                await self._read_reply(parser, awaited, exchange, None, response.request)
+                await self._read_reply(parser, awaited, exchange, None, response)
             elif not exchange.settled:
                 exchange.answered()
             await reply.release(last=True)
@@ -219,10 +221,10 @@ class Traffic:
         awaited: _Awaited,
         exchange: Exchange,
         chunk: bytes | None,
-        sent: httpx2.Request,
+        response: httpx2.Response,
     ) -> None:
         """With no chunk, the body has ended."""
-        progress = parser.progress
+        progress, sent = parser.progress, response.request
         try:
             parser.feed(chunk or b"")
             reply = parser.reply() if (whole := chunk is None or parser.complete) else None
@@ -245,6 +247,7 @@ class Traffic:
             return
         first = self._in_background.pop(_last_segment(sent.url.path), None)  # a poll may come again
         if first or sent.method == "POST":
+            reply = replace(reply, usage=None) if response.extensions.get(REPLAYED) else reply
             said = self._relay.said(reply, now - awaited.since)
             await awaited.sink.on_reply(RelayedReply(said, parser.id, parser.hosted, parser.results))
 

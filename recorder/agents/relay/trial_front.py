@@ -13,24 +13,28 @@ from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
 from providers.outages import Outages
-from providers.protocol import Throttle
+from providers.protocol import Provider, Throttle
 from providers.reasoning import split_reasoning
 from recorder.agents.call_queue import CallQueue, TurnOver
 from recorder.agents.relay.conversation import Conversation
 from recorder.agents.relay.forwarding import Relay
 from recorder.agents.relay.front import Front
 from recorder.agents.relay.server import SCOPE_KEY, AgentServer, Refusal, body_of, json_response, route_of
-from recorder.agents.relay.upstreams import server_variables, with_traced
+from recorder.agents.relay.upstreams import server_variables, stand_in_keys, with_traced
 from recorder.environments.protocol import Environment, through_relay
 from recorder.environments.scratch import scratch_folder
 from recorder.errors import BadInput, TrialFault
 from recorder.records.events import Returned, Said
 from recorder.records.runs import TrialRecord
 from recorder.records.settings import RunSettings
+from recorder.replay.models import TrialModels
+from recorder.replay.relayed import RecordedSource
+from recorder.replay.scripts import ScriptedSource
 from recorder.state.codec import Json
 from recorder.trial.hooks import TrialEnded
 from recorder.trial.live import LiveTrial
-from recorder.trial.runner import Act, TrialRunner, TrialSpec
+from recorder.trial.preparation import Act
+from recorder.trial.runner import TrialRunner, TrialSpec
 
 _NO_REQUEST = "the relay saw no request; does the agent set a base URL of its own?"
 _NOT_ANSWERED = "The agent crashed before it told its model this call's result."
@@ -47,6 +51,8 @@ class RelayedAgent(ABC):
         self.server, self.base_url = AgentServer(), settings.base_url
         self.relay = Relay(settings, throttle)
         self.own_tools = False
+        self.script: Provider | None = None
+        """Plays the agent's model, where the run names a scripted one."""
         self._fronts: dict[str, TrialFront] = {}
         self._stack = ExitStack()
 
@@ -68,13 +74,20 @@ class RelayedAgent(ABC):
             await self.server.start(mcp_manager())
 
     async def run_trial(self, runner: TrialRunner, spec: TrialSpec) -> TrialRecord:
+        script = ScriptedSource(self.script, spec.task.id, spec.summary.repeat) if self.script else None
+        with self.fronting(spec.summary.id, spec.models, script) as front:
+            return await runner.run(replace(spec, act=partial(front.serve, spec.act)))
+
+    @contextmanager
+    def fronting(
+        self, trial_id: str, models: TrialModels, script: ScriptedSource | None
+    ) -> Iterator["TrialFront"]:
         """The front is up before the session opens, so that the trial's services can be given its address."""
-        trial_id = spec.summary.id
-        front = self._fronts[trial_id] = TrialFront(self, trial_id)
+        front = self._fronts[trial_id] = TrialFront(self, trial_id, models, script)
         outer = through_relay.set(front.variables if self.includes_services else through_relay.get())
         try:
             with self.server.answering(trial_id, front):
-                return await runner.run(replace(spec, act=partial(front.serve, spec.act)))
+                yield front
         finally:
             front.traffic.stop()
             through_relay.reset(outer)
@@ -94,11 +107,15 @@ class RelayedAgent(ABC):
 class TrialFront(Front):
     """It has one conversation. A fault or a refusal ends the trial, and the agent then gets a 410."""
 
-    def __init__(self, agent: RelayedAgent, trial_id: str) -> None:
+    def __init__(
+        self, agent: RelayedAgent, trial_id: str, models: TrialModels, script: ScriptedSource | None
+    ) -> None:
         super().__init__(agent.relay)
         self.queue, self.url = CallQueue(), agent.server.url_for(trial_id)
         self._agent, self._secret = agent, agent.server.secret_of(trial_id)
         self._conversation: Conversation | None = None
+        self._models, self._script = models, script
+        self.traffic.source = RecordedSource(models, (script or self.traffic.source).send)
 
     @property
     def conversation(self) -> Conversation:
@@ -117,6 +134,7 @@ class TrialFront(Front):
     def variables(self, env: Mapping[str, str], cwd: Path) -> dict[str, str]:
         """Points a process at this front, given the environment and the folder that it would start with."""
         ours = server_variables(self.url, self._agent.base_url, relayed=self._agent.relay.enabled)
+        ours |= stand_in_keys(env, self._agent.relay.addresses if self._script else self._models.services)
         return with_traced({**env, **ours}, self._agent.scratch)
 
     def masked(self, text: str) -> str:
@@ -126,6 +144,8 @@ class TrialFront(Front):
     async def serve(self, act: Act, trial: LiveTrial) -> None:
         """Records requests for as long as `act` runs, between its turns too."""
         self._conversation = conversation = Conversation(trial, self.queue.ask, self._agent.own_tools)
+        if self._script:
+            self._script.events, self._script.variables = trial.events, trial.agent_variables
         acting = asyncio.ensure_future(act(trial))
         try:
             await self.queue.serve(until=acting)

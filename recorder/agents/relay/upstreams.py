@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -72,6 +73,12 @@ def server_variables(url: str, base_url: str | None, *, relayed: bool) -> dict[s
     for name, address in upstream_addresses(base_url).items() if relayed or base_url else ():
         variables |= UPSTREAMS[name].variables(f"{url}/{name}" if relayed else address, base_url)
     return variables
+
+
+def stand_in_keys(env: Mapping[str, str], services: Container[str]) -> dict[str, str]:
+    """An SDK will not start without a key, even where a script or a recording is to answer it."""
+    wanted = (upstream.key_variables for name, upstream in UPSTREAMS.items() if name in services)
+    return {names[0]: NO_KEY for names in wanted if not any(map(env.get, names))}
 
 
 def with_traced(variables: dict[str, str], folder: Path) -> dict[str, str]:

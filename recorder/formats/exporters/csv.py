@@ -54,7 +54,7 @@ def _row(run: RunRecord, trial: TrialRecord, labels: list[Label]) -> list[object
     return [
         *(getattr(trial.summary, name) for name in _FROM_SUMMARY),
         run.name,
-        run.model,
+        run.shown_model,
         "\n".join([*map(in_words, trial.judgement.discrepancies), *trial.judgement.remarks]),
         "\n".join(f"{label.reviewer}: {label.label}" for label in labels),
         "\n".join(label.note for label in labels if label.note),

@@ -39,7 +39,7 @@ _LONGEST_VALUE = 2000
 def write(store: Store, run: RunRecord) -> Iterator[str]:
     found = escalations_of_suite(store, run)
     found.sort(key=lambda each: (_STATUS_ORDER.index(each.status), _SEVERITY_ORDER.index(each.severity)))
-    agent = f"The agent is {code(run.model)}" + (f", on {code(run.suite)}." if run.suite else ".")
+    agent = f"The agent is {code(run.shown_model)}" + (f", on {code(run.suite)}." if run.suite else ".")
     order = "Each section is one problem. Those that need action come first, the most severe at the top."
     yield document(
         [

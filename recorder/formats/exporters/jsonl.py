@@ -17,6 +17,7 @@ from recorder.store.diagnoses import diagnosis_history
 from recorder.store.escalations import stored_escalations
 from recorder.store.gradings import gradings_of
 from recorder.store.packing import transcript_json
+from recorder.store.recordings import recording_of
 from recorder.store.reviews import correction_history, label_history, ruling_history
 from recorder.store.tasks import get_task, task_ids
 from recorder.store.transcripts import judgement_history
@@ -33,6 +34,8 @@ TRIAL_FIELDS = (
     *("forbidden", "states", "steps", "discrepancies", "error", "started", "seconds"),
     *("input_tokens", "output_tokens", "cost"),
 )
+REPLAY_FIELDS = ("replayed", "sent", "diverged")
+"""Only a trial of a replay has these."""
 
 
 def write(store: Store, run: RunRecord) -> Iterator[str]:
@@ -95,9 +98,12 @@ def _task_records(task: TaskRecord, grading: int, shared: _SharedValues) -> Iter
 def _trial_record(store: Store, run: RunRecord, trial: TrialRecord) -> dict[str, Json]:
     judged = judgement_history(store, run, trial.summary.id) if run.grading > 1 else {}
     judged[max(judged, default=run.grading)] = trial.judgement
+    recording = recording_of(store, trial.summary.id)
     return {
         "type": "trial",
         **{name: getattr(trial.summary, name) for name in TRIAL_FIELDS},
         **transcript_json(trial.events, trial.start, trial.closing),
         "judgements": [{"grading": number, **each.to_json()} for number, each in judged.items()],
+        **{name: getattr(trial.summary, name) for name in REPLAY_FIELDS if run.replay_of},
+        **({"recording": recording.to_json()} if recording else {}),
     }

@@ -23,7 +23,7 @@ def write(store: Store, run: RunRecord) -> Iterator[str]:
     totals += f' errors="{tags["error"]}" time="{seconds:.3f}"'
     yield f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites {totals}>\n'
     yield f'<testsuite {totals} skipped="{tags["skipped"]}">\n'  # the common schema allows it only here
-    yield f'<properties><property name="model" value={quoteattr(cleaned(run.model))}/></properties>\n'
+    yield f'<properties><property name="model" value={quoteattr(cleaned(run.shown_model))}/></properties>\n'
     for trial in each_trial(store, run, summaries):
         yield tostring(_case(run, trial), encoding="unicode") + "\n"
     yield "</testsuite>\n</testsuites>\n"

@@ -39,7 +39,7 @@ def comparison_summary(compared: SideBySide) -> str:
 
 def _report_blocks(store: Store, report: Report) -> Iterator[str]:
     run, figures = report.run, report.machine
-    yield f"### {_name(run.name)} with {_name(run.model)}"
+    yield f"### {_name(run.name)} with {_name(run.shown_model)}"
     if run.status != "finished":
         yield f"The run is **{run.status}**."
     if figures.passed + figures.failed:
@@ -87,7 +87,7 @@ def _comparison_blocks(compared: SideBySide) -> Iterator[str]:
     comparison, names = compared.comparison, [_name(column.name) for column in compared.columns]
     broken, fixed = comparison.tasks_that_are("broken"), comparison.tasks_that_are("fixed")
     yield f"### {names[-1]} against {names[0]}: {len(broken):,} broken, {len(fixed):,} fixed"
-    models = ["model", *(_name(column.model) for column in compared.columns)]
+    models = ["model", *(_name(column.shown_model) for column in compared.columns)]
     yield table(["", *names], [models, *figure_rows(compared.columns)])
     yield comparison.finding
     if broken:

@@ -8,12 +8,12 @@ from typing import TypeVar
 
 from providers.protocol import ToolSpec
 from recorder.errors import TrialFault
-from recorder.formats.exporters.jsonl import NAME, RUN_FIELDS, TRIAL_FIELDS, VERSION
+from recorder.formats.exporters.jsonl import NAME, REPLAY_FIELDS, RUN_FIELDS, TRIAL_FIELDS, VERSION
 from recorder.formats.importers.protocol import Format, LoggedTrial
 from recorder.formats.ingest.collect import check_place
 from recorder.formats.ingest.staging import Batch
 from recorder.formats.reading.source import Source
-from recorder.inputs.fields import Malformed, conforming, items, moment, need
+from recorder.inputs.fields import Malformed, conforming, get, items, moment, need
 from recorder.judging.causes import Cause
 from recorder.judging.judge import Judge
 from recorder.limits import TASK_ID_CHARACTERS
@@ -21,6 +21,7 @@ from recorder.records.checks import Checks
 from recorder.records.escalations import EscalationEvent
 from recorder.records.events import Called, ChangedOutside, Event, Noted, Returned, Said, event_from_json
 from recorder.records.labels import Correction, Label, Ruling
+from recorder.records.recordings import Divergence, Recording
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary
 from recorder.records.verdicts import RANKS, Judgement
 from recorder.state.codec import Json
@@ -132,7 +133,12 @@ class _ExportReader:
 
     def _add_trial(self, record: Json) -> None:
         batch = self.batch
-        summary = conforming(TrialSummary(run_id="", **{name: record[name] for name in TRIAL_FIELDS}))
+        listed = {name: record[name] for name in TRIAL_FIELDS} | {
+            name: record.get(name) for name in REPLAY_FIELDS
+        }
+        summary = conforming(TrialSummary(run_id="", **listed))
+        if summary.diverged is not None and len(conforming(Divergence(**summary.diverged)).offsets) != 2:
+            raise Malformed("a divergence has two offsets")
         events = [_event(each) for each in need(record, "events", list)]
         judgements = {}
         for each in need(record, "judgements", list):
@@ -149,12 +155,15 @@ class _ExportReader:
         trial = TrialRecord(
             summary, task, events, latest, need(record, "start", list), need(record, "closing", list)
         )
+        trial = replace(trial, recording=_recording(get(record, "recording", dict)))
         place = AttemptKey(summary.task, summary.repeat, summary.attempt)
         if _checked_id(summary.id) in batch.places or place in self._taken:
             raise Malformed(f"the trial {summary.task}/{summary.repeat} is given twice")
         if not (1 <= summary.repeat <= batch.run.repeats and summary.attempt):
             raise Malformed(f"the run has no repeat {summary.repeat}, attempt {summary.attempt}")
-        _check_counts(summary.attempt, summary.steps, summary.discrepancies)
+        _check_counts(
+            summary.attempt, summary.steps, summary.discrepancies, summary.replayed or 0, summary.sent or 0
+        )
         _check_steps(trial, list(judgements.values()))
         self._taken.add(place)
         batch.add(trial, judgements)
@@ -188,6 +197,15 @@ def _event(record: Json) -> Event:
         return conforming(event_from_json(record))
     except KeyError:
         raise Malformed(f"{written[:40]!r} is not a type of event") from None
+
+
+def _recording(written: Json) -> Recording | None:
+    if written is None:
+        return None
+    from recorder.replay.checking import check_recording  # It loads an HTTP client.
+
+    check_recording(recording := conforming(Recording.from_json(written)))
+    return recording
 
 
 def _escalation(record: Json) -> StoredEscalation:

@@ -1,13 +1,14 @@
 """Holds a checked run on disk until it is merged into the store, so that memory stays flat."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
 from recorder.limits import MIB
 from recorder.records.events import event_from_json
 from recorder.records.labels import ReviewEntry
+from recorder.records.recordings import Recording
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary
 from recorder.records.verdicts import Judgement
 from recorder.store.diagnoses import StoredDiagnosis
@@ -66,21 +67,25 @@ class Batch:
         if summary.verdict == "interrupted":
             self.unfinished.add(summary.id)
         judged = [[grading, judgement.to_json()] for grading, judgement in sorted(judgements.items())]
-        data = pack([list(summary), transcript_json(trial.events, trial.start, trial.closing), judged])
+        recording = trial.recording and trial.recording.to_json()
+        data = pack(
+            [list(summary), transcript_json(trial.events, trial.start, trial.closing), judged, recording]
+        )
         self._spool.write(len(data).to_bytes(8) + data)
 
     def trials(self) -> Iterator[Judged]:
         last = {place[:2]: place.attempt for place in sorted(self.places.values())}
         self._spool.seek(0)
         while size := int.from_bytes(self._spool.read(8)):
-            row, parts, judged = unpack(self._spool.read(size))
+            row, parts, judged, recording = unpack(self._spool.read(size))
             summary, events = TrialSummary._make(row), [event_from_json(each) for each in parts["events"]]
             newest = summary.attempt == last[summary.task, summary.repeat]
             summary = summary._replace(run_id=self.run.id, newest=newest)
             judgements = {grading: Judgement.from_json(data) for grading, data in judged}
             task = self.tasks[self.run.grading][summary.task]
             latest = judgements[max(judgements)]
-            yield TrialRecord(summary, task, events, latest, parts["start"], parts["closing"]), judgements
+            trial = TrialRecord(summary, task, events, latest, parts["start"], parts["closing"])
+            yield replace(trial, recording=recording and Recording.from_json(recording)), judgements
 
     def close(self) -> None:
         self._spool.close()

@@ -1,4 +1,4 @@
-"""Reviewers' own causes, escalations by why, labels that are undone, and where rules applied."""
+"""Reviewers' own causes, escalations by why, labels that are undone, where rules applied, and recordings."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -25,4 +25,19 @@ def upgrade() -> None:
         sa.Column("note", sa.Text),
         sa.Column("at", sa.Text, nullable=False),
         sa.Column("undoes", sa.Text),
+    )
+    op.add_column("trials", sa.Column("replayed", sa.Integer))
+    op.add_column("trials", sa.Column("sent", sa.Integer))
+    op.add_column("trials", sa.Column("diverged", sa.JSON))
+    op.create_table(
+        "recordings",
+        sa.Column("trial", sa.Text, primary_key=True),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "playbacks",
+        sa.Column("run_id", sa.Text, primary_key=True),
+        sa.Column("task", sa.Text, primary_key=True),
+        sa.Column("repeat", sa.Integer, primary_key=True),
+        sa.Column("data", sa.LargeBinary, nullable=False),
     )
