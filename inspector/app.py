@@ -44,7 +44,7 @@ class Inspector(App[TrialscopeError | None]):
     TITLE = "trialscope"
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False
-    """Ours is a menu, which matches whole words and takes keys that are typed ahead in order."""
+    """Our palette is a menu that needs each typed word to match, and takes keys typed ahead in order."""
     navigator: "Navigator"
 
     def __init__(
@@ -103,10 +103,11 @@ class Inspector(App[TrialscopeError | None]):
         event.prevent_default()
 
     def post_message(self, message: Message) -> bool:
-        """A move goes ahead of keys that were typed after it, since they are meant for the next screen."""
-        if not isinstance(message, Navigate):
+        """A move goes ahead of keys that were typed after it, since they are meant for the next screen.
+        What an action tells does too, or it would be shown after the actions of those keys."""
+        if not isinstance(message, Navigate | Tell):
             return super().post_message(message)
-        self.call_next(self._navigate, message)
+        self.call_next(self._navigate if isinstance(message, Navigate) else self._tell, message)
         return True
 
     async def _navigate(self, move: Navigate) -> None:
@@ -115,7 +116,7 @@ class Inspector(App[TrialscopeError | None]):
         except TrialscopeError as error:
             self.post_message(Alert(str(error)))
 
-    def on_tell(self, told: Tell) -> None:
+    def _tell(self, told: Tell) -> None:
         self._show_in_top_bar(one_line(told.text))
         if self._clearing:
             self._clearing.stop()
@@ -152,7 +153,7 @@ class Inspector(App[TrialscopeError | None]):
             await self.run_action("copy_id", self.screen)
 
     def action_help_quit(self) -> None:
-        """Textual's answer to Ctrl-C in a dialog, which would name a key that we do not have."""
+        """Does nothing. Textual's own answer to Ctrl-C in a dialog would name a key that we do not offer."""
 
     def action_copy_link(self) -> None:
         self.navigator.copy_link()

@@ -15,7 +15,7 @@ class ViewOptions:
     """The query of the link that was followed, in a browser."""
     blind: bool = False
     address: str | None = None
-    """That of the page, in a browser."""
+    """The address of the page, where the inspector runs in a browser."""
     reports_place: bool = False
     """Whether the page wants to be told where the inspector is, for its address bar."""
 

@@ -66,7 +66,8 @@ class Navigator:
         self._reported_page: object = None
 
     def review(self) -> ReviewSession:
-        """Raises `NoStore` for as long as there is none."""
+        """The reviewer's session, opened on first use. It raises `NoStore` for as long as there is no
+        store."""
         if self._review is None:
             self._review = ReviewSession(Store(self._location), self._reviewer, self._options.blind)
         return self._review
@@ -152,7 +153,7 @@ class Navigator:
         return False
 
     def report(self, error: TrialscopeError, retry: Callable[[], object]) -> None:
-        """An action has failed. One that needs the reviewer's name is run again once they give it."""
+        """Reports a failed action. One that needs the reviewer's name is run again once they give it."""
         if isinstance(error, NameNeeded):
             self.ask_for_name(retry)
         else:
@@ -204,7 +205,7 @@ class Navigator:
             self._app.open_url(link + "&push=1" * is_new_page, new_tab=False)
 
     def _show_reviewer(self) -> None:
-        """Wherever it could be in doubt whose name a label gets."""
+        """Shows the reviewer's name in the top bar, if there could be doubt whose name a label gets."""
         in_doubt = self._options.address or self._options.blind or self._reviewer.renamed
         name = one_line(self._reviewer.known, 16) or "no name"
         self._app.sub_title = (f"{name} · blind" if self._options.blind else name) if in_doubt else ""

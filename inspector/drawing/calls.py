@@ -72,7 +72,7 @@ def _call(call: Call | None, partner: Call | None, width: int) -> Line:
 
 
 def reference_lines(reader: TrialReader, width: int) -> Iterator[Line]:
-    """What stands in for the state where none was kept."""
+    """Draws the writes beside the reference's, which stand in for the state where none was kept."""
     reference = reference_calls(reader.trial)
     if reference is None:
         yield from prose("No state was kept, and the task has no reference calls.", width)

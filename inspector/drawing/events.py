@@ -48,7 +48,7 @@ _ROOMY = 64
 _MOST_MESSAGE_LINES, _MOST_CALL_LINES = 200, 16
 _MOST_RECORDS = 5
 _MOST_CONTAINERS = 200
-"""How many are searched for a record, outermost first. A large state must not stall the dialog."""
+"""How many containers are searched for a record, so that a large state cannot stall the dialog."""
 
 
 def entry_row(reviewed: ReviewedTrial, entry: Entry, width: int) -> Line:
@@ -214,7 +214,7 @@ def held_lines(reader: TrialReader, call: HeldCall, width: int) -> Iterator[Line
 
 
 def records_named(state: Json, args: Json, keys: Keys) -> Iterator[tuple[Path, Json]]:
-    """Those whose key is one of the arguments."""
+    """Yields each record of the state whose key is one of a call's arguments."""
     names = list(dict.fromkeys(text_of(leaf) for _, leaf in islice(leaves(args), 50)))
     containers: list[tuple[Path, Json]] = [((), state)]
     for path, value in containers:

@@ -16,7 +16,7 @@ _MOST_PARTS = 4
 
 
 class Block(NamedTuple):
-    """Among a page's lines, starts a run that can be selected. `Block(None)` only ends the last."""
+    """Starts a selectable stretch of a page's lines. `Block(None)` only ends the one before."""
 
     item: object
 
@@ -55,7 +55,7 @@ def clip(spans: Iterable[Span], width: int) -> Line:
 
 
 def cut_in_middle(name: str, width: int) -> str:
-    """Cut in the middle, since long names often differ only at their ends."""
+    """Shortens a name in its middle, since long names often differ only at their ends."""
     if cell_len(name := flat(name)) <= width:
         return name
     start = (width - 1) // 3
@@ -75,7 +75,7 @@ def spread(left: Iterable[Span], right: Iterable[Span], width: int) -> Line:
 
 
 def joined(parts: Iterable[Span], between: str = " · ") -> Line:
-    """Leaves out those with no text."""
+    """Puts a separator between the parts, and leaves out those that have no text."""
     return [span for part in parts if part[0] for span in ((between, "faint"), part)][1:]
 
 
@@ -108,7 +108,8 @@ def prose(text: str, width: int, tone: str = "muted") -> Iterator[Line]:
 def at_most(lines: Iterator[Line], most: int, width: int) -> Iterator[Line]:
     for number, line in enumerate(lines, 1):
         if number == most:
-            yield line if next(lines, None) is None else clip([*line, (" …", "muted")], width)
+            mark = "…" if plain(line).endswith(" ") else " …"
+            yield line if next(lines, None) is None else clip([*line, (mark, "muted")], width)
             return
         yield line
 
@@ -124,7 +125,8 @@ def meter(share: float, width: int, tone: str) -> Line:
 
 
 def table_lines(names: Sequence[str], rows: Sequence[Sequence[Line]], width: int) -> list[Line] | None:
-    """Columns that do not fit go on in a further part, after the first again. None if it is too wide."""
+    """Aligns cells in columns and cuts none. Columns that do not fit go on below, after the first column
+    again. Returns None if the table is too wide even so."""
     header = [[(name, "muted bold")] for name in names]
     cells = [[[(flat(text), tone) for text, tone in cell] for cell in row] for row in (header, *rows)]
     widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]

@@ -24,7 +24,6 @@ from recorder.records.runs import TrialSummary
 from recorder.review.metrics import Figures
 from recorder.review.queue import Group, standing_counts
 from recorder.review.report import Report
-from recorder.wording.coverage import never_applied
 from recorder.wording.figures import Metric, counting, metrics_of, review_notes, unscored
 
 _ROOMY = 108
@@ -89,14 +88,16 @@ def ruled_figures(report: Report, width: int) -> Iterator[Line]:
     for machine, ruled in zip(metrics_of(report.machine), metrics_of(report.ruled), strict=True):
         tone = "accent bold" if ruled.value != machine.value else ""
         yield [*pad([(machine.name, "")], 16), *pad([(machine.value, "")], 11), (ruled.value, tone)]
-    for note in (*review_notes(report), *never_applied(report)):
+    for note in review_notes(report):
         yield from prose(note, width, "")
 
 
-def reviewed(groups: Sequence[Group], width: int) -> Line:
-    done = len({trial for group in groups for trial in group.reviewed})
+def decided(groups: Sequence[Group], width: int) -> Line:
+    """Counts the failures that have a label or a ruling, or that belong to a known problem."""
+    settled = (group.trials if group.standing == "known" else group.reviewed for group in groups)
+    done = len({trial for trials in settled for trial in trials})
     total = len({trial for group in groups for trial in group.trials})
-    words = f"{done:,} of {total:,} reviewed "
+    words = f"{done:,} of {total:,} decided "
     return clip([(words, ""), *meter(done / (total or 1), min(20, width - len(words)), "good")], width)
 
 
@@ -164,14 +165,17 @@ def group_spans(group: Group, width: int) -> Line:
 
 
 def _group_words(group: Group, width: int) -> Line:
-    """The party stands just before these words, and reads as their subject."""
+    """The party stands just before these words, and mostly reads as their subject."""
     if not group.by_why:
         return symptom_spans(group.cause._replace(tool=None), width)
-    return [(group.words.removeprefix(f"The {group.party} "), "muted" if group.standing == "known" else "")]
+    words = group.words.removeprefix(f"The {group.party} ")
+    if words == group.words:
+        words = f"· {words[:1].lower()}{words[1:]}"
+    return [(words, "muted" if group.standing == "known" else "")]
 
 
 def standings(groups: Sequence[Group]) -> Line:
-    """As in "2 new, 5 known, 1 regressed"."""
+    """Counts the groups by their standing, as in "2 new, 5 known, 1 regressed"."""
     parts = standing_counts(groups).split(", ")
     tones = ("muted" if part.startswith("0 ") else STANDINGS[part.split()[1]][1] for part in parts)
     return joined(zip(parts, tones, strict=True), ", ")

@@ -42,7 +42,7 @@ _COLUMN, _SIDE_GAP = 18, 3
 
 
 def inline(value: Json, tone: str | None = None) -> Iterator[Span]:
-    """Lazy, so that the start of a huge value costs little. Quotes tell "1" from 1."""
+    """Draws a value on one line, lazily, so that a huge one costs little. Quotes tell "1" from 1."""
     marks = tone or "muted"
     if baseline_of(value) is not None:
         yield f"({len(value):,} rows)", f"{marks} italic"
@@ -62,14 +62,14 @@ def inline(value: Json, tone: str | None = None) -> Iterator[Span]:
 
 
 def bare_arguments(args: Json) -> Iterator[Span]:
-    """Without names or quotes, for a row that has little room."""
+    """Draws a call's arguments without their names or quotes, for a row that has little room."""
     for value in args.values() if isinstance(args, dict) else [args]:
         yield " ", ""
         yield from [(value, "value")] if isinstance(value, str) else inline(value, "value")
 
 
 def unpacked(value: Json) -> Json:
-    """Many tools answer with JSON inside a string."""
+    """Parses a text that holds JSON, as many tools' results do. Any other value stays as it is."""
     if isinstance(value, str) and value[:1] in ("{", "[") and len(value) < _LARGEST_PARSED:
         try:
             return parse(value)
@@ -79,7 +79,7 @@ def unpacked(value: Json) -> Json:
 
 
 def outline(value: Json, width: int, indent: int = 0, *, tables: bool = False) -> Iterator[Line]:
-    """A member to a line. One that does not fit is opened below its name. With `tables`, records are rows."""
+    """Draws a value with each member on a line of its own. With `tables`, like records become rows."""
     if not value or not isinstance(value, dict | list) or baseline_of(value) is not None:
         yield from wrap([(value, "")] if isinstance(value, str) and value else inline(value), width)
         return
@@ -101,7 +101,7 @@ def outline(value: Json, width: int, indent: int = 0, *, tables: bool = False) -
 
 
 def marked(text: str, other: str, tone: str) -> Iterator[Span]:
-    """`text` in quotes, with the words that `other` lacks marked. Long shared stretches are shortened."""
+    """Draws `text` in quotes, and marks the words that `other` lacks. Long shared stretches are cut."""
     shared = min(len(text), len(other), _LARGEST_PARSED)
     start = next((place for place in range(shared) if text[place] != other[place]), shared)
     start = text.rfind(" ", 0, start) + 1
@@ -114,7 +114,7 @@ def marked(text: str, other: str, tone: str) -> Iterator[Span]:
 
 
 def _as_table(value: list[Json] | dict[str, Json], width: int) -> list[Line] | None:
-    """For a list or a mapping of records that share most of their fields, or a list of such lists."""
+    """Draws records that share most of their fields as a table. Returns None for any other value."""
     if len(value) > _MOST_ROWS:
         return None
     members = [
@@ -144,7 +144,7 @@ def _fields(record: dict[str, Json], prefix: str = "") -> Iterator[tuple[str, Js
 
 
 def _cell(value: Json, width: int) -> Line:
-    """One that is cut here is too wide for a table, which is then not drawn."""
+    """Draws a table's cell. If it must be cut, it is too wide, and the table is not drawn."""
     if value is ABSENT:
         return []
     return clip([(value, "")] if isinstance(value, str) else inline(value), width + 1)
@@ -187,7 +187,7 @@ def sides(given: Sequence[Side], width: int, indent: int = 2, *, compact: bool =
 
 
 def whole_values(values: Sequence[tuple[str, Json]], width: int) -> Lines:
-    """Each under its caption, with nothing cut."""
+    """Draws each value under its caption, with nothing cut."""
     for name, value in values:
         yield from (Block(Side(name, value, "plain")), heading(name, width, "bold"))
         yield from outline(value, width, 2)

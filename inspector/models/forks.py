@@ -24,7 +24,7 @@ class Forker:
         self._known: set[str] = set()
         self.over = False
         self.printed = self.last_error = ""
-        """Once it is over: all of its output, and the last line of its errors."""
+        """Once the process has ended, these hold all of its output and the last line of its errors."""
 
     async def start(self, command: str, options: list[str]) -> RunRecord:
         """Returns once the first new run has begun, or raises what the command said."""
@@ -78,7 +78,7 @@ class BisectionProgress:
         self._store, self._forker = store, forker
         self.probes: list[ProbeProgress] = []
         self.finding = ""
-        """Empty until the search has ended."""
+        """What the search concluded. It is empty until the search has ended."""
         self.culprit: int | None = None
 
     async def follow(self, changed: Callable[[], None]) -> None:

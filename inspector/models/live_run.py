@@ -17,19 +17,20 @@ from recorder.records.runs import RunRecord, TrialSummary
 from recorder.review.causes import causes_in
 from recorder.review.metrics import Figures, figures, kind_of
 from recorder.review.queue import Group
-from recorder.review.report import suspects_of
+from recorder.review.report import Report, report_of
 from recorder.store.reviews import labelled_by
 from recorder.store.tasks import task_ids
 from recorder.store.totals import TrialClass
 from recorder.store.watching import Activity, HeldCall, Update, Watcher
 from recorder.text import natural_key
 from recorder.threads import ToolThread
+from recorder.wording.coverage import never_applied
 
 _REGROUP_SECONDS = 0.5
 _REGROUP_SHARE = 0.2
 """The most of a live viewer's time that regrouping may take."""
 _MANY_TASKS = 500
-"""Beyond these, the figures are worked out only when the failures are regrouped."""
+"""In a run with more tasks, the figures are worked out only when the failures are regrouped."""
 _LIVE_SECONDS = 1 / 40
 _IDLE_SECONDS = 0.5
 """A finished run still changes, when a colleague labels it or it is resumed."""
@@ -46,13 +47,13 @@ class Reading(NamedTuple):
 
     update: Update
     changed: list[TrialSummary]
-    """As this reviewer may see them."""
+    """The summaries that have changed, as this reviewer may see them."""
     escalated: bool
     """Whether an escalation has changed."""
     figures: Figures | None = None
     tasks: list[str] | None = None
     queue: RunQueue | None = None
-    suspects: dict[str, str] | None = None
+    report: Report | None = None
 
 
 class RunUpdate(NamedTuple):
@@ -70,7 +71,7 @@ class LiveRun:
         self.run = run
         self.trials: dict[str, TrialSummary] = {}
         self.tasks: list[str] = []
-        """Those that the filter leaves, in the chosen order."""
+        """The tasks that the filter leaves, in the chosen order."""
         self.queue = RunQueue()
         self.by_why = by_why
         """Whether failures are grouped by why, and not by path."""
@@ -86,6 +87,8 @@ class LiveRun:
         self._all_tasks: list[str] = []
         self.suspects: dict[str, str] = {}
         """Tasks that may themselves be at fault, each with the reason."""
+        self.cautions: list[str] = []
+        """What a reader must know before they trust the figures."""
         self.activity: dict[str, Activity] = {}
         self.held: list[HeldCall] = []
         self._review, self._watcher = review, Watcher(review.store, run.id)
@@ -94,10 +97,10 @@ class LiveRun:
         self._kinds: Counter[TrialClass] = Counter()
         self._notices = NoticeFinder()
         self._stale, self._next_regroup, self._escalation_events = True, 0.0, 0
-        self._suspected_at: int | None = run.grading
+        self._reported_at: int | None = run.grading
         self.figures: Figures = figures(run, self._kinds)
         self.apply(self.read())
-        self._suspected_at = None  # they wait for the second reading, so that the first frame does not
+        self._reported_at = None  # the report waits for the second reading, so that the first frame does not
         self._pace = time.monotonic(), self.done
 
     @property
@@ -128,14 +131,13 @@ class LiveRun:
         totals = figures(run, +self._kinds) if counted else None
         if due:
             self._next_regroup = began + max(_REGROUP_SECONDS, (time.monotonic() - began) / _REGROUP_SHARE)
-        return Reading(update, changed, escalated, totals, tasks, queue, self._read_suspects(run))
+        return Reading(update, changed, escalated, totals, tasks, queue, self._read_report(run))
 
     def apply(self, reading: Reading) -> RunUpdate | None:
-        """None if nothing has changed."""
+        """Takes in a reading, and returns what has changed, or None if nothing has."""
         update, queue = reading.update, reading.queue
         now = update.run, update.activity, update.held
-        as_before = now == (self.run, self.activity, self.held) and reading.suspects in (None, self.suspects)
-        if as_before and not reading.changed and queue is None:
+        if now == (self.run, self.activity, self.held) and not (reading.changed or queue or reading.report):
             return None
         was_live = self.run.live
         moved = {trial for trial, each in update.activity.items() if each.position != self._position(trial)}
@@ -152,18 +154,17 @@ class LiveRun:
         if queue is not None and reading.tasks is not None:
             self.queue, self._all_tasks = queue, reading.tasks
             self._arrange()
-        if reading.suspects is not None:
-            moved |= {
-                each.id for task in {*self.suspects, *reading.suspects} for each in self.repeats_of(task)
-            }
-            self.suspects = reading.suspects
+        if reading.report:
+            suspects = {each.task: each.reason for each in reading.report.suspect_tasks}
+            moved |= {each.id for task in {*self.suspects, *suspects} for each in self.repeats_of(task)}
+            self.suspects, self.cautions = suspects, never_applied(reading.report)
         if reading.escalated:
             moved |= {trial for group in self.queue.groups for trial in group.trials} | self._review.touched
         notices = list(self._notices.new_in(update, queue.groups if queue else (), self.trials))
         return RunUpdate(moved | {trial.id for trial in reading.changed}, notices if was_live else [], held)
 
     def forget(self) -> None:
-        """The next reading gives every trial again."""
+        """Forgets what was read, so that the next reading gives every trial again."""
         self._watcher = Watcher(self._review.store, self.run.id)
 
     def sort_groups(self) -> str:
@@ -202,7 +203,7 @@ class LiveRun:
         by: int = 1,
         among: list[str] | None = None,
     ) -> TrialSummary | None:
-        """Goes round the end. `among` replaces the grid's order."""
+        """Finds the next wanted trial, going round the end. `among` replaces the grid's order."""
         order = (among or [each.id for each in self.in_order()])[::by]
         start = order.index(trial) + 1 if trial in order else 0
         others = (self.trials[each] for each in order[start:] + order[: max(start - 1, 0)])
@@ -217,17 +218,18 @@ class LiveRun:
         return self.figures.trials - self.figures.running - self.figures.interrupted
 
     def seconds_left(self) -> float | None:
-        """At the pace seen since the run was opened."""
+        """Estimates the time left from the pace seen since the run was opened."""
         since, done_then = self._pace
         if self.done <= done_then or self.run.watching:
             return None
         return (time.monotonic() - since) / (self.done - done_then) * (self.planned - self.done)
 
-    def _read_suspects(self, run: RunRecord) -> dict[str, str] | None:
-        if run.live or run.watching or self._suspected_at == run.grading:
+    def _read_report(self, run: RunRecord) -> Report | None:
+        """The report is read once for each grading, after the run has ended."""
+        if run.live or self._reported_at == run.grading:
             return None
-        self._suspected_at = run.grading
-        return {each.task: each.reason for each in suspects_of(self._review.store, run)}
+        self._reported_at = run.grading
+        return report_of(self._review.store, run)
 
     def _arrange(self) -> None:
         queue = self.queue
@@ -268,7 +270,7 @@ class RunFeed:
         self.review, self.live_run = review, live_run
         self.listeners: list[Callable[[RunUpdate], Awaitable[None]]] = []
         self.suite_file = ""
-        """The last that the reviewer named for this run."""
+        """The suite file that the reviewer last named for this run."""
         self._one_at_a_time, self._diagnosed = asyncio.Lock(), asyncio.Event()
 
     async def catch_up(self, query: str | None = None) -> None:
@@ -309,7 +311,7 @@ class RunFeed:
         await self.catch_up(query)
 
     async def read_again(self) -> None:
-        """After a decision, which must show at once even while the run records."""
+        """Reads the queue at once. A decision must show without delay, even while the run records."""
         await self.catch_up(self.live_run.query)
 
     async def reviewed(self, trial: str) -> ReviewedTrial:

@@ -11,7 +11,7 @@ _SEEN = re.compile(r'[^\s*`"\\]')
 class Spot(NamedTuple):
     row: int
     column: int
-    """In characters."""
+    """The column counts characters, and not cells."""
 
 
 def holds(text: str, wanted: str) -> bool:
@@ -19,7 +19,7 @@ def holds(text: str, wanted: str) -> bool:
 
 
 def spots(lines: Sequence[str], wanted: str, first_row: int = 0) -> Iterator[list[Spot]]:
-    """The characters of each match, which may run over several lines."""
+    """Yields the place of each character of each match. A match may run over several lines."""
     places = None
     for found in _pattern(wanted).finditer(_UNSEEN.sub("", "".join(lines))):
         places = places or [

@@ -55,7 +55,7 @@ class NoticeLimit:
         self._began, self._shown, self._held_back = float("-inf"), 0, 0
 
     def let_through(self, notices: Sequence[Notice], now: float) -> tuple[Sequence[Notice], int]:
-        """Those to show, and how many others are to be mentioned now."""
+        """Returns the notices to show, and how many that were held back must be mentioned now."""
         more = 0
         if now - self._began >= _PERIOD_SECONDS and (notices or self._held_back):
             more, self._held_back = self._held_back, 0

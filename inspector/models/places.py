@@ -25,7 +25,7 @@ class Place(NamedTuple):
     message: int | None = None
     discrepancy: str | None = None
     screen: str | None = None
-    """One that lies over the run's or the trial's own."""
+    """The name of a screen that lies over the run's or the trial's own."""
     filter: str | None = None
     by: str | None = None
     """`path` where failures are not grouped by why, and `tag` where runs are not compared by task."""
@@ -33,7 +33,7 @@ class Place(NamedTuple):
     """The trial that is selected in the grid or in the queue."""
     escalation: int | None = None
     runs: tuple[RunRecord, ...] = ()
-    """Those that stand side by side, each under the grading that is compared."""
+    """The runs that stand side by side, each under the grading that is compared."""
 
     def link(self, address: str) -> str:
         runs = ",".join(f"{run.id}.{run.grading}" for run in self.runs)
@@ -42,7 +42,8 @@ class Place(NamedTuple):
         return f"{address}?{urlencode(given)}"
 
     def command(self, store: Store) -> str:
-        """A store's URL is left out, since it may hold a password."""
+        """The `view` command that opens this place. It leaves out a store's URL, which may hold a
+        password."""
         step = [] if self.step is None else ["--step", str(self.step)]
         file = ["--store", str(store.file.absolute())] if store.file else []
         return shlex.join(["trialscope", "view", self.trial or self.run.name, *step, *file])
@@ -113,7 +114,8 @@ def _runs_named(store: Store, listed: str) -> tuple[RunRecord, ...]:
 
 
 def _checked(store: Store, place: Place) -> Place:
-    """A discrepancy that a regrade has removed is no error: the trial then opens on its first."""
+    """Refuses a step or a message that the trial lacks. A regrade may have removed the discrepancy, so that
+    is no error."""
     if place.trial and (place.step, place.message) != (None, None):
         trial = load_trial(store, place.trial)
         if place.step is not None and not 0 <= place.step <= len(trial.steps):

@@ -20,13 +20,13 @@ Scope: TypeAlias = Literal["discrepancy", "step", "trial"]
 
 class Entry(NamedTuple):
     kind: str
-    """task, system, user, assistant, model, reasoning, call, outside, note or streaming."""
+    """One of task, system, user, assistant, model, reasoning, call, outside, note and streaming."""
     step: int
     """The last step made by then, whose state is the one to show."""
     text: str = ""
     call: Step | None = None
     said: Said | None = None
-    """On the first entry that a model's reply gave, for its time and tokens."""
+    """The model's reply, for its time and tokens. Only the first entry that the reply gave has it."""
     message: int | None = None
     """Its index among the messages of `show`, by which evidence points to it."""
     agent: str = ""
@@ -105,7 +105,7 @@ class Cursor:
             self.go_to_evidence(reviewed.why.cause)
 
     def renew(self, reviewed: ReviewedTrial) -> None:
-        """The same trial, read again. The place is kept unless the trial is being followed."""
+        """Takes the same trial as it was read again. The place is kept unless the trial is being followed."""
         self.reviewed, self.entries = reviewed, list(entries_of(reviewed.trial))
         self._rows = {entry.step: row for row, entry in enumerate(self.entries) if entry.call} | {0: 0}
         self.calls = calls_in_view(reviewed, self._symptom)
@@ -155,7 +155,7 @@ class Cursor:
             self.discrepancy = blamed[0]
 
     def go_to_step(self, step: int | None) -> None:
-        """None stands for the end of the trial."""
+        """Moves to a step's call, or for None to the end of the trial."""
         last = len(self.entries) - 1
         self.go_to(last if step is None else self._rows.get(max(step, 0), last))
 

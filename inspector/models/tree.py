@@ -35,7 +35,7 @@ class StateTree:
         return self.nodes[self.index] if self.nodes else None
 
     def show(self, state: Json, initial: Json) -> None:
-        """What is unfolded and selected stays so from step to step."""
+        """Shows another step's state. What was unfolded and selected stays so."""
         if state is not self._state:
             self._state, self._initial = state, initial
             self._rebuild(self.node.path if self.node else ())
@@ -48,7 +48,8 @@ class StateTree:
         self._rebuild(path)
 
     def fold(self, opened: bool | None = None) -> None:
-        """None toggles. Folding what is not open folds its parent."""
+        """Unfolds or folds the selected node, or for None toggles it. Folding a closed node folds its
+        parent."""
         if self.node is None:
             return
         path = self.node.path
@@ -60,7 +61,7 @@ class StateTree:
         self._rebuild(path)
 
     def search(self, text: str) -> None:
-        """For a path that exists, or else for text in any name or value."""
+        """Finds a path that exists, or else the text in any name or value."""
         try:
             path = parse_path(text)
         except ValueError:
@@ -83,7 +84,8 @@ class StateTree:
         self.index = above[-1] if above else 0
 
     def members(self, value: Json, path: Path) -> dict[str, Json]:
-        """Of a large table: its first rows, and those that were written, checked or asked for."""
+        """The members to list. A large table lists its first rows, and those written, checked or asked
+        for."""
         base = baseline_of(value)
         if base is None or (base.stored_whole and len(value) <= _MOST_ROWS):
             return self._keys.members(value, path) or {}

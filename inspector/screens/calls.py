@@ -28,7 +28,7 @@ from recorder.state.values import ABSENT
 
 
 def other_sides(live_run: LiveRun, reviewed: ReviewedTrial) -> list[TrialSummary | None]:
-    """Repeats with another verdict first, then the reference (None), then the rest."""
+    """What a trial can be set beside: repeats with another verdict, the reference (None), then the rest."""
     own = reviewed.trial.summary
     others = [trial for trial in live_run.repeats_of(own.task) if trial.id != own.id]
     telling = [trial for trial in others if (trial.verdict == "pass") != (own.verdict == "pass")]

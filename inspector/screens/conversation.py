@@ -26,7 +26,7 @@ from recorder.text import counted, one_line
 
 
 class ConversationScreen(RunScreenBase):
-    """It shares the trial screen's cursor, so each opens where the other was left."""
+    """Shares the trial screen's cursor, so that each screen opens where the other was left."""
 
     PLACE = "conversation"
     ABOUT = (

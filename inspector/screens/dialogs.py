@@ -25,7 +25,7 @@ Then: TypeAlias = Callable[[], object] | None
 """What to do once a dialog has closed, such as opening another."""
 _QUICK_SECONDS = 0.5
 _SEARCHED_WIDTH = 200
-_UNSAVED = "What you typed is not saved. Press enter to save it, or close again to drop it."
+_UNSAVED = "Closing drops what you typed. Do it again to close all the same."
 
 
 class ClosesOnlyItself(Screen[Result]):
@@ -44,7 +44,8 @@ class Field(NamedTuple):
 
 
 class Form(ModalScreen[None], ClosesOnlyItself[None]):
-    """It stays open, with what was typed, and shows the error if `submit` raises one."""
+    """Fields to fill in. If `submit` raises an error, the form shows it and stays open with what was
+    typed."""
 
     BINDINGS = [
         Binding("enter", "submit", priority=True),
@@ -169,7 +170,7 @@ class Form(ModalScreen[None], ClosesOnlyItself[None]):
 class Sheet(ModalScreen[object], ClosesOnlyItself[object]):
     """With a `verb`, enter closes it with the item of the selected block, or with True if it has none."""
 
-    BINDINGS = [Binding("enter", "open"), Binding("escape,question_mark", "close")]
+    BINDINGS = [Binding("enter", "open"), Binding("escape,question_mark", "close"), Binding("q", "app.quit")]
 
     def __init__(self, title: str, draw: Draw, verb: str = "", marked: str = "") -> None:
         super().__init__()

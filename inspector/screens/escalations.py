@@ -67,7 +67,7 @@ class EscalationsScreen(BaseScreen):
         )
         self.details = Page("", "escalation")
         self._places: dict[int, tuple[int, int]] = {}
-        """Each keeps the row that it had at first, so that the next key meets the same one."""
+        """Each escalation keeps the row that it had at first, so that the next key meets the same one."""
         self._summaries: dict[str, TrialSummary] = {}
         self._reading = asyncio.Lock()
         self._sorting: Sorting[Escalation] = Sorting(
@@ -188,7 +188,8 @@ class EscalationsScreen(BaseScreen):
             self._show(keep_place=True)
 
     def _visible(self) -> tuple[list[Escalation], dict[str, TrialSummary]]:
-        """A blind reviewer sees those in which they have labelled a trial."""
+        """Reads the escalations and their trials. A blind reviewer sees those in which they have labelled
+        one."""
         store, found = self._review.store, list_escalations(self._review.store)
         runs = {rate.run.id: rate.run for each in found for rate in each.rates if rate.trials}.values()
         if self._review.blind:

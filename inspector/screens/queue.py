@@ -8,7 +8,7 @@ from textual.containers import Container, Vertical
 from inspector.actions import bindings_of
 from inspector.drawing.lines import Line, spread
 from inspector.drawing.marks import SUSPECT, trial_name, trial_row
-from inspector.drawing.run import reviewed, standings
+from inspector.drawing.run import decided, standings
 from inspector.messages import OpenTrial
 from inspector.models.live_run import RunFeed, RunUpdate, awaits_ruling
 from inspector.models.places import Place
@@ -163,7 +163,7 @@ class QueueScreen(RunScreenBase):
         groups, trial = self.live_run.groups, self.current()
         left = standings(groups)
         if width > 100:
-            left += [("    ", ""), *reviewed(groups, width // 3)]
+            left += [("    ", ""), *decided(groups, width // 3)]
         if trial is None:
             return [left]
         aim = f"the group of {len(self.members.items):,}" if self._acts_on_group() else trial_name(trial)

@@ -59,6 +59,7 @@ class RunScreen(RunScreenBase):
         )
         self.plot = Page(_PLOT, "plot")
         self.plot.can_focus = False
+        self.cautions = Banner(self._cautions, "cautions")
         self._behind = False
         self._first = live_run.trials.get(trial or "")
         self._opened_on: str | None = None
@@ -71,6 +72,7 @@ class RunScreen(RunScreenBase):
 
     def body(self) -> ComposeResult:
         yield Banner(lambda width, height: headline(self.live_run, width, height), "headline")
+        yield self.cautions
         with Container(id="overview"):
             yield Vertical(self.grid, self.groups, id="trials")
             yield Vertical(self.preview, self.running, self.plot, id="beside")
@@ -216,6 +218,7 @@ class RunScreen(RunScreenBase):
         )
         self.grid.renew()
         self.set_class(run.live, "-live")
+        self.cautions.display = bool(live_run.cautions)
         self.running.display, self.plot.display = run.live, not run.live and not run.watching
         running = [live_run.trials[trial] for trial in sorted(live_run.activity, key=self._started)]
         self.running.show_keeping(running, lambda trial: trial.id)
@@ -234,6 +237,9 @@ class RunScreen(RunScreenBase):
             self.groups.renew(standing_counts(groups) if any(each.escalation for each in groups) else "")
         if self.has_class("-wide"):
             self.preview.aim_at(self.current(), changed=changed)
+
+    def _cautions(self, _width: int, _height: int) -> list[Line]:
+        return [[(" ".join(self.live_run.cautions), "warn")]]
 
     def _started(self, trial: str) -> tuple[str, str]:
         return self.live_run.trials[trial].started or "", trial

@@ -19,7 +19,7 @@ class Painted(NamedTuple):
     ground: str = ""
     """A tone for the whole row, such as the cursor's."""
     edge: Line | None = None
-    """Stands in the last column."""
+    """A mark for the last column, such as a part of the scroll bar."""
 
 
 class _Press(NamedTuple):

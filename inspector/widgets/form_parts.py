@@ -28,7 +28,7 @@ class TextField(Input):
         return bool(self.value.strip()) and self.value != _shown(self._given)
 
     def watch_value(self, value: str) -> None:
-        """Unlike Textual's message, this comes before the next key."""
+        """Reports an edit at once. Textual's own message could come after the next key."""
         if self.is_mounted:
             self.on_edit(self.text)
 
@@ -44,7 +44,7 @@ class TextField(Input):
         self.insert_text_at_cursor(_shown(text))
 
     def on_paste(self, event: events.Paste) -> None:
-        """Textual would keep only the first line."""
+        """Pastes every line, where Textual would keep only the first."""
         event.prevent_default().stop()
         self.replace(_shown(event.text.strip("\r\n")), *self.selection)
 

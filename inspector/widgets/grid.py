@@ -21,7 +21,7 @@ class _Shape(NamedTuple):
     cell: int
     score: int
     repeats: int
-    """How many fit beside each other."""
+    """How many repeats fit beside each other."""
     rows: int
     columns: int
 
@@ -31,7 +31,7 @@ class _Shape(NamedTuple):
 
 
 class Grid(Pane):
-    """Tasks flow into as many columns as it takes to show them all."""
+    """The tasks by their repeats. Tasks flow into as many columns as it takes to show them all."""
 
     def __init__(self, live_run: LiveRun) -> None:
         super().__init__("Trials", "grid")
@@ -145,7 +145,7 @@ class Grid(Pane):
 
 
 class Conversations(RowList[str]):
-    """The newest comes first."""
+    """The conversations of a `watch` run, newest first."""
 
     def __init__(self, live_run: LiveRun) -> None:
         super().__init__("Conversations", self._row, "conversations")

@@ -36,7 +36,7 @@ class Page(Pane):
 
     @property
     def item(self) -> object:
-        """That of the selected block."""
+        """The item that the selected block stands for."""
         return self._blocks[self._chosen][0] if self._chosen < len(self._blocks) else None
 
     def show(self, draw: Draw, *, keep_place: bool = False) -> None:
@@ -51,13 +51,14 @@ class Page(Pane):
             self.redraw()
 
     def mark(self, text: str) -> None:
-        """Marks it wherever it stands, and scrolls to its first match from the selected block on."""
+        """Marks a text wherever it stands, and scrolls to its first match from the selected block on."""
         if text or self._marked:
             self._marked, self._match, self._seeking = text, None, bool(text)
             self.redraw()
 
     def next_mark(self, by: int) -> bool:
-        """To the next match in the selected block, or on a page with no blocks. False if there is none."""
+        """Moves to the next match in the selected block, or on a page with no blocks. False if there is
+        none."""
         if self._match is None:
             return False
         rows = self.selected_rows() or range(_MOST_SEARCHED)
@@ -101,7 +102,7 @@ class Page(Pane):
                 self._choose(place)
 
     def action_move(self, by: int) -> None:
-        """To the next block if it is near, and else by lines, so that a tall block can be read."""
+        """Moves to the next block if it is near, and else by lines, so that a tall block can be read."""
         place, near = self._chosen + by, range(self.top - 2, self.top + self.size.height + 2)
         if abs(by) == 1 and 0 <= place < len(self._blocks):
             rows = self._blocks[place][1]
@@ -159,7 +160,7 @@ class Page(Pane):
             place += place < len(self._blocks)
 
     def _make(self, lines: int) -> bool:
-        """False if there was nothing more to make."""
+        """Draws further lines, up to this many in all. Returns False if there were no more."""
         before = self.count()
         while self.count() < lines and (made := next(self._source, None)) is not None:
             if isinstance(made, Block):

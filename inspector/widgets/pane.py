@@ -42,7 +42,7 @@ class Pane(Canvas, can_focus=True):
 
     @property
     def text_width(self) -> int:
-        """One column is for the cursor's mark, and one for the scroll bar."""
+        """The width that is left beside the cursor's mark and the scroll bar."""
         return max(self.size.width - 2, 4)
 
     def count(self) -> int:
@@ -55,7 +55,7 @@ class Pane(Canvas, can_focus=True):
         return range(0)
 
     def pick(self, row: int, column: int) -> None:
-        """Move the cursor to where the mouse was clicked."""
+        """Moves the cursor to where the mouse was clicked."""
 
     def moved(self) -> None:
         """Repaints after the screen has followed the cursor, so that all panes change in one frame."""
@@ -89,7 +89,7 @@ class Pane(Canvas, can_focus=True):
         ]
 
     def reveal(self, rows: range, margin: int = 0) -> None:
-        """Scroll no further than it takes. The first row matters most."""
+        """Scrolls no further than it takes to show these rows, of which the first matters most."""
         margin = min(margin, (self.size.height - 1) // 2)
         self.top = max(0, min(max(self.top, rows.stop + margin - self.size.height), rows.start - margin))
 

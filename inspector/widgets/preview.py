@@ -21,7 +21,7 @@ class Preview(Page):
         self._symptom: Cause | None = None
         self._stale = self._reading = False
         self.note = ""
-        """Stands at the foot of the frame."""
+        """A few words for the foot of the frame."""
 
     def on_mount(self) -> None:
         self.app.screen_change_signal.subscribe(self, self._read_if_seen)
@@ -29,7 +29,7 @@ class Preview(Page):
     def aim_at(
         self, trial: TrialSummary | None, *, changed: bool = False, symptom: Cause | None = None
     ) -> None:
-        """Discrepancies with the given symptom come first."""
+        """Shows this trial once it has been read. Discrepancies with the given symptom come first."""
         changed, self._symptom = changed or symptom != self._symptom, symptom
         if trial is None:
             self._aim = None

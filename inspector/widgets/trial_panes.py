@@ -77,7 +77,7 @@ class StatePanes:
 
 
 class TrialPanes:
-    """Its screen passes on the messages of the panes, and calls `sync` after moving the cursor."""
+    """The timeline and its views. The screen passes on their messages, and calls `sync` after a move."""
 
     def __init__(self, cursor: Cursor, compact: bool) -> None:
         self.cursor = cursor
@@ -107,7 +107,7 @@ class TrialPanes:
         return pages.get(view, self.state.rows if view == "tree" else self.state.page)
 
     def show_view(self, view: str) -> None:
-        """Where that hides the pane that has the focus, the focus goes to the new one."""
+        """Shows a view. If that hides the pane that has the focus, the focus goes to the new one."""
         had_focus = self.timeline.screen.focused
         self.view, self.state.tab = view, view if view in TABS else self.state.tab
         self._view_of_steps = self._view_of_steps if view in ("verdict", "why") else view
@@ -176,7 +176,7 @@ class TrialPanes:
             self.move_steps(moved.by)
 
     def go_to_step(self, step: object) -> None:
-        """Takes whatever a dialog closed with."""
+        """Moves to the step that a dialog closed with, if it closed with one."""
         if type(step) is int:
             self.cursor.go_to_step(step)
             self.show_step()

@@ -16,7 +16,7 @@ from recorder.state.codec import Json
 from recorder.state.diff import Change, changes
 from recorder.state.history import History, Timelines, narrowed
 from recorder.state.keys import Keys
-from recorder.state.paths import parse_path
+from recorder.state.paths import Patterns, parse_path
 from recorder.state.rows import NotKept
 from recorder.state.summary import Summary, summarised_by
 from recorder.state.values import ABSENT
@@ -90,6 +90,14 @@ class TrialReader:
     def outside_in_words(self, event: ChangedOutside) -> str:
         call = self.probable_call(event)
         return outside_in_words(call.step, call.tool) if call else outside_in_words(None, None)
+
+    def ignores(self, pointer: str) -> bool:
+        """Whether the checks treat a path as noise. `expect` and `forbid` come before `ignore`."""
+        checks, path = self.trial.task.checks, parse_path(pointer)
+        if checks is None or not Patterns(checks.ignore).covers(path):
+            return False
+        expected = (self.outcome and self.outcome.expect) or ()
+        return not Patterns([*checks.forbid, *expected]).covers(path)
 
     def against_initial(self, step: int | None = None) -> list[Change]:
         return changes(self.state(0), self.state(step), self.keys)

@@ -39,7 +39,7 @@ class CallGroup(NamedTuple):
     """The discrepancies that one call made, or those that share a reason for having no call."""
 
     title: str
-    """As in "step 5, refund" or "left undone"."""
+    """What made them, as in "step 5, refund" or "left undone"."""
     call: Called | None
     found: list[Listed]
 

@@ -42,7 +42,7 @@ async def test_conversations_arrive_with_notices_and_a_label_meets_the_one_that_
                 talk("lee look")
                 await user.sees("ended 3/3", "clean 1")
                 await user.types("a", "Q")
-                await user.sees("2 new, 0 known", "1 of 2 reviewed")
+                await user.sees("2 new, 0 known", "1 of 2 decided")
             watch.communicate()
     assert [label["trial"] for label in cli.json("labels")] == [cli.json("show", "desk-watch/sam/1")["id"]]
 

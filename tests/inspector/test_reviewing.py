@@ -35,7 +35,7 @@ async def test_one_filter_holds_for_the_groups_the_queue_and_the_disputes(store,
         await user.types("enter", "w")
         await user.sees("undoes it", "Timeline")
         await user.types("u", "escape", "Q")
-        await user.sees("/ task:reassign", "0 of 1 reviewed", gone=["disputed"])
+        await user.sees("/ task:reassign", "0 of 1 decided", gone=["disputed"])
         await user.types("/")
         await user.enter("")
         await user.types("g")
@@ -66,7 +66,7 @@ async def test_a_blind_reviewer_sees_nothing_of_others_until_they_have_labelled(
     async with inspecting(store, blind=True) as user:
         await user.sees("first · blind", "─ late-parcel #1 ✗ FAIL", gone=telling)
         await user.types("Q")
-        await user.sees("0 of 9 reviewed", gone=telling)
+        await user.sees("0 of 9 decided", gone=telling)
         await user.types("I")
         await user.sees("Nothing has been escalated")
         await user.types("escape", "escape", "/", "label:acceptable", "enter")
@@ -81,14 +81,14 @@ async def test_what_i_have_not_reviewed_includes_what_others_have_and_stays_put(
     await asyncio.to_thread(cli, "label", FIRST, "--as", "agent_error")
     async with inspecting(store) as user:
         await user.types("Q")
-        await user.sees("1 of 9 reviewed")
+        await user.sees("1 of 9 decided")
         await user.command("not reviewed")
-        await user.sees("/ unreviewed:me", "0 of 9 reviewed")
+        await user.sees("/ unreviewed:me", "0 of 9 decided")
         await user.types("down", "a", "enter", "v", "enter")
-        await user.sees("⚑ environment_fault (", "2 of 9 reviewed")
+        await user.sees("⚑ environment_fault (", "2 of 9 decided")
         await user.command("not reviewed")
         await user.command("not reviewed")
-        await user.sees("0 of 7 reviewed")
+        await user.sees("0 of 7 decided")
     assert labels(cli, "reviewer", "label").count(("first", "environment_fault")) == 2
 
 
@@ -136,7 +136,7 @@ async def test_a_note_needs_a_label_and_no_key_drops_it_in_silence(store, cli):
         await user.types("L", "Too early.", "enter")
         await user.sees("Choose the label first")
         await user.press("ctrl+q")
-        await user.sees("What you typed is not saved", "Too early.")
+        await user.sees("Closing drops what you typed", "Too early.")
         await user.types(" Much.", "escape")
         await user.sees("Too early. Much.")
         await user.types("escape")

@@ -36,7 +36,7 @@ async def test_one_key_labels_a_discrepancy_a_step_or_a_trial_and_undo_restores(
 async def test_a_group_is_labelled_disputed_by_a_colleague_and_ruled_on(store, cli):
     async with inspecting(store) as user:
         await user.press("Q", "b", "down", "a", "enter")
-        await user.sees("2 of 9 reviewed", "⚑ all")
+        await user.sees("2 of 9 decided", "⚑ all")
         first, second = user.elsewhere(cli.json, "labels")
         assert first["trial"] != second["trial"]
         user.elsewhere(
@@ -107,11 +107,11 @@ async def test_a_label_and_space_settle_the_queue_in_no_more_decisions_than_it_s
 
     async with inspecting(store) as user:
         await user.types("Q", *grouping)
-        await user.sees("0 of 9 reviewed", "decisions left")
+        await user.sees("0 of 9 decided", "decisions left")
         while before := left():
             asks_first = len(user.app.screen.groups.item.trials) > 1
             await user.types("a", *["enter"] * asks_first, "space")
             await user.waits_until(lambda before=before: left() < before and len(user.app.screen_stack) == 3)
-        await user.sees("9 of 9 reviewed", "Nothing is left to decide")
+        await user.sees("9 of 9 decided", "Nothing is left to decide")
         await user.press("u")
         await user.waits_until(left)

@@ -16,7 +16,7 @@ from recorder.store.database import Store
 from recorder.store.reviews import label_history, ruling_history
 from recorder.store.runs import get_run
 from recorder.store.trials import find_trial, load_trial
-from recorder.text import one_line
+from recorder.text import counted, one_line
 from recorder.wording.coverage import tested_checks
 from recorder.wording.trials import remarks, speaker_of, together_in_words
 
@@ -102,8 +102,12 @@ def _print_events(reader: TrialReader, full: bool) -> None:
                 if event.patch and event.together:
                     say(f"        note: {together_in_words(event.together)}")
             case ChangedOutside():
-                say("        outside any call:")
-                print_changes(reader.outside(event), " " * 8, most // 4, full=full)
+                say(f"        {one_line(reader.outside_in_words(event))}:")
+                changed = reader.outside(event)
+                shown = changed if full else [each for each in changed if not reader.ignores(each.path)]
+                print_changes(shown, " " * 8, most // 4, full=full)
+                if ignored := len(changed) - len(shown):
+                    say(f"        {counted(ignored, 'ignored change')}  (--full lists them)")
             case Noted():
                 say(f"        note: {one_line(event.text, most)}")
             case _:
