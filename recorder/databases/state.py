@@ -192,6 +192,8 @@ def _keys(table: Table, columns: list[Sequence[Json]]) -> Sequence[str]:
     names = [name for name, _ in table.columns]
     parts = [columns[names.index(name)] for name in table.key]
     types = {kind for part in parts for kind in set(map(type, part))}
+    if types == {int} and len(parts) == 1:
+        return dumps(parts[0]).decode().strip(" []").split(",")  # several times as fast as `str` on each
     if types == {int}:
         return list(map(",".join, zip(*(map(str, part) for part in parts), strict=True)))
     return parts[0] if types == {str} and len(parts) == 1 else list(map(key_text, zip(*parts, strict=True)))

@@ -49,6 +49,7 @@ def kind(system):
 def database(kind, request, tmp_path, write, monkeypatch):
     """Makes the original, and treats it as a large one."""
     monkeypatch.setattr("recorder.databases.state.PAGED_ABOVE_ROWS", 100)
+    monkeypatch.setattr("recorder.databases.postgres.catalog.PAGE_ROWS", 60)
     monkeypatch.setattr(undo, "UNDO_ABOVE_BYTES", 0)
     is_sqlite = kind == "sqlite"
     url = f"sqlite:///{tmp_path}/app.db" if is_sqlite else request.getfixturevalue("postgres_url")

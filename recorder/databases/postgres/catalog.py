@@ -3,13 +3,21 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta, timezone
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from recorder.databases.catalog import PAGE_ROWS, Catalog, Definition, Position, Record, Table, quoted
+from recorder.databases.catalog import (
+    PAGE_ROWS,
+    Catalog,
+    Definition,
+    Position,
+    Record,
+    Table,
+    quoted,
+)
 from recorder.databases.postgres.definitions import DEFINITIONS, RELATION_NAME, SEQUENCES
 from recorder.databases.values import binary, parse_exactly
 from recorder.errors import TrialFault
@@ -48,15 +56,16 @@ _SETTINGS = """
 SELECT set_config('TimeZone', 'UTC0', true), set_config('IntervalStyle', 'iso_8601', true),
        set_config('DateStyle', 'ISO', true), set_config('bytea_output', 'hex', true),
        set_config('extra_float_digits', '1', true), set_config('row_security', 'off', true),
-       set_config('statement_timeout', '0', true), set_config('cursor_tuple_fraction', '1', true)
+       set_config('statement_timeout', '0', true), set_config('jit', 'off', true)
 """
 _BETWEEN_ROWS = "\x01"  # JSON never holds a raw control character
-_NATIVE = ("int2out", "int4out", "int8out", "boolout", "textout", "varcharout")
-"""The driver reads these as the JSON that the server would write, and faster."""
-_AS_TEXT = ("date_out", "uuid_out", "enum_out", "timestamp_out", "timestamptz_out", "numeric_out")
-"""Their text is that JSON, or nearly, and the server writes it several times as fast."""
+_WITHOUT_FRACTIONS = (
+    *("int2out", "int4out", "int8out", "boolout", "textout", "varcharout", "bpcharout"),
+    *("date_out", "uuid_out", "enum_out", "timestamp_out", "timestamptz_out"),
+)
+"""A quick parser reads the JSON of these types exactly."""
 _NO_FRACTION = re.compile(r"\.00+\b")
-_FLOAT_DIGITS = 15
+_LONG_NUMBER = re.compile(r"[\d.]{16}")  # a float holds any shorter one exactly
 _CASTS = {"cash_out": "::numeric", "cash_out[]": "::numeric[]"}
 _UNSEARCHABLE = re.compile(r"\[\]$|^(bytea|jsonb_|record_|cash_|reg)")
 _TYPES: dict[str, ColumnType] = {
@@ -150,18 +159,26 @@ class PostgresCatalog(Catalog):
         return convert
 
     def pages(self, table: Table) -> Iterator[list[Sequence[Json]]]:
-        columns = ", ".join(_column(name, printer) for name, printer in table.columns)
-        printers = [printer for _, printer in table.columns]
-        with (
-            self._reading(),
-            self.driver.cursor("pages", binary=True) as cursor,
-            ThreadPoolExecutor(1) as ahead,
-        ):
-            cursor.execute(f"SELECT {columns} FROM {table.own_rows} t {_order(table)}")
-            page = ahead.submit(cursor.fetchmany, PAGE_ROWS)
-            while rows := page.result():
-                page = ahead.submit(cursor.fetchmany, PAGE_ROWS)  # the server works while we convert
-                yield list(map(_converted, zip(*rows, strict=True), printers))
+        """The server writes each column of a page as one JSON list, so the driver makes no row."""
+        columns = ", ".join(f"json_agg({_as_in_state(*column)})::text" for column in table.columns)
+        key, printers = ", ".join(map(quoted, table.key)), [printer for _, printer in table.columns]
+
+        def read(after: str | None) -> Any:
+            last = f"unnest(ARRAY[{literal(after)}]::{table.sql}[])"
+            later = f"WHERE ({key}) > (SELECT {key} FROM {last})" if after else ""
+            return self.query(
+                f"WITH page AS (SELECT * FROM {table.own_rows} t {later} {_order(table)} LIMIT {PAGE_ROWS})"
+                f" SELECT (SELECT ROW(t.*)::text FROM (SELECT * FROM page OFFSET {PAGE_ROWS - 1}) t),"
+                f" {columns} FROM page"
+            )[0]
+
+        with self._reading(), ThreadPoolExecutor(1) as ahead:
+            page: Future[Any] | None = ahead.submit(read, None)
+            while page:
+                last_row, *texts = page.result()
+                page = ahead.submit(read, last_row) if last_row else None  # the server works while we convert
+                if texts[0]:
+                    yield list(map(_converted, texts, printers))
 
     def candidates(self, table: Table, parts: Sequence[str]) -> list[Any]:
         from psycopg import DataError
@@ -251,24 +268,10 @@ def _order(table: Table) -> str:
     return "ORDER BY " + ", ".join(f"t.{quoted(column)}" for column in table.key) if table.key else ""
 
 
-def _column(name: str, printer: str) -> str:
-    if printer in _NATIVE or printer in _AS_TEXT:
-        return quoted(name) + ("" if printer in _NATIVE else "::text")
-    return f"to_json({_as_in_state(name, printer)})::text"
-
-
-def _converted(column: Sequence[Any], printer: str) -> Sequence[Json]:
-    if printer == "timestamp_out":
-        return [text and text.replace(" ", "T", 1) for text in column]
-    if printer == "timestamptz_out":
-        return [text and text.replace(" ", "T", 1).replace("+00", "+00:00") for text in column]
-    if printer in (*_NATIVE, *_AS_TEXT) and printer != "numeric_out":
-        return column
-    texts = [text or "null" for text in column]
-    listed = f"[{','.join(texts)}]"
-    if printer == "numeric_out" and max(map(len, texts)) <= _FLOAT_DIGITS and not re.search("[NI]", listed):
-        return list(loads(_NO_FRACTION.sub("", listed)))  # a float holds so few digits exactly
-    values: list[Json] = parse_exactly(listed)
+def _converted(listed: str, printer: str) -> Sequence[Json]:
+    if printer == "numeric_out" and not _LONG_NUMBER.search(listed):
+        return list(loads(_NO_FRACTION.sub("", listed)))
+    values: list[Json] = loads(listed) if printer in _WITHOUT_FRACTIONS else parse_exactly(listed)
     return list(map(_from_hex, values)) if printer.startswith("byteaout") else values
 
 

@@ -9,11 +9,20 @@ from contextlib import closing, suppress
 from datetime import datetime
 from functools import cache, partial
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from recorder.databases.catalog import PAGE_ROWS, Catalog, Definition, Position, Record, Table, quoted
+from recorder.databases.catalog import (
+    PAGE_ROWS,
+    Catalog,
+    Definition,
+    Position,
+    Record,
+    Table,
+    quoted,
+)
 from recorder.databases.sqlite.file import DatabaseFile
 from recorder.databases.values import parse_exactly, plain
 from recorder.state.codec import Json, check, dumps
@@ -131,7 +140,7 @@ class SqliteCatalog(Catalog):
     def pages(self, table: Table) -> Iterator[list[Sequence[Json]]]:
         readers = [_reader_for(declared) for _, declared in table.columns]
         for rows in self._batches(_select(table)):
-            yield list(map(_converted, zip(*rows, strict=True), readers))
+            yield list(map(_converted, _columns_of(rows), readers))
 
     def candidates(self, table: Table, parts: Sequence[str]) -> list[Any]:
         declared = dict(table.columns)
@@ -252,6 +261,11 @@ def _spellings(text: str) -> list[object]:
     with suppress(ValueError):
         found.append(base64.b64decode(text, validate=True))
     return found + ([text == "true"] if text in ("true", "false") else [])
+
+
+def _columns_of(rows: Sequence[Sequence[Any]]) -> list[list[Any]]:
+    """Unlike `zip(*rows)`, this makes no object for each row, which would keep the garbage collector busy."""
+    return [list(map(itemgetter(place), rows)) for place in range(len(rows[0]))]
 
 
 def _converted(column: Sequence[Any], read: Callable[[Json], Json] | None) -> Sequence[Json]:
