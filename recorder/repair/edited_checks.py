@@ -15,7 +15,10 @@ from recorder.records.unmasking import masks_in
 from recorder.records.verdicts import Discrepancy, Judgement, Verdict
 from recorder.runs.setup import open_runner
 from recorder.state.codec import Json, dumps
+from recorder.state.columns import was_read_as
+from recorder.state.keys import Keys
 from recorder.state.patches import Patch, make_patch
+from recorder.state.paths import parse_path
 from recorder.suite.checks import call_rule, watched_checks
 from recorder.suite.model import Suite, Task
 from recorder.trial.preparation import PreparedTask, TaskPreparer, outline_of, with_reference_patches
@@ -32,6 +35,8 @@ class EditedChecks:
         self._tasks = {task.id: task for task in suite.tasks}
         self._preparer: TaskPreparer | None = None
         self._plain_initial: Json = None
+        self._types: dict[str, str] = {}
+        """Those that the environment has shown, for a run of an earlier release, which stored none."""
         if suite.tasks and create_environment(suite).shared is not False:
             self.unverified = "that would reset the system"
 
@@ -45,7 +50,7 @@ class EditedChecks:
         if (task := self._tasks.get(stored.id)) is None:
             raise BadInput(f"has no task {stored.id!r}, which the run has", self._suite.file)
         outline = outline_of(self._suite, task)
-        new = replace(outline.checks or Checks(), types=old.types)
+        new = outline.checks or Checks()
         stored = replace(stored, tags=outline.tags)
         if stored.initial is None:
             return replace(stored, checks=replace(old, rules=new.rules)) if old.rules or new.rules else stored
@@ -64,7 +69,9 @@ class EditedChecks:
             if moves is not None and left.get(dumps(moves)) is None:
                 left[dumps(moves)] = await self._left_by(task, bare, moves) if moves else []
         patches = [left.get(dumps(outcome.reference)) for outcome in new.outcomes]
-        return replace(stored, checks=with_reference_patches(new, patches))
+        return replace(
+            stored, checks=with_reference_patches(replace(new, types=old.types or self._types), patches)
+        )
 
     def _refuse_other_prompt(self, stored: TaskRecord, outline: TaskRecord) -> None:
         texts = {
@@ -87,6 +94,7 @@ class EditedChecks:
             self.unverified = f"the environment could not be opened ({error})"
             return
         self._refuse_other_state(bare, observed)
+        self._types |= session.column_types()
         self._plain_initial = bare.initial if plain else self._plain_initial
 
     async def _left_by(self, task: Task, bare: TaskRecord, moves: list[Json]) -> Patch:
@@ -121,7 +129,14 @@ class EditedChecks:
         return self._preparer
 
     def _refuse_other_state(self, bare: TaskRecord, observed: Json) -> None:
-        if paths := changed_paths(bare.initial, observed, bare.checks or Checks()):
+        checks = bare.checks or Checks()
+        value_at = Keys(checks.keys).get
+        paths = [
+            path
+            for path in changed_paths(bare.initial, observed, checks)
+            if not was_read_as(*(value_at(state, parse_path(path)) for state in (bare.initial, observed)))
+        ]
+        if paths:
             raise self._changed(bare.id, f"its initial state, at {named(paths)},")
 
     def _changed(self, task: str, what: str) -> BadInput:

@@ -134,3 +134,19 @@ def test_sums_of_money_in_sqlite_read_as_decimal_arithmetic_gives_them():
             db.exec_driver_sql(f"INSERT INTO t VALUES ({id}, {' + '.join(map(str, amounts))})")
             exact[str(id)] = float(sum(amounts))
         assert {key: row["total"] for key, row in read_tables(db, None)["t"].items()} == exact
+
+
+def test_a_run_that_was_stored_without_types_keeps_its_verdict_until_it_is_regraded(cli, monkeypatch):
+    setup = "CREATE TABLE t (id int PRIMARY KEY, at datetime, total decimal, extra json);"
+    setup += "INSERT INTO t VALUES (1, NULL, 1.98 + 0.99, 'null')"
+    write_suite("sqlite://", setup, {"t": {"expect": {"/t/1/at": "2026-05-01T09:00:00Z"}}})
+    with monkeypatch.context() as earlier:
+        earlier.setattr("recorder.databases.catalog.Catalog.types", lambda *_: {})
+        earlier.setattr(
+            "recorder.databases.sqlite.catalog._reader_for",
+            lambda declared: json.loads if declared == "JSON" else None,
+        )
+        record(cli, {"t": "UPDATE t SET at = '2026-05-01 09:00:00'"})
+    assert cli.json("state", "r/t/1")["t"]["1"]["extra"] is None and wrong_paths(cli) == {"t": {"/t/1/at"}}
+    cli("regrade", "r", "--suite", "suite.yaml")
+    assert wrong_paths(cli) == {"t": set()}
