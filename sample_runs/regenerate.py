@@ -13,9 +13,11 @@ from recorder.store.database import Store
 os.chdir(Path(__file__).parent)  # a run keeps its suite's path, and these should not name this machine
 with tempfile.TemporaryDirectory() as folder:
     location = Path(folder) / "samples.db"
-    for suite in sorted(Path("suites").glob("*/suite.yaml")):
+    for script in sorted(Path("suites").glob("*/script.yaml")):
         run = asyncio.run(
-            record_run(location, RunSettings(str(suite), "scripted/script.yaml", repeats=4))
+            record_run(
+                location, RunSettings(str(script.with_name("suite.yaml")), "scripted/script.yaml", repeats=4)
+            )
         ).run
         with Store(location) as store:
             export_run(store, run, "jsonl", Path(f"{run.name}.jsonl"))

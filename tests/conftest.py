@@ -1,5 +1,6 @@
 """Fixtures that tests of every part use."""
 
+import os
 import signal
 from pathlib import Path
 
@@ -16,6 +17,9 @@ settings.load_profile("seeded")
 
 # A shell's background job ignores SIGINT, and so would each process that a test stops with it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# The tests start hundreds of processes, and each would compile all that it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

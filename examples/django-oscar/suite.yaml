@@ -1,6 +1,7 @@
 environment:
   kind: observed
   database: postgresql://shop@localhost/shop
+  timeout: 90  # Oscar is slow to start.
   services:
     app: {command: "python manage.py runserver --noreload ${TRIAL_APP_PORT}", ready: /health}
     worker: {command: python manage.py db_worker --interval 0.1 --no-startup-delay --no-reload --skip-checks}

@@ -43,7 +43,7 @@ def on_a_terminal(*arguments):
 
 
 def test_the_demo_needs_no_terminal_and_can_be_run_twice(cli):
-    assert [report["run"] for report in cli.json("demo")] == ["cms", "shop", "helpdesk"]
+    assert [report["run"] for report in cli.json("demo")] == ["cms", "shop", "helpdesk", "refunds"]
     assert "helpdesk-2 · scripted/script.yaml" in cli("demo", "--no-tui").out
 
 

@@ -1,5 +1,8 @@
 import asyncio
 import os
+import shlex
+import shutil
+import sys
 import threading
 from functools import partial
 from pathlib import Path
@@ -9,7 +12,7 @@ import click
 import recorder
 from inspector.cli.commands.view import has_terminal
 from inspector.cli.options import common_options
-from inspector.cli.output import print_json, print_table, say
+from inspector.cli.output import print_json, say
 from inspector.cli.progress import ProgressBar
 from inspector.cli.recording import Viewer, record_until_stopped
 from inspector.cli.text.report import print_report
@@ -28,6 +31,8 @@ from recorder.suite.loading import load_suite
 
 SUITES = ("cms", "shop", "helpdesk")
 """The last is the one to watch."""
+_OWN_TOOLS = "refunds"
+"""A real agent program with mail and payments. Only its model is a script."""
 _ESCALATED = "late-parcel", 1
 _THINKING_SECONDS, _WORD_SECONDS = 0.55, 0.06
 
@@ -39,36 +44,41 @@ def command(no_tui: bool, location: str | None, as_json: bool) -> None:
     """Record the bundled suites with scripted agents, and watch the last one. It needs no key or server."""
     watch = has_terminal() and not no_tui
     os.environ.pop(webhook.VARIABLE, None)  # a team must not be told of a scripted failure
-    recorded = []
-    for name in SUITES:
+    recorded = {}
+    can_start_agent = sys.platform != "win32" and shutil.which("python3")
+    for name in (_OWN_TOOLS, *SUITES) if can_start_agent else SUITES:
         bar = _Escalating(location)
         try:
             if watch and name == SUITES[-1]:
-                recorded.append(_watch(name, location, bar))
+                recorded[name] = _watch(name, location, bar).run
             else:
-                recorded.append(
-                    record_until_stopped(partial(record_run, location, settings_of(name), None), bar)
-                )
+                record = partial(record_run, location, settings_of(name), None)
+                recorded[name] = record_until_stopped(record, bar).run
         finally:
             bar.clear()
     with Store(location) as store:
-        reports = [report_of(store, each.run) for each in recorded]
+        reports = [report_of(store, recorded[name]) for name in (*SUITES, _OWN_TOOLS) if name in recorded]
     if as_json:
         print_json([report.to_json() for report in reports])
         return
     for report in reports:
         print_report(report, as_json=False)
         say()
-    _, shop, helpdesk = (each.run.name for each in recorded)
     say("Next:")
-    steps = {
-        "view": "Open the inspector.",
-        f"why {helpdesk}/late-parcel/1": "See why a trial failed.",
-        f"queue {shop} --by why": "See the failures by cause. One broke a rule.",
-        "escalations": "See the problem that the demo escalated.",
-        "init": "Start a suite of your own.",
-    }
-    print_table(None, [(f"trialscope {command}", meaning) for command, meaning in steps.items()], "  ")
+    steps = {"trialscope view": "Open the inspector."}
+    if refunds := recorded.get(_OWN_TOOLS):
+        folder = Path(settings_of(_OWN_TOOLS).suite_file).parent
+        suite = shlex.quote(
+            str(folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder)
+        )
+        steps[f"trialscope why {refunds.name}/lost-reply/1"] = "See why a refund was paid twice."
+        steps[f"FIXED=1 trialscope run {suite} --replay {refunds.name}"] = "Replay it with the tool fixed."
+    steps[f"trialscope queue {recorded['shop'].name} --by why"] = "See the failures by cause."
+    steps["trialscope escalations"] = "See the problem that the demo escalated."
+    steps["trialscope init"] = "Start a suite of your own."
+    for line, meaning in steps.items():
+        say(f"  # {meaning}")
+        say(f"  {line}")
 
 
 def settings_of(suite: str, concurrency: int = 16) -> RunSettings:
@@ -76,6 +86,8 @@ def settings_of(suite: str, concurrency: int = 16) -> RunSettings:
     in_wheel = package / "bundled"
     folder = (in_wheel if in_wheel.is_dir() else package.parent / "sample_runs" / "suites") / suite
     file = str(folder / "suite.yaml")
+    if suite == _OWN_TOOLS:
+        return RunSettings(file, "scripted/reference", repeats=2, folder=str(folder))
     return RunSettings(file, "scripted/script.yaml", repeats=4, concurrency=concurrency, folder=str(folder))
 
 
