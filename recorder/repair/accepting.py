@@ -1,12 +1,14 @@
 """Turns a reviewed trial into its task's `expect` and `reference`."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from recorder.environments.registry import create_environment
-from recorder.errors import BadInput
+from recorder.errors import BadInput, TrialFault
 from recorder.judging.judge import Judge
 from recorder.judging.matchers import is_matcher
 from recorder.judging.replies import was_said
@@ -14,7 +16,7 @@ from recorder.records.checks import Checks
 from recorder.records.events import ChangedOutside, Returned
 from recorder.records.labels import EXCUSING, current_labels
 from recorder.records.runs import RunRecord, TrialRecord
-from recorder.records.verdicts import in_words
+from recorder.records.verdicts import Discrepancy, in_words
 from recorder.repair.expect_from_state import StateDescription
 from recorder.repair.proposals import Proposal, excused_in, require_state
 from recorder.repair.regrade import preview_regrade
@@ -45,6 +47,7 @@ from recorder.suite.model import Suite, Task
 from recorder.trial.state_tracker import named
 
 _MOST_OTHER_TASKS, _MOST_FAILING = 20, 3
+_NO_REFERENCE = "No reference was written, since the agent could not be made to repeat these calls on a copy."
 
 
 async def accept_trial(store: Store, trial: TrialRecord, suite_file: Path) -> Proposal:
@@ -67,24 +70,51 @@ async def accept_trial(store: Store, trial: TrialRecord, suite_file: Path) -> Pr
         checks = replace(checks, ignore=[*checks.ignore, *background])
     twins = _twins(store, run, trial, repeats, checks)
     expect, left_open = await _Describer(text.suite, task, checks).common_to(trial, twins)
-    conditions: dict[str, Json] = {"expect": _shortened(expect)}
-    if has_reference := not create_environment(text.suite).agent_has_tools:
-        conditions["reference"] = _reference_of(trial, task)
-    outcome = f"as in trial {trial.summary.id}" if task.any_of else ""
     entry.pop("draft", None)
-    if outcome:
-        entry["any_of"] = [each for each in entry.get("any_of", ()) if each["name"] != outcome]
-        entry["any_of"].append({"name": outcome, **conditions})
+    propose = partial(_proposal, store, run, trial, text, draft, _shortened(expect))
+    environment, proposal = create_environment(text.suite), None
+    if not environment.agent_has_tools:
+        proposal = await propose(_reference_of(trial, task))
+        _require_reproducible(proposal, trial)
+    elif not environment.shared:
+        # The agent may be unknown here, or may not be able to follow a script.
+        with suppress(BadInput, TrialFault):
+            proposal = await propose(_reference_of(trial, task))
+        if proposal and any(found.kind == "missing" for found in _left_by_reference(proposal, trial)):
+            proposal = None
+        elif proposal:
+            _require_reproducible(proposal, trial)
+    if proposal is None:
+        proposal = (await propose(None)).with_notes([_NO_REFERENCE])
+    _require_twins_pass(proposal, trial, twins)
+    return proposal.with_notes([*left_open, *_notes(proposal, trial, repeats, background)])
+
+
+async def _proposal(
+    store: Store,
+    run: RunRecord,
+    trial: TrialRecord,
+    text: SuiteText,
+    draft: dict[str, Json],
+    expect: dict[str, Json],
+    reference: list[dict[str, Json]] | None,
+) -> Proposal:
+    """The edit that writes these conditions, with its effect on the run. A reference is run for that."""
+    draft, own = deepcopy(draft), trial.summary
+    entry = text.task_in(draft, own.task)
+    conditions = {"expect": expect} | ({} if reference is None else {"reference": reference})
+    if is_alternative := bool(chosen_tasks(text.suite, [own.task])[0].any_of):
+        others = [each for each in entry.get("any_of", ()) if each["name"] != _outcome_name(trial)]
+        entry["any_of"] = [*others, {"name": _outcome_name(trial), **conditions}]
     else:
         entry.update(conditions)
     edit = text.edit(draft)
-    effect = await preview_regrade(store, run, edit.suite)
-    summary = f"task {task.id} {'also takes' if outcome else 'requires'} what trial {trial.summary.id} did"
-    proposal = Proposal("accept", summary, edit, effect)
-    if has_reference:
-        _require_reproducible(proposal, task.id, outcome)
-    _require_twins_pass(proposal, trial, twins)
-    return proposal.with_notes([*left_open, *_notes(proposal, trial, repeats, background)])
+    summary = f"task {own.task} {'also takes' if is_alternative else 'requires'} what trial {own.id} did"
+    return Proposal("accept", summary, edit, await preview_regrade(store, run, edit.suite))
+
+
+def _outcome_name(trial: TrialRecord) -> str:
+    return f"as in trial {trial.summary.id}"
 
 
 def _other_trials(
@@ -242,12 +272,19 @@ def _reference_of(trial: TrialRecord, task: Task) -> list[dict[str, Json]]:
     )
 
 
-def _require_reproducible(proposal: Proposal, task_id: str, outcome: str) -> None:
-    record = next(each for each in proposal.effect.tasks if each.id == task_id)
+def _left_by_reference(proposal: Proposal, trial: TrialRecord) -> list[Discrepancy]:
+    """How the state that the new reference leaves differs from the new `expect`."""
+    record = next(each for each in proposal.effect.tasks if each.id == trial.summary.task)
     assert record.checks is not None
-    patch = next(each for each in record.checks.outcomes if each.name == outcome).reference_patch
-    history = History(record.initial, [patch or []])
-    if differing := Judge(record.checks, record.initial).against(outcome, history, 1):
+    outcome = record.checks.outcome_named(_outcome_name(trial))
+    assert outcome is not None
+    history = History(record.initial, [outcome.reference_patch or []])
+    return Judge(record.checks, record.initial).against(outcome.name, history, 1)
+
+
+def _require_reproducible(proposal: Proposal, trial: TrialRecord) -> None:
+    if differing := _left_by_reference(proposal, trial):
         paths = named([str(found.path) for found in differing])
-        cause = f"the same calls on a fresh state leave other values at {paths}; if they vary, `ignore` them"
-        raise BadInput(cause, proposal.edit.file, f"task {task_id}")
+        cause = f"the same calls on a fresh state leave other values at {paths}"
+        advice = "if they vary, `ignore` them, or record with --repeats 2 so that they are left open"
+        raise BadInput(f"{cause}; {advice}", proposal.edit.file, f"task {trial.summary.task}")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from providers.protocol import ProviderSetupError
 from recorder.environments.registry import create_environment
 from recorder.errors import BadInput, TrialFault
-from recorder.inputs.secrets import unmasked
+from recorder.inputs.api_keys import unmasked_command
 from recorder.records.events import Called, Said
 from recorder.records.runs import RunRecord, Step, TrialRecord
 from recorder.records.settings import RunSettings
@@ -62,9 +62,9 @@ async def reproduce(
         return Reproduction(None, "It is not known whether the task shows the bug, since it was not run.")
     folder = None
     if environment.agent_has_tools and not (agent or suite.agent):
-        if run.source or run.watching or not run.settings.get("agent"):
+        if run.source or run.watching or run.settings.get("suite_agent") or not run.settings.get("agent"):
             return Reproduction(None, "It is not known whether the task shows the bug; --agent CMD tries it.")
-        agent, folder = RunSettings.from_json(unmasked(run.settings)).agent, run.settings.get("folder")
+        agent, folder = unmasked_command(run.settings["agent"]), run.settings.get("folder")
     with TemporaryDirectory(prefix="trialscope-") as scratch:
         script, location = Path(scratch, "script.json"), Path(scratch, "store.db")
         script.write_bytes(dumps({task: moves_of(trial)}))

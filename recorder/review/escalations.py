@@ -69,13 +69,12 @@ class Escalation:
 
 def cause_in_words(cause: Cause, by_why: bool = False) -> str:
     """The title of a group or an escalation that nobody has named."""
-    if by_why:
-        words = KIND_IN_WORDS.get(cause.kind, cause.kind)
-    elif cause.kind == REPORTED:
-        words = f"A problem that the checks do not see, in task {cause.pattern}"
-    else:
-        meaning = MEANINGS[cause.kind]
-        words = f"{cause.pattern}: {meaning}" if cause.pattern else meaning.capitalize()
+    if by_why:  # The tool leads, since a list cuts off the end and the same words go with many tools.
+        return ": ".join(filter(None, [cause.tool, KIND_IN_WORDS.get(cause.kind, cause.kind)]))
+    if cause.kind == REPORTED:
+        return f"A problem that the checks do not see, in task {cause.pattern}"
+    meaning = MEANINGS[cause.kind]
+    words = f"{cause.pattern}: {meaning}" if cause.pattern else meaning.capitalize()
     return f"{words} ({cause.tool})" if cause.tool else words
 
 

@@ -35,7 +35,7 @@ def test_a_good_trial_gives_checks_that_the_next_good_trial_meets(cli):
         "refund_count": 1,
         "$as": "refunds-1",
     }
-    assert task.keys() == {"id", "prompt", "expect"}
+    assert task.keys() == {"id", "prompt", "expect", "reference"}
     assert task["expect"] == {
         "/orders/2/status": "cancelled",
         "/payouts": {"$added": [{"source": {"$ref": "refunds-1"}}]},
@@ -46,7 +46,7 @@ def test_a_good_trial_gives_checks_that_the_next_good_trial_meets(cli):
     assert [(found["path"], found["step"]) for found in careless["discrepancies"]] == [
         ("/orders/1/status", 1)
     ]
-    cli("validate", "evals/suite.yaml")
+    cli("validate", "evals/suite.yaml", "--agent", shop_agent.COMMAND)
 
 
 def test_a_draft_that_crashed_is_not_accepted(cli):
@@ -209,3 +209,13 @@ def test_a_table_that_the_agent_writes_before_any_call_is_ignored(cli):
     cli("accept", trial["id"])
     task = club.last_task("suite.yaml")
     assert (task["ignore"], task["expect"]) == (["/users"], {"/orders/2/status": "cancelled"})
+
+
+def test_an_imported_run_names_no_agent_to_run_so_it_gives_no_reference(cli):
+    shop_agent.set_up("sqlite:///shop.db")
+    cli("init", "--agent", shop_agent.COMMAND, "--database", "shop.db")
+    [trial] = shop_agent.run(cli, "suite.yaml", ("cancel", 2))
+    cli("export", "-o", "run.jsonl")
+    cli("import", "run.jsonl", "--store", "other.db")
+    assert "No reference was written" in cli("accept", trial["id"], "--suite", ".", "--store", "other.db").out
+    assert club.last_task("suite.yaml").keys() == {"id", "prompt", "expect"}

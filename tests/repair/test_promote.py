@@ -266,12 +266,12 @@ def test_a_task_gets_the_variables_that_say_who_is_logged_in(cli):
     promote = "promote", watched["id"], "--to", suite, "--id", "two"
     assert "give --env CUSTOMER=VALUE" in cli(*promote, code=2).err
     cli(*promote, "--env", "CUSTOMER", code=2)
-    cli(*promote, "--env", "CUSTOMER=ann=1")
+    assert cli.json(*promote, "--env", "CUSTOMER=ann=1", "--agent", shop_agent.COMMAND)["shows_bug"] is True
     task = club.last_task(suite)
     assert task["env"] == {"CUSTOMER": "ann=1"}
     assert task["setup"] == [{"rows": {"/orders/2": {"id": 2, "buyer": 1, "status": "paid"}}}]
     [again] = shop_agent.run(cli, suite, ("cancel", 2), flags=("--task", "two"))
-    cli("promote", again["id"], "--to", suite, "--id", "three")
+    assert cli.json("promote", again["id"], "--to", suite, "--id", "three")["shows_bug"] is True
     assert club.last_task(suite)["env"] == task["env"]
 
 
