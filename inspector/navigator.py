@@ -272,7 +272,7 @@ class Navigator:
             if len(choice) > 1:
                 return [(f"the {len(choice)} latest other runs of {run.suite}", "bold")]
             grading = f"  grading {choice[0].grading}" if choice[0].id == run.id else ""
-            return [(choice[0].name, "bold"), (grading, ""), (f"  {choice[0].model}", "muted")]
+            return [(choice[0].name, "bold"), (grading, ""), (f"  {choice[0].shown_model}", "muted")]
 
         def chosen(choice: list[RunRecord] | None) -> None:
             if choice:

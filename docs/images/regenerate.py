@@ -13,23 +13,30 @@ from inspector.app import Inspector
 from inspector.cli.commands.demo import paced, settings_of
 from inspector.messages import Tell
 from recorder.review.escalating import Problem, change_escalation, escalate
-from recorder.review.queue import queue_of
+from recorder.review.queue import queue_by_why
 from recorder.runs.progress import Progress
 from recorder.runs.recording import record_run
 from recorder.store.database import Store
 from recorder.store.runs import find_run
 
-WIDTH, HEIGHTS = 140, {"runs": 17, "escalations": 24}
+SIZE = 140, 36
+SIZES = {
+    "runs": (140, 17),
+    "escalations": (140, 24),
+    "calls": (140, 26),
+    "queue": (140, 26),
+    "trial-small": (80, 24),
+}
 SHOTS = {
     "run": ("monday", []),
     "trial": ("monday/late-parcel/1", []),
     "calls": ("monday/late-parcel/1", ["c"]),
-    "trial-light": ("monday/late-parcel/1", ["T", "4"]),
+    "trial-small": ("monday/late-parcel/1", []),
 }
 LATER_SHOTS = {
     "queue": ("wednesday", ["Q"]),
     "escalations": ("wednesday", ["I"]),
-    "runs": ("wednesday", ["V"]),
+    "runs": ("wednesday", ["C", "enter"]),
 }
 
 
@@ -37,7 +44,7 @@ async def shoot(
     store: str, name: str, target: str | None, keys: list[str], ready: Callable[[str], bool] = bool
 ) -> None:
     app = Inspector(store, target, "reviewer")
-    async with app.run_test(size=(WIDTH, HEIGHTS.get(name, 34)), notifications=True) as pilot:
+    async with app.run_test(size=SIZES.get(name, SIZE), notifications=True) as pilot:
         while len(app.screen_stack) < 2 + (target or "").count("/") // 2:
             await pilot.pause(0.05)
         await pilot.press(*keys)
@@ -71,17 +78,9 @@ async def record_a_regression(store: str) -> None:
     """Monday's first problems are escalated. The corrected agent runs on Tuesday, and the old one again."""
     with Store(store) as opened:
         run = find_run(opened, "monday")
-        groups = sorted(queue_of(opened, run), key=lambda group: -len(group.trials))
-        for group, owner in zip(groups, ("prompts", "tools", None), strict=False):
-            escalate(
-                opened,
-                run,
-                group.trials,
-                "reviewer",
-                problem=Problem(group.cause, group.by_why),
-                owner=owner,
-                severity="high",
-            )
+        for group, owner in zip(queue_by_why(opened, run), ("prompts", "tools", None), strict=False):
+            problem = Problem(group.cause, by_why=True)
+            escalate(opened, run, group.trials, "reviewer", problem=problem, owner=owner, severity="high")
         change_escalation(opened, 1, "reviewer", status="fixed")
     settings = settings_of("helpdesk")
     fixed = replace(settings, model=settings.model.replace("script.yaml", "fixed.yaml"))

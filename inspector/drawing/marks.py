@@ -3,7 +3,7 @@
 from inspector.drawing.lines import Line, Span, cut_in_middle, joined
 from recorder.judging.causes import Cause
 from recorder.records.labels import Label
-from recorder.records.runs import TrialSummary
+from recorder.records.runs import RunRecord, TrialSummary
 from recorder.records.verdicts import HANDED_OFF, OMISSIONS
 from recorder.text import counted
 
@@ -70,6 +70,11 @@ def verdict_mark(trial: TrialSummary) -> Span:
 def review_mark(trial: TrialSummary) -> Span:
     marks = (trial.disputed, DISPUTED), (trial.ruling, RULED), (trial.labelled, LABELLED)
     return next((mark for holds, mark in marks if holds), STEERED if trial.steered else (" ", ""))
+
+
+def run_name(run: RunRecord, tone: str = "") -> Line:
+    """A replay's mark comes before its name, where no cut can remove it."""
+    return [*([("replay", "warn badge"), (" ", "")] if run.replay_of else []), (run.name, tone)]
 
 
 def trial_name(trial: TrialSummary) -> str:

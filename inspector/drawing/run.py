@@ -63,17 +63,20 @@ def headline(live_run: LiveRun, width: int, height: int) -> Iterator[Line]:
         yield [span for part in parts for span in (*pad(part, room), ("   ", ""))]
 
 
-def progress(live_run: LiveRun) -> Line:
+def progress(live_run: LiveRun, *, brief: bool = False) -> Line:
+    """A `brief` line says only whether the run records, and whether calls wait for a person."""
     run, figures = live_run.run, live_run.figures
     parts = [STATUSES[run.status]]
-    if run.watching:
-        parts = [("● watching", "accent bold")] if run.status == "running" else parts
-    elif run.status != "finished":
+    held = f"◆ {len(live_run.held)} held" if live_run.held else "", "warn bold"
+    if run.watching and run.status == "running":
+        parts = [("● watching", "accent bold")]
+    if brief:
+        return joined([*parts, held])
+    if run.status != "finished" and not run.watching:
         parts.append((f"{live_run.done:,}/{live_run.planned:,}", ""))
     if run.status == "running" and (left := live_run.seconds_left()) is not None:
         parts.append((f"{duration(left) if left >= 60 else f'{left:.0f}s'} left", "muted"))
-    if live_run.held:
-        parts.append((f"◆ {len(live_run.held)} held", "warn bold"))
+    parts.append(held)
     if not run.live:
         parts += [(f"{figures.passed:,} passed", "good"), (f"{figures.failed:,} failed", "bad")]
     left_out = unscored(figures).items()

@@ -20,7 +20,7 @@ from inspector.drawing.values import bare_arguments, path_spans, sides
 from inspector.models.reviewed_trial import ReviewedTrial
 from recorder.diagnosis.evidence import Diagnosis, Evidence
 from recorder.records.checks import Outcome
-from recorder.records.runs import TrialRecord
+from recorder.records.runs import TrialRecord, TrialSummary
 from recorder.records.verdicts import Discrepancy
 from recorder.review.trial_reader import TrialReader
 from recorder.state.history import History
@@ -31,6 +31,7 @@ from recorder.text import counted, one_line
 from recorder.wording.coverage import tested_checks
 from recorder.wording.diagnoses import place_of, tag_of, why_sections
 from recorder.wording.discrepancies import CallGroup, Listed, Side, first_of, sides_of
+from recorder.wording.replays import difference_places, divergence_sides, divergence_title
 from recorder.wording.trials import remarks_on
 
 _UNJUDGED = {
@@ -62,6 +63,8 @@ def verdict_lines(reviewed: ReviewedTrial, calls: Sequence[CallGroup], width: in
         yield from prose(_why_unjudged(trial), width, "warn")
     if summary.error:
         yield from at_most(prose(summary.error, width, "bad"), 12, width)
+    if summary.verdict != "fail":  # a failure's own discrepancies come first
+        yield from _divergence_lines(summary, width)
     if summary.verdict in ("pass", "fail"):
         yield heading(_state_says(trial, calls), width)
     for group in calls:
@@ -73,6 +76,8 @@ def verdict_lines(reviewed: ReviewedTrial, calls: Sequence[CallGroup], width: in
         yield from _why_it_passed(reviewed.reader, width)
     elif not calls and summary.verdict == "fail":
         yield from prose("The trial failed.", width, "")
+    if summary.verdict == "fail":
+        yield from _divergence_lines(summary, width)
     if reviewed.suspicion:
         yield from wrap(
             [(f"The task may be at fault: {reviewed.suspicion}", "warn")], width, [("† ", "warn bold")]
@@ -105,6 +110,17 @@ def _why_unjudged(trial: TrialRecord) -> str:
     if trial.summary.verdict == "error" and trial.judgement.unseen:
         return "Too little was seen to score this trial."
     return _UNJUDGED[trial.summary.verdict]
+
+
+def _divergence_lines(summary: TrialSummary, width: int) -> Iterator[Line]:
+    """Sets a replay's request under the recorded one, and marks each from the first difference on."""
+    lead = width // 2
+    if title := divergence_title(summary):
+        yield heading(f"The replay {title}", width, "warn bold")
+    for side, place in zip(divergence_sides(summary, lead), difference_places(summary, lead), strict=False):
+        tone = "good" if side.role == "expected" else "bad"
+        spans = [(side.value[:place], ""), (side.value[place:], f"{tone} bold")]
+        yield from at_most(wrap(spans, width, [(f"  {side.name:<9}", "muted")]), 3, width)
 
 
 def _state_says(trial: TrialRecord, calls: Sequence[CallGroup]) -> str:

@@ -25,6 +25,7 @@ from recorder.store.watching import Activity, HeldCall, Update, Watcher
 from recorder.text import natural_key
 from recorder.threads import ToolThread
 from recorder.wording.coverage import never_applied
+from recorder.wording.replays import replay_notes
 
 _REGROUP_SECONDS = 0.5
 _REGROUP_SHARE = 0.2
@@ -157,7 +158,10 @@ class LiveRun:
         if reading.report:
             suspects = {each.task: each.reason for each in reading.report.suspect_tasks}
             moved |= {each.id for task in {*self.suspects, *suspects} for each in self.repeats_of(task)}
-            self.suspects, self.cautions = suspects, never_applied(reading.report)
+            self.suspects, self.cautions = (
+                suspects,
+                [*replay_notes(reading.report), *never_applied(reading.report)],
+            )
         if reading.escalated:
             moved |= {trial for group in self.queue.groups for trial in group.trials} | self._review.touched
         notices = list(self._notices.new_in(update, queue.groups if queue else (), self.trials))

@@ -13,7 +13,7 @@ from textual.notifications import SeverityLevel
 from inspector.actions import Action, actions_of
 from inspector.drawing.help import command_row, help_lines, legend_lines
 from inspector.drawing.lines import Line
-from inspector.drawing.marks import trial_name
+from inspector.drawing.marks import run_name, trial_name
 from inspector.drawing.run import progress
 from inspector.messages import Alert, OpenEscalations, Tell
 from inspector.models.live_run import RunFeed, RunUpdate
@@ -168,23 +168,24 @@ class RunScreenBase(BaseScreen):
         return Place(live_run.run, filter=live_run.query, by=None if live_run.by_why else "path")
 
     def breadcrumb(self) -> Line:
-        return [(self.live_run.run.name, "bold")]
+        return run_name(self.live_run.run, "bold")
 
     def below(self, *names: str) -> Line:
         """The breadcrumb of a screen that was opened from the run's."""
         inner = (span for name in names for span in ((" › ", "muted"), (name, "bold")))
         return [
-            (self.live_run.run.name, ""),
+            *run_name(self.live_run.run),
             *inner,
             *self.filter_spans(),
-            ("  " + self.live_run.run.model, "muted"),
+            ("  " + self.live_run.run.shown_model, "muted"),
         ]
 
     def filter_spans(self) -> Line:
         return [("  ", ""), (f" / {self.live_run.query} ", "warn badge")] if self.live_run.query else []
 
     def status(self) -> Line:
-        return progress(self.live_run) if self.live_run.run.status != "finished" else []
+        unfinished = self.live_run.run.status != "finished"
+        return progress(self.live_run, brief=self.has_class("-narrow")) if unfinished else []
 
     @on(Mount)
     async def _subscribe(self) -> None:

@@ -40,7 +40,7 @@ class CompareScreen(BaseScreen):
         self._store, self._compared, self._by_tag = store, compared, by_tag and bool(compared.by_tag)
         self._figures = figure_rows(compared.columns)
         self.table, self.head = RunTable(len(compared.columns)), Banner(self._head, "figures")
-        self.head.styles.height = len(self._figures) + 2
+        self.head.styles.height = len(self._figures) + 2 + any(each.run.replay_of for each in compared.runs)
         comparison = compared.comparison
         self.finding = Page(f"{comparison.after.name} against {comparison.before.name}", "finding")
         self.finding.show(self._finding_lines)
@@ -106,6 +106,8 @@ class CompareScreen(BaseScreen):
     def _head(self, width: int, _height: int) -> list[Line]:
         columns, room = self._compared.columns, self.table.cell_width - 1
 
+        replays = [each.run.replay_of or "" for each in self._compared.runs]
+
         def line(name: str, texts: list[str], tone: str) -> Line:
             cells = [[(f" {cut_in_middle(text, room)}", tone)] for text in texts]
             return clip([("  ", ""), *self.table.columns([(name, "muted")], cells)], width)
@@ -113,6 +115,7 @@ class CompareScreen(BaseScreen):
         return [
             line("run", [each.name for each in columns], "bold"),
             line("model", [each.model for each in columns], "muted"),
+            *([line("replay of", replays, "warn bold")] if any(replays) else []),
             *(line(name, cells, "accent bold" if name == "pass@1" else "") for name, *cells in self._figures),
         ]
 

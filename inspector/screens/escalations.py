@@ -11,7 +11,7 @@ from textual.containers import Horizontal
 from inspector.actions import bindings_of
 from inspector.drawing.escalations import escalation_lines, escalation_row
 from inspector.drawing.lines import Line, joined, spread
-from inspector.drawing.marks import ESCALATION_STATUSES, trial_name, trial_row
+from inspector.drawing.marks import ESCALATION_STATUSES, run_name, trial_name, trial_row
 from inspector.messages import VisitTrial
 from inspector.models.places import Place
 from inspector.models.review_session import ReviewSession
@@ -219,7 +219,7 @@ class EscalationsScreen(BaseScreen):
     def _member_row(self, member: _Failure, width: int) -> Line:
         summary = self._summaries.get(member.trial)
         return spread(
-            trial_row(summary) if summary else [(member.trial, "")], [(member.run.name, "muted")], width
+            trial_row(summary) if summary else [(member.trial, "")], run_name(member.run, "muted"), width
         )
 
     def _summary(self, width: int, _height: int) -> list[Line]:

@@ -8,7 +8,7 @@ from textual.containers import Container, Vertical
 
 from inspector.actions import bindings_of
 from inspector.drawing.lines import Line
-from inspector.drawing.marks import trial_name
+from inspector.drawing.marks import run_name, trial_name
 from inspector.drawing.run import headline, plot_lines, progress, running_row
 from inspector.messages import CompareRun, OpenQueue, OpenRuns, OpenTrial
 from inspector.models.live_run import RunFeed, RunUpdate, has_failed
@@ -80,7 +80,7 @@ class RunScreen(RunScreenBase):
     def breadcrumb(self) -> Line:
         run = self.live_run.run
         grading = f"  grading {run.grading}" if run.grading > 1 else ""
-        return [(run.name, "bold"), *self.filter_spans(), (f"  {run.model}{grading}", "muted")]
+        return [*run_name(run, "bold"), *self.filter_spans(), (f"  {run.shown_model}{grading}", "muted")]
 
     def status(self) -> Line:
         return progress(self.live_run)
@@ -218,7 +218,7 @@ class RunScreen(RunScreenBase):
         )
         self.grid.renew()
         self.set_class(run.live, "-live")
-        self.cautions.display = bool(live_run.cautions)
+        self.cautions.styles.height = len(live_run.cautions)
         self.running.display, self.plot.display = run.live, not run.live and not run.watching
         running = [live_run.trials[trial] for trial in sorted(live_run.activity, key=self._started)]
         self.running.show_keeping(running, lambda trial: trial.id)
@@ -239,7 +239,7 @@ class RunScreen(RunScreenBase):
             self.preview.aim_at(self.current(), changed=changed)
 
     def _cautions(self, _width: int, _height: int) -> list[Line]:
-        return [[(" ".join(self.live_run.cautions), "warn")]]
+        return [[(caution, "warn")] for caution in self.live_run.cautions]
 
     def _started(self, trial: str) -> tuple[str, str]:
         return self.live_run.trials[trial].started or "", trial

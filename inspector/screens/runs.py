@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 
 from inspector.actions import bindings_of
 from inspector.drawing.lines import Line, meter, pad
-from inspector.drawing.marks import moment
+from inspector.drawing.marks import moment, run_name
 from inspector.drawing.run import STATUSES
 from inspector.messages import CompareRun, OpenRun, OpenSideBySide
 from inspector.models.sorting import Sorting
@@ -134,8 +134,8 @@ class RunsScreen(BaseScreen):
 
     def _row(self, run: RunRecord, width: int) -> Line:
         cells: list[Line] = [
-            [("■ ", "accent"), (run.name, "accent bold")] if run.id in self._marked else [(run.name, "bold")],
-            [(run.model, "")],
+            [("■ " * (run.id in self._marked), "accent"), *run_name(run, "bold")],
+            [(run.shown_model, "")],
             [],
             [],
             [],

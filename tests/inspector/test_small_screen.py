@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from inspector.drawing.lines import plain
 from inspector.drawing.values import inline
 from inspector.widgets.pane import Pane
@@ -91,3 +93,15 @@ async def test_each_wrong_call_is_named_and_its_discrepancies_stand_under_it(cli
         await user.sees(f"by {first}, {second}", f"step 1, {first}")
     calls = [line.split()[:3] for line in cli("show", "library/t/1").out.splitlines() if line[:5] == "step "]
     assert calls == [["step", "1,", first], ["step", "2,", second]]
+
+
+@pytest.mark.parametrize("size", [(80, 24), (140, 30)])
+async def test_much_review_does_not_push_the_values_out_of_view(store, cli, size):
+    trial, note = "helpdesk/late-parcel/1", "A long remark. " * 20
+    for reviewer, label in (("ann", "acceptable"), ("bob", "agent_error"), ("kim", "escalate")):
+        await asyncio.to_thread(cli, "label", trial, "--as", label, "--note", note, "--reviewer", reviewer)
+    await asyncio.to_thread(cli, "rule", trial, "--verdict", "fail", "--note", note)
+    async with inspecting(store, trial, size) as user:
+        await user.sees(
+            "§ ruled fail", "Why: ", "step 9, set_status", 'was "open" now "closed" expected "on_hold"'
+        )
