@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
+from inspector.drawing.calls import reference_lines
 from inspector.drawing.lines import (
     Block,
     Line,
@@ -76,6 +77,8 @@ def verdict_lines(reviewed: ReviewedTrial, calls: Sequence[CallGroup], width: in
         yield from _why_it_passed(reviewed.reader, width)
     elif not calls and summary.verdict == "fail":
         yield from prose("The trial failed.", width, "")
+    if compact and summary.verdict == "fail" and trial.history is None:
+        yield from reference_lines(reviewed.reader, width)
     if summary.verdict == "fail":
         yield from _divergence_lines(summary, width)
     if reviewed.suspicion:
