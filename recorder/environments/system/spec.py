@@ -1,7 +1,7 @@
 """Fills in a suite's settings with one trial's folder, ports, database and task."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -94,10 +94,11 @@ class SessionSpec:
         """Starts nothing. Raises ValueError for a mistake in the settings."""
         self.variables, self.databases, self.web = variables, databases, web
         self.placeholders = written.placeholders(variables, bool(databases.main))
-        keys, sources, steps = expand(
-            [written.keys, written.sources, [*map(_as_written, setup)]], written.suite_file, variables
-        )
-        self.config = type(written.config).model_validate(keys)
+        fill = partial(expand, file=written.suite_file, own=variables)
+        sources, steps = fill([written.sources, [*map(_as_written, setup)]])
+        self.config = written.config
+        if "${" in written.text:  # checking the settings again takes a tenth of a short trial
+            self.config = type(written.config).model_validate(fill(written.keys))
         self.steps = [*steps_of(self.config.reset), *map(SetupStep.model_validate, steps)]
         self._check_requests()
         self.stand_ins = [self._stand_in(name, written) for name in self.config.stand_in_paths()]
