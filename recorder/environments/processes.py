@@ -56,7 +56,7 @@ class Program:
         return self.ended.done()
 
     async def how_it_ended(self) -> str:
-        """With the last lines of its log."""
+        """Says how the program ended, with the last lines of its log."""
         if not await self.exits_within(reaper.GRACE_SECONDS):
             return "closed its output"
         await asyncio.wait([self._log_reader], timeout=0.2)
@@ -142,7 +142,7 @@ async def running(
     streams: Streams | None = None,
     longest_line: int = _LOG_BYTES,
 ) -> AsyncIterator[Program]:
-    """With no `streams`, all output goes to its log. Leaving stops the program and all that it started."""
+    """Starts a program, and on leaving stops it and all that it started. By default its output is logged."""
     options: dict[str, Any] = dict(
         zip(("stdin", "stdout", "stderr"), streams or (DEVNULL, PIPE, PIPE), strict=True)
     )

@@ -76,7 +76,7 @@ class RunningService(ABC):
 
     @abstractmethod
     async def exit_code(self, wait: float = 0.3) -> int | None:
-        """None if it is still running after `wait` seconds. Negative for a signal."""
+        """Gives its exit code, negative for a signal, or None if it still runs after `wait` seconds."""
 
 
 class Session(ABC):
@@ -132,7 +132,7 @@ class Session(ABC):
         return frozenset()
 
     def masked(self, value: Json) -> Json:
-        """For what the agent saw by its own means: without secrets, or names that differ in each trial."""
+        """Takes secrets, and names that differ in each trial, out of what the agent saw by its own means."""
         return value
 
 

@@ -43,7 +43,7 @@ def scratch_folder() -> Iterator[Path]:
 
 @cache
 def _remove_orphans(parent: Path) -> None:
-    """For when the janitor was killed as well. An owner takes its lock before it makes `files`."""
+    """Removes folders whose janitor was killed too. An owner takes its lock before it makes `files`."""
     for files in parent.glob(f"{_PREFIX}*/files"):
         with contextlib.suppress(OSError), _locked(files.parent):
             shutil.rmtree(files.parent, ignore_errors=True)

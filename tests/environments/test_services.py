@@ -183,6 +183,12 @@ def test_work_that_outlasts_the_timeout_is_an_error_unless_more_is_wrong(shop, e
     assert trial["verdict"] == verdict and '/jobs/1/status is still "waiting"' in notes(trial, "gap")[0]
 
 
+def test_waiting_for_the_worker_is_not_on_the_trials_clock(shop):
+    shop.write()
+    trial = shop.run(Call("notify", {"subject": "Sorry", "seconds": 4}), flags=("--timeout", 4))
+    assert (trial["verdict"], trial["end"]) == ("pass", "done")
+
+
 def test_without_settle_the_last_turn_ends_once_the_state_is_still(shop, monkeypatch):
     shop.write(settle=None)
     assert kinds(shop.run(Call("notify", {"subject": "Sorry", "copies": 2, "seconds": 0.3}))) == ["duplicate"]

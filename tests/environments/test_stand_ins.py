@@ -230,6 +230,13 @@ async def test_a_forward_that_is_down_is_not_the_agents_failure(serving):
             assert [spot.hides for spot in await session.blind_spots()] == ["ending"]
 
 
+MAILING_TOOL = """
+import smtplib
+
+def mail(db, server: str):
+    with smtplib.SMTP(server) as connection:
+        connection.sendmail("shop@example.com", "ann@example.com", "Subject: Hello")
+"""
 SERVER = """
 import sys
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -255,6 +262,24 @@ async def test_services_start_together_with_the_tasks_variables_and_their_own_po
     async with session_on(suite) as session:
         assert await session.observe() == {"a": "ann hi ann\n"}
         assert session.masked(session.variables["TRIAL_ONE_URL"]) == "http://127.0.0.1:${TRIAL_ONE_PORT}"
+
+
+def test_tools_that_we_call_reach_the_stand_ins_and_a_plain_sql_run_loads_no_http_client(cli):
+    execute("sqlite:///shop.db", "create table notes(id integer primary key)")
+    Path("tools.py").write_text(MAILING_TOOL)
+    sql = {"kind": "sql", "url": "sqlite:///shop.db", "tools": "tools.py"}
+    suite_with(Path(), sql)
+    run = "['run', 'suite.yaml', '--model', 'scripted/noop'], standalone_mode=False"
+    program = f"import sys, inspector.cli as c; c.trialscope({run}); assert 'httpx' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
+
+    task = {
+        "expect": None,
+        "reference": [{"tool": "mail", "args": {"server": "127.0.0.1:${TRIAL_MAIL_PORT}"}}],
+    }
+    suite_with(Path(), {**sql, "services": MAIL}, task)
+    assert cli.json("run", "suite.yaml", "--model", "scripted/reference", "--name", "r")["passed"] == 1
+    assert cli.json("state", "r/t/1")["mail"]["1"]["subject"] == "Hello"
 
 
 async def test_a_service_that_does_not_start_is_named_at_once(serving):

@@ -98,7 +98,7 @@ def is_form(media_type: str) -> bool:
 
 
 def add_cookies(headers: httpx.Headers, cookies: list[str]) -> None:
-    """Each is `name=value`. One that the header holds already is left as it is."""
+    """Adds `name=value` pairs to the Cookie header. A name that it holds already is left as it is."""
     present = [cookie.strip() for cookie in headers.get("cookie", "").split(";") if cookie.strip()]
     names = {cookie.partition("=")[0] for cookie in present}
     if added := [cookie for cookie in cookies if cookie and cookie.partition("=")[0] not in names]:

@@ -31,7 +31,7 @@ def resolved(node: Json, root: Json) -> Json:
 
 
 class Inliner:
-    """One for each tool, since it counts what it has written."""
+    """Writes the `$ref`s of a schema out in place. Each tool needs its own, since it counts its output."""
 
     def __init__(self, root: Json) -> None:
         self._root, self._room = root, _MOST_NODES

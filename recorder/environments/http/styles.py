@@ -35,7 +35,7 @@ def as_text(name: str, value: Json, parameter: Parameter) -> str:
 
 
 def as_pairs(name: str, value: Json, parameter: Parameter) -> list[str]:
-    """Each is `name=value`, percent-encoded, for a query, a cookie or a form."""
+    """Writes a value as percent-encoded `name=value` pairs, for a query, a cookie or a form."""
     if value is None:
         return []
     if parameter.style == "deepObject":

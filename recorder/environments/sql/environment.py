@@ -76,5 +76,5 @@ class SqlEnvironment(SystemEnvironment):
         return Environment.open_in_place(self, suite)  # its tools and its `setup` exist only in trials
 
     def setup_from(self, steps: list[dict[str, Json]]) -> Json:
-        """One script, which then makes one template."""
+        """Joins the statements into one script, so that the task needs only one template."""
         return "".join(f"{each};\n" for step in steps if step.keys() == {"sql"} for each in step["sql"])

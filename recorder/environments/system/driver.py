@@ -53,7 +53,7 @@ class LateCalls:
         self._closers: list[asyncio.Task[None]] = []
 
     async def within(self, tool: str, call: Coroutine[Any, Any, ToolResult], timeout: float) -> ToolResult:
-        """Past the timeout the call goes on, since only its reply can tell us that it has ended."""
+        """Waits for a call. It goes on past the timeout, since only its reply tells us that it has ended."""
         sending = asyncio.create_task(call)
         sending.add_done_callback(lambda done: done.cancelled() or done.exception())
         self._own[sending] = tool

@@ -79,7 +79,7 @@ class HttpClient:
             raise OutcomeUnknown(f"the connection was lost ({describe(error)})") from None
 
     async def ask(self, request: httpx.Request, timeout: float, most_bytes: int) -> HttpReply:
-        """For a request that is not the agent's, where no answer is a fault."""
+        """Sends a request of our own, for which a lost reply is a `TrialFault`."""
         try:
             return await self.send(request, timeout, most_bytes)
         except OutcomeUnknown as unknown:
@@ -233,7 +233,7 @@ def plain(value: Json) -> str:
 
 
 def shown(request: httpx.Request) -> str:
-    """Without the user and the query, which may hold credentials."""
+    """Names a request in a message, without the user and the query, which may hold credentials."""
     return f"{request.method} {request.url.copy_with(userinfo=b'', query=None)}"
 
 

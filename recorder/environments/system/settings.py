@@ -83,7 +83,7 @@ SetupSteps = str | SetupStep | list[str | SetupStep] | None
 
 
 def steps_of(steps: SetupSteps) -> list[SetupStep]:
-    """Text is a path to POST to if it starts like one, and otherwise a tool."""
+    """Lists the steps. A bare text is a path to POST to if it starts like one, and otherwise a tool."""
     listed = steps if isinstance(steps, list) else [] if steps is None else [steps]
     return [
         step

@@ -129,7 +129,7 @@ class SessionSpec:
                 raise ValueError("a step with sql needs a database, its own or the environment's")
 
     def _stand_in(self, name: str, written: WrittenSettings) -> StandIn:
-        """Each kind is imported only for a suite that has one, since its server is slow to import."""
+        """Makes a stand-in. Its kind is imported only when needed, since its server is slow to import."""
         if (service := written.config.services[name]).smtp:
             from recorder.environments.system.services.smtp import SmtpStandIn
 

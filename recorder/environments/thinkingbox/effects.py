@@ -153,7 +153,7 @@ def database(effects: Mapping[str, Json], which: str) -> Json | None:
 
 
 def state_in(effects: Mapping[str, Json]) -> Json:
-    """Such a server's tables; otherwise all that each server reports, under its name."""
+    """The state is the tables of a lone server that keeps some, or else each server's report by name."""
     tables = database(effects, "result")
     if tables is not None:
         return tables

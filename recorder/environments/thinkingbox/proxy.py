@@ -67,7 +67,7 @@ class Proxy:
         raise self.fault(f"answered {route} with HTTP {status}: {said}")
 
     async def ask(self, route: str, request: Json, timeout: float) -> dict[str, Json]:
-        """For a request that is not the agent's, where no answer is a fault."""
+        """Sends a request of our own, for which a lost reply is a `TrialFault`."""
         try:
             return await self.send(route, request, dict, timeout)
         except OutcomeUnknown as unknown:

@@ -96,7 +96,7 @@ class HttpStandIn(StandIn):
             self._drop_connection(scope)
 
     async def _receive(self, request: Request) -> Response | None:
-        """None if the reply is to be lost."""
+        """Reads and records a request. Gives its reply, or None if a fault loses that."""
         body = bytearray()
         async for chunk in request.stream():
             body += chunk

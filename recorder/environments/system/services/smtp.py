@@ -80,7 +80,7 @@ class _SmtpConnection(SMTP):
 
 
 def mail_record(envelope: Envelope) -> dict[str, Json]:
-    """Leaves out the date and the message id, which differ each time."""
+    """Reads a mail as a record. It leaves out the date and the message id, which differ each time."""
     message = message_from_bytes(envelope.original_content or b"", policy=policy.default)
     text, html = message.get_body(("plain",)), message.get_body(("html",))
     return {
@@ -96,7 +96,7 @@ def mail_record(envelope: Envelope) -> dict[str, Json]:
 
 
 def _parts(part: MIMEPart) -> Iterator[MIMEPart]:
-    """Unlike `walk`, this keeps an attached mail in one piece."""
+    """Gives the parts of a mail. Unlike `walk`, this keeps an attached mail in one piece."""
     if part.get_content_maintype() == "multipart" and part.is_multipart():
         for inner in part.iter_parts():
             yield from _parts(inner)
@@ -105,7 +105,7 @@ def _parts(part: MIMEPart) -> Iterator[MIMEPart]:
 
 
 def _text_of(part: MIMEPart | None) -> str | None:
-    """Without its last line break, which SMTP adds to a text that has none."""
+    """Decodes a text without its last line break, which SMTP adds to a text that has none."""
     if part is None:
         return None
     try:

@@ -22,7 +22,7 @@ _MOST_BLIND_SPOTS = 10
 
 
 class StandIn(ABC):
-    """It answers on another thread, so all that the trial reads of it is replaced and never changed."""
+    """A stand-in answers on another thread, so what the trial reads of it is replaced and never changed."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -70,7 +70,7 @@ class StandIn(ABC):
         return hits
 
     async def _delay(self, faults: dict[str, Fault]) -> None:
-        """Only the reply is late. A record that waited too might come after the trial had been judged."""
+        """Holds back only the reply, since a record that waited might come after the trial was judged."""
         if "delay" in faults:
             await asyncio.sleep(faults["delay"].seconds)
 

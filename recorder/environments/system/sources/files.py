@@ -17,7 +17,7 @@ _A_VALUE_A_LINE = (".jsonl", ".ndjson")
 
 
 def read_files(root: Path, exclude: Sequence[str], as_text: bool, skipped: Collection[str]) -> Json:
-    """Null if there is nothing at `root`: the agent may have removed it, or be meant to make it."""
+    """Reads a file or a folder. Nothing at `root` gives null, since the agent may remove it or make it."""
     bytes_left = STATE_BYTES
 
     def read(path: Path, depth: int) -> Json:

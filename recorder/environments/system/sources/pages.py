@@ -91,7 +91,7 @@ def selected(value: Json, select: str | None) -> Json:
 
 
 async def _second_page(name: str, first: Json, source: StateSource, fetch: Fetch) -> tuple[int, ResultPage]:
-    """With its number. Page 1 is either the first again, or the second where the server counts from 0."""
+    """Gives the second page and its number, which is 1 where the server counts from 0."""
     page = await fetch({name: 1})
     if same(selected(page.body, source.select), first):
         return 2, await fetch({name: 2})
