@@ -10,7 +10,13 @@ from recorder.environments.system.databases import TrialDatabases
 from recorder.environments.system.observer import Observer
 from recorder.environments.system.services.settings import SERVE, port_variable, url_variable
 from recorder.environments.system.services.stand_in import StandIn
-from recorder.environments.system.settings import TRIAL_DIR, TRIAL_PORT, SetupStep, SystemConfig, steps_of
+from recorder.environments.system.settings import (
+    TRIAL_DATABASE_URL,
+    TRIAL_PORT,
+    SetupStep,
+    SystemConfig,
+    steps_of,
+)
 from recorder.environments.system.sources.settings import StateSource
 from recorder.inputs.secrets import expand, learn, map_texts
 from recorder.state.codec import Json, dumps, to_text
@@ -28,13 +34,13 @@ class Placeholders:
         self, variables: Mapping[str, str], ports: Iterable[str] = (), of_a_copy: bool = True
     ) -> None:
         """`ports` names the variables that hold one. The name of a database is replaced only `of_a_copy`."""
-        self._usable = {TRIAL_DIR: folder} if (folder := variables.get("TRIAL_DIR")) else {}
+        names = [*(("TRIAL_DB_PATH", "TRIAL_DB_NAME") if of_a_copy else ()), "TRIAL_DIR"]
+        self._usable = {f"${{{name}}}": variables[name] for name in names if name in variables}
         for name in ports:  # never the bare number, which ordinary data may hold
             self._usable |= {
                 f"{host}:${{{name}}}": f"{host}:{variables[name]}" for host in (HOST, "localhost")
             }
-        names = ["TRIAL_DATABASE_URL", *(("TRIAL_DB_PATH", "TRIAL_DB_NAME") if of_a_copy else ())]
-        self._shown = {variables[name]: f"${{{name}}}" for name in names if name in variables}
+        self._shown = {url: TRIAL_DATABASE_URL} if (url := variables.get("TRIAL_DATABASE_URL")) else {}
         self._shown |= {real: name for name, real in self._usable.items()}
         self._serialised = [dumps(real)[1:-1] for real in self._shown]
 
@@ -44,7 +50,7 @@ class Placeholders:
         return _replaced(value, self._shown) if any(real in data for real in self._serialised) else value
 
     def filled(self, value: Json) -> Json:
-        """Fills in the folder and port in an agent's arguments, and never the database's password."""
+        """Fills the names in again in an agent's arguments, but never the URL, which may hold a password."""
         return _replaced(value, self._usable)
 
 

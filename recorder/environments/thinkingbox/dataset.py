@@ -90,7 +90,7 @@ class Dataset:
         return self._scenarios[name]
 
     def agent(self, name: str | None) -> AgentConfig:
-        """Reads an agent. With no name it is the one that the benchmark is run with, if the dataset has it."""
+        """Reads an agent. By default it is the one that the benchmark is run with, if the dataset has it."""
         file = self._folder / "agent" / f"{name or 'think'}.yaml"
         return checked(AgentConfig, read_yaml(file), file) if name or file.is_file() else AgentConfig()
 
