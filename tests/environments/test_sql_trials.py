@@ -122,6 +122,8 @@ async def test_a_lost_database_is_a_fault_and_not_a_tool_error(postgres_shop, to
     async with postgres_shop.started() as environment:
         async with environment.open(TASK) as trial:
             await trial.observe()
+            [copy] = (await sql(trial, "SELECT current_database() AS name")).value
+            assert copy["name"] == "${TRIAL_DB_NAME}"
             with postgres_shop.connect() as db:
                 db.execute(f"DROP DATABASE {trial.variables['TRIAL_DB_NAME']} WITH (FORCE)")
             args = {"statements": ["SELECT 1"]} if tool == "sql" else {"statement": "SELECT 1"}
