@@ -3,7 +3,8 @@
 import json
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from providers.protocol import Message, Reply, Request, ToolCall
 
@@ -17,8 +18,7 @@ class ScriptedMove:
     say: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class _ScriptedReply:
+class _ScriptedReply(NamedTuple):
     """One reply. Without a tool it ends the turn."""
 
     text: str
@@ -49,14 +49,17 @@ class ScriptedProvider:
         position = _position(request, replies, id_prefix)
         if position >= len(replies):
             return Reply(Message("assistant"))
-        reply = replies[position]
-        calls = (
-            () if reply.tool is None else (ToolCall(f"{id_prefix}{position}", reply.tool, reply.arguments),)
-        )
-        return Reply(Message("assistant", reply.text, calls=calls))
+        return _as_reply(replies[position], f"{id_prefix}{position}")
 
     async def aclose(self) -> None:
         pass
+
+
+@lru_cache(maxsize=1024)
+def _as_reply(reply: _ScriptedReply, call_id: str) -> Reply:
+    """A scripted reply as a model gives one. The repeats of a task share it."""
+    calls = () if reply.tool is None else (ToolCall(call_id, reply.tool, reply.arguments),)
+    return Reply(Message("assistant", reply.text, calls=calls))
 
 
 def _replies(moves: Sequence[ScriptedMove], conversational: bool) -> Iterator[_ScriptedReply]:

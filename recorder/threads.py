@@ -12,7 +12,8 @@ from recorder.errors import OutcomeUnknown
 
 T = TypeVar("T")
 Finished: TypeAlias = tuple[Any, BaseException | None]
-Job: TypeAlias = tuple[Callable[[], Any], asyncio.Future[Finished | None]]
+Job: TypeAlias = tuple[Callable[[], Any], asyncio.Future[Finished | None], float]
+"""A call, where its outcome goes, and the seconds after which that is None instead."""
 _CANCEL_GRACE_SECONDS = 1.0
 _SLOW_CALL_SECONDS = 0.01
 
@@ -27,16 +28,10 @@ class Caller:
 
     async def run(self, call: Callable[[], T], timeout: float) -> T:
         """Return or raise what `call` does. Raises `OutcomeUnknown` if it is still going at the timeout."""
-        loop = asyncio.get_running_loop()
-        finished: asyncio.Future[Finished | None] = loop.create_future()
-        self._submit((call, finished))
+        finished: asyncio.Future[Finished | None] = asyncio.Future()
+        self._submit((call, finished, timeout))
         self.stuck = True
-        timer = loop.call_later(timeout, _resolve, finished, None)
-        try:
-            outcome = await finished
-        finally:
-            timer.cancel()
-        if outcome is None:
+        if (outcome := await finished) is None:
             raise OutcomeUnknown(f"no reply within {timeout:g} s", still_running=True)
         self.stuck = False
         value, error = outcome
@@ -50,15 +45,19 @@ class ToolThread(Caller):
 
     def __init__(self) -> None:
         self._jobs: SimpleQueue[Job | None] = SimpleQueue()
-        super().__init__(self._jobs.put)
+        super().__init__(self._start)
         threading.Thread(target=self._work, name="trialscope-tool", daemon=True).start()
 
     def close(self) -> None:
         self._jobs.put(None)
 
+    def _start(self, job: Job) -> None:
+        self._jobs.put(job)
+        _time_out(*job[1:])
+
     def _work(self) -> None:
         while job := self._jobs.get():
-            call, finished = job
+            call, finished, _ = job
             outcome = _attempt(call)
             with contextlib.suppress(RuntimeError):  # the run ended while the call hung
                 finished.get_loop().call_soon_threadsafe(_resolve, finished, outcome)
@@ -68,12 +67,14 @@ class _JobBatch:
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
         self.jobs: deque[Job] = deque()
+        """Those that no thread has taken yet."""
+        self.all_jobs: list[Job] = []
         self._done: deque[tuple[asyncio.Future[Finished | None], Finished]] = deque()
 
     def work(self) -> None:
         with contextlib.suppress(IndexError):
             while True:
-                call, finished = self.jobs.popleft()
+                call, finished, _ = self.jobs.popleft()
                 if not finished.done():  # a call that nobody waits for any more is never started
                     self._done.append((finished, _attempt(call)))
 
@@ -106,9 +107,16 @@ class ThreadPool:
 
     def _dispatch(self, batch: _JobBatch) -> None:
         self._next_batch = None
-        if len(batch.jobs) > 1:
-            batch.loop.call_later(_SLOW_CALL_SECONDS, self._add_threads, batch)
+        batch.all_jobs = list(batch.jobs)
+        batch.loop.call_later(_SLOW_CALL_SECONDS, self._time_slow_calls, batch)
         self._wake_one(batch)
+
+    def _time_slow_calls(self, batch: _JobBatch) -> None:
+        """Gives a timer to each call that is still going. One for every call costs more than most tools."""
+        self._add_threads(batch)
+        for _, finished, timeout in batch.all_jobs:
+            if not finished.done():
+                _time_out(finished, timeout - _SLOW_CALL_SECONDS)
 
     def _add_threads(self, batch: _JobBatch) -> None:
         waiting = len(batch.jobs)
@@ -187,6 +195,11 @@ def _attempt(call: Callable[[], Any]) -> Finished:
         return call(), None
     except BaseException as error:
         return None, error
+
+
+def _time_out(finished: asyncio.Future[Finished | None], seconds: float) -> None:
+    timer = finished.get_loop().call_later(seconds, _resolve, finished, None)
+    finished.add_done_callback(lambda _: timer.cancel())
 
 
 def _resolve(finished: asyncio.Future[Finished | None], outcome: Finished | None) -> None:

@@ -1,11 +1,12 @@
 """The other side of a conversation: a task's scripted turns, or a model that plays the user."""
 
 from collections.abc import Awaitable
+from typing import TypeGuard
 
 from providers.protocol import Message, Provider, ProviderError, ProviderSetupError, Request
 from recorder.agents.model import Agent, ask
 from recorder.errors import TrialFault
-from recorder.records.events import Said
+from recorder.records.events import Event, Said
 from recorder.records.runs import TrialRecord
 from recorder.trial.live import LiveTrial
 from recorder.trial.runner import TrialRunner, TrialSpec
@@ -45,13 +46,16 @@ async def converse(trial: LiveTrial, agent: Agent, simulator: Provider | None) -
 
 
 def _closed(trial: LiveTrial) -> bool:
-    spoken = _spoken(trial)
-    return bool(spoken) and spoken[-1].text.rstrip().endswith(_CLOSINGS)
+    last = next(filter(_is_spoken, reversed(trial.events)), None)
+    return last is not None and last.text.rstrip().endswith(_CLOSINGS)
 
 
 def _spoken(trial: LiveTrial) -> list[Said]:
-    said = (event for event in trial.events if isinstance(event, Said))
-    return [message for message in said if message.role != "system" and not message.relayed]
+    return list(filter(_is_spoken, trial.events))
+
+
+def _is_spoken(event: Event) -> TypeGuard[Said]:
+    return isinstance(event, Said) and event.role != "system" and not event.relayed
 
 
 async def _next(trial: LiveTrial, simulator: Provider | None) -> Said | None:

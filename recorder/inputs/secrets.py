@@ -59,7 +59,7 @@ class _Replacements:
                 self._needles = {text[1:-1].encode(errors="surrogatepass") for text in written}
 
     def found_in(self, serialised: bytes) -> bool:
-        return any(map(serialised.__contains__, self._needles))
+        return bool(self._needles) and any(map(serialised.__contains__, self._needles))
 
     def applied_to(self, value: Json) -> Json:
         """A value with the replacements made. It is the same object if it holds none of the texts."""
@@ -205,7 +205,7 @@ def masked_as_variables(text: str, more: Mapping[str, str] | None = None) -> str
 
 def may_be_in(serialised: bytes) -> bool:
     """Whether `masked` could change this JSON. It is all that most writes cost."""
-    return bool(_SHAPED_BYTES.search(serialised)) or holds_secret(serialised)
+    return _SHAPED_BYTES.search(serialised) is not None or _secrets().found_in(serialised)
 
 
 def masked_error(text: str) -> str:

@@ -1,8 +1,10 @@
 """A trial is an append-only list of these events. Runs and importers produce the same ones."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import MISSING, asdict, dataclass, field, fields
+from operator import attrgetter
+from types import SimpleNamespace
 from typing import Any, Literal, TypeAlias, assert_never
 
 from providers.protocol import Message, ToolCall, Usage
@@ -141,17 +143,41 @@ _TYPES: dict[str, type[Event]] = {
 }
 _LONGEST_ERROR_AS_RESULT = 300
 _TAGS = {kind: tag for tag, kind in _TYPES.items()}
-_DEFAULTS = {
-    kind: [(item.name, [] if item.default_factory is not MISSING else item.default) for item in fields(kind)]
-    for kind in _TAGS
+_USUALLY_SET = {
+    "role",
+    "text",
+    "calls",
+    "seconds",
+    "step",
+    "tool",
+    "args",
+    "call_id",
+    "result",
+    "patch",
+    "kind",
 }
+_Defaults: TypeAlias = list[tuple[str, Json]]
+
+
+def _defaults_of(kind: type[Event]) -> tuple[_Defaults, _Defaults, Callable[[Event], Json], Json]:
+    """Each field with its default; those that are usually set; a getter for the rest, and their defaults."""
+    every = [
+        (item.name, [] if item.default_factory is not MISSING else item.default) for item in fields(kind)
+    ]
+    usual = [each for each in every if each[0] in _USUALLY_SET]
+    get_rest = attrgetter(*(name for name, _ in every if name not in _USUALLY_SET))
+    return every, usual, get_rest, get_rest(SimpleNamespace(**dict(every)))
+
+
+_DEFAULTS = {kind: _defaults_of(kind) for kind in _TAGS}
 
 
 def event_to_json(event: Event) -> dict[str, Json]:
     """An event as JSON, without the fields that are at their defaults."""
     kind = type(event)
     data: dict[str, Json] = {"type": _TAGS[kind]}
-    for name, default in _DEFAULTS[kind]:
+    every, usual, get_rest, unset = _DEFAULTS[kind]
+    for name, default in usual if get_rest(event) == unset else every:
         if (value := getattr(event, name)) != default:
             data[name] = value
     if isinstance(event, Said):

@@ -179,16 +179,18 @@ class TrialRecord:
 
 def summarised(summary: TrialSummary, events: Sequence[Event], judgement: Judgement) -> TrialSummary:
     """`summary` with all that follows from the events and the judgement. Its `end` must be set."""
-    usages = [event.usage for event in events if isinstance(event, Said) and event.usage]
+    usages = [event.usage for event in events if type(event) is Said and event.usage]
+    kinds = list(map(type, events))
     costs = [usage.cost for usage in usages if usage.cost is not None]
     was_unseen = summary.verdict == "error" and summary.end != "error"
     return summary._replace(
         verdict=judgement.verdict,
         error=". ".join(map(str, judgement.unseen)) or (None if was_unseen else summary.error),
         silent=is_silent(judgement.verdict, summary.end, events),
-        steered=any(isinstance(event, Noted) and event.kind == "steered" for event in events),
+        steered=Noted in kinds
+        and any(isinstance(event, Noted) and event.kind == "steered" for event in events),
         forbidden=any(found.kind == "forbidden" for found in judgement.discrepancies),
-        steps=sum(isinstance(event, Called) for event in events),
+        steps=kinds.count(Called),
         discrepancies=len(judgement.discrepancies),
         input_tokens=sum(usage.input_tokens for usage in usages) if usages else summary.input_tokens,
         output_tokens=sum(usage.output_tokens for usage in usages) if usages else summary.output_tokens,

@@ -1,6 +1,7 @@
 """Records a run's trials in this process, several at a time."""
 
 import asyncio
+import gc
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -184,11 +185,15 @@ async def work_through(worker: Worker, width: int, next_trial: NextTrial, on_tri
             if not each.cancelling():  # a second cancel would cut its clean-up short
                 each.cancel()
 
+    # States are many small containers with no cycles, which Python's default of 700 scans again and again.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(thresholds[0] and max(thresholds[0], 10_000))
     polling = asyncio.create_task(worker.supervisor.poll_orders(cancel))
     try:
         if loops:
             await asyncio.wait(loops, return_when=asyncio.FIRST_EXCEPTION)
     finally:
+        gc.set_threshold(*thresholds)
         polling.cancel()
         cancel()
         outcomes = await asyncio.gather(*loops, return_exceptions=True)

@@ -5,8 +5,8 @@ N writes, so version 0 is the initial state.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from recorder.state.codec import Json
 from recorder.state.keys import Keys, all_names
@@ -17,8 +17,7 @@ from recorder.state.values import ABSENT, same
 _FEW = 64
 
 
-@dataclass(frozen=True, slots=True)
-class Write:
+class Write(NamedTuple):
     patch: Patch
     step: int
     """The step that holds the patch or, for an outside change, the step after which it was seen."""
@@ -54,7 +53,7 @@ class History:
     def append(self, patch: Patch, together: Sequence[int] = ()) -> None:
         before = len(self.writes)
         if patch:
-            self._add(Write(patch, self.steps + 1, tuple(together)))
+            self._add(Write(patch, len(self._versions), tuple(together)))
         self._versions.append((before, len(self.writes)))
 
     def append_outside(self, patch: Patch) -> None:
@@ -63,7 +62,7 @@ class History:
             self._add(Write(patch, self.steps, outside=True))
 
     def _add(self, write: Write) -> None:
-        learn_kept_rows(self.initial, write.patch)
+        learn_kept_rows(self._states[0], write.patch)
         self.writes.append(write)
 
     def at(self, step: int) -> Json:

@@ -12,8 +12,8 @@ no row, so that a patch can be read where the rest of the table was not stored:
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import filterfalse, repeat
-from operator import is_
+from itertools import compress, filterfalse, repeat
+from operator import eq, is_, is_not, not_
 from typing import TypeAlias
 
 import orjson
@@ -24,7 +24,6 @@ from recorder.state.values import ABSENT, or_null
 
 Patch: TypeAlias = list[list[Json]]
 _Route: TypeAlias = list[str | int]
-_Member: TypeAlias = tuple[str, Json, Json]
 LARGE = 1000
 """A collection with more members than this is not copied or walked for one change."""
 
@@ -78,9 +77,9 @@ def apply_patch(state: Json, patch: Patch, *, versioned: bool = False) -> Json:
 
 def learn_kept_rows(initial: Json, patch: Patch) -> None:
     """Make the rows that a later patch kept known to the initial state, and so to every state after it."""
-    for operation, route, *rest in patch:
-        if operation == "kept":
-            _learn(initial, route, *rest)
+    for operation in patch:
+        if operation[0] == "kept":
+            _learn(initial, *operation[1:])
 
 
 def kept_rows(table: Json, keys: Iterable[str], route: Sequence[str | int]) -> Patch:
@@ -116,14 +115,16 @@ def _keep_whole(table: Json, route: _Route, patch: Patch) -> None:
 def _compare(old: Json, new: Json, route: _Route, patch: Patch) -> None:
     if old is new:
         return
-    if isinstance(old, Rows):
+    if type(old) is dict and type(new) is dict:
+        _compare_mappings(old, new, route, patch)
+    elif isinstance(old, Rows):
         if old.shares_base(new):
             _compare_versions(old, new, route, patch)
         elif changes := make_patch(dict(old.items()), new):
             _keep_whole(old, route, patch)
             patch += ([operation, [*route, *below], *rest] for operation, below, *rest in changes)
     elif isinstance(old, dict) and isinstance(new, dict):
-        _compare_mappings(old, dict(new.items()) if isinstance(new, Rows) else new, route, patch)
+        _compare_mappings(old, dict(new.items()), route, patch)
     elif isinstance(old, list) and isinstance(new, list):
         _compare_lists(old, new, route, patch)
     elif type(old) is not type(new) or old != new or (type(old) is float and repr(old) != repr(new)):
@@ -142,16 +143,18 @@ def _compare_versions(old: Rows, new: Rows, route: _Route, patch: Patch) -> None
 
 
 def _compare_mappings(old: dict[str, Json], new: dict[str, Json], route: _Route, patch: Patch) -> None:
-    alike = list(old) == list(new)
+    keys = list(new)
+    alike = list(old) == keys
     earlier = old.values() if alike else map(old.get, new, repeat(ABSENT))
-    for key, was, now in _differing(zip(new, earlier, new.values(), strict=True)):
-        _compare(was, now, [*route, key], patch)
+    unshared = list(compress(keys, map(is_not, earlier, new.values())))
+    for key in _differing(old, new, unshared) if len(unshared) > 1 else unshared:
+        _compare(old.get(key, ABSENT), new[key], [*route, key], patch)
     if not alike:
         for key in filterfalse(new.__contains__, old):
             _keep_whole(old[key], [*route, key], patch)
             patch.append(["del", [*route, key]])
-        if [*filter(new.__contains__, old), *filterfalse(old.__contains__, new)] != list(new):
-            patch.append(["order", route, list(new)])
+        if [*filter(new.__contains__, old), *filterfalse(old.__contains__, new)] != keys:
+            patch.append(["order", route, keys])
 
 
 def _compare_lists(old: list[Json], new: list[Json], route: _Route, patch: Patch) -> None:
@@ -177,32 +180,25 @@ def _splices(old: list[Json], new: list[Json]) -> list[list[Json]] | None:
     Pairing by place would rewrite every record between the old and the new place of one that moved.
     """
     old_ids, new_ids = set(map(id, old)), set(map(id, new))
-    went, came = old_ids - new_ids, new_ids - old_ids
-    if type(old[0]) is not dict or len(came) > len(new) // 2:
+    removed_ids, added_ids = old_ids - new_ids, new_ids - old_ids
+    if type(old[0]) is not dict or len(added_ids) > len(new) // 2:
         return None
-    gone = [index for index, item in enumerate(old) if id(item) in went] if went else []
-    added = [index for index, item in enumerate(new) if id(item) in came] if came else []
-    kept = [item for item in old if id(item) not in went] if went else old
-    still = [item for item in new if id(item) not in came] if came else new
-    if gone == added or len(kept) != len(still) or not all(map(is_, kept, still)):
+    removed = [index for index, item in enumerate(old) if id(item) in removed_ids] if removed_ids else []
+    added = [index for index, item in enumerate(new) if id(item) in added_ids] if added_ids else []
+    kept = [item for item in old if id(item) not in removed_ids] if removed_ids else old
+    still = [item for item in new if id(item) not in added_ids] if added_ids else new
+    if removed == added or len(kept) != len(still) or not all(map(is_, kept, still)):
         return None
-    return [[index, 1, []] for index in reversed(gone)] + [[index, 0, [new[index]]] for index in added]
+    return [[index, 1, []] for index in reversed(removed)] + [[index, 0, [new[index]]] for index in added]
 
 
-def _differing(members: Iterable[_Member]) -> list[_Member]:
-    """The members that are not `_identical`. Those that look equal are serialised together, for speed."""
-    suspects, differing, before, after = [], [], [], []
-    for key, was, now in members:
-        if was is not now:
-            suspects.append(member := (key, was, now))
-            if was != now:
-                differing.append(member)
-            elif type(was) is not str:
-                before.append(was)
-                after.append(now)
-    if not before or _same_bytes(before, after):
-        return differing
-    return [member for member in suspects if not _identical(*member[1:])]
+def _differing(old: dict[str, Json], new: dict[str, Json], keys: list[str]) -> list[str]:
+    """The keys whose values are not `_identical`. Those that look equal are serialised together."""
+    before, after = list(map(old.get, keys, repeat(ABSENT))), list(map(new.__getitem__, keys))
+    equal = list(map(eq, before, after))
+    if _same_bytes(list(compress(before, equal)), list(compress(after, equal))):
+        return list(compress(keys, map(not_, equal)))
+    return list(compress(keys, map(not_, map(_identical, before, after))))
 
 
 def _identical(a: Json, b: Json) -> bool:

@@ -43,10 +43,18 @@ def same(a: Json, b: Json) -> bool:
     if isinstance(a, dict):
         if isinstance(a, Versioned) or isinstance(b, Versioned):
             return all(starmap(same, a.pairs_with(b) if isinstance(a, Versioned) else b.pairs_with(a)))
-        return all(same(value, b[key]) for key, value in a.items())
+        return _same_members(a.values(), map(b.__getitem__, a))
     if isinstance(a, list):
-        return all(map(same, a, b))
+        return _same_members(a, b)
     return isinstance(a, bool) == isinstance(b, bool)
+
+
+def _same_members(ours: Iterable[Json], theirs: Iterable[Json]) -> bool:
+    """Whether the members of two equal containers are the same. Most are shared, or are text."""
+    for a, b in zip(ours, theirs, strict=True):
+        if a is not b and type(a) is not str and not same(a, b):
+            return False
+    return True
 
 
 def same_kind(a: Json, b: Json) -> bool:

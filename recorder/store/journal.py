@@ -1,14 +1,13 @@
 """The one writer of a recording process. It commits whatever has queued up, in order."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 from sqlalchemy import Connection
-from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
 from recorder.errors import StoreFailure
@@ -18,20 +17,16 @@ from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSumma
 from recorder.state.codec import Json, dumps
 from recorder.state.patches import Patch
 from recorder.store.database import Store
-from recorder.store.packing import storable, transcript_json
+from recorder.store.packing import serialised_transcript, storable
 from recorder.store.reviews import refresh_standing, reviewed_among
 from recorder.store.runs import add_tasks, next_revision
-from recorder.store.tables import chunks
-from recorder.store.trial_writes import begin_trials, finish_trials, show_live_texts
+from recorder.store.trial_writes import add_chunks, begin_trials, finish_trials, show_live_texts
 from recorder.trial.hooks import Log
 
 _BATCHING_SECONDS = 0.005
 _TEXT_SECONDS = 0.1
 _SHOWN_CHARACTERS = 240
 _STREAMED_CHARACTERS = 4000
-_INSERT_CHUNK = chunks.insert()
-# SQLAlchemy takes longer over a row's parameters than SQLite takes to store it.
-_INSERT_CHUNK_SQLITE = str(_INSERT_CHUNK.compile(dialect=sqlite.dialect(paramstyle="named")))
 # Only the thread's connection folds the log into the database, so it must get a turn now and then.
 _INLINE_COMMITS_IN_A_ROW = 100
 
@@ -139,12 +134,12 @@ class Journal:
             asyncio.get_running_loop().call_later(_TEXT_SECONDS, self._show_texts)
         self._streams[trial] = text
 
-    async def committed(self) -> None:
-        """Return once all that came before is in the store. After one failed write, nothing more is."""
+    def committed(self) -> asyncio.Future[None]:
+        """Done once all that came before is in the store. After one failed write, nothing more is."""
         future = asyncio.get_running_loop().create_future()
         self._batch.waiting.append(future)
         self._wake()
-        await future
+        return future
 
     async def close(self) -> None:
         self._streams.clear()
@@ -211,10 +206,7 @@ class Journal:
         if batch.tasks:
             add_tasks(self._store, connection, self._run, batch.tasks)
         begin_trials(connection, revision, batch.begun)
-        if batch.chunks and self._store.file:
-            connection.exec_driver_sql(_INSERT_CHUNK_SQLITE, batch.chunks)
-        elif batch.chunks:
-            connection.execute(_INSERT_CHUNK, batch.chunks)
+        add_chunks(connection, batch.chunks)
         show_live_texts(connection, batch.texts)
         if batch.finished:
             finish_trials(connection, self._run, revision, batch.finished, batch.converted)
@@ -234,29 +226,36 @@ class TrialEntry(Log):
         self._start: Patch = []
         self._position = self._step = 0
         self._latest: Said | Called | None = None
+        self._is_streaming = False
 
     def start(self, patch: Patch) -> None:
         self._start = patch
 
     def add(self, event: Event) -> None:
         self._events.append(event)
-        if isinstance(event, Called):
-            self._step, self._latest = event.step, event
-        elif isinstance(event, Said) and event.text:
-            self._latest = event
-        self._journal.touch(self)
+        if len(self._events) == 1 or self._is_streaming:
+            self._is_streaming = False
+            self._journal.touch(self)
 
     def stream(self, text: str) -> None:
+        self._is_streaming = True
         self._journal.stream(self.id, text)
 
-    async def committed(self) -> None:
-        await self._journal.committed()
+    def committed(self) -> Awaitable[None]:
+        return self._journal.committed()
 
     def take_chunk(self) -> dict[str, Json]:
         events, start, self._events, self._start = self._events, self._start, [], []
         self._position += 1
-        alerts = [event.text for event in events if isinstance(event, Noted) and event.kind in ALERT_KINDS]
-        chunk = transcript_json(events, start, [])
+        alerts = []
+        for event in events:
+            if type(event) is Called:
+                self._step, self._latest = event.step, event
+            elif type(event) is Said and event.text:
+                self._latest = event
+            elif type(event) is Noted and event.kind in ALERT_KINDS:
+                alerts.append(event.text)
+        chunk, data = serialised_transcript(events, start, [])
         self.converted += chunk["events"]
         return {
             "trial": self.id,
@@ -264,7 +263,7 @@ class TrialEntry(Log):
             "step": self._step,
             "activity": storable(_activity(self._latest))[:_SHOWN_CHARACTERS],
             "alert": storable("; ".join(alerts)) if alerts else None,
-            "data": dumps(chunk),
+            "data": data,
         }
 
 

@@ -53,12 +53,20 @@ def unpack(data: bytes) -> Json:
 
 def transcript_json(events: Sequence[Event], start: Patch, closing: Patch) -> dict[str, Json]:
     """The shape of a transcript, and of each chunk of one, without its secrets."""
-    whole: Json = {"events": [event_to_json(event) for event in events], "start": start, "closing": closing}
-    if secrets.may_be_in(dumps(whole)):
-        whole = secrets.masked_state(whole)
-        for event in whole["events"]:
-            event.update(secrets.masked({name: part for name, part in event.items() if name != "patch"}))
-    return dict(whole)
+    return serialised_transcript(events, start, closing)[0]
+
+
+def serialised_transcript(
+    events: Sequence[Event], start: Patch, closing: Patch
+) -> tuple[dict[str, Json], bytes]:
+    """A transcript without its secrets, and its bytes, which the search for secrets has made anyway."""
+    whole: Json = {"events": list(map(event_to_json, events)), "start": start, "closing": closing}
+    if not secrets.may_be_in(data := dumps(whole)):
+        return whole, data
+    whole = secrets.masked_state(whole)
+    for event in whole["events"]:
+        event.update(secrets.masked({name: part for name, part in event.items() if name != "patch"}))
+    return whole, dumps(whole)
 
 
 def storable(text: str) -> str:

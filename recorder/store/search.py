@@ -6,7 +6,9 @@ page is small, and scanning it finds any substring exactly. Trials that are in n
 
 import json
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
+from operator import is_not
 
 from sqlalchemy import Connection, select
 
@@ -19,6 +21,7 @@ from recorder.store.tables import search_pages, transcripts, trials
 from recorder.store.transcripts import read_transcript
 
 _SEARCHED = ("text", "reasoning", "tool", "args", "result", "error")
+_IS_GIVEN = partial(is_not, None)
 _BETWEEN = b"\xff"  # never part of UTF-8
 _PAGE_TRIALS = 256
 _PAGE_BYTES = 2 * MIB
@@ -88,7 +91,7 @@ def _add_pages(connection: Connection, run_id: str, entries: Iterable[tuple[str,
 
 
 def _entry(task: str, error: str | None, events: Iterable[dict[str, Json]]) -> bytes:
-    values = (event[name] for event in events for name in _SEARCHED if name in event)
+    values = filter(_IS_GIVEN, chain.from_iterable(map(event.get, _SEARCHED) for event in events))
     return _folded("\n".join([task, error or "", *map(_plain, values)]))
 
 

@@ -112,7 +112,7 @@ trials = Table(
     # For finding tasks that may be at fault.
     Column("write_rejected", Boolean),
     Column("end_state", Text),
-    # For the report: a JSON object that maps each rule to the number of calls that it applied to.
+    # For the report: a JSON list of each rule's key in the suite, its name, and whether it applied.
     Column("rules", Text),
     # Only a replay has these.
     Column("replayed", Integer),

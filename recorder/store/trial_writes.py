@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from sqlalchemy import Connection, bindparam
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.sql.dml import UpdateBase
 
 from recorder.diagnosis.suspects import had_write_rejected, wrong_end_state
 from recorder.inputs.secrets import masked_state
@@ -14,7 +16,7 @@ from recorder.records.labels import dispute_reasons
 from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
 from recorder.records.verdicts import Judgement
 from recorder.state.codec import Json
-from recorder.store.packing import pack, transcript_json
+from recorder.store.packing import FreeText, pack, storable, transcript_json
 from recorder.store.recordings import insert_recordings
 from recorder.store.search import index_trials
 from recorder.store.tables import approvals, chunks, judgements, transcripts, trials
@@ -31,6 +33,7 @@ _SUPERSEDE = trials.update().where(
     trials.c.repeat == bindparam("of_repeat"),
     trials.c.attempt < bindparam("of_attempt"),
 )
+_INSERT_CHUNK = chunks.insert()
 _INSERT_TRANSCRIPT = transcripts.insert()
 _INSERT_JUDGEMENT = judgements.insert()
 _DELETE_CHUNKS = chunks.delete().where(chunks.c.trial == bindparam("trial_id"))
@@ -48,7 +51,13 @@ def begin_trials(connection: Connection, revision: int, summaries: Sequence[Tria
     if reruns:
         connection.execute(_SUPERSEDE, reruns)
     if summaries:
-        connection.execute(_INSERT_TRIAL, [{**s._asdict(), "revision": revision} for s in summaries])
+        _execute_many(connection, _INSERT_TRIAL, [{**s._asdict(), "revision": revision} for s in summaries])
+
+
+def add_chunks(connection: Connection, rows: Sequence[dict[str, Json]]) -> None:
+    """Stores the newest events of running trials. Their texts must be `storable` already."""
+    if rows:
+        _execute_many(connection, _INSERT_CHUNK, rows, has_free_text=False)
 
 
 def finish_trials(
@@ -65,9 +74,9 @@ def finish_trials(
         {"trial": trial.summary.id, "data": _transcript(trial, (converted or {}).get(trial.summary.id, []))}
         for trial in finished
     ]
-    connection.execute(_INSERT_TRANSCRIPT, packed)
     insert_recordings(connection, finished)
-    connection.execute(_DELETE_CHUNKS, [{"trial_id": trial.summary.id} for trial in finished])
+    _execute_many(connection, _INSERT_TRANSCRIPT, packed)
+    _execute_many(connection, _DELETE_CHUNKS, [{"trial_id": trial.summary.id} for trial in finished])
     if held := [{"trial_id": trial.summary.id} for trial in finished if _may_have_been_held(trial)]:
         connection.execute(_DELETE_APPROVALS, held)
     rejected = [{"write_rejected": had_write_rejected(trial)} for trial in finished]
@@ -101,11 +110,11 @@ def grade_trials(
         | {"verdict": trial.judgement.verdict, "data": pack(trial.judgement.to_json())}
         for trial in judged
     ]
-    connection.execute(_INSERT_JUDGEMENT, rows)
+    _execute_many(connection, _INSERT_JUDGEMENT, rows)
     summaries = [_summary_row(trial, revision) for trial in judged]
     for row, columns in zip(summaries, more, strict=False):
         row.update(columns)
-    connection.execute(_UPDATE_TRIAL, summaries)
+    _execute_many(connection, _UPDATE_TRIAL, summaries)
 
 
 def show_live_texts(connection: Connection, texts: dict[str, str]) -> None:
@@ -113,6 +122,27 @@ def show_live_texts(connection: Connection, texts: dict[str, str]) -> None:
         connection.execute(
             _UPDATE_TRIAL, [{"trial_id": key, "live_text": text} for key, text in texts.items()]
         )
+
+
+def _execute_many(
+    connection: Connection, statement: UpdateBase, rows: Sequence[dict[str, Json]], has_free_text: bool = True
+) -> None:
+    """Runs a statement for each row. SQLAlchemy takes longer over a row than SQLite takes to store it."""
+    if connection.dialect.name != "sqlite":
+        connection.execute(statement, rows)
+        return
+    sql, free_text = _compiled_for_sqlite(statement, tuple(rows[0]))
+    for name in free_text if has_free_text else ():
+        for row in rows:
+            row[name] = row[name] and storable(row[name])
+    connection.exec_driver_sql(sql, rows)
+
+
+@cache
+def _compiled_for_sqlite(statement: UpdateBase, names: tuple[str, ...]) -> tuple[str, list[str]]:
+    """A statement's SQL, and those of its parameters that are text from outside."""
+    compiled = statement.compile(dialect=sqlite.dialect(paramstyle="named"), column_keys=list(names))
+    return str(compiled), [name for name in names if isinstance(compiled.binds[name].type, FreeText)]
 
 
 def _may_have_been_held(trial: TrialRecord) -> bool:

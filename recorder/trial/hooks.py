@@ -1,5 +1,7 @@
 """What a trial needs from its run, and how it is stopped. The defaults serve a trial that nobody stores."""
 
+from collections.abc import Awaitable
+
 from providers.protocol import Usage
 from recorder.records.events import Called, Event
 from recorder.records.verdicts import End
@@ -30,8 +32,9 @@ class Log:
     def stream(self, text: str) -> None:
         """Show the agent's reply so far."""
 
-    async def committed(self) -> None:
-        """Return once all that was added is safe from a crash."""
+    def committed(self) -> Awaitable[None]:
+        """Done once all that was added is safe from a crash."""
+        return _nothing()
 
 
 class Control:
@@ -54,3 +57,7 @@ class Control:
 
     def spend(self, usage: Usage) -> None:
         pass
+
+
+async def _nothing() -> None:
+    pass

@@ -110,9 +110,10 @@ class LiveTrial:
     def say(self, message: Said) -> None:
         if message.usage:
             self.spend(message.usage)
-        self._bounds.count(
-            len(message.text) + len(message.reasoning) + sum(len(c.arguments) for c in message.calls)
-        )
+        size = len(message.text) + len(message.reasoning)
+        for call in message.calls:
+            size += len(call.arguments)
+        self._bounds.count(size)
         self._events.add(message)
 
     def inherit(self, events: Sequence[Event]) -> None:
@@ -149,8 +150,15 @@ class LiveTrial:
                 raise self._over
             try:
                 args, malformed = read_arguments(arguments)
-                called = await self._begin(tool, args, call_id, agent, within)
-                return await self._step(called, mistake or self._no_such_tool(tool) or malformed, logged)
+                if self._max_steps is not None and self.history.steps >= self._max_steps:
+                    raise TrialEnded("max_steps")
+                await self.checkpoint()
+                await self.record_changes()
+                self.own_calls.make_way(tool)
+                unknown, policy = self._no_such_tool(tool), self._suite.policy(tool)
+                effect = "read" if unknown else policy.effect
+                called = self._steps.begin(tool, args, call_id, effect, agent, within)
+                return await self._step(called, policy, mistake or unknown or malformed, logged)
             except Exception as error:
                 self._over = error
                 raise
@@ -262,24 +270,17 @@ class LiveTrial:
             self._bounds.patch(patch)
         return patch
 
-    async def _begin(self, tool: str, args: Json, call_id: str, agent: str, within: int | None) -> Called:
-        if self._max_steps is not None and self.history.steps >= self._max_steps:
-            raise TrialEnded("max_steps")
-        await self.checkpoint()
-        await self.record_changes()
-        self.own_calls.make_way(tool)
-        effect = "read" if self._no_such_tool(tool) else self._suite.policy(tool).effect
-        return self._steps.begin(tool, args, call_id, effect, agent, within)
-
     def _no_such_tool(self, tool: str) -> str | None:
-        if any(tool == offered.name for offered in self.tools):
-            return None
+        for offered in self._session.tools:
+            if offered.name == tool:
+                return None
         return f"There is no tool called {tool!r}. The tools are: {', '.join(t.name for t in self.tools)}."
 
-    async def _step(self, called: Called, mistake: str | None, logged: Returned | None) -> Returned:
-        tool, policy = called.tool, self._suite.policy(called.tool)
-        fault = self._caller.next_fault(tool)
-        if mistake is None and self._control.holds(tool):
+    async def _step(
+        self, called: Called, policy: ToolPolicy, mistake: str | None, logged: Returned | None
+    ) -> Returned:
+        fault = self._caller.next_fault(called.tool)
+        if mistake is None and self._control.holds(called.tool):
             mistake, decided = await self._ask(called)
             self.note("steered" if mistake else "approved", decided)
         if mistake is not None:

@@ -183,7 +183,7 @@ class TrialRunner:
         except asyncio.CancelledError:
             if live.own_calls.open:  # the agent's own call may have made a forbidden change by now
                 with suppress(TrialFault, TimeoutError):
-                    await asyncio.wait_for(live.close(), _LAST_READ_SECONDS)
+                    await asyncio.wait_for(live.close(waits=False), _LAST_READ_SECONDS)
             raise
         await live.close()
         if spec.own_agent and self._saw_no_calls(live, prepared.judge.checks):

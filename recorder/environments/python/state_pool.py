@@ -88,8 +88,8 @@ class _InMemorySession(Session):
         self.unobserved = True
         threads = threading.enumerate()
         result = await self._environment.invoke(self._thread, self._live_state.live, tool, args, timeout)
-        left_a_thread = any(
-            not t.name.startswith(_OUR_THREADS) for t in set(threading.enumerate()).difference(threads)
+        left_a_thread = (now := threading.enumerate()) != threads and any(
+            not thread.name.startswith(_OUR_THREADS) for thread in set(now).difference(threads)
         )
         self.cut_off = was_cut_off or left_a_thread
         if left_a_thread or self._environment.has_tasks_running():
