@@ -19,8 +19,8 @@ from recorder.databases.shared import Database
 from recorder.records.coverage import Unseen
 from recorder.state.diff import changes
 from recorder.state.keys import SCHEMA
+from tests.environments.random_sql import SEEDS
 
-SEEDS = int(os.environ.get("TRIALSCOPE_TEST_SEEDS", "2"))
 START = """
 CREATE TYPE mood AS ENUM ('sad', 'glad');
 CREATE TYPE pair AS (a int);

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import shlex
 import shutil
 import sqlite3
@@ -18,8 +17,8 @@ from recorder.databases.private import PrivateDatabase
 from recorder.databases.shared import Database
 from recorder.databases.sqlite import log
 from recorder.state.keys import SCHEMA
+from tests.environments.random_sql import SEEDS
 
-SEEDS = int(os.environ.get("TRIALSCOPE_TEST_SEEDS", "3"))
 COUNTING = "WITH RECURSIVE c(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM c WHERE i < 400)"
 TABLES = [
     "CREATE TABLE orders (id INTEGER PRIMARY KEY, n int, body text, more AS (twice(n)))",

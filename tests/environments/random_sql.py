@@ -2,9 +2,12 @@
 
 import contextlib
 import json
+import os
 import subprocess
 import sys
 
+SEEDS = int(os.environ.get("TRIALSCOPE_TEST_SEEDS", "1"))
+"""How many seeds each property test of a database is run with. CI asks for several."""
 TABLES = """
 CREATE TABLE orders (id {serial} PRIMARY KEY, code text UNIQUE, n int, body text, at timestamp);
 CREATE TABLE lines (order_id int REFERENCES orders ON DELETE CASCADE ON UPDATE CASCADE, sku text, n int,

@@ -20,10 +20,9 @@ from recorder.state.keys import SCHEMA
 from recorder.state.patches import make_patch
 from recorder.state.tables import from_stored_form, stored_form
 from recorder.state.values import same
-from tests.environments.random_sql import DDL, SCHEMAS, WRITES, second_process, statement
+from tests.environments.random_sql import DDL, SCHEMAS, SEEDS, WRITES, second_process, statement
 from tests.environments.sql_shop import read_tables
 
-SEEDS = int(os.environ.get("TRIALSCOPE_TEST_SEEDS", "3"))
 LAYOUTS = ["page_size = 512", "auto_vacuum = FULL", "encoding = 'UTF-16le'", "auto_vacuum = INCREMENTAL"]
 
 
@@ -96,8 +95,10 @@ def listed(before, after):
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("keep", ["all", "touched"])
 async def test_captured_changes_equal_the_difference_of_two_full_reads(
-    database, system, kind, write, keep, seed
+    database, system, kind, write, keep, seed, monkeypatch
 ):
+    if keep == "touched":  # so that a large file's log is let go of many times
+        monkeypatch.setattr("recorder.databases.sqlite.log.MOST_LOG_BYTES", 50_000)
     random = Random(f"{kind} {keep} {seed}")
     async with database(random.choice(LAYOUTS), keep=keep) as private:
         as_made, names = full_read(database.url), []
@@ -120,7 +121,8 @@ async def test_captured_changes_equal_the_difference_of_two_full_reads(
                     stored = tables(history.before(history.steps)), tables(history.final)
                     assert listed(*stored) == listed(was, truth), [each[:200] for each in ran]
         assert same(full_read(database.url), as_made)
-    if system == "large sqlite":  # PostgreSQL may refuse an undoing, such as one that swaps unique values
+    # PostgreSQL may refuse an undoing, such as one that swaps unique values.
+    if (system, keep) == ("large sqlite", "all"):
         assert len(set(names)) == 1
 
 
