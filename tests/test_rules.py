@@ -220,3 +220,18 @@ def test_the_confirm_rules_of_the_manual_are_safe_to_copy(file):
     ]
     assert not any(search(pattern, text) for text in refusals)
     assert all(search(pattern, text) for text in ("Yes.", "yes, please go ahead", "**Yes**, cancel it now."))
+
+
+@pytest.mark.parametrize("model", ["scripted/careless.yaml", "scripted/noop"])
+def test_a_scripted_run_is_replayed_from_its_events(cli, edit, model):
+    before = cli.json("run", "suite.yaml", "--model", model, "--repeats", 2)
+    cli("export", "--format", "jsonl", "-o", "recording.jsonl")
+    for source in ("refunds", "recording.jsonl"):
+        again = cli.json("run", "suite.yaml", "--replay", source)
+        assert (again["passed"], again["failed"]) == (before["passed"], before["failed"])
+    edit(
+        "def get_ticket(state, ticket: str",
+        "def get_ticket(state, ticket: str, full: bool = True",
+        "tools.py",
+    )
+    assert cli.json("run", "suite.yaml", "--replay", "refunds", code=1)["errors"] == before["trials"]

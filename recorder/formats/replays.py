@@ -15,6 +15,7 @@ from recorder.formats.reading.source import Source
 from recorder.records.recordings import OWN_ROUTE
 from recorder.records.runs import RunRecord, TrialRecord
 from recorder.records.settings import FUNCTION_PREFIX, RunSettings
+from recorder.replay.models import with_exchanges
 from recorder.store.database import Store
 from recorder.store.recordings import PackedPlayback, recording_of
 from recorder.store.runs import find_run
@@ -146,8 +147,7 @@ def _gathered(run: RunRecord, trials: Iterable[TrialRecord]) -> _Recorded:
     recorded = _Recorded(run, [], set())
     for trial in trials:
         if trial.recording:
-            recorded.playbacks.append(PackedPlayback.of(trial, trial.recording))
-            recorded.routes.update(
-                each.route for each in trial.recording.exchanges if each.speaker == "agent"
-            )
+            recording = with_exchanges(trial.recording, trial)
+            recorded.playbacks.append(PackedPlayback.of(trial, recording))
+            recorded.routes.update(each.route for each in recording.exchanges if each.speaker == "agent")
     return recorded

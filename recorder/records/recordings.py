@@ -46,6 +46,8 @@ class Recording:
     """In the order of their requests."""
     places: dict[str, str] = field(default_factory=dict)
     """The folders and names that were the trial's own, such as `TRIAL_DIR`."""
+    in_events: bool = False
+    """A script gave the replies. The trial's events hold all of the exchanges, so they are not kept twice."""
 
     def steps_asked_after(self, last: int) -> list[int]:
         """Where a fork can take over: at the start, at the `last` step, and wherever a request was made."""
@@ -54,14 +56,16 @@ class Recording:
     def to_json(self) -> dict[str, Json]:
         """Fields at their defaults are left out."""
         exchanges = [_set_fields(each) | {"reply": _set_fields(each.reply)} for each in self.exchanges]
-        return {"exchanges": exchanges, "places": self.places}
+        return {"exchanges": exchanges, "places": self.places} | (
+            {"in_events": True} if self.in_events else {}
+        )
 
     @classmethod
     def from_json(cls, data: dict[str, Json]) -> "Recording":
         exchanges = [
             RecordedExchange(**{**each, "reply": StoredReply(**each["reply"])}) for each in data["exchanges"]
         ]
-        return cls(exchanges, data["places"])
+        return cls(exchanges, data["places"], data.get("in_events", False))
 
 
 class Divergence(NamedTuple):

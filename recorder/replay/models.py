@@ -9,6 +9,7 @@ from providers.protocol import Message, ProviderError, Reply, Request, ToolCall
 from recorder.errors import BadInput
 from recorder.inputs import secrets
 from recorder.records.coverage import BlindSpot, Unseen
+from recorder.records.events import Called, Said, conversation
 from recorder.records.recordings import (
     OWN_ROUTE,
     Divergence,
@@ -95,8 +96,11 @@ class TrialModels:
     def close(self, number: int, reply: StoredReply) -> None:
         self.exchanges[number] = replace(self.exchanges[number], reply=reply)
 
-    async def ask(self, speaker: Speaker, model: Ask, request: Request) -> Reply:
-        """For a request of our own loop, of the simulated user or of the judge."""
+    def ask(self, speaker: Speaker, model: Ask, request: Request) -> Awaitable[Reply]:
+        """Answers a request of our own loop, of the simulated user or of the judge."""
+        return self._exchange(speaker, model, request)
+
+    async def _exchange(self, speaker: Speaker, model: Ask, request: Request) -> Reply:
         number, recorded = self.open(speaker, OWN_ROUTE, self._new_in(speaker, request))
         if recorded:
             await asyncio.sleep(0)  # Otherwise a replayed trial would keep all others waiting.
@@ -186,6 +190,34 @@ class TrialModels:
             for said in request.messages[start:]
         ]
         return new
+
+
+class ScriptedModels(TrialModels):
+    """For a trial whose only model is a script in our own loop. Its events are its recording."""
+
+    def ask(self, speaker: Speaker, model: Ask, request: Request) -> Awaitable[Reply]:
+        return model(request)
+
+    def added_to(self, trial: TrialRecord) -> TrialRecord:
+        if trial.summary.end is None or self._present is None:
+            return trial
+        return replace(trial, recording=Recording([], self._present.places, in_events=True))
+
+
+def with_exchanges(recording: Recording, trial: TrialRecord) -> Recording:
+    """A recording with its exchanges, which for a script are rebuilt from the trial's events."""
+    if not recording.in_events:
+        return recording
+    models, steps = TrialModels(), 0
+    models.begin(PresentTrial(steps=lambda: steps))
+    for index, event in enumerate(trial.events):
+        steps += isinstance(event, Called)
+        if isinstance(event, Said) and event.role == "assistant":
+            request = Request(trial.task.system, conversation(trial.events[:index]), trial.task.tools)
+            number, _ = models.open("agent", OWN_ROUTE, models._new_in("agent", request))
+            reply = Reply(Message("assistant", event.text, event.reasoning, event.calls))
+            models.close(number, StoredReply(_reply_json(reply)))
+    return Recording(models.exchanges, recording.places)
 
 
 def _reply_json(reply: Reply) -> dict[str, Json]:

@@ -1,8 +1,10 @@
 """What a replay needs of the recorded trial, and of the trial that is running."""
 
+import os
 from collections.abc import Callable, Set
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 
 from recorder.environments.protocol import Session
@@ -73,9 +75,7 @@ class PresentTrial:
             for name, value in session.variables.items()
             if name.endswith(("_DIR", "_PATH", "_NAME"))
         }
-        folders = {"suite": suite.file.parent, "folder": Path.cwd()}
-        # A short folder such as /app occurs in other texts too.
-        own |= {name: str(folder) for name, folder in folders.items() if len(folder.parts) > 2}
+        own |= _folders(suite.file, os.getcwd())
         said = (task.prompt, suite.system_for(task), *((task.user and task.user.turns) or ()))
         return cls(
             checks,
@@ -86,3 +86,10 @@ class PresentTrial:
             "\n".join(said),
             session.generated_values,
         )
+
+
+@lru_cache(maxsize=1)
+def _folders(suite_file: Path, working_folder: str) -> dict[str, str]:
+    """The folders that a trial's texts may name. A short one such as /app occurs in other texts too."""
+    folders = {"suite": suite_file.parent, "folder": Path(working_folder)}
+    return {name: str(folder) for name, folder in folders.items() if len(folder.parts) > 2}

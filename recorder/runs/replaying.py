@@ -3,15 +3,15 @@
 import asyncio
 from typing import TYPE_CHECKING
 
+from recorder.agents.model import ModelAgent
 from recorder.errors import BadInput
 from recorder.records.runs import RunRecord, TrialRecord
-from recorder.records.settings import RunSettings
 from recorder.records.unmasking import Unmasker
-from recorder.replay.models import TrialModels
+from recorder.replay.models import ScriptedModels, TrialModels
+from recorder.runs.setup import RunSetup
 from recorder.store.database import Store
 from recorder.store.recordings import playback_of, recording_of
 from recorder.store.trials import load_trial
-from recorder.suite.model import Suite
 from recorder.trial.restore import first_steps
 
 if TYPE_CHECKING:
@@ -19,18 +19,29 @@ if TYPE_CHECKING:
 
 
 class RunModels:
-    def __init__(
-        self, store: Store, run: RunRecord, suite: Suite, settings: RunSettings, own_tools: bool
-    ) -> None:
+    def __init__(self, store: Store, run: RunRecord, setup: RunSetup) -> None:
+        suite, settings, environment, others = (
+            setup.suite,
+            setup.settings,
+            setup.runner.environment,
+            setup.participants,
+        )
+        # Only a state held in memory is sure to keep its tools and its system prompt throughout a trial.
+        self._is_script_alone = (
+            settings.scripted
+            and isinstance(others.agent, ModelAgent)
+            and environment.takes_state
+            and not (others.user or others.judge or run.parent)
+        )
         self._store, self._run, self._settings, self._ignore = store, run, settings, suite.replay.ignore
         self.fork: ForkPoint | None = None
         """Set where the run is a fork that replays the first steps of an agent with its own tools."""
-        if own_tools and run.parent and settings.fork_step:
+        if environment.agent_has_tools and run.parent and settings.fork_step:
             self.fork = fork_point(store, load_trial(store, run.parent), settings.fork_step)
 
     async def of_trial(self, task: str, repeat: int) -> TrialModels:
         if not (self.fork or self._settings.replay):
-            return TrialModels()
+            return ScriptedModels() if self._is_script_alone else TrialModels()
         from recorder.replay.player import Player  # A run that only records does not pay for loading it.
 
         if self.fork:

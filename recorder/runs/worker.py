@@ -51,9 +51,7 @@ class Worker:
         self._agent, self._user = setup.participants.agent, setup.participants.user
         self._running: Counter[str] = Counter()
         self._tasks = {task.id: task for task in setup.tasks}
-        self._models = RunModels(
-            store, run, setup.suite, setup.settings, setup.runner.environment.agent_has_tools
-        )
+        self._models = RunModels(store, run, setup)
         self._kept = None if self._models.fork else _kept_part(store, run, setup.settings)
         self._preparer.storage = _StoredTasks(store, run)
 

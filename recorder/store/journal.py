@@ -256,13 +256,16 @@ class TrialEntry(Log):
             elif type(event) is Noted and event.kind in ALERT_KINDS:
                 alerts.append(event.text)
         chunk, data = serialised_transcript(events, start, [])
+        activity = _activity(self._latest)
         self.converted += chunk["events"]
         return {
             "trial": self.id,
             "position": self._position,
             "step": self._step,
-            "activity": storable(_activity(self._latest))[:_SHOWN_CHARACTERS],
-            "alert": storable("; ".join(alerts)) if alerts else None,
+            "activity": activity
+            if len(activity) <= _SHOWN_CHARACTERS
+            else storable(activity)[:_SHOWN_CHARACTERS],
+            "alert": "; ".join(alerts) or None,
             "data": data,
         }
 

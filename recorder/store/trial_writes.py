@@ -1,10 +1,10 @@
 """Writing trials, many to a statement. The caller holds the transaction."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 
-from sqlalchemy import Connection, bindparam
+from sqlalchemy import Boolean, Connection, LargeBinary, bindparam
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.sql.dml import UpdateBase
 
@@ -16,7 +16,7 @@ from recorder.records.labels import dispute_reasons
 from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
 from recorder.records.verdicts import Judgement
 from recorder.state.codec import Json
-from recorder.store.packing import FreeText, pack, storable, transcript_json
+from recorder.store.packing import pack, transcript_json
 from recorder.store.recordings import insert_recordings
 from recorder.store.search import index_trials
 from recorder.store.tables import approvals, chunks, judgements, transcripts, trials
@@ -55,9 +55,9 @@ def begin_trials(connection: Connection, revision: int, summaries: Sequence[Tria
 
 
 def add_chunks(connection: Connection, rows: Sequence[dict[str, Json]]) -> None:
-    """Stores the newest events of running trials. Their texts must be `storable` already."""
+    """Stores the newest events of running trials."""
     if rows:
-        _execute_many(connection, _INSERT_CHUNK, rows, has_free_text=False)
+        _execute_many(connection, _INSERT_CHUNK, rows)
 
 
 def finish_trials(
@@ -124,25 +124,30 @@ def show_live_texts(connection: Connection, texts: dict[str, str]) -> None:
         )
 
 
-def _execute_many(
-    connection: Connection, statement: UpdateBase, rows: Sequence[dict[str, Json]], has_free_text: bool = True
-) -> None:
+def _execute_many(connection: Connection, statement: UpdateBase, rows: Sequence[dict[str, Json]]) -> None:
     """Runs a statement for each row. SQLAlchemy takes longer over a row than SQLite takes to store it."""
     if connection.dialect.name != "sqlite":
         connection.execute(statement, rows)
         return
-    sql, free_text = _compiled_for_sqlite(statement, tuple(rows[0]))
-    for name in free_text if has_free_text else ():
+    sql, converters = _compiled_for_sqlite(statement, tuple(rows[0]))
+    for name, convert in converters:
         for row in rows:
-            row[name] = row[name] and storable(row[name])
+            row[name] = convert(row[name])
     connection.exec_driver_sql(sql, rows)
 
 
 @cache
-def _compiled_for_sqlite(statement: UpdateBase, names: tuple[str, ...]) -> tuple[str, list[str]]:
-    """A statement's SQL, and those of its parameters that are text from outside."""
-    compiled = statement.compile(dialect=sqlite.dialect(paramstyle="named"), column_keys=list(names))
-    return str(compiled), [name for name in names if isinstance(compiled.binds[name].type, FreeText)]
+def _compiled_for_sqlite(
+    statement: UpdateBase, names: tuple[str, ...]
+) -> tuple[str, list[tuple[str, Callable[[Json], Json]]]]:
+    """A statement's SQL, and a converter for each parameter that the driver cannot take as it is."""
+    dialect = sqlite.dialect(paramstyle="named")
+    compiled = statement.compile(dialect=dialect, column_keys=list(names))
+    types = ((name, compiled.binds[name].type.dialect_impl(dialect)) for name in names)
+    converted = ((name, each) for name, each in types if not isinstance(each, Boolean | LargeBinary))
+    return str(compiled), [
+        (name, convert) for name, each in converted if (convert := each.bind_processor(dialect))
+    ]
 
 
 def _may_have_been_held(trial: TrialRecord) -> bool:
