@@ -104,7 +104,8 @@ class Effects:
         for step in group[0].together or [group[0].step]:
             returned = trial.steps[step - 1].returned
             if trial.history and returned and returned.patch:
-                was, now = narrowed(trial.history.before(step), trial.history.at(step), returned.patch)
+                patch = returned.patch[: _MOST_CHANGES * 10]
+                was, now = narrowed(trial.history.before(step), trial.history.at(step), patch)
                 with suppress(NotKept):
                     for found in islice(comparer.findings(was, now, was, required=False), _MOST_CHANGES):
                         edits += islice(_itemised(Edit(found.path, found.was, found.actual)), _MOST_CHANGES)
