@@ -85,7 +85,7 @@ def queue_by_why(store: Store, run: RunRecord, among: Collection[str] | None = N
         if blame:
             group.parties[blame.party] += 1
     _find_escalations(store, run, groups.values())
-    return sorted(groups.values(), key=lambda g: (g.by_why, -len(g.trials), natural_key(g.title)))
+    return sorted(groups.values(), key=lambda g: (g.by_why, -len(g.trials), g.words, g.title))
 
 
 def standing_counts(groups: Iterable[Group]) -> str:

@@ -1,14 +1,17 @@
 """`view --web`, in a real Chromium."""
 
 import re
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
+from inspector.actions import actions_of
 from tests.browser import chromium
 from tests.inspector.driver import PATIENCE_SECONDS
 
@@ -20,7 +23,16 @@ class Tab:
 
     def __init__(self, page):
         self.page, self._received = page, b""
-        page.on("websocket", lambda socket: socket.on("framereceived", self._receive))
+        page.on("websocket", self._follow)
+
+    def _follow(self, socket):
+        """Each load of the page has an inspector of its own, which draws from nothing."""
+        self._received = b""
+        socket.on("framereceived", self._receive)
+
+    def open(self, link):
+        self._received = b""
+        self.page.goto(link, wait_until="commit")
 
     def reload(self):
         self.page.reload(wait_until="commit")
@@ -52,7 +64,7 @@ class Tab:
 
     def place_of(self, text, after=0):
         """In pixels: the middle of its first cell, or of the one so many cells further."""
-        self.sees(text)
+        self.sees(text.strip())
         lines, box = self.lines, self.page.locator(".xterm-screen").bounding_box()
         row = next(row for row, line in enumerate(lines) if text in line)
         x, y = (lines[row].index(text) + after + 0.5) / len(lines[0]), (row + 0.5) / len(lines)
@@ -64,6 +76,17 @@ class Tab:
     def press(self, *keys):
         for key in keys:
             self.page.keyboard.press(key)
+
+    def is_at(self, query):
+        """The address may say more than the link did."""
+        wanted = dict(parse_qsl(query)).items()
+        self.waits_until(lambda: dict(parse_qsl(urlsplit(self.page.url).query)).items() >= wanted)
+
+    def rest(self):
+        """Waits until nothing more is drawn, for longer than the two clicks of a double-click may take."""
+        size = None
+        while size != (size := len(self._received)):
+            self.page.wait_for_timeout(550)
 
     def has_copied(self, text):
         self.waits_until(lambda: self.page.evaluate("navigator.clipboard.readText()") == text)
@@ -92,8 +115,8 @@ def visit(browser):
     """Each visit is another person's browser."""
     people = []
 
-    def visit(address):
-        size = {"width": 1100, "height": 620}
+    def visit(address, width=1100):
+        size = {"width": width, "height": 620}
         people.append(browser.new_context(viewport=size, permissions=["clipboard-read", "clipboard-write"]))
         tab = Tab(people[-1].new_page())
         tab.page.goto(address)
@@ -108,7 +131,7 @@ def test_focus_a_link_a_reload_a_double_click_the_clipboard_and_ctrl_c(visit, st
     trial = cli.json("show", "helpdesk/late-parcel/1")["id"]
     with served(store, "--reviewer", "ann") as (server, address):
         tab = visit(address)
-        tab.sees("Failures by cause")
+        tab.sees("Failures by why")
         tab.press("Enter", "ArrowLeft", "ArrowLeft")
         tab.sees("▌ 7 create_order")
         link = f"{address}/?trial={trial}&step=7"
@@ -125,9 +148,9 @@ def test_focus_a_link_a_reload_a_double_click_the_clipboard_and_ctrl_c(visit, st
 
         tab.press("Escape")
         tab.page.keyboard.down("Shift")
-        tab.page.mouse.move(*tab.place_of("Failures by cause", -0.4))
+        tab.page.mouse.move(*tab.place_of("Failures by why", -0.4))
         tab.page.mouse.down()
-        tab.page.mouse.move(*tab.place_of("Failures by cause", len("Failures") - 0.4))
+        tab.page.mouse.move(*tab.place_of("Failures by why", len("Failures") - 0.4))
         tab.page.mouse.up()
         tab.page.keyboard.up("Shift")
         tab.press("Control+c")
@@ -136,7 +159,7 @@ def test_focus_a_link_a_reload_a_double_click_the_clipboard_and_ctrl_c(visit, st
         tab.page.evaluate("navigator.clipboard.writeText('one line\\nand another')")
         tab.click_on("L label")
         tab.sees("What should the next person know?")
-        tab.press("Control+v")
+        tab.press("ArrowRight", "Control+v")
         tab.sees("one line↵and another")
         tab.click_on("[ Save")
         tab.sees("undoes it")
@@ -175,3 +198,115 @@ def test_two_reviewers_each_label_under_a_name_of_their_own(visit, store, cli):
         }.items():
             refused = bob.page.request.get(f"{address}/?{query}")
             assert refused.status == 404 and problem in refused.text()
+
+
+@pytest.mark.examples
+@pytest.mark.timeout(600)
+def test_each_kind_of_link_opens_its_place_and_a_reload_keeps_it(visit, store, cli):
+    trial = cli.json("show", "helpdesk/late-parcel/1")
+    here, found = f"trial={trial['id']}", trial["discrepancies"][0]["id"]
+    cli("label", trial["id"], "--as", "acceptable")
+    for failure in ("late-parcel/1", "reassign/2"):
+        cli("escalate", f"helpdesk/{failure}", "--by", "why", "--title", f"As in {failure}")
+    runs = ",".join(f"{run['id']}.1" for run in reversed(cli.json("runs")))
+    places = {
+        f"{here}&step=2": "▌ 2 get_customer",
+        f"{here}&message=0": "▌ user",
+        f"{here}&discrepancy={found}": "labels go to the discrepancy",
+        f"{here}&screen=conversation": "› conversation",
+        f"{here}&screen=calls": "› calls",
+        "run=shop&filter=verdict:fail": "/ verdict:fail",
+        "run=helpdesk&screen=queue&by=path": "Failures by path",
+        "run=helpdesk&screen=disputes": "▌1 ≠ disputed",
+        "run=helpdesk&screen=escalations&escalation=2": "Escalation 2",
+        f"run=helpdesk&screen=compare&runs={runs}": "2 runs side by side",
+    }
+    with served(store, "--reviewer", "ann") as (_, address):
+        tab = visit(address)
+        for query, shown in places.items():
+            tab.open(f"{address}/?{query}&stale=1")
+            tab.sees(shown)
+            tab.waits_until(lambda: "stale" not in tab.page.url)  # The inspector has said where it is.
+            tab.reload()
+            tab.sees(shown)
+
+
+def test_back_and_forward_move_between_screens_and_each_tab_keeps_its_name(visit, store):
+    with served(store, "--reviewer", "ann") as (_, address):
+        tab = visit(address)
+        tab.sees("9 failed ann")
+        tab.press("Q")
+        tab.is_at("screen=queue")
+        tab.press("ArrowDown", "Enter")
+        tab.sees("Timeline")
+        tab.waits_until(lambda: "trial=" in tab.page.url)
+        second = Tab(tab.page.context.new_page())
+        second.open(f"{address}/?reviewer=bob")
+        second.sees("9 failed bob")
+
+        tab.page.go_back(wait_until="commit")
+        tab.sees("helpdesk › queue")
+        tab.sees("▌2 set_status")
+        assert tab.lines[0].split()[-1] == "ann"
+        tab.page.go_forward(wait_until="commit")
+        tab.sees("Timeline")
+        second.reload()
+        second.sees("9 failed bob")
+
+
+@pytest.mark.examples
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(
+    ("place", "keys"), [("run", []), ("queue", ["Q"]), ("trial", ["Enter"]), ("escalations", ["I"])]
+)
+def test_a_double_click_on_each_button_does_what_its_key_does_once(visit, store, cli, place, keys):
+    """On two copies of a store, one person double-clicks and one presses keys. Both must see the same."""
+    cli("escalate", "helpdesk/reassign/2", "--by", "why")
+    copy = shutil.copy(store, "copy.db")
+    key_names = {"enter": "Enter", "esc": "Escape", "space": " ", "tab": "Tab"}
+
+    def seen(tab):
+        return re.sub(r"\d\d:\d\d", "", "\n".join(tab.lines[1:]))  # A notice passes through the first line.
+
+    def use(button, key):
+        mouse.page.mouse.dblclick(*mouse.place_of(button, 2), delay=30)
+        keyboard.press(key)
+        both(Tab.rest)
+        mouse.waits_until(lambda: seen(mouse) == seen(keyboard))
+
+    def both(act):
+        for tab in (mouse, keyboard):
+            act(tab)
+
+    with served(store, "--reviewer", "ann") as (_, one), served(copy, "--reviewer", "ann") as (_, other):
+        mouse, keyboard = visit(one, width=2100), visit(other, width=2100)
+        both(lambda tab: (tab.sees("Failures by why"), tab.press(*keys), tab.rest()))
+        home, used = mouse.page.title(), []
+        for action in sorted(actions_of(place), key=lambda each: each.name == "back"):
+            key, button = (
+                key_names.get(action.shown_key, action.shown_key),
+                f" {action.shown_key} {action.footer} ",
+            )
+            if not action.footer or button not in f"{mouse.lines[-1]} ":
+                continue
+            used.append(action.shown_key)
+            use(button, key)
+            if "[ Close" in seen(mouse) and (submit := re.search(r"\[ \w+ · enter", seen(mouse))):
+                use("[ Close", "Escape")
+                if "Choose" not in submit[0]:
+                    both(lambda tab, key=key: (tab.press(key, "ArrowRight"), tab.rest()))
+                    use(submit[0], "Enter")
+            while action.name != "back" and (
+                "[ Close" in seen(mouse) or mouse.page.title() != home or "? help" not in mouse.lines[-1]
+            ):
+                both(lambda tab: (tab.press("Escape"), tab.rest()))
+        assert {"enter", ":", "?"} < set(used) and len(used) >= 7
+
+    def decided(*store):
+        labels = [(each["trial"], each["label"]) for each in cli.json("labels", "--history", *store)]
+        histories = [
+            cli.json("escalations", each["id"], *store)["history"] for each in cli.json("escalations", *store)
+        ]
+        return labels, [[event["event"] for event in history] for history in histories]
+
+    assert decided() == decided("--store", copy) != ([], [["opened"]])

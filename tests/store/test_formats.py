@@ -196,7 +196,7 @@ def test_facts_that_earlier_releases_kept_as_sentences_are_read_as_fields():
 
 
 @pytest.mark.parametrize("sample", ["store", "export"])
-def test_the_third_format_opens_whole(cli, store_location, sample):
+def test_the_third_format_opens_whole(cli, store_location, stockroom, sample):
     """A reviewer gave `b2/1` another cause. A label, and the opening of a second escalation, were undone."""
     if sample == "store":
         put_sample("0003", store_location)
@@ -210,3 +210,5 @@ def test_the_third_format_opens_whole(cli, store_location, sample):
     written = cli("export", "third", "--format", "jsonl", "-o", "-").out.splitlines()
     kept = (RELEASED / "export-3.jsonl").read_text().splitlines()
     assert holds([*map(json.loads, written)], [*map(json.loads, kept)])
+    replayed = cli.json("run", stockroom.write_suite(), "--replay", "third")
+    assert (replayed["passed"], replayed["failed"]) == (1, 2)
