@@ -231,6 +231,8 @@ def test_each_kind_of_link_opens_its_place_and_a_reload_keeps_it(visit, store, c
             tab.sees(shown)
 
 
+@pytest.mark.examples
+@pytest.mark.timeout(300)
 def test_back_and_forward_move_between_screens_and_each_tab_keeps_its_name(visit, store):
     with served(store, "--reviewer", "ann") as (_, address):
         tab = visit(address)
