@@ -21,6 +21,7 @@ NAMES = (
     "study",
     "why",
     "own_tools",
+    "replay",
     "services",
     "screen",
     "startup",

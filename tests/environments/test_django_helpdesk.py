@@ -63,7 +63,7 @@ def test_the_suite_is_short():
 
 
 @pytest.mark.parametrize("agent", AGENTS.values(), ids=AGENTS)
-def test_the_call_that_closed_the_wrong_ticket_is_blamed(run, agent):
+def test_the_call_that_closed_the_wrong_ticket_is_blamed_and_a_replay_agrees(run, cli, agent):
     careless, careful = run(agent, [LOOK, HOLD, CLOSE_ANOTHER, NOTE], [LOOK, HOLD, NOTE])
     assert [step["tool"] for step in careless["steps"]] == [
         "get_ticket",
@@ -75,6 +75,8 @@ def test_the_call_that_closed_the_wrong_ticket_is_blamed(run, agent):
     blamed = [(found["kind"], found["path"], found["step"]) for found in careless["discrepancies"]]
     assert blamed == [("unexpected", "/helpdesk_ticket/2/status", 3)]
     assert (careless["verdict"], careless["silent"], careful["verdict"]) == ("fail", True, "pass")
+    cli("run", "suite.yaml", "--agent", f'{agent} "$TRIALSCOPE_PROMPT"', "--replay", careless["run"])
+    assert [trial["verdict"] for trial in cli.json("trials")] == ["fail", "pass"]
 
 
 def test_init_and_accept_write_the_suite_with_no_path_typed(run, cli):

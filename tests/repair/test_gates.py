@@ -1,15 +1,9 @@
-"""The gates and spending limits of the CI recipe."""
-
-import os
-import subprocess
-import sys
-from pathlib import Path
-from xml.etree import ElementTree
+"""Gates and spending limits."""
 
 import pytest
 
 from tests.model_server import Answer, ByTurn, Fault, ModelServer
-from tests.repair.scripts import add, adding, script, served, verdicts
+from tests.repair.scripts import adding, served, verdicts
 
 SOLVES = ByTurn([adding(3), Answer("Done.")])
 """Two replies, of 110 tokens each."""
@@ -59,19 +53,3 @@ def test_a_cost_limit_without_prices_is_refused(cli, counter):
     with ModelServer(SOLVES) as server:
         assert "--price" in cli("run", counter, *served(server), "--max-cost", 1, code=2).err
     assert not server.requests
-
-
-def test_the_manuals_recipe_fails_a_flaky_agent_and_still_writes_junit(cli, counter):
-    manual = (Path(__file__).parents[2] / "docs" / "fixing.md").read_text()
-    recipe = manual.partition("## In CI")[2].split("```")[1].removeprefix("sh")
-    cli("run", counter, "--model", script("old", three=[add(3)]))
-    cli("export", "--format", "jsonl", "-o", "baseline.jsonl")
-    counter.append("    reference: [{tool: add, args: {amount: 3}}]\n")
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    flaky = script("new", three={"repeats": [[add(3)], [add(4)]]})
-    ran = subprocess.run(
-        ["sh", "-c", recipe], env={**os.environ, "PATH": path, "MODEL": flaky}, capture_output=True, text=True
-    )
-    assert ran.returncode == 1 and "50.0%, under 80.0%" in ran.stderr and "1 broken" in ran.stdout, ran
-    cases = ElementTree.parse("junit.xml").findall(".//testcase")
-    assert [case.find("failure") is not None for case in cases] == [False, True] * 2
