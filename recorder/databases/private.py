@@ -54,13 +54,6 @@ _ORIGINAL_CHANGED = BlindSpot(
     hides="changes",
     resumable=True,
 )
-_FULL_DISK = BlindSpot(
-    "the application ran out of disk",
-    "free some space, point TMPDIR at a larger disk, or lower `--concurrency`",
-    hides="ending",
-    resumable=True,
-    symptom="database or disk is full|No space left on device|Disk quota exceeded|disk I/O error",
-)
 _log = logging.getLogger("trialscope.setup")
 
 
@@ -88,7 +81,7 @@ class DatabaseCopy:
 
     async def blind_spots(self) -> list[BlindSpot]:
         """What may have been missed or disturbed. Ask after the last read of the trial."""
-        spots = [_FULL_DISK, *self._capture.blind_spots()]
+        spots = self._capture.blind_spots()
         if not self._tracker.changed:
             with explained():
                 spots += await wait_on(self.thread, self._writes_elsewhere, READ_SECONDS)

@@ -6,6 +6,8 @@ loaded only for a suite that has a database.
 
 import getpass
 import os
+import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -16,6 +18,7 @@ from recorder.environments.system.observer import Readers
 from recorder.environments.system.settings import TRIAL_DATABASE_URL, TRIAL_DIR, SystemConfig
 from recorder.environments.system.sources.settings import StateSource, state_path
 from recorder.inputs.secrets import expand
+from recorder.limits import MIB
 from recorder.records.coverage import BlindSpot
 from recorder.state.paths import Path as StatePath
 
@@ -24,6 +27,16 @@ if TYPE_CHECKING:
     from recorder.databases.state import Mask
 
 _IN_TRIAL_DIR = f"sqlite:///{TRIAL_DIR}/"
+_FULL_BELOW_BYTES = 256 * MIB
+
+
+def _full_disk() -> BlindSpot:
+    """A database says so when it runs out of disk. Vaguer errors count only if the disk is nearly full."""
+    symptoms = ["database or disk is full", "disk I/O error", "could not (extend|write to) file"]
+    if shutil.disk_usage(tempfile.gettempdir()).free < _FULL_BELOW_BYTES:
+        symptoms += ["No space left on device", "unable to open database file"]
+    remedy = "free some space, point TMPDIR at a larger disk, or lower `--concurrency`"
+    return BlindSpot("the application ran out of disk", remedy, "ending", True, symptom="|".join(symptoms))
 
 
 class TrialDatabases:
@@ -46,8 +59,10 @@ class TrialDatabases:
         """The types in each copy that is a part of the state, by its path."""
         return {path: copy.types for path, copy in self._copies if path}
 
-    async def blind_spots(self) -> list[BlindSpot]:
-        return [spot for _, copy in self._copies for spot in await copy.blind_spots()]
+    async def blind_spots(self, reads_sql: bool) -> list[BlindSpot]:
+        """`reads_sql` says that the state holds a database, though it may not be our copy."""
+        spots = [spot for _, copy in self._copies for spot in await copy.blind_spots()]
+        return [*spots, _full_disk()] if self._copies or reads_sql else []
 
     def redirected(
         self, env: Mapping[str, str], cwd: Path | None = None, command: Sequence[str] = ()

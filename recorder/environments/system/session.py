@@ -113,7 +113,9 @@ class SystemSession(Session):
         spots = [spot for stand_in in self.spec.stand_ins for spot in stand_in.blind_spots]
         spots += [_HELD_UP] if self._held_up else []
         logs = "".join(process.stderr() for process in self.processes.by_name.values())
-        for spot in await self.spec.databases.blind_spots():
+        for spot in await self.spec.databases.blind_spots(
+            any(each.sql for each in self.spec.config.sources().values())
+        ):
             # A service may answer only "500", and name the cause in its log.
             spots.append(replace(spot, symptom="") if re.search(spot.symptom, logs) else spot)
         return spots
