@@ -5,7 +5,7 @@ own trials, or both are random and new. Whatever else differs is a divergence.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -18,6 +18,7 @@ from recorder.state.links import is_key_field, looks_like_key, name_words, stems
 
 _Naming: TypeAlias = Literal["surely", "perhaps", "unnamed", "otherwise"]
 """How the text around a number says that it is the key of a record in some collection."""
+_NUMBER = re.compile(r"-?[\d.]+")
 _NUMBERED = re.compile(r"(\D*)(\d{1,18})(\D*)")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _RESULT_FIELDS = ("content", "output", "text", "result")
@@ -48,6 +49,8 @@ class Trials:
     """Whether the task or the model's own replies supplied a value."""
     is_initial: Callable[[str], bool] = lambda _: False
     """Whether the initial state holds a value."""
+    collections_in: Callable[[str], Set[str]] = lambda _: frozenset()
+    """The collections of the state that a name speaks of."""
     is_issued: Callable[[str], bool] = lambda _: False
     """Whether a stand-in of the present trial gave a value out as an id."""
 
@@ -66,9 +69,14 @@ class GeneratedValues:
     def pairs_for(self, old: Token, new: Token, pending: Sequence[ValuePair]) -> list[ValuePair] | None:
         """What there is to learn from two tokens that differ. None if the system did not generate them."""
         known = [*self.pairs.get(old.text, ()), *(each for each in pending if each.old == old.text)]
-        if old.text.isdigit() and new.text.isdigit() and not times.is_time(old.text):
-            return self._numbers(old, new, known, pending)
-        if any(each.new == new.text for each in known):
+        if old.text.isdigit() and new.text.isdigit():
+            stamps = self._are_stamps(old.text, new.text) and not old.is_never_generated
+            pair = ValuePair(old.text, new.text)
+            return ([] if pair in known else [pair]) if stamps else self._numbers(old, new, known, pending)
+        if (
+            any(each.new == new.text for each in known)
+            or _replaced(old.text, self._distinctive()) == new.text
+        ):
             return []
         if re.fullmatch(MASK, old.text):
             is_that_secret = old.text.startswith("[") or secrets.unmasked(old.text) == new.text
@@ -98,23 +106,77 @@ class GeneratedValues:
         text = self.in_present_places(text)
         if not any(old in text for old in self.pairs):
             return text
-        sure = {
-            old: each[0].new for old, each in self.pairs.items() if len(each) == 1 and not times.is_time(old)
-        }
-        inner = {old: new for old, new in sure.items() if len(old) >= _DISTINCTIVE and not old.isdigit()}
+        inner = self._distinctive()
         swapped = {pair.new for each in self.pairs.values() for pair in each}
 
         def present(found: re.Match[str]) -> str:
             token = Token(found[0], found.start(), text, holder)
             if not (pairs := self.pairs.get(token.text)):
                 return _replaced(token.text, inner)
-            is_plain = not token.text.isdigit() and not times.is_time(token.text)
-            if is_plain:
-                return sure.get(token.text, token.text)
+            if not (token.text.isdigit() or times.is_time(token.text)):
+                return pairs[0].new if len(pairs) == 1 else token.text
             in_doubt = token.text not in swapped and is_still_used(token.text)
-            return next(_meant(token, pairs, tools, in_doubt), token.text)
+            return next(self._meant(token, pairs, tools, in_doubt), token.text)
 
         return TOKEN.sub(present, text)
+
+    def _meant(
+        self, token: Token, pairs: Sequence[ValuePair], tools: Sequence[str], in_doubt: bool
+    ) -> Iterator[str]:
+        """The present values that a number or a time in a reply may stand for, the likeliest first."""
+        if times.is_time(token.text):
+            yield from () if in_doubt else (pair.new for pair in pairs)
+        elif token.is_port:
+            yield from (pair.new for pair in pairs if not pair.collection)
+        elif not token.is_never_generated:
+            named = [(self._naming(token, pair), pair) for pair in pairs]
+            yield from (pair.new for naming, pair in named if naming == "surely")
+            for naming, pair in named:
+                is_about_it = any(_speaks_of(tool, pair.collection) for tool in tools)
+                if naming == "perhaps" and is_about_it and stems(token.field) == ("id",):
+                    yield pair.new
+            if not in_doubt and len(pairs) == 1:
+                naming = named[0][0]
+                if naming == "perhaps" or (naming == "unnamed" and len(token.text) >= _LARGE_NUMBER):
+                    yield pairs[0].new
+
+    def _naming(self, token: Token, pair: ValuePair) -> _Naming:
+        if name := token.field:
+            if token.is_named_as_key:
+                is_as_before = name == pair.field and len(name_words(name)) > 1
+                return (
+                    "surely"
+                    if is_as_before or _speaks_of(name, pair.collection)
+                    else self._unless_of_another(name)
+                )
+            if _speaks_of(" ".join(name_words(name)[-1:]), pair.collection):
+                return "perhaps"
+            return "unnamed" if token.is_all and name in _RESULT_FIELDS else "otherwise"
+        last = name_words(token.before)[-3:]
+        marked = token.before.endswith("#") or is_key_field("_".join(last))
+        subject = " ".join(last[-2:] if is_key_field("_".join(last)) else last[-1:])
+        if _speaks_of(subject, pair.collection):
+            return "surely" if marked or token.before.endswith("/") else "perhaps"
+        if pair.collection and self._trials.collections_in(subject):
+            return "otherwise"
+        return "perhaps" if marked or any(map(is_key_field, last[-2:])) else "unnamed"
+
+    def _unless_of_another(self, name: str) -> _Naming:
+        """`order_id` is no key of a refund, where the state has orders."""
+        return "otherwise" if self._trials.collections_in(name) else "perhaps"
+
+    def _distinctive(self) -> dict[str, str]:
+        """The pairs that hold even inside a longer token, as a UUID does in a file's name."""
+        return {
+            old: each[0].new
+            for old, each in self.pairs.items()
+            if len(old) >= _DISTINCTIVE and len(each) == 1 and not (old.isdigit() or times.is_time(old))
+        }
+
+    def _are_stamps(self, old: str, new: str) -> bool:
+        """Whether two tokens differ only in a time in figures, as `backup_20260508_101500` may."""
+        was, now = times.STAMP.split(old), times.STAMP.split(new)
+        return len(was) > 1 and was[::2] == now[::2] and all(map(self._times, was[1::2], now[1::2]))
 
     def _times(self, old: str, new: str) -> list[ValuePair] | None:
         trials = self._trials
@@ -134,11 +196,11 @@ class GeneratedValues:
         was, now = old.text, new.text
         if old.is_temporary_name and len(was) == len(now):
             return self._are_new(was, now)
-        if not looks_like_key(was + now) or "." in was or self._trials.is_given(was):
+        if not looks_like_key(was + now) or _NUMBER.fullmatch(was) or self._trials.is_given(was):
             return False
-        if any(self._new_keys(was, now)) or any(self._new_keys(*cores(was, now))):
+        if any(self._new_keys(was, now)) or self._are_stamps(was, now):
             return True
-        if self._trials.is_issued(now) and looks_like_key(was):
+        if any(self._new_keys(*cores(was, now))) or (self._trials.is_issued(now) and looks_like_key(was)):
             return self._are_new(was, now)
         numbered = _NUMBERED.fullmatch(was), _NUMBERED.fullmatch(now)
         if numbered[0] and numbered[1] and numbered[0].group(1, 3) == numbered[1].group(1, 3):
@@ -159,12 +221,12 @@ class GeneratedValues:
         self, old: Token, new: Token, known: Sequence[ValuePair], pending: Sequence[ValuePair]
     ) -> list[ValuePair] | None:
         if old.is_port and new.is_port:
-            return [ValuePair(old.text, new.text)]
+            return [] if (pair := ValuePair(old.text, new.text)) in known else [pair]
         if old.is_never_generated:
             return None
         is_large = len(old.text) >= _LARGE_NUMBER
         for pair in known:
-            naming = _naming(old, pair)
+            naming = self._naming(old, pair)
             if pair.new == new.text and (
                 naming in ("surely", "perhaps") or (naming == "unnamed" and is_large)
             ):
@@ -179,11 +241,11 @@ class GeneratedValues:
             is_only_key = not any(
                 text == old.text and [name, new.text] in now.values for name, text in was.values
             )
-            naming = _naming(old, pair._replace(field=""))
+            naming = self._naming(old, pair._replace(field=""))
             is_alone = naming == "unnamed" and (is_large or len(re.findall(r"\d+", old.within)) == 1)
             if (
                 naming == "surely"
-                or old.is_named_as_key
+                or (naming == "perhaps" and old.is_named_as_key)
                 or (is_only_key and (naming == "perhaps" or is_alone))
             ):
                 return [pair]
@@ -193,7 +255,12 @@ class GeneratedValues:
             and (self._trials.is_issued(new.text) or _are_random_numbers(old.text, new.text))
         )
         pair = ValuePair(old.text, new.text, "", old.field if old.is_named_as_key else "")
-        if is_id and not known and _naming(old, pair) != "otherwise" and self._are_new(old.text, new.text):
+        if (
+            is_id
+            and not known
+            and self._naming(old, pair) != "otherwise"
+            and self._are_new(old.text, new.text)
+        ):
             return [pair]
         return None
 
@@ -218,40 +285,6 @@ class GeneratedValues:
         """Two recorded values cannot both have become one."""
         every = (*pending, *(pair for each in self.pairs.values() for pair in each))
         return any(each.new == new and each.collection == collection and each.old != old for each in every)
-
-
-def _meant(token: Token, pairs: Sequence[ValuePair], tools: Sequence[str], in_doubt: bool) -> Iterator[str]:
-    """The present values that a number or a time in a reply may stand for, the likeliest first."""
-    if times.is_time(token.text):
-        yield from () if in_doubt else (pair.new for pair in pairs)
-    elif not token.is_never_generated:
-        named = [(_naming(token, pair), pair) for pair in pairs]
-        yield from (pair.new for naming, pair in named if naming == "surely")
-        for naming, pair in named:
-            is_about_it = any(_speaks_of(tool, pair.collection) for tool in tools)
-            if naming == "perhaps" and is_about_it and stems(token.field) == ("id",):
-                yield pair.new
-        if not in_doubt and len(pairs) == 1:
-            naming = named[0][0]
-            if naming == "perhaps" or (naming == "unnamed" and len(token.text) >= _LARGE_NUMBER):
-                yield pairs[0].new
-
-
-def _naming(token: Token, pair: ValuePair) -> _Naming:
-    if name := token.field:
-        is_about_it = _speaks_of(name, pair.collection)
-        if token.is_named_as_key:
-            return (
-                "surely" if is_about_it or (name == pair.field and len(name_words(name)) > 1) else "perhaps"
-            )
-        if _speaks_of(name_words(name)[-1] if name_words(name) else "", pair.collection):
-            return "perhaps"
-        return "unnamed" if token.is_all and name in _RESULT_FIELDS else "otherwise"
-    last = name_words(token.before)[-3:]
-    marked = token.before.endswith("#") or is_key_field("_".join(last))
-    if _speaks_of(" ".join(last[-2:] if marked else last[-1:]), pair.collection):
-        return "surely" if marked or token.before.endswith("/") else "perhaps"
-    return "perhaps" if marked or any(map(is_key_field, last[-2:])) else "unnamed"
 
 
 def _speaks_of(name: str, collection: str) -> bool:

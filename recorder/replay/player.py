@@ -19,6 +19,8 @@ from recorder.replay.matching import Comparer, divergence_at, messages_of, newes
 from recorder.replay.playback import Playback, PresentTrial
 from recorder.state.codec import Json, dumps, loads
 from recorder.state.keys import Keys
+from recorder.state.links import Records
+from recorder.state.paths import parse_path
 from recorder.state.tables import with_bytes_changed
 from recorder.state.values import leaves, text_of
 
@@ -46,6 +48,7 @@ class Player:
                 self._records,
                 self._is_given,
                 self._is_initial,
+                self._collections_in,
                 lambda value: value in self.present.issued(),
             )
         )
@@ -78,12 +81,10 @@ class Player:
         )
         if found is None:
             if not waiting:
-                return self._unexpected(speaker, route, masked)
+                return self._unexpected(speaker, route, secrets.masked(masked))
             nearest = self._nearest(waiting, masked)
             if not loosely:
-                first = next(self.comparer.requests(self._requests[nearest], masked, []))
-                divergence = divergence_at(self._asked[speaker], first, self._requests[nearest], masked)
-                return divergence._replace(where=_WHOSE[speaker] + divergence.where)
+                return self._divergence(speaker, self._requests[nearest], masked)
             found = nearest, self._pairs_despite_differences(self._requests[nearest], masked)
         self._values.learn(found[1])
         return self._use(found[0], masked)
@@ -150,6 +151,13 @@ class Player:
             and _length(self._requests[at]) > _length(self._requests[base])
         )
 
+    def _divergence(self, speaker: Speaker, recorded: Json, request: Json) -> Divergence:
+        # Keys are masked before a text is cut. Only if they are all that differs is it done afterwards.
+        versions = secrets.masked(request), request
+        first = next(found for each in versions for found in self.comparer.requests(recorded, each, []))
+        divergence = divergence_at(self._asked[speaker], first, recorded, request)
+        return divergence._replace(where=_WHOSE[speaker] + divergence.where)
+
     def _unexpected(self, speaker: Speaker, route: str, request: Json) -> Divergence:
         other = next(
             (self._exchanges[at] for at in self.unused if self._exchanges[at].speaker == speaker), None
@@ -190,6 +198,10 @@ class Player:
                 records_changed(self.present.initial, state, Keys(self.present.checks.keys)),
             )
         return self._changed[1]
+
+    def _collections_in(self, name: str) -> set[str]:
+        beside = {parse_path(record.collection) for record in self._playback.records}
+        return Records(self.present.initial, Keys(self.present.checks.keys), beside).collections_in(name)
 
     def _is_given(self, value: str) -> bool:
         def keep(text: str, _holder: str) -> str:

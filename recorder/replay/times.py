@@ -23,6 +23,9 @@ TIME = (
 """ISO 8601, dates in figures or English words, mail headers, `ctime`, and Python's `repr`."""
 _TIME, _CLOCK_PARTS = re.compile(TIME), re.compile(_CLOCK)
 _UNIX_TIME = re.compile(r"[12]\d{9}(?:\.\d+|(?:\d{3}){0,3})")
+_COMPACT = re.compile(r"(20\d\d)(\d\d)(\d\d)(?:[T_-]?(\d\d)(\d\d)(\d\d))?")
+STAMP = re.compile(r"(?<!\d)(20\d{6}(?:[T_-]?\d{6})?|[12]\d{9}(?:\d{3}){0,3})(?!\d)")
+"""A time in figures alone, as names and ids hold them. Its one group is all of it."""
 _MINUTE, _DAY_SECONDS = 60, 86_400
 _EVERY_ZONE = [timezone(timedelta(minutes=30 * half)) for half in range(-24, 29)]
 
@@ -95,10 +98,13 @@ def _read(text: str, day_first: bool) -> _ClockReading:
     """Raises `ValueError` for a text that is no time. Fractions of a second are dropped."""
     if _UNIX_TIME.fullmatch(text):
         return _ClockReading(int(text[:10]), 1)
-    if not _TIME.fullmatch(text):
+    compact = _COMPACT.fullmatch(text)
+    if not (compact or _TIME.fullmatch(text)):
         raise ValueError(text)
-    if text.startswith("datetime."):
-        year, month, day, *clock = map(int, re.findall(r"\d+", text))
+    if compact or text.startswith("datetime."):
+        year, month, day, *clock = map(
+            int, filter(None, compact.groups()) if compact else re.findall(r"\d+", text)
+        )
         seconds = sum(part * size for part, size in zip(clock, (3600, _MINUTE, 1), strict=False))
         return _ClockReading(
             datetime(year, month, day, tzinfo=UTC).timestamp() + seconds, 1 if clock else _DAY_SECONDS

@@ -148,6 +148,7 @@ def test_any_edit_of_a_prompt_diverges_though_its_date_moves_on(seed):
         lambda moment: f"{moment:%d %B %Y at %I:%M %p}",
         lambda moment: f"{moment:%d/%m/%Y %H:%M}",
         lambda moment: f"{moment:%H:%M:%S}",
+        lambda moment: f"backup_{moment:%Y%m%d_%H%M%S}",
         lambda moment: (moment - timedelta(hours=5)).replace(tzinfo=None).isoformat(),
     ],
 )
@@ -156,6 +157,12 @@ def test_a_time_of_the_trial_may_differ_and_another_may_not(write):
     old, new, other = (f"at {write(each)}." for each in (now - AGO, now, now + timedelta(days=2, minutes=7)))
     assert answer(old, new, reply=old) == new
     assert isinstance(answer(old, other), Divergence)
+
+
+def test_a_name_may_hold_the_second_in_which_it_was_made():
+    second = int(datetime.now(UTC).timestamp())
+    old, new = f"job-{second - 5}-a", f"job-{second}-a"
+    assert answer(old, new, reply=old, ago=timedelta(seconds=5)) == new
 
 
 REFUNDS = {"made": {"7": {"order": 7, "amount": 7}}, "making": {"9": {"order": 7, "amount": 7}}}
@@ -189,6 +196,22 @@ def test_an_amount_that_moves_with_the_key_still_diverges():
     both = {"made": {"7": {"amount": 7}}, "making": {"9": {"amount": 9}}}
     for text in ('{{"id": {0}, "amount": {0}}}', "Refunded {0} dollars.", "A refund of {0}."):
         assert isinstance(answer(text.format(7), text.format(9), **both), Divergence), text
+
+
+@pytest.mark.parametrize("text", ['{{"order_id": {}}}', "Order #{} is late.", "ch_{}", '{{"change": -{}}}'])
+def test_another_value_that_moves_as_a_new_key_does_diverges(text):
+    both = {"made": {"7": {"amount": 5}}, "making": {"8": {"amount": 5}}}
+    old, new = ({"id": key, "text": text.format(key)} for key in (7, 8))
+    assert isinstance(answer(old, new, **both), Divergence)
+
+
+def test_a_port_and_an_id_inside_a_name_are_rewritten_and_their_echo_is_followed():
+    old, new = (str(uuid.UUID(int=random.Random(n).getrandbits(128))) for n in range(2))
+    was, now = (f"http://localhost:{port}/x/mail-{key}.eml" for port, key in ((40001, old), (50002, new)))
+    first, again = (f"{old} on port 40001", f"{new} on port 50002")
+    player = player_of((request(first), {"text": was}), (request(was), {}))
+    assert player.answer("agent", ROUTE, request(again)).body == {"text": now}
+    assert isinstance(player.answer("agent", ROUTE, request(now)), StoredReply)
 
 
 def test_two_values_cannot_become_one():
