@@ -53,6 +53,11 @@ def loads(data: str | bytes) -> Json:
         return json.loads(data)
 
 
+def reloaded(data: bytes) -> Json:
+    """Read what `dumps` has just written, into values that serialise a tenth faster than those of `loads`."""
+    return loads(data) if data.startswith(b" ") else orjson.loads(data)
+
+
 def parse(text: str | bytes) -> Json:
     """Read JSON from outside. Raises a ValueError: `json.JSONDecodeError` or `NotJson`."""
     try:

@@ -34,6 +34,7 @@ class History:
         self._states = [initial]
         self._versions = [(0, 0)]
         """For each step, the version before it and after it."""
+        self._known: dict[int, Json] = {}
         for patch in patches:
             self.append(patch)
 
@@ -76,7 +77,13 @@ class History:
     def version_at(self, step: int) -> int:
         return self._versions[step][1]
 
+    def know_final(self, state: Json) -> None:
+        """Take the last state as it was read, so that the states before it are built only if asked for."""
+        self._known = {len(self.writes): state}
+
     def version(self, number: int) -> Json:
+        if number in self._known:
+            return self._known[number]
         while len(self._states) <= number:
             patch, is_long = self.writes[len(self._states) - 1].patch, len(self._states) > _FEW
             self._states.append(apply_patch(self._states[-1], patch, versioned=is_long))

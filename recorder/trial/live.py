@@ -70,6 +70,7 @@ class LiveTrial:
         self.monitor = self._steps.monitor
         self._state = StateTracker(session, observed, context.judge.checks, self._suite.settle, self.note)
         self.outages, self._bounds = Outages(), TrialBounds()
+        self._starts_as_observed = initial is observed
         self.inherited = 0
         """How many of the first events were taken over from the trial that this one was forked from."""
         self.deadline: asyncio.Timeout | None = None
@@ -224,6 +225,8 @@ class LiveTrial:
             await self._wait()
         if not self._session.self_contained:
             self.own_calls.attribute(await self._changes(), self.own_calls.suspects())
+        elif self._starts_as_observed and not self._over:
+            self.history.know_final(self._state.latest())
         self.own_calls.close(CUT_OFF)
         for spot in await self._session.blind_spots():
             if not spot.symptom or met_error(spot.symptom, self.events):
@@ -310,7 +313,7 @@ class LiveTrial:
         except TrialFault as excess:
             self._steps.finish(ToolResult(error=str(excess)), patch)
             raise
-        in_background = self._steps_in_background() if patch else []
+        in_background = self._steps_in_background() if patch and self._suite.settle else []
         together = (*in_background, called.step) if in_background else ()
         returned = self._steps.finish(_for_agent(result), patch, seconds, logged, together)
         if in_background:

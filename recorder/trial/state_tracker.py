@@ -85,8 +85,13 @@ class StateTracker:
         """What has changed since the last look."""
         self.check()
         try:
-            async with self._reading:
-                state, settled = await observe(self._session, self._settle if settle else None, self._checks)
+            if self._session.self_contained and not self._settle:
+                state, settled = await self._session.observe(), True
+            else:
+                async with self._reading:
+                    state, settled = await observe(
+                        self._session, self._settle if settle else None, self._checks
+                    )
         except FaultAfterRead as fault:
             state, settled, self._fault = fault.state, True, TrialFault(str(fault))
         if self._settle and not settled:

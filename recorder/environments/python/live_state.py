@@ -4,7 +4,7 @@ import gc
 import sys
 
 from recorder.environments.python.snapshots import Snapshot, refreshed
-from recorder.state.codec import Json, dumps, loads
+from recorder.state.codec import Json, dumps, reloaded
 
 _CONTAINERS = (dict, list)
 _RELOADED_WHOLE_BYTES = 2048
@@ -26,7 +26,7 @@ class StateResetter:
 
     def load(self) -> Json:
         # In one piece, so that it lies together in memory, which makes it a quarter quicker to serialise.
-        live = loads(self._baseline.data)
+        live = reloaded(self._baseline.data)
         self._held.clear()
         self._hold(self._baseline, live)
         return live
@@ -53,7 +53,7 @@ class StateResetter:
         if kind not in _CONTAINERS:
             return baseline.value
         if len(baseline.data) <= _RELOADED_WHOLE_BYTES:
-            containers = _containers_in(loads(baseline.data))
+            containers = _containers_in(reloaded(baseline.data))
         else:
             current = snapshot.parts if snapshot and type(snapshot.value) is kind else {}
             restored = {
@@ -96,7 +96,9 @@ class LiveState:
     def become(self, state: dict[str, Json]) -> None:
         """Start from another state, which should share most of its parts with the baseline."""
         kept = {name: part for name, part in self.live.items() if state.get(name) is self.last[name]}
-        self.live = {name: kept[name] if name in kept else loads(dumps(part)) for name, part in state.items()}
+        self.live = {
+            name: kept[name] if name in kept else reloaded(dumps(part)) for name, part in state.items()
+        }
         self.snapshot()
 
     def snapshot(self) -> Json:
@@ -118,4 +120,4 @@ class LiveState:
         self.live, self._snapshot = self._load(), self._baseline
 
     def _load(self) -> Json:
-        return self._resetter.load() if self._resetter else loads(self._baseline.data)
+        return self._resetter.load() if self._resetter else reloaded(self._baseline.data)
