@@ -93,9 +93,10 @@ class Redirect(NamedTuple):
 
 def _with_file(value: str, to: Redirect, folders: Sequence[Path]) -> str | None:
     def is_original(*spellings: str) -> bool:
-        for path in (folder / os.path.expanduser(each) for each in spellings for folder in folders):
+        # Every variable is tried for each program, and `Path` would make that several times as slow.
+        for path in {os.path.join(at, os.path.expanduser(each)) for each in spellings for at in folders}:
             with suppress(OSError, ValueError):
-                if path.samefile(str(to.original.database)):
+                if os.path.samefile(path, str(to.original.database)):
                     return True
         return False
 
