@@ -235,3 +235,24 @@ def test_a_scripted_run_is_replayed_from_its_events(cli, edit, model):
         "tools.py",
     )
     assert cli.json("run", "suite.yaml", "--replay", "refunds", code=1)["errors"] == before["trials"]
+
+
+@pytest.mark.parametrize("suite", ["rules.yaml", "suite.yaml"])
+@pytest.mark.parametrize(("order", "is_broken"), [((0, 1, 2, 3), False), ((0, 2, 1, 3), True)])
+def test_a_log_that_splits_a_reply_in_two_still_shows_when_the_look_came_back(
+    cli, edit, suite, order, is_broken
+):
+    def ask(tool, **args):
+        call = {"id": tool, "function": {"name": tool, "arguments": json.dumps({"ticket": "T-1", **args})}}
+        return {"role": "assistant", "tool_calls": [call]}, {
+            "role": "tool",
+            "tool_call_id": tool,
+            "content": "ok",
+        }
+
+    moves = (*ask("get_ticket"), *ask("refund", amount=1))
+    messages = [{"role": "user", "content": "Refund it."}, *(moves[index] for index in order)]
+    Path("log.json").write_text(json.dumps([{"task_id": "refund-T-1", "messages": messages}]))
+    Path("rules.yaml").write_text(LOOK_FIRST)
+    cli("import", "log.json", "--suite", suite)
+    assert (("look-first", 2) in blamed(cli, "log/refund-T-1/1")) == is_broken

@@ -186,7 +186,7 @@ def _no_call(tally: _Tally, made: _Made, scope: Scope) -> Iterator[tuple[str, st
             nearest = nearest or f"the one at step {other.step} was{_with(had)}"
         elif not succeeded:
             nearest = f"the one at step {other.step} gave an error"
-        elif asked.position >= made.asked.position or called.within == other.step:
+        elif asked.position >= made.asked.position or other.step in (called.within, *called.awaited):
             nearest = f"the agent asked for this call before it had the result of step {other.step}"
         else:
             return

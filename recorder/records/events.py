@@ -77,6 +77,8 @@ class Called:
     """The sub-agent that made the call, if any."""
     within: int | None = None
     """The earlier step inside whose call this one was made, where a log says so."""
+    awaited: list[int] = field(default_factory=list)
+    """The steps of earlier messages whose results came only after this was asked for, where a log says so."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -140,6 +140,7 @@ class LiveTrial:
         mistake: str | None = None,
         agent: str = "",
         within: int | None = None,
+        awaited: Sequence[int] = (),
     ) -> Returned:
         """Run one of the agent's calls. Raises `TrialEnded` or `TrialFault`, and then does so for good.
 
@@ -158,7 +159,7 @@ class LiveTrial:
                 self.own_calls.make_way(tool)
                 unknown, policy = self._no_such_tool(tool), self._suite.policy(tool)
                 effect = "read" if unknown else policy.effect
-                called = self._steps.begin(tool, args, call_id, effect, agent, within)
+                called = self._steps.begin(tool, args, call_id, effect, agent, within, awaited)
                 return await self._step(called, policy, mistake or unknown or malformed, logged)
             except Exception as error:
                 self._over = error

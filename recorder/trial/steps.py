@@ -66,10 +66,17 @@ class StepRecorder:
         self._log, self.monitor, self._started = log, Monitor(judge, self.history), started
 
     def begin(
-        self, tool: str, args: Json, call_id: str, effect: Effect, agent: str = "", within: int | None = None
+        self,
+        tool: str,
+        args: Json,
+        call_id: str,
+        effect: Effect,
+        agent: str = "",
+        within: int | None = None,
+        awaited: Sequence[int] = (),
     ) -> Called:
         self._log.step += 1
-        self.in_flight = Called(self._log.step, tool, args, call_id, effect, agent, within)
+        self.in_flight = Called(self._log.step, tool, args, call_id, effect, agent, within, list(awaited))
         self._log.add(self.in_flight)
         return self.in_flight
 

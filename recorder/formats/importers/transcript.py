@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import takewhile
 
 from providers.protocol import ToolCall
 from recorder.formats.importers.protocol import LoggedTrial
@@ -22,6 +23,10 @@ class LoggedCall:
     result: Result | None = None
     inside: list["Transcript"] = field(default_factory=list)
     """What happened while it ran, such as a sub-agent's conversation."""
+    message: int = 0
+    """Which of the conversation's entries asked for it."""
+    awaited: list["LoggedCall"] = field(default_factory=list)
+    """The calls of earlier messages whose results came only after this one was asked for."""
 
 
 def timed(trial: LoggedTrial, times: Iterable[str]) -> LoggedTrial:
@@ -51,7 +56,7 @@ class Transcript:
         elif entry.role == "system" and not (self._entries or self.agent):
             self.system = f"{self.system}\n\n{entry.text}" if self.system else entry.text
         else:
-            asked = [LoggedCall(call) for call in entry.calls]
+            asked = [LoggedCall(call, message=len(self._entries)) for call in entry.calls]
             self._entries += [self._as_heard(entry), *asked]
             self._waiting = asked + self._waiting
             self.calls += asked
@@ -97,6 +102,8 @@ class Transcript:
         if asked := next(same, None) or next(unnamed, None):
             self._waiting.remove(asked)
             asked.result = result
+            for later in takewhile(lambda each: each.message > asked.message, reversed(self.calls)):
+                later.awaited.append(asked)
         elif result.call_id and any(each.call.id == result.call_id for each in self.calls):
             self.note(f"the log has a second result for the call {result.call_id}: {result.text}")
         else:
@@ -116,8 +123,9 @@ class Transcript:
             elif isinstance(entry, LoggedCall):
                 steps.append(entry)
                 step, call, effect = len(steps), entry.call, self._effect_of(entry.call.name)
+                awaited = [steps.index(each) + 1 for each in entry.awaited]
                 events.append(
-                    Called(step, call.name, arguments_of(call), call.id, effect, self.agent, within)
+                    Called(step, call.name, arguments_of(call), call.id, effect, self.agent, within, awaited)
                 )
                 if result := entry.result:
                     value = result.value if result.error is None else None

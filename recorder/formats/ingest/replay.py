@@ -131,6 +131,7 @@ async def _play(live: LiveTrial, logged: LoggedTrial, summary: TrialSummary, sui
                     mistake=results[step].text if step in refused or step in around_writes else None,
                     agent=event.agent,
                     within=numbers.get(event.within),
+                    awaited=[numbers[each] for each in event.awaited if each in numbers],
                 )
                 numbers[step] = returned.step
                 if step in around_writes:
