@@ -110,8 +110,8 @@ class AnthropicProvider(ApiProvider):
 
 def read_reply(document: Document) -> Reply:
     reason = document.get("stop_reason") or ""
-    if reason == "schema_enforcement_failed":
-        raise Failure("the API discarded the reply (schema_enforcement_failed)")
+    if reason in ("schema_enforcement_failed", "server_timeout"):
+        raise Failure(f"the server gave up on the reply ({reason})")
     blocks = document["content"]
     kept = [_accepted(block) for block in blocks if block["type"] != "text" or block["text"].strip()]
     calls = tuple(_read_call(block) for block in blocks if block["type"] == "tool_use")
@@ -171,10 +171,14 @@ def _read_usage(counts: Document | None) -> Usage | None:
     if not counts:
         return None
     cached, written = tokens(counts, "cache_read_input_tokens"), tokens(counts, "cache_creation_input_tokens")
-    return Usage(
+    usage: Usage | None = Usage(
         input_tokens=tokens(counts, "input_tokens") + cached + written,  # theirs leaves the cache out
         output_tokens=tokens(counts, "output_tokens"),
         cached_tokens=cached,
         cache_write_tokens=written,
         reasoning_tokens=tokens(counts.get("output_tokens_details"), "thinking_tokens"),
     )
+    for iteration in counts.get("iterations") or ():
+        if iteration.get("type") == "compaction":  # the totals leave these out
+            usage = added(usage, _read_usage(iteration))
+    return usage

@@ -16,7 +16,7 @@ import anyio
 import httpx2
 
 from providers.access import Access
-from providers.failures import Failure, Unreachable
+from providers.failures import Failure, Unreachable, Unreadable
 from providers.json_text import Document
 from providers.protocol import ModelSettings
 
@@ -53,7 +53,7 @@ def reading_reply(what: str = "reply") -> Iterator[None]:
     try:
         yield
     except (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError) as error:
-        raise Failure(f"the {what} is not in the API's format ({type(error).__name__}: {error})") from None
+        raise Unreadable(f"the {what} is not in the API's format ({type(error).__name__}: {error})") from None
 
 
 @dataclass(frozen=True, slots=True)

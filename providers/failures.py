@@ -96,10 +96,15 @@ _UNKNOWN_REFERENCE = re.compile(
     r"\b(item|response|conversation|file|container|vector store)s? (with id|not found|'[^']*' not found)",
     re.IGNORECASE,
 )
-_WRONG_KEY = re.compile(r"invalid.api.key|incorrect api key|api key not valid", re.IGNORECASE)
+_WRONG_KEY = re.compile(r"invalid.api.key|incorrect api key|api key (not valid|expired)", re.IGNORECASE)
 _WRONG_MODEL = re.compile(
     r"model_not_found|(invalid|unknown|no such) model|not a valid model"
     r"|\bmodel\b:? (\S+ )?(is |was )?(not found|does not exist|not exist)",
+    re.IGNORECASE,
+)
+_ACCOUNT_CLOSED = re.compile(
+    r"\b(organi[sz]ation|account|workspace|project) (has been|is|was) (disabled|suspended|deactivated|archived)"
+    r"|user location is not supported",
     re.IGNORECASE,
 )
 _TRANSIENT_STATUSES = (408, 409, 424, 425, 429, 498, 499)
@@ -148,6 +153,10 @@ class Unreachable(Failure):
     """No connection could be made."""
 
 
+class Unreadable(Failure):
+    """A request or a reply is JSON, but not in its API's format."""
+
+
 def whose_fault(failure: Failure, *, first_request: bool = False) -> Blame:
     """In the `first_request` of a conversation, the model has written nothing that could fill its context."""
     words = failure.message[:_LONGEST_TEXT]
@@ -176,6 +185,8 @@ def _by_status_and_wording(failure: Failure, words: str) -> Blame:
     status = failure.status
     if status == 402 or _NO_CREDIT.search(words):
         return Blame.CREDIT
+    if _ACCOUNT_CLOSED.search(words):
+        return Blame.ACCOUNT
     if status in _TRANSIENT_STATUSES:
         return Blame.OUTAGE
     # llama.cpp and Ollama report these two with a 500.

@@ -51,6 +51,8 @@ class ChatAssembler:
             _add_reasoning_detail(self._fields.setdefault("reasoning_details", []), piece)
         for piece in delta.get("tool_calls") or ():
             self._add_to_call(piece)
+        if function := delta.get("function_call"):  # the older form, with one call and no id
+            self._add_to_call({"function": function})
 
     def _add_to_call(self, piece: Document) -> None:
         function = piece.get("function") or {}

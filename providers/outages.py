@@ -23,14 +23,18 @@ class Exchange:
     """One request and its answer."""
 
     host: str
-    of_a_model: bool
-    """False for a request that asks for no reply, such as a list of models."""
+    aside: str
+    """The method and path of a request that asks for no reply, such as for embeddings. Otherwise empty."""
     started: float
     settled: float | None = None
     failure: Failure | None = None
     given_up: float | None = None
     last_heard: float | None = None
     longest_silence: float = 0.0
+
+    @property
+    def of_a_model(self) -> bool:
+        return not self.aside
 
     def heard(self) -> None:
         """A part of the reply has come. A keep-alive ping is none."""
@@ -58,14 +62,14 @@ class Outages:
 
     def __init__(self) -> None:
         self._unrecovered: list[Exchange] = []
-        """Those that are open or went wrong, with no later one answered."""
+        """The requests that are open or went wrong, with no later one of their kind answered."""
         self._usual_silence: float | None = None
         self._lost_seconds = 0.0
         self._lost_to = ""
 
     @contextmanager
-    def watching(self, host: str, of_a_model: bool = True) -> Iterator[Exchange]:
-        self._unrecovered.append(exchange := Exchange(host, of_a_model, monotonic()))
+    def watching(self, host: str, aside: str = "") -> Iterator[Exchange]:
+        self._unrecovered.append(exchange := Exchange(host, aside, monotonic()))
         try:
             yield exchange
         finally:
@@ -112,9 +116,9 @@ class Outages:
                 waited = exchange.of_a_model and exchange.silence >= self._stalled_after(_SHORTEST_WAIT)
                 if waited or (crashed and not exchange.last_heard):
                     raise ProviderError(_trouble(exchange))
-            elif exchange.of_a_model or (crashed and self._fault(exchange.failure) is Blame.OUTAGE):
-                stop = STOPS.get(self._raise_unless_agents(exchange, exchange.failure))
-                if stop and (crashed or stop == "refused"):
+            else:
+                stop = STOPS.get(self._raise_unless_agents(exchange, exchange.failure, crashed=crashed))
+                if stop and exchange.of_a_model and (crashed or stop == "refused"):
                     ending = ending or (stop, exchange.failure.quoted())
         return ending
 
@@ -128,7 +132,7 @@ class Outages:
             earlier = (each for each in self._unrecovered if each.went_wrong_before(exchange.started))
             if exchange.failure is None and sum(each.silence for each in (*earlier, exchange)) >= stalled:
                 raise ProviderError(f"the trial's time ran out: {_trouble(exchange)}")
-            if exchange.failure and exchange.of_a_model:
+            if exchange.failure:
                 self._raise_unless_agents(exchange, exchange.failure, "the trial's time ran out: ")
         if self._lost_to and self._lost_seconds >= share:
             raise ProviderError(
@@ -141,9 +145,14 @@ class Outages:
     def _fault(self, failure: Failure) -> Blame:
         return whose_fault(failure, first_request=self._usual_silence is None)
 
-    def _raise_unless_agents(self, exchange: Exchange, failure: Failure, context: str = "") -> Blame:
+    def _raise_unless_agents(
+        self, exchange: Exchange, failure: Failure, context: str = "", *, crashed: bool = False
+    ) -> Blame:
         fault = self._fault(failure)
-        if fault is Blame.OUTAGE:
+        if exchange.aside and _only_probed(exchange, failure, fault) and not (crashed and fault is Blame.KEY):
+            return fault
+        # An account may be barred from one kind of request alone, so other trials are still tried.
+        if fault in (Blame.OUTAGE, Blame.ACCOUNT) or (exchange.aside and fault in ADVICE):
             raise ProviderError(context + _trouble(exchange))
         if fault in ADVICE:
             change = "; lower max_tokens in the agent" if fault is Blame.OUTPUT_LIMIT else ""
@@ -153,19 +162,27 @@ class Outages:
     def _forget_recovered(self) -> None:
         for good in [each for each in self._unrecovered if each.settled and not each.failure]:
             self._unrecovered.remove(good)
-            if not good.of_a_model:
-                continue
-            self._usual_silence = max(self._usual_silence or 0, good.longest_silence)
-            over = [each for each in self._unrecovered if each.went_wrong_before(good.started)]
+            if good.of_a_model:
+                self._usual_silence = max(self._usual_silence or 0, good.longest_silence)
+            alike = (each for each in self._unrecovered if each.aside == good.aside)
+            over = [each for each in alike if each.went_wrong_before(good.started)]
             self._unrecovered = [each for each in self._unrecovered if each not in over]
             if lost := [e for e in over if not e.failure or self._fault(e.failure) is Blame.OUTAGE]:
                 self._lost_seconds += good.started - lost[0].started
                 self._lost_to = _trouble(lost[-1])
 
 
+def _only_probed(exchange: Exchange, failure: Failure, fault: Blame) -> bool:
+    """Frameworks try paths that many servers lack or forbid, such as a list of models, and do without."""
+    if fault is Blame.MODEL:
+        return "model" not in failure.message.lower() or not exchange.aside.startswith("POST")
+    return failure.status == 501 or (fault is Blame.KEY and not exchange.aside.startswith("POST"))
+
+
 def _trouble(exchange: Exchange) -> str:
     if exchange.failure:
-        return f"the model at {exchange.host} failed: {exchange.failure.quoted()}"
+        request = f" on {exchange.aside}" if exchange.aside else ""
+        return f"the model at {exchange.host} failed{request}: {exchange.failure.quoted()}"
     if exchange.last_heard:
         return f"the model at {exchange.host} had stalled in mid-reply for {exchange.silence:.1f} s"
     return f"the model at {exchange.host} had not answered after {exchange.silence:.1f} s"

@@ -54,7 +54,6 @@ LAYERS = [
 ]
 # Inside these folders too. Parts that share a place may not import each other.
 INNER_LAYERS = {
-    "messages": ["entries", "reader", "wire"],
     "agents": [
         "call_queue model",
         "conversation relay",
@@ -62,6 +61,8 @@ INNER_LAYERS = {
         "service",
         "participants",
     ],
+    "messages": ["entries", "reader", "wire written"],
+    "agents": ["call_queue model", "conversation relay", "function program", "service", "participants"],
     "diagnosis": ["evidence mentions suspects", "trial_index", "calls opinion", "language", "diagnose"],
     "databases": [
         "address catalog redirect scripts values",

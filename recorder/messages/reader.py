@@ -19,14 +19,28 @@ from recorder.state.codec import Json, to_text
 IsError: TypeAlias = Callable[[str], bool]
 """Says whether a result that has no flag for an error reads as one."""
 
-# These are the words of the OpenAI Agents SDK, LangChain and pydantic-ai.
-_ERROR_OPENINGS = ("Error:", "error:", "Error ", "An error occurred while ")
+# These are the words of the OpenAI Agents SDK, LangChain, DSPy and pydantic-ai.
+_ERROR_OPENINGS = (
+    "Error:",
+    "error:",
+    "Error ",
+    "An error occurred while ",
+    "Execution error in ",
+    "[error] ",
+)
 _ERROR_ENDING = "Fix the errors and try again."
 _ERROR_OBJECT = re.compile(r'\s*\{\s*"error"')
 
 _ROLES = {"developer": "system", "human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
 _ARGUMENTS = ("arguments", "input", "args", "parameters")
+_SCHEMAS = (
+    "parameters",
+    "input_schema",
+    "inputSchema.json",
+    "parametersJsonSchema",
+    "parameters_json_schema",
+)
 _CALL_IDS = ("tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "call_id", "id")
 _CALL_FIELDS = re.compile(r"(?i)tool|call|function|invocation|action")
 _KNOWN_FIELDS = {"tool_calls", "toolCalls", "function_call", "invalid_tool_calls", "tool_call_chunks"}
@@ -36,9 +50,13 @@ _ABOUT_A_CALL = {"type", "id", "index", "name", "call_id", "function", "custom"}
 _TEXTS = ("text", "input_text", "output_text", "refusal")
 _THOUGHTS = ("thinking", "redacted_thinking", "reasoning", "reasoningContent", "anthropic_redacted_thinking")
 _CALLS = {"tool_use", "server_tool_use", "mcp_tool_use", "toolUse", "functionCall", "function_call"}
-_CALLS |= {"tool_call", "server_tool_call", "tool-call"}
-_RESULT = re.compile(r"(\w+_)?(tool_result|tool_call_response)|tool-result|toolResult|function_?[rR]esponse")
-_UNSHOWN = ("cachePoint", "step-start", "thoughtSignature", "thought_signature")
+_CALLS |= {"tool_call", "server_tool_call", "tool-call", "toolCall", "executableCode"}
+_RESULT = re.compile(
+    r"(\w+_)?(tool_result|tool_call_response)|tool-result|toolResult|function_?[rR]esponse"
+    r"|toolResponse|codeExecutionResult"
+)
+_UNSHOWN = {"cachePoint", "step-start", "thoughtSignature", "thought_signature", "mcp_tool_listing"}
+_UNSHOWN |= {"partMetadata", "videoMetadata", "mediaResolution"}
 _NO_CALL = re.compile(
     r"(input_|output_|anthropic_)?(image|audio|video|file|document|search_result|container_upload|compaction)"
     r"(_url|-url)?|blob|uri|binary|(inline|file)_?[dD]ata|guardContent|source(-url|-document)?|fallback"
@@ -47,8 +65,10 @@ _NO_CALL = re.compile(
 # The items of the Responses API that are no message.
 _ANSWERED_LATER = {"function", "custom_tool", "tool_search"}
 _RUN_BY_PROVIDER = {"mcp", "web_search", "file_search", "code_interpreter", "image_generation"}
+_HOSTED = {"clock_call", "program", "toolCall", "executableCode"}
 _NO_CALL_ITEMS = {"mcp_list_tools", "mcp_approval_request", "mcp_approval_response", "compaction"}
 _NO_CALL_ITEMS |= {"reasoning_deadline", "current_time_reminder", "additional_tools", "configuration_update"}
+_NO_CALL_ITEMS |= {"compaction_trigger"}
 
 _WRITTEN_CALL = re.compile(
     r"<tool_call>|<function=|<function_calls>|<invoke name=|\[TOOL_CALLS\]|<\|python_tag\|>"
@@ -116,10 +136,10 @@ def tool_specs(tools: Sequence[Json]) -> list[ToolSpec]:
         own = mapping(tool, "function") or mapping(tool, "custom") or mapping(tool, "toolSpec") or tool
         if text(tool, "type") == "namespace":
             specs += tool_specs(items(tool, "tools"))
+        elif declared := items(tool, "functionDeclarations") or items(tool, "function_declarations"):
+            specs += tool_specs(declared)
         elif name := text(own, "name") or text(tool, "type"):
-            schema = (
-                mapping(own, "parameters") or mapping(own, "input_schema") or mapping(own, "inputSchema.json")
-            )
+            schema = next(filter(None, (mapping(own, field) for field in _SCHEMAS)), {})
             specs.append(ToolSpec(name, text(own, "description"), schema))
     return specs
 
@@ -128,7 +148,7 @@ def is_call(part: Json) -> bool:
     """Whether a part of a reply, or an item of the Responses API, is a call."""
     kind = _kind(part)
     if kind in _CALLS or not kind.endswith("_call"):
-        return kind in _CALLS
+        return kind in _CALLS or kind == "program"
     return "call_id" in part or kind.removesuffix("_call") in _ANSWERED_LATER | _RUN_BY_PROVIDER
 
 
@@ -136,16 +156,19 @@ def is_hosted(call: Json) -> bool:
     """Whether the provider runs this call itself, so that the agent does not answer it."""
     kind = _kind(call)
     by_kind = kind.endswith("_tool_use") or kind.removesuffix("_call") in _RUN_BY_PROVIDER
-    return by_kind or call.get("execution") == "server"
+    in_container = text(call, "environment.type") == "container_reference"
+    return by_kind or kind in _HOSTED or in_container or call.get("execution") == "server"
 
 
 def _message(message: Json, is_error: IsError | None) -> Iterator[Entry]:
     role, kind = text(message, "role").strip().lower(), text(message, "type")
     if not role and kind in _LANGCHAIN_TYPES:
         role, message = kind, mapping(message, "data") or message
+    elif not role and "parts" in message:  # Gemini lets the user's role be left out
+        role = "user"
     role, content = _ROLES.get(role, role), first(message, "parts", "content")
     parts: list[Json] = content if isinstance(content, list) else [] if content is None else [content]
-    if kind.endswith(("_call_output", "_search_output")) or (
+    if kind.endswith(("_call_output", "_search_output", "program_output")) or (
         role == "tool" and not any(map(_is_result, parts))
     ):
         yield _result(message, is_error)
@@ -214,7 +237,9 @@ def _reply(message: Json, parts: list[Json]) -> Iterator[Entry]:
 
 def _call(call: Json) -> ToolCall:
     named = _named(call)
-    name = text(named, "toolName") or need(named, "name", str)
+    if "code" in call and "name" not in call:  # Gemini has no name for its own code execution
+        return tool_call(_call_id(call), "code_execution", {"code": call["code"]})
+    name = text(named, "toolName") or text(named, "toolType").lower() or need(named, "name", str)
     arguments = first(named, *_ARGUMENTS, "server_tool_call")
     return tool_call(_call_id(call), name, {"input": arguments} if call.get("custom") else arguments)
 
@@ -224,18 +249,22 @@ def _named(call: Json) -> Json:
 
 
 def _call_id(holder: Json) -> str:
+    if str(holder.get("type")).startswith("tool_search_") and "execution" in holder:
+        return text(holder, "call_id")  # the server's search has none, and its two items differ in `id`
     return next((call_id for name in _CALL_IDS if name in holder and (call_id := text(holder, name))), "")
 
 
 def _hides_args(call: Json) -> bool:
     named = _named(call)
     others = (value for name, value in named.items() if name not in _ABOUT_A_CALL)
-    known = named.keys() & {*_ARGUMENTS, "server_tool_call"}
+    known = named.keys() & {*_ARGUMENTS, "server_tool_call", "code", "toolType"}
     return not known and any(value and isinstance(value, dict | list | str) for value in others)
 
 
 def _result(holder: Json, is_error: IsError | None) -> Result:
     value = first(holder, "content", "response", "result", "output", "parts", "server_tool_call_response")
+    if "tools" in holder:  # what a search for tools found
+        value = [tool.name for tool in tool_specs(items(holder, "tools"))]
     kind = str(value.get("type", "")) if isinstance(value, dict) else ""
     if kind in ("text", "json", "error-text", "error-json") and "value" in value:  # the Vercel AI SDK
         value = value["value"]
@@ -243,9 +272,21 @@ def _result(holder: Json, is_error: IsError | None) -> Result:
         value = plain_text(value)
     flagged = first(holder, "is_error", "isError") is True or holder.get("status") in ("error", "failed")
     result = Result(_call_id(holder), value)
-    failed = flagged or kind.startswith("error") or kind.endswith("_error")
+    failed = flagged or kind.startswith("error") or kind.endswith("_error") or _code_failed(holder)
     failed = failed or (is_error is not None and is_error(result.text))
     return Result(result.call_id, value, result.text) if failed else result
+
+
+def _code_failed(result: Json) -> bool:
+    """Whether code that Anthropic or Gemini ran, or a command of OpenAI's shell tool, ended badly."""
+    match result:
+        case {"content": {"return_code": int(code)}}:
+            return code != 0
+        case {"outcome": str(outcome)}:
+            return outcome in ("OUTCOME_FAILED", "OUTCOME_DEADLINE_EXCEEDED")
+        case {"type": "shell_call_output", "output": list(commands)}:
+            return any(get(command, "outcome.exit_code", int) != 0 for command in commands)
+    return False
 
 
 def _is_content(value: Json) -> bool:
@@ -260,7 +301,7 @@ def _is_content(value: Json) -> bool:
 
 def _is_model_item(item: Json) -> bool:
     kind = text(item, "type")
-    return kind == "reasoning" or (kind.endswith("_call") and is_call(item))
+    return kind in ("reasoning", "program") or (kind.endswith("_call") and is_call(item))
 
 
 def _model_items(group: list[Json]) -> Iterator[Entry]:
@@ -274,7 +315,9 @@ def _model_items(group: list[Json]) -> Iterator[Entry]:
             arguments = {"input": arguments}
         elif not isinstance(arguments, dict) and "name" not in item:
             arguments = {
-                name: item[name] for name in ("action", "actions", "code", "queries") if item.get(name)
+                name: item[name]
+                for name in ("action", "actions", "code", "queries", "file_id", "video_id")
+                if item.get(name)
             }
         calls.append(call := tool_call(_call_id(item), text(item, "name") or kind, arguments))
         if kind in _RUN_BY_PROVIDER and (status := item.get("status")) in (None, "completed", "failed"):
