@@ -103,7 +103,7 @@ _WRONG_MODEL = re.compile(
     re.IGNORECASE,
 )
 _ACCOUNT_CLOSED = re.compile(
-    r"\b(organi[sz]ation|account|workspace|project) (has been|is|was) (disabled|suspended|deactivated|archived)"
+    r"\b(organi[sz]ation|account|workspace) (has been|is|was) (disabled|suspended|deactivated|archived)"
     r"|user location is not supported",
     re.IGNORECASE,
 )

@@ -149,7 +149,11 @@ class Outages:
         self, exchange: Exchange, failure: Failure, context: str = "", *, crashed: bool = False
     ) -> Blame:
         fault = self._fault(failure)
-        if exchange.aside and _only_probed(exchange, failure, fault) and not (crashed and fault is Blame.KEY):
+        if (
+            exchange.aside
+            and _only_probed(exchange, failure, fault)
+            and (not crashed or fault is Blame.MODEL)
+        ):
             return fault
         # An account may be barred from one kind of request alone, so other trials are still tried.
         if fault in (Blame.OUTAGE, Blame.ACCOUNT) or (exchange.aside and fault in ADVICE):

@@ -61,8 +61,7 @@ INNER_LAYERS = {
         "service",
         "participants",
     ],
-    "messages": ["entries", "reader", "wire written"],
-    "agents": ["call_queue model", "conversation relay", "function program", "service", "participants"],
+    "messages": ["entries", "reader", "written", "wire"],
     "diagnosis": ["evidence mentions suspects", "trial_index", "calls opinion", "language", "diagnose"],
     "databases": [
         "address catalog redirect scripts values",

@@ -30,16 +30,18 @@ _CACHED = BlindSpot(
 _MOST_NAMED = 5
 
 
-def really_seen(found: Sequence[Discrepancy], spots: Sequence[BlindSpot]) -> list[Discrepancy]:
+def really_seen(
+    found: Sequence[Discrepancy], spots: Sequence[BlindSpot], checks: Checks
+) -> list[Discrepancy]:
     """The discrepancies that no blind spot could have caused."""
-    return [each for each in found if not any(_may_explain(spot, each) for spot in spots)]
+    return [each for each in found if not any(_may_explain(spot, each, checks) for spot in spots)]
 
 
 def in_the_way(spots: Sequence[BlindSpot], checks: Checks) -> list[BlindSpot]:
     """The blind spots that hide something which these checks need, each naming those checks."""
     blocking = []
     for spot in dict.fromkeys(spots):
-        rules = [f"rule {rule.id}" for rule in checks.rules]
+        rules = [f"rule {rule.id}" for rule in checks.rules if _bears_on(spot, rule)]
         if spot.hides == "result" or (spot.hides == "calls" and not rules):
             continue
         names = [spot.check] if spot.check else rules if spot.hides == "calls" else [*_named(checks), *rules]
@@ -64,11 +66,24 @@ def _named(checks: Checks) -> list[str]:
     return [name for name, is_used in used.items() if is_used]
 
 
-def _may_explain(spot: BlindSpot, found: Discrepancy) -> bool:
+def _bears_on(spot: BlindSpot, rule: CallRule) -> bool:
+    if spot.argument:
+        return any(spot.tool in tools and spot.argument in names for tools, names in rule.named_arguments())
+    return not spot.tool or spot.tool in (*rule.tools, *rule.earlier_tools)
+
+
+def _may_explain(spot: BlindSpot, found: Discrepancy, checks: Checks) -> bool:
     too_few_calls = found.kind == "rule" and found.path is None and found.step is None
     match spot.hides:
         case "changes":
             return found.kind == "missing"
+        case "calls" if spot.tool:
+            rule = next(
+                (rule for rule in checks.rules if rule.id == found.rule and _bears_on(spot, rule)), None
+            )
+            return rule is not None and bool(
+                too_few_calls or spot.argument or spot.tool in rule.earlier_tools
+            )
         case "calls":
             return too_few_calls and spot.check in ("", f"rule {found.rule}")
         case "ending":

@@ -69,7 +69,7 @@ class Judge:
         if in_full:
             found += [each for look in TRIAL_PASSES for each in look(facts)]
             spots += facts.scope.doubts
-            found = really_seen(found, spots)
+            found = really_seen(found, spots, self.checks)
         else:
             found = [discrepancy for discrepancy in found if discrepancy.kind == "forbidden"]
         unseen = [] if found or not in_full or end is None else in_the_way(spots, self.checks)

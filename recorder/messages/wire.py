@@ -9,7 +9,7 @@ from codecs import BOM_UTF8
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain, repeat
+from itertools import chain, repeat, takewhile
 from typing import Literal, TypeAlias
 
 import httpx2
@@ -26,6 +26,7 @@ from providers.reasoning import joined, reasoning_apart, split_reasoning
 from recorder.inputs.fields import first
 from recorder.messages.entries import Result
 from recorder.messages.reader import entries_in, is_call, is_hosted, plain_text, reads_as_an_error, tool_specs
+from recorder.messages.written import tools_in_prompt
 from recorder.records.events import Noted, Said
 from recorder.state.codec import Json
 
@@ -54,6 +55,8 @@ class RelayedRequest:
     """The instructions, with every `system` and `developer` message."""
     messages: list[Said | Result] = field(default_factory=list)
     tools: list[ToolSpec] = field(default_factory=list)
+    described: list[ToolSpec] = field(default_factory=list)
+    """The tools that the prompt describes, in a request that offers none through the API."""
     previous: str | None = None
     """The id of the reply that `messages` follow, where the server keeps what came before."""
     conversation: str | None = None
@@ -63,6 +66,11 @@ class RelayedRequest:
     def prompt(self) -> str:
         """All that the model is told in words, where an agent may describe its tools."""
         return "\n".join([self.system, *(each.text for each in self.messages if each.role == "user")])
+
+    def newest_from_user(self) -> list[str]:
+        """The texts of the user's messages with which the history ends."""
+        newest = takewhile(lambda message: message.role == "user", reversed(self.messages))
+        return [message.text for message in newest][::-1]
 
 
 def api_of(method: str, path: str) -> Api | None:
@@ -111,6 +119,7 @@ def read_request(api: Api, body: bytes) -> RelayedRequest:
                 request.system = joined(request.system, entry.text)
             elif not isinstance(entry, Noted):
                 _append(request.messages, entry, merging=api in ("responses", "gemini"))
+        request.described = [] if request.tools else tools_in_prompt(request.prompt)
         return request
 
 

@@ -14,10 +14,12 @@ from typing import NamedTuple
 from providers.protocol import ToolCall, ToolSpec
 from recorder.messages.entries import Result, tool_call
 from recorder.messages.reader import plain_text, reads_as_an_error
+from recorder.records.coverage import BlindSpot
 from recorder.state.codec import Json
 
 CODE = "python"
 """The tool of a step that is a whole block of code, since the calls in it could not be listed."""
+TRACE_THEM = "put @traced on the agent's tools"
 
 _ENDINGS = {"final_answer", "finish", "submit", "Final Answer"}
 """Frameworks offer these as tools, but they only end the turn."""
@@ -54,8 +56,10 @@ _BODIES = (ast.FunctionDef, ast.ClassDef, ast.ListComp, ast.SetComp, ast.DictCom
 
 class WrittenCall(NamedTuple):
     call: ToolCall
-    uncertain: tuple[str, ...] = ()
-    """The tools of which the text does not show how often they are called, or with what."""
+    unseen: tuple[BlindSpot, ...] = ()
+    """What the text does not show of the calls that it makes."""
+    presumed: BlindSpot | None = None
+    """For a tool that the prompt does not describe in a known form, where the text may be no call at all."""
 
 
 def tools_in_prompt(prompt: str) -> list[ToolSpec]:
@@ -67,23 +71,37 @@ def tools_in_prompt(prompt: str) -> list[ToolSpec]:
         for tool in pattern.finditer(prompt):
             schema = _object_at(prompt, tool.end())[0] or {}
             found[tool[1]] = list(schema.get("properties", schema))
-    return [ToolSpec(name, "", {"properties": dict.fromkeys(names, {})}) for name, names in found.items()]
+    return [ToolSpec(name, "", {"properties": {each: {} for each in names}}) for name, names in found.items()]
 
 
-def written_calls(text: str, prompt: str, tools: Sequence[ToolSpec]) -> list[WrittenCall]:
-    """The calls in a reply, to `tools` or to others that the prompt names. Most replies have none."""
-    if any(tool.name == "final_answer" for tool in tools) and _FUNCTION.search(prompt):
-        return _calls_in_code(_code_in(text), tools)
-    known = {tool.name for tool in tools}
-    return [
-        WrittenCall(tool_call("", name, arguments))
-        for name, arguments in list(_labelled_calls(text)) or _json_calls(list(_objects_in(text)))
-        if name not in _ENDINGS and (name in known or re.search(rf"\b{re.escape(name)}\b", prompt))
-    ]
+def written_calls(
+    text: str, prompt: str, described: Sequence[ToolSpec], offered: Sequence[ToolSpec] = ()
+) -> list[WrittenCall]:
+    """The calls in a reply. Each is to a tool that the request offers, or else that its prompt names."""
+    known = {tool.name for tool in described}
+    if "final_answer" in known and _FUNCTION.search(prompt):
+        return _calls_in_code(_code_in(text), described)
+    calls = []
+    for name, arguments in list(_labelled_calls(text)) or _json_calls(list(_objects_in(text))):
+        is_named = (
+            any(tool.name == name for tool in offered)
+            if offered
+            else re.search(rf"\b{re.escape(name)}\b", prompt)
+        )
+        if is_named and name not in _ENDINGS:
+            why = "a reply's text looks like one, and nothing shows whether it was run"
+            calls.append(
+                WrittenCall(
+                    tool_call("", name, arguments), (), None if name in known else unknown_calls(name, why)
+                )
+            )
+    return calls
 
 
 def written_results(calls: Sequence[ToolCall], told: Sequence[str]) -> list[Result]:
     """A result for each call, from the messages that follow their reply. Calls may have to share one."""
+    if not told:
+        return []
     text = "\n".join(told)
     listed = [each for found in _objects_in(text) for each in found.get("tool_call_results") or ()]
     if len(listed) >= len(calls) and all(isinstance(each, dict) for each in listed):
@@ -95,6 +113,14 @@ def written_results(calls: Sequence[ToolCall], told: Sequence[str]) -> list[Resu
         own = observed[-len(calls) :] if len(observed) >= len(calls) else observed[-1:] * len(calls)
         results = [(each, failed) for each in own]
     return [Result("", each, each if failed or reads_as_an_error(each) else None) for each, failed in results]
+
+
+def holds_a_result(messages: Sequence[str]) -> bool:
+    return any(_OBSERVATION.search(text) for text in messages)
+
+
+def unknown_calls(tool: str, why: str) -> BlindSpot:
+    return BlindSpot(f"the calls to {tool} are not known, since {why}", TRACE_THEM, "calls", tool=tool)
 
 
 def _labelled_calls(text: str) -> Iterator[tuple[str, Json]]:
@@ -161,17 +187,23 @@ def _calls_in_code(code: str, tools: Sequence[ToolSpec]) -> list[WrittenCall]:
     constants: dict[str, ast.expr] = {}
     for statement in statements:
         for node in _calls_that_run(statement):
-            if isinstance(node.func, ast.Name) and node.func.id in parameters:
+            unpacks = any(isinstance(each, ast.Starred) for each in node.args) or not all(
+                k.arg for k in node.keywords
+            )
+            if isinstance(node.func, ast.Name) and node.func.id in parameters and not unpacks:
                 calls.append(_code_call(node, node.func.id, parameters[node.func.id], constants))
         _track_constants(statement, constants)
     if calls and len(calls) == len(named):
         return calls
-    does_something = named or not all(map(_only_answers, statements))
-    return (
-        [WrittenCall(tool_call("", CODE, {"code": code}), tuple(dict.fromkeys(named)))]
-        if does_something
-        else []
-    )
+    if not named and all(map(_only_answers, statements)):
+        return []
+    why = "the model's code does not call it just once and plainly"
+    return [
+        WrittenCall(
+            tool_call("", CODE, {"code": code}),
+            tuple(unknown_calls(name, why) for name in dict.fromkeys(named)),
+        )
+    ]
 
 
 def _calls_that_run(node: ast.AST) -> Iterator[ast.Call]:
@@ -187,19 +219,19 @@ def _code_call(node: ast.Call, tool: str, names: list[str], constants: dict[str,
     """An argument that is computed is recorded as its source."""
     given = [
         *zip(names, node.args, strict=False),
-        *((each.arg or "**", each.value) for each in node.keywords),
+        *((str(each.arg), each.value) for each in node.keywords),
     ]
-    arguments, is_certain = {}, len(node.args) <= len(names)
+    arguments, unseen = {}, []
     for name, value in given:
         try:
             arguments[name] = _literal(
                 constants.get(value.id, value) if isinstance(value, ast.Name) else value
             )
         except _NOT_PARSED:
-            arguments[name], is_certain = {"code": ast.unparse(value)}, False
-    return WrittenCall(
-        tool_call("", tool, arguments), () if is_certain and "**" not in arguments else (tool,)
-    )
+            arguments[name] = {"code": ast.unparse(value)}
+            cause = f"the model's code computes the argument {name} of {tool}"
+            unseen.append(BlindSpot(cause, TRACE_THEM, "calls", tool=tool, argument=name))
+    return WrittenCall(tool_call("", tool, arguments), tuple(unseen))
 
 
 def _track_constants(statement: ast.AST, constants: dict[str, ast.expr]) -> None:

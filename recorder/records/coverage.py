@@ -33,6 +33,9 @@ class BlindSpot:
     """The checks that it stands in the way of. Judging names them, unless one check alone has met it."""
     symptom: str = ""
     """A regex, for a spot that counts only if the agent met an error whose text it finds."""
+    tool: str = ""
+    argument: str = ""
+    """With these, a spot that hides `calls` hides only those to one tool, or only one of their arguments."""
 
     def __str__(self) -> str:
         text = f"{self.cause}; {self.remedy}" if self.remedy else self.cause

@@ -30,6 +30,8 @@ class OwnCall:
     """The agent itself said that it has begun. Until then, a model has only asked for it."""
     doubtful: bool = False
     """The agent seems to have thrown away the reply that asked for it. It is a step only if answered."""
+    presumed: BlindSpot | None = None
+    """For text that only looks like a call: what is reported if nothing shows that the agent ran it."""
     answered: bool = False
     """A request to the model has followed it."""
     started: float = field(default_factory=time.perf_counter)
@@ -37,7 +39,7 @@ class OwnCall:
     """Its number, once it is recorded."""
     result: ToolResult | None = None
     seconds: float | None = None
-    unseen: BlindSpot | None = None
+    unseen: list[BlindSpot] = field(default_factory=list)
     notes: list[tuple[NoteKind, str]] = field(default_factory=list)
 
     def fits(self, args: dict[str, Json]) -> bool:
@@ -122,7 +124,7 @@ class OwnCalls:
         self.finish(call, ToolResult(error=error))
 
     def finish_unseen(self, call: OwnCall, why: str) -> None:
-        call.unseen = BlindSpot(f"the result of {call.tool} was not seen, since {why}", hides="result")
+        call.unseen.append(BlindSpot(f"the result of {call.tool} was not seen, since {why}", hides="result"))
         self.finish(call, ToolResult())
 
     def doubt(self, call: OwnCall, why: str) -> None:
@@ -131,6 +133,15 @@ class OwnCalls:
             self.finish_unseen(call, why)
         else:
             call.doubtful = True
+
+    def withdraw(self, call: OwnCall) -> bool:
+        """Drops a call unless it has been reported or may have changed the state. Returns whether it did."""
+        if call.reported or self._is_placed(call):
+            return False
+        self.open.remove(call)
+        if call.presumed:
+            self._report(call.presumed)
+        return True
 
     def make_way(self, tool: str) -> None:
         """Before a call that we send. A reported call of the same name only wraps it."""
@@ -146,6 +157,8 @@ class OwnCalls:
             if call.doubtful:
                 self.open.remove(call)
                 self._steps.note("info", f"the agent did not take up the model's call to {call.tool}")
+            elif call.presumed and self.withdraw(call):
+                continue
             elif error:
                 self.finish(call, ToolResult(error=error))
             else:
@@ -195,8 +208,12 @@ class OwnCalls:
             self._steps.finish(call.result, own, call.seconds, together=together)
             for kind, text in call.notes:
                 self._steps.note(kind, text)
-            if call.unseen:
-                self._steps.report(call.unseen)
+            for spot in call.unseen:
+                self._report(spot)
+
+    def _report(self, spot: BlindSpot) -> None:
+        if spot.tool not in self.traced:  # such a tool has told of its calls itself
+            self._steps.report(spot)
 
 
 def writers_among(calls: Sequence[OwnCall]) -> Sequence[OwnCall]:

@@ -2,15 +2,20 @@
 
 Ids cannot be trusted to be unique, nor a history to be whole, so a result is matched by all that is known
 of its call. A request that answers nothing is a retry, a sub-agent's, or has had its results trimmed away.
+A call that is written in a reply's text is answered by the text of the same agent's next request.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from os.path import commonprefix
 from typing import NamedTuple, Self
 
 from providers.protocol import ToolCall
 from recorder.messages.entries import Result, read_arguments
 from recorder.messages.wire import RelayedRequest
+from recorder.messages.written import WrittenCall, holds_a_result, unknown_calls, written_results
+from recorder.records.coverage import BlindSpot
 from recorder.records.events import Said
 from recorder.state.codec import Json
 from recorder.state.values import leaves
@@ -18,6 +23,7 @@ from recorder.trial.live import LiveTrial
 from recorder.trial.own_calls import OwnCall
 
 _KEPT_EXCHANGES = 50
+_WORDS = re.compile(r"(?a)\b(?!True|False|None)\w+")
 _SAME_ID, _SAME_CALL, _SAME_ID_AND_CALL = 1, 2, 3
 
 
@@ -47,6 +53,10 @@ class ModelExchange:
     parent: OwnCall | None = None
     reply_id: str | None = None
     lost: bool = False
+    wrote_calls: bool = False
+    """Whether its reply's calls were written as text."""
+    answers_written: bool = False
+    """Whether its newest user messages hold the results of such calls, and so are not the user's words."""
     asked: list[tuple[ToolCall, OwnCall]] = field(default_factory=list)
 
     @classmethod
@@ -78,11 +88,12 @@ class RelayedCalls:
     async def on_request(self, request: RelayedRequest | None, retried: bool = False) -> ModelExchange:
         """Call before the request is passed on. With `retried`, the client says that it sent it before."""
         if request is None:
-            self._trial.note("gap", "a request to the model could not be read, so its results were not seen")
+            cause = "a request to the model could not be read, so its results were not seen"
+            self._trial.report(BlindSpot(cause, hides="result"))
             request = RelayedRequest()
         answers = answers_in(request)
         new = ModelExchange.of(request, answers)
-        self._calls.offered.update(tool.name for tool in request.tools)
+        self._calls.offered.update(tool.name for tool in request.tools or request.described)
         live = [each for each in self._exchanges if each.parent is None or each.parent in self._calls.open]
         repeated = next((each for each in reversed(live) if each.digest == new.digest), None)
         match = self.match(request, answers)
@@ -93,8 +104,7 @@ class RelayedCalls:
         await self._trial.record_changes()
         if match:
             earlier = match.exchange
-            for call in self._unanswered(earlier):
-                self._finish(call, match.results.get(call))
+            self._conclude(earlier, new, request, match.results)
         elif repeated:
             earlier = repeated
             for since in live[live.index(repeated) :]:
@@ -102,8 +112,7 @@ class RelayedCalls:
                     self._calls.doubt(call, "the agent sent an earlier request again")
         else:
             earlier = self._continued(request, new, live) or self._begun(request, new)
-            for call in self._unanswered(earlier):
-                self._finish(call, None)
+            self._conclude(earlier, new, request, {})
         new.agent, new.parent = earlier.agent, earlier.parent
         old, recent = self._exchanges[:-_KEPT_EXCHANGES], self._exchanges[-_KEPT_EXCHANGES:]
         self._exchanges = [*filter(self._unanswered, old), *recent, new]
@@ -125,13 +134,22 @@ class RelayedCalls:
                 self._finish(call, result)
 
     async def on_reply(
-        self, exchange: ModelExchange, reply_id: str | None, asked: Sequence[ToolCall]
+        self,
+        exchange: ModelExchange,
+        reply_id: str | None,
+        asked: Sequence[ToolCall],
+        written: Sequence[WrittenCall],
     ) -> str | None:
         """Call before the agent gets the reply. Returns why it must not get it, if a person said so."""
         exchange.reply_id = reply_id
         if not asked:
             return None
         calls = [self._call(exchange, call) for call in asked]
+        for call, each in zip(calls, written, strict=False):
+            call.unseen, call.presumed = list(each.unseen), each.presumed
+        for call in calls if self._hosted else ():  # the provider's code is waiting for these
+            call.parent = self._hosted[-1]
+        exchange.wrote_calls = bool(written)
         if (refusal := await self._trial.admit(calls)) is None:
             exchange.asked += zip(asked, calls, strict=True)
             self._trial.stream(f"running {', '.join(call.tool for call in calls)}")
@@ -158,6 +176,27 @@ class RelayedCalls:
             if results and (best is None or strength >= best.strength):
                 best = Match(strength, exchange, results)
         return best
+
+    def follows_written_calls(self, request: RelayedRequest) -> int:
+        """How far a request opens as the one whose written calls it repeats and answers. 0 if it does not."""
+        last = next((each for each in reversed(self._exchanges) if not each.agent), None)
+        if not (last and last.wrote_calls and last.identity == _identity(request)):
+            return 0
+        texts = [each.text for each in request.messages]
+        if all(each.role == "user" for each in request.messages) and not holds_a_result(texts):
+            return 0
+        texts += [
+            f"{call.name} {call.arguments}"
+            for each in request.messages
+            if isinstance(each, Said)
+            for call in each.calls
+        ]
+        asked = (read_arguments(call.arguments)[0] for call, _ in last.asked)
+        words = (word for args in asked for _, value in leaves(args) for word in _WORDS.findall(str(value)))
+        told = "\n".join(texts)
+        return (
+            len(commonprefix([last.opening, _opening(request)])) if all(word in told for word in words) else 0
+        )
 
     def delegating(self, request: RelayedRequest) -> list[OwnCall]:
         """The running calls whose arguments a request's first message quotes, as a sub-agent's does."""
@@ -214,6 +253,27 @@ class RelayedCalls:
         if said.text and said not in self._trial.events:
             self._trial.say(said)
         return new
+
+    def _conclude(
+        self,
+        earlier: ModelExchange,
+        new: ModelExchange,
+        request: RelayedRequest,
+        results: dict[OwnCall, Result],
+    ) -> None:
+        """Ends the calls of an exchange that a request follows."""
+        calls = self._unanswered(earlier)
+        new.answers_written = earlier.wrote_calls
+        if earlier.wrote_calls and not results and request.tools:  # its framework wanted a real call
+            calls = [call for call in calls if not (call.presumed and self._calls.withdraw(call))]
+        elif earlier.wrote_calls and not results:
+            found = written_results([asked for asked, _ in earlier.asked], request.newest_from_user())
+            results = {call: result for (_, call), result in zip(earlier.asked, found, strict=False)}
+            if len(found) > 1 and all(each.error and each == found[0] for each in found):
+                for call in calls:
+                    call.unseen.append(unknown_calls(call.tool, "the model's code failed at one of several"))
+        for call in calls:
+            self._finish(call, results.get(call))
 
     def _running(self) -> list[OwnCall]:
         return [call for call in self._calls.open if not call.doubtful]

@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 
 from pydantic import BaseModel, ValidationError
 
+from recorder.messages.entries import tool_call
+from recorder.records.events import Said
 from recorder.records.runs import new_id
 from recorder.state.codec import Json
 from recorder.trial.live import LiveTrial
@@ -83,7 +85,7 @@ class ReportedCalls:
                 in_order = in_order and self._must_wait(self.asked_for(report))
 
     def asked_for(self, report: CallReport) -> OwnCall | None:
-        """The model's call that this is, if the relay has seen one."""
+        """Finds the model's call that a report is about, if the relay has seen one."""
         args = self._trial.masked(report.args)
         # A call from inside another is the model's only if it is a sub-agent's.
         waiting = [
@@ -97,7 +99,7 @@ class ReportedCalls:
         return next((call for call in others if call.args and call.fits(args)), None)
 
     async def _start(self, report: CallReport, in_order: bool) -> dict[str, Json] | None:
-        """None while it must wait for a running call or, `in_order`, for one that was asked for first."""
+        """Returns None while the call must wait for a running one or, `in_order`, for one asked for first."""
         asked = self.asked_for(report)
         call = asked or self._trial.own_call(report.tool, report.args)
         call.parent = self._running.get(report.parent or "") or call.parent
@@ -114,7 +116,10 @@ class ReportedCalls:
             call.parent = call.parent or (unreported[0] if len(unreported) == 1 else None)
             if refusal := await self._trial.admit([call], reported=True):
                 return {"call": None, "error": refusal}
+            await self._put_on_record(call)
         call.reported, call.doubtful, call.started = True, False, time.perf_counter()
+        if any(spot.argument for spot in call.unseen):
+            call.args = self._trial.masked(report.args)
         if call.tool != report.tool:
             self._renamed.add(call)
         if report.has_ended:
@@ -122,6 +127,12 @@ class ReportedCalls:
             return {"call": None, "error": None}
         self._running[call_id := new_id()] = call
         return {"call": call_id, "error": None}
+
+    async def _put_on_record(self, call: OwnCall) -> None:
+        """A step is recorded with its result, so after a crash only this shows what was in flight."""
+        if call.effect != "read":
+            self._trial.say(Said("assistant", calls=(tool_call("", call.tool, call.args),), relayed=True))
+            await self._trial.committed()
 
     async def _end(self, call: OwnCall, report: CallReport) -> None:
         await self._trial.record_changes(at_a_report=True)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -32,13 +32,15 @@ class _Past(NamedTuple):
 
     @classmethod
     def of(cls, request: RelayedRequest) -> Self:
-        earlier = request.messages[: len(request.messages) - len(_newest_from_user(request.messages))]
+        earlier = request.messages[: len(request.messages) - len(request.newest_from_user())]
         user_said = [message.text for message in reversed(earlier) if message.role == "user"]
         return cls(earlier[-1] if earlier else None, user_said, answers_in(request))
 
 
 class WatchedConversation(Conversation):
     """It has no task, so the user's words and the agent's answers are taken from the traffic."""
+
+    knows_turns = False
 
     def __init__(self, trial: LiveTrial, session: str | None) -> None:
         # The lock is not taken by a method, whose reference cycle would keep an ended conversation in memory.
@@ -67,15 +69,19 @@ class WatchedConversation(Conversation):
             self.joined_late = True
             cause = "the conversation began earlier, and the calls that it made then are not steps"
             self.trial.report(BlindSpot(cause, hides="result"))
-        if not exchange.agent and not is_repeat:
-            for message in request.messages if is_first else _newest_from_user(request.messages):
+        if not (exchange.agent or is_repeat or exchange.answers_written):
+            for message in (
+                request.messages if is_first else map(partial(Said, "user"), request.newest_from_user())
+            ):
                 self._say(message, is_first)
         return exchange
 
-    async def on_reply(self, exchange: ModelExchange, reply: RelayedReply) -> str | None:
+    async def on_reply(
+        self, exchange: ModelExchange, request: RelayedRequest | None, reply: RelayedReply
+    ) -> str | None:
         if reply.id:
             self._reply_ids.append(reply.id)
-        return await super().on_reply(exchange, reply)
+        return await super().on_reply(exchange, request, reply)
 
     def _on_message(self, message: Said) -> None:
         """A message of the main agent that asks for no call is taken to be what its user reads."""
@@ -89,6 +95,8 @@ class WatchedConversation(Conversation):
         """How well a request goes on from this conversation. None if it does not."""
         if request.previous and request.previous in self._reply_ids:
             return (2, bool(self.relayed.match(request, past.answers)), not self.busy)
+        if self._awaits_results and (alike := self.relayed.follows_written_calls(request)):
+            return (1, alike, not self.busy)
         if past.last is None:
             return None
         if past.last.role == "tool":
@@ -158,7 +166,3 @@ def conversation_of_report(
 async def _with_lock(lock: asyncio.Lock, job: Callable[[], Awaitable[T]]) -> T:
     async with lock:
         return await job()
-
-
-def _newest_from_user(messages: Sequence[Said | Result]) -> list[Said | Result]:
-    return list(takewhile(lambda message: message.role == "user", reversed(messages)))[::-1]
