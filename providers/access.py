@@ -27,7 +27,7 @@ class Access:
     def find(cls, base_url: str | None, url_variable: str, *key_variables: str) -> "Access":
         stored = bool(base_url)
         base_url = (base_url or os.environ.get(url_variable, "")).strip() or None
-        if base_url and not _is_web_address(base_url):
+        if base_url and not is_web_address(base_url):
             raise ProviderSetupError("The base URL must look like http://HOST:PORT/v1 or https://HOST/v1.")
         if stored and urlsplit(base_url or "").password:
             raise ProviderSetupError(
@@ -63,7 +63,7 @@ class Access:
         return _KEY_LIKE.sub("[key]", text)
 
 
-def _is_web_address(url: str) -> bool:
+def is_web_address(url: str) -> bool:
     try:
         parts = urlsplit(url)
         host = httpx2.URL(url).host

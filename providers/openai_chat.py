@@ -48,7 +48,7 @@ def read_reply(document: Document) -> Reply:
         raise Failure(choice.get("error") or f"the server gave up on the reply ({reason})")
     if "malformed_function_call" in str(reason).lower():  # Gemini
         raise Failure({"code": "malformed_function_call", "message": f"the call is broken ({reason})"})
-    said = choice["message"]
+    said = said_in(choice)
     text, thoughts = split_content(said.get("content"))
     refusal = said.get("refusal") or ""
     calls = said.get("tool_calls") or []
@@ -66,6 +66,15 @@ def read_reply(document: Document) -> Reply:
     )
     usage = openai_usage(document.get("usage"), "prompt_tokens", "completion_tokens")
     return Reply(message, "refused" if refusal else _STOPS.get(reason, "done"), usage)
+
+
+def said_in(choice: Document) -> Document:
+    """A choice's message. The older Completions API gives only its text."""
+    return (
+        {"content": choice["text"]}
+        if "text" in choice and "message" not in choice
+        else dict(choice["message"])
+    )
 
 
 def _write_tool(tool: ToolSpec) -> Document:

@@ -29,7 +29,7 @@ class ChatAssembler:
         for choice in event.get("choices") or ():
             if not choice.get("index"):
                 self._finish_reason = choice.get("finish_reason") or self._finish_reason
-                self._add_delta(choice.get("delta") or {})
+                self._add_delta(choice.get("delta") or {"content": choice.get("text")})
 
     def finished(self) -> Document | None:
         if self._finish_reason is None:

@@ -18,6 +18,7 @@ A script is a list, used up one request at a time, or a function from `Asked` to
 work out of a benchmark's process. Like the real APIs, the server answers 400 to a malformed conversation.
 """
 
+import gzip
 import json
 import multiprocessing
 import random
@@ -80,6 +81,7 @@ class Asked:
     port: int
     """The client's, which tells connections apart."""
     query: str = ""
+    path: str = ""
 
     @property
     def entries(self):
@@ -124,6 +126,8 @@ class ModelServer(ThreadingHTTPServer):
     """With `key`, any other gets a 401. Without `keep`, `requests` stays empty."""
 
     request_queue_size = 256
+    other_api = None
+    """What any other path counts as. Without it, such a path gets a 404."""
 
     def __init__(self, script, key=None, keep=True):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -168,10 +172,13 @@ class _Handler(BaseHTTPRequestHandler):
         sent = self.rfile.read(length)
         if len(sent) < length:
             raise ConnectionError
-        if (api := _APIS.get((address := urlsplit(self.path)).path)) is None:
+        if (api := _APIS.get((address := urlsplit(self.path)).path, self.server.other_api)) is None:
             return self._send(b"Not Found", 404)
         headers = {name.lower(): value for name, value in self.headers.items()}
-        asked = Asked(api, json.loads(sent.decode()), headers, self.client_address[1], address.query)
+        sent = gzip.decompress(sent) if headers.get("content-encoding") == "gzip" else sent
+        asked = Asked(
+            api, json.loads(sent.decode()), headers, self.client_address[1], address.query, address.path
+        )
         match outcome := self.server.outcome(asked):
             case Fault():
                 return self._send(wire_replies.error(api, outcome), outcome.status, outcome.headers)

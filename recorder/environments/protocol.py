@@ -21,10 +21,10 @@ from recorder.records.coverage import BlindSpot
 from recorder.state.codec import Json, to_text
 from recorder.suite.model import Fault, Section, Suite, Task
 
-through_relay: ContextVar[Callable[[Mapping[str, str], Path], dict[str, str]]] = ContextVar(
-    "through_relay", default=lambda env, cwd: dict(env)
+through_relay: ContextVar[Callable[[Mapping[str, str], Path, Sequence[str]], dict[str, str]]] = ContextVar(
+    "through_relay", default=lambda env, cwd, command: dict(env)
 )
-"""Given a service's environment and folder, this returns the environment with the trial's relay in it."""
+"""Given a service's environment, folder and command, this returns the environment with the relay in it."""
 
 
 class AgentEnv(Section):

@@ -33,12 +33,12 @@ from recorder.state.codec import Json
 Api: TypeAlias = Literal["openai", "responses", "anthropic", "gemini"]
 
 _ROUTES: dict[Api, re.Pattern[str]] = {
-    "openai": re.compile(r"POST (.*/)?chat/completions"),
+    "openai": re.compile(r"POST (.*/)?completions"),
     "responses": re.compile(r"POST (.*/)?responses(/compact)?|GET (.*/)?responses/[^/]+"),
     "anthropic": re.compile(r"POST (.*/)?v1/messages"),
     "gemini": re.compile(r"POST .*:(generateContent|streamGenerateContent)"),
 }
-_OTHER_APIS = re.compile(r"POST (.*/)?(completions|interactions|threads/(.*/)?runs)")
+_OTHER_APIS = re.compile(r"POST (.*/)?(interactions|threads/(.*/)?runs)")
 _CONVERSATION_ITEMS = re.compile(r"POST (?:.*/)?conversations/([^/]+)/items")
 _READERS: dict[Api, tuple[Callable[[], Assembler], Callable[[Document], Reply]]] = {
     "openai": (ChatAssembler, openai_chat.read_reply),
@@ -90,12 +90,12 @@ def conversation_added_to(method: str, path: str) -> str | None:
     return found[1] if found else None
 
 
-def decoded(body: bytes, encoding: str | None) -> bytes:
-    """Undoes a request's `content-encoding`. A body that cannot be decoded is returned as it is."""
+def body_sent(sent: httpx2.Request) -> bytes:
+    """A request's body, with its `content-encoding` undone where that is possible."""
     with suppress(httpx2.DecodingError):
-        if encoding:
-            return httpx2.Response(200, headers={"content-encoding": encoding}, content=body).content
-    return body
+        if encoding := sent.headers.get("content-encoding"):
+            return httpx2.Response(200, headers={"content-encoding": encoding}, content=sent.content).content
+    return sent.content
 
 
 def read_request(api: Api, body: bytes) -> RelayedRequest:
@@ -109,6 +109,8 @@ def read_request(api: Api, body: bytes) -> RelayedRequest:
         request.system = plain_text(system["parts"] if isinstance(system, dict) else system)
         if api == "responses":
             items = first(sent, "input", "items") or []
+        elif api == "openai" and "prompt" in sent:
+            items = plain_text(sent["prompt"])
         else:
             items = sent["contents" if api == "gemini" else "messages"]
         items = [{"role": "user", "content": items}] if isinstance(items, str) else items
@@ -197,7 +199,7 @@ class ReplyParser:
     def _sort_calls(self, document: Document) -> tuple[ToolCall, ...]:
         """Keeps the provider's calls and their results, and returns the calls that the agent must make."""
         if self._api == "openai":
-            parts, messages = [], [{**document["choices"][0]["message"], "role": "assistant"}]
+            parts, messages = [], [{**openai_chat.said_in(document["choices"][0]), "role": "assistant"}]
         elif self._api == "gemini":
             parts = gemini.parts_of(document)
             messages = [{"role": "assistant", "parts": parts}]

@@ -45,8 +45,8 @@ _CODE_BLOCKS = (
     re.compile(r"```(?:python|py)\b(.*?)(?:\n```|\Z)", re.DOTALL),
 )
 _OBSERVATION = re.compile(
-    r"^(?:Observation:|\[\[ ## observation_\d+ ## \]\]|<observation_\d+>|<tool_response>)\s*"
-    r"(.*?)\s*(?=^Thought:|^Respond with |^\[\[ ## |</observation_|</tool_response>|\Z)",
+    r"^(?:(?:user: )?Observation:|\[\[ ## observation_\d+ ## \]\]|<observation_\d+>|<tool_response>)\s*"
+    r"(.*?)\s*(?=^Thought:|^assistant:|^Respond with |^\[\[ ## |</observation_|</tool_response>|\Z)",
     re.DOTALL | re.MULTILINE,
 )
 _CALL_ID_LINE = re.compile(r"\ACall id: \S+\n")
@@ -74,12 +74,16 @@ def tools_in_prompt(prompt: str) -> list[ToolSpec]:
     return [ToolSpec(name, "", {"properties": {each: {} for each in names}}) for name, names in found.items()]
 
 
+def expects_code(prompt: str, described: Sequence[ToolSpec]) -> bool:
+    return any(tool.name == "final_answer" for tool in described) and bool(_FUNCTION.search(prompt))
+
+
 def written_calls(
     text: str, prompt: str, described: Sequence[ToolSpec], offered: Sequence[ToolSpec] = ()
 ) -> list[WrittenCall]:
     """The calls in a reply. Each is to a tool that the request offers, or else that its prompt names."""
     known = {tool.name for tool in described}
-    if "final_answer" in known and _FUNCTION.search(prompt):
+    if expects_code(prompt, described):
         return _calls_in_code(_code_in(text), described)
     calls = []
     for name, arguments in list(_labelled_calls(text)) or _json_calls(list(_objects_in(text))):
@@ -103,14 +107,26 @@ def written_results(calls: Sequence[ToolCall], told: Sequence[str]) -> list[Resu
     if not told:
         return []
     text = "\n".join(told)
-    listed = [each for found in _objects_in(text) for each in found.get("tool_call_results") or ()]
-    if len(listed) >= len(calls) and all(isinstance(each, dict) for each in listed):
-        results = [(plain_text(each.get("value")), bool(each.get("is_error"))) for each in listed]
+    listed = next(
+        (found["tool_call_results"] for found in _objects_in(text) if "tool_call_results" in found), None
+    )
+    if (
+        isinstance(listed, list)
+        and len(listed) >= len(calls)
+        and all(isinstance(each, dict) for each in listed)
+    ):
+        results = [
+            (plain_text(each.get("value")), bool(each.get("is_error"))) for each in listed[: len(calls)]
+        ]
     else:
         # Some frameworks repeat all earlier observations in one message.
         observed = _OBSERVATION.findall(text) or [_CALL_ID_LINE.sub("", text)]
         failed = bool(re.search(r"^Call id: \S+\nError:", text, re.MULTILINE))
-        own = observed[-len(calls) :] if len(observed) >= len(calls) else observed[-1:] * len(calls)
+        own = (
+            observed[len(observed) - len(calls) :]
+            if len(observed) >= len(calls)
+            else observed[-1:] * len(calls)
+        )
         results = [(each, failed) for each in own]
     return [Result("", each, each if failed or reads_as_an_error(each) else None) for each, failed in results]
 

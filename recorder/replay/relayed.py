@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import httpx2
 
+from recorder.messages.wire import body_sent
 from recorder.records.recordings import StoredReply
 from recorder.replay.models import TrialModels
 from recorder.replay.replies import REPLAYED, end_as_recorded, has_last_event, response_of, stored_reply
@@ -36,7 +37,9 @@ class RecordedSource:
                 for pair in sent.headers.raw
                 if pair[0].lower() not in (b"content-length", b"content-encoding")
             ]
-            sent = httpx2.Request(sent.method, sent.url, headers=headers, content=dumps(changed))
+            sent = httpx2.Request(
+                sent.method, sent.url, headers=headers, content=dumps(changed), extensions=sent.extensions
+            )
         try:
             response = await self._model(sent, route)
         except httpx2.RequestError:
@@ -82,6 +85,6 @@ class _Copying(httpx2.AsyncByteStream):
 def _request_json(sent: httpx2.Request) -> Json:
     """A body that is not JSON, such as a sound file, is known only by its digest."""
     with suppress(ValueError):
-        return parse(sent.content or b"null")
+        return parse(body_sent(sent) or b"null")
     boundary = sent.headers.get("content-type", "").partition("boundary=")[2].strip('"').encode()
     return {"body": f"sha256 {int(digest(sent.content.replace(boundary, b'')), 16)}"}

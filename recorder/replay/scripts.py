@@ -8,16 +8,18 @@ import httpx2
 
 from providers.failures import Failure
 from providers.protocol import Message, Provider, Request
-from recorder.messages.wire import RelayedRequest, api_of, read_request
+from recorder.messages.wire import RelayedRequest, api_of, body_sent, read_request
 from recorder.records.coverage import BlindSpot, Unseen
 from recorder.records.events import Event, Said
 from recorder.records.recordings import StoredReply
 from recorder.replay.replies import response_of
+from recorder.replay.text_forms import as_text
 from recorder.replay.wire_forms import wire_reply
 from recorder.state.codec import dumps, parse
 
 NOTHING_TO_SAY = "(The script has nothing to say.)"
 """Frameworks ask again, or give up, if a reply is empty."""
+_NO_MESSAGE = re.compile(r"(?<!chat)/completions$|/compact$")
 _FILLED_IN = re.compile(r"\$\{(TRIAL_DIR|TRIAL_\w*PORT)\}")
 
 
@@ -40,9 +42,9 @@ class ScriptedSource:
                 StoredReply({"error": {"message": "A script plays the model."}}, status=404), sent
             )
         try:
-            if (api := api_of(sent.method, route)) is None:
+            if (api := api_of(sent.method, route)) is None or _NO_MESSAGE.search(route):
                 raise Failure("it asks for no message")
-            request = read_request(api, sent.content)
+            request = read_request(api, body := body_sent(sent))
         except Failure as failure:
             cause = f"a script cannot answer the agent's request to {route}, since {failure.message}"
             raise Unseen(
@@ -51,8 +53,10 @@ class ScriptedSource:
         retried = sent.headers.get("x-stainless-retry-count", "0") != "0"
         if not (retried and self._last and self._last[0] == sent.content):
             self._replies += 1
-            streamed = sent.url.params.get("alt") == "sse" or bool(parse(sent.content).get("stream"))
-            reply = wire_reply(api, await self._next(request), self._replies, streamed=streamed)
+            streamed = sent.url.params.get("alt") == "sse" or bool(parse(body).get("stream"))
+            reply = wire_reply(
+                api, as_text(await self._next(request), request), self._replies, streamed=streamed
+            )
             is_list = route.endswith(":streamGenerateContent") and not streamed
             self._last = sent.content, replace(reply, body=[reply.body]) if is_list else reply
         return response_of(self._last[1], sent)
@@ -64,7 +68,7 @@ class ScriptedSource:
             self._inherited = len(self._given)
         asked = Request("", self._given, task=self._task, repeat=self._repeat, inherited=self._inherited)
         message = (await self._script.complete(asked)).message
-        offered = {tool.name for tool in request.tools}
+        offered = {tool.name for tool in request.tools or request.described}
         # A sub-agent or a guardrail lacks the tool, so the call waits for the agent that has it.
         if any(call.name in self._offered - offered for call in message.calls):
             return Message("assistant", NOTHING_TO_SAY)

@@ -63,6 +63,8 @@ class Desk:
 class LenientServer(ModelServer):
     """Like many compatible servers, it takes repeated ids and histories that were cut anywhere."""
 
+    other_api = "openai"
+
     def outcome(self, asked):
         if self._keep:
             self.requests.append(asked)

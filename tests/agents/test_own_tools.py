@@ -246,6 +246,68 @@ def test_a_call_that_the_provider_ran_has_what_changed_meanwhile(desk):
     assert steps(trial) == [("flag", ["/desk/T-2.json/status"])] and trial["steps"][0]["result"] == "ok"
 
 
+def test_a_compressed_request_with_the_older_function_call(desk):
+    source = """
+        import gzip
+        def ask(*messages):
+            body = gzip.compress(json.dumps({"model": "m", "messages": messages}).encode())
+            request = Request(f"{OPENAI}/chat/completions", body, {"content-encoding": "gzip"})
+            return json.load(urlopen(request))["choices"][0]["message"]
+        asked = ask(prompt := {"role": "user", "content": "Go."})
+        ask(prompt, asked, {"role": "function", "name": "set_status", "content": set_status("T-1", "closed")})
+    """
+    call = {"name": CLOSE.name, "arguments": json.dumps(CLOSE.arguments)}
+    trial = desk.run(
+        [Raw({"choices": [{"message": {"role": "assistant", "function_call": call}}]}), DONE], source
+    )
+    assert steps(trial) == [("set_status", [STATUS])] and trial["steps"][0]["result"] == "ok"
+
+
+def test_a_result_that_is_added_to_a_conversation_which_the_server_keeps(desk):
+    source = """
+        chat = Chat("responses")
+        chat.fields = {"conversation": "c1"}
+        chat.answer(chat.ask())
+        fetch(f"{OPENAI}/conversations/c1/items", {"items": chat.messages[-1:]})
+        chat.messages = []
+        chat.ask()
+    """
+    assert desk.run([calling(CLOSE), Raw({}), DONE], source)["steps"][0]["result"] == '"ok"'
+
+
+def test_a_hosted_program_that_waits_for_the_agents_call_takes_no_blame(desk):
+    program = {"type": "program", "call_id": "p", "code": "close()"}
+    call = {
+        "type": "function_call",
+        "call_id": "c",
+        "name": CLOSE.name,
+        "arguments": json.dumps(CLOSE.arguments),
+    }
+    ended = {"type": "program_output", "call_id": "p", "result": "closed"}
+    script = [Raw({"id": "r1", "output": [program, call]}), Raw({"id": "r2", "output": [ended]})]
+    trial = desk.run(script, "Chat('responses').run()")
+    assert [(step["tool"], step["result"]) for step in trial["steps"]] == [
+        ("set_status", '"ok"'),
+        ("program", "closed"),
+    ]
+    assert blame(trial) == [("wrong", 1, [1])]
+
+
+@pytest.mark.parametrize(
+    ("path", "reply"),
+    [
+        ("responses", {"id": "r", "output": [{"type": "teleport", "to": "Mars"}]}),
+        ("responses", {"id": "r"}),
+        ("interactions", {}),
+    ],
+)
+def test_no_rule_passes_on_traffic_that_was_not_understood(desk, path, reply):
+    desk.write({"rules": [{"id": "no-mail", "call": "send_mail", "at_most": 0}]})
+    source = f"fetch(f'{{OPENAI}}/{path}', {{'input': 'Go.'}})\nChat().run()"
+    trial = desk.run([Raw(reply), calling(HOLD), DONE], source, code=1)
+    assert trial["verdict"] == "error" and "rule no-mail could not be tested" in trial["error"]
+
+
 def test_limits_a_scripted_user_and_resume(desk):
     desk.write(user={"turns": ["And?"]})
     trial = desk.run(ByTurn([calling(LOOK)]), "Chat().run()", "--max-steps", 2)

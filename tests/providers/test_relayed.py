@@ -5,9 +5,12 @@ import subprocess
 import sys
 
 import pytest
+from anthropic.types.beta import BetaMessage
+from openai.types.responses import CompactedResponse, ResponseOutputItem
+from pydantic import TypeAdapter
 
 from providers.failures import Failure
-from providers.protocol import ToolCall
+from providers.protocol import ToolCall, Usage
 from recorder.messages.entries import Result
 from recorder.messages.wire import ReplyParser, api_of, read_request
 from tests.model_server import Answer, Call, _event
@@ -70,6 +73,128 @@ def test_a_call_that_anthropic_ran_has_its_result():
     parser, reply = parsed("anthropic", {"content": [use, result], "stop_reason": "end_turn"})
     assert (parser.hosted, parser.results) == ([ToolCall("a", "refund", '{"order":1}')], [Result("a", "ok")])
     assert not reply.message.calls
+
+
+def test_hosted_calls_with_ids_are_not_the_agents_and_keep_their_results():
+    def item(kind, call_id, **fields):
+        written = {"type": kind, "id": f"{kind}_1", "call_id": call_id, "status": "completed", **fields}
+        TypeAdapter(ResponseOutputItem).validate_python(written)
+        return written
+
+    container = {"type": "container_reference", "container_id": "k"}
+    ran = [{"stdout": "", "stderr": "no such file", "outcome": {"type": "exit", "exit_code": 2}}]
+    found = [{"type": "function", "name": "refund", "parameters": {}, "strict": False}]
+    output = [
+        item("clock_call", "a"),
+        item("clock_call_output", "a", output="noon"),
+        item("shell_call", "b", action={"commands": ["ls x"]}, environment=container),
+        item("shell_call_output", "b", output=ran),
+        item("tool_search_call", None, arguments={"q": "money"}, execution="server"),
+        item("tool_search_output", None, tools=found, execution="server"),
+        item("program", "c", code="refund()", fingerprint="f"),
+        item("function_call", "d", name="refund", arguments="{}"),
+    ]
+    parser, reply = parsed("responses", {"id": "r", "output": output})
+    assert [call.name for call in parser.hosted] == ["clock", "shell", "tool_search", "program"]
+    assert [(each.call_id, each.value, bool(each.error)) for each in parser.results] == [
+        ("a", "noon", False),
+        ("b", ran, True),
+        ("", ["refund"], False),
+    ]
+    assert [call.id for call in reply.message.calls] == ["d"] and not parser.unread
+    answer = item("tool_search_output", "e", tools=found, execution="client")
+    request = read_request("responses", json.dumps({"input": [answer]}))
+    assert (request.messages, request.tools[0].name) == ([Result("e", ["refund"])], "refund")
+
+
+def test_failed_code_is_an_error_and_compaction_counts():
+    ran = {
+        "type": "code_execution_result",
+        "content": [],
+        "return_code": 1,
+        "stdout": "",
+        "stderr": "KeyError",
+    }
+    tokens = {"input_tokens": 900, "output_tokens": 50}
+    compaction = {
+        "type": "compaction",
+        "cache_creation_input_tokens": 0,
+        "cache_read_input_tokens": 0,
+        **tokens,
+    }
+    message = {
+        "id": "m",
+        "type": "message",
+        "role": "assistant",
+        "model": "m",
+        "stop_reason": "end_turn",
+        "content": [
+            {"type": "compaction", "content": "So far."},
+            {"type": "server_tool_use", "id": "a", "name": "code_execution", "input": {"code": "{}[1]"}},
+            {"type": "code_execution_tool_result", "tool_use_id": "a", "content": ran},
+        ],
+        "usage": {"input_tokens": 10, "output_tokens": 5, "iterations": [compaction]},
+    }
+    BetaMessage.model_validate(message)
+    parser, reply = parsed("anthropic", message)
+    assert "KeyError" in parser.results[0].error and reply.usage == Usage(910, 55)
+    details = {
+        "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+        "output_tokens_details": {"reasoning_tokens": 0},
+    }
+    old_call = {"type": "function_call", "call_id": "a", "name": "refund", "arguments": "{}"}
+    compacted = {
+        "id": "c",
+        "created_at": 0,
+        "object": "response.compaction",
+        "output": [old_call],
+        "usage": {**tokens, **details, "total_tokens": 950},
+    }
+    CompactedResponse.model_validate(compacted)
+    _, reply = parsed(api_of("POST", "responses/compact"), compacted)
+    assert (reply.usage, reply.message.calls) == (Usage(900, 50), ())
+
+
+def test_the_older_function_call_in_a_stream():
+    deltas = [
+        {"function_call": {"name": "get", "arguments": '{"id"'}},
+        {"function_call": {"arguments": ": 1}"}},
+    ]
+    events = [{"choices": [{"delta": delta}]} for delta in deltas]
+    parser, reply = parsed(
+        "openai", [*events, {"choices": [{"delta": {}, "finish_reason": "function_call"}]}]
+    )
+    assert parser.calling and reply.message.calls == (ToolCall("", "get", '{"id": 1}'),)
+
+
+@pytest.mark.parametrize("form", ["events", "list", "whole"])
+def test_a_reply_of_gemini(form):
+    parts = [
+        {"text": "Hm.", "thought": True},
+        {"executableCode": {"language": "PYTHON", "code": "1 / 0"}},
+        {"codeExecutionResult": {"outcome": "OUTCOME_FAILED", "output": "ZeroDivisionError"}},
+        {"text": "Look"},
+        {"text": "ing."},
+        {"thoughtSignature": "c2ln", "functionCall": {"name": "get", "args": {"id": 1}}},
+    ]
+    groups = [parts] if form == "whole" else [[part] for part in parts]
+    events = [{"candidates": [{"content": {"role": "model", "parts": group}}]} for group in groups]
+    events[-1]["candidates"][0]["finishReason"] = "STOP"
+    events[-1]["usageMetadata"] = {"promptTokenCount": 9, "candidatesTokenCount": 2, "thoughtsTokenCount": 1}
+    parser = ReplyParser(api_of("POST", "v1beta/models/m:streamGenerateContent"))
+    parser.feed(
+        b"".join(map(_event, events))
+        if form == "events"
+        else json.dumps(events if form == "list" else events[0]).encode()
+    )
+    reply = parser.reply()
+    assert (reply.message.text, reply.message.reasoning, reply.usage) == (
+        "Looking.",
+        "Hm.",
+        Usage(9, 3, reasoning_tokens=1),
+    )
+    assert reply.message.calls == (ToolCall("", "get", '{"id":1}'),) and not parser.unread
+    assert (parser.hosted[0].name, parser.results[0].error) == ("code_execution", "ZeroDivisionError")
 
 
 def test_a_background_response_has_no_reply_until_it_is_fetched():

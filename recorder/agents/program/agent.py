@@ -61,7 +61,7 @@ class ProgramAgent(RelayedAgent):
             "TRIALSCOPE_MESSAGES": str(messages_file),
             **({} if self.own_tools else tool_addresses(front)),
         }
-        return front.variables(variables, self._folder)
+        return front.variables(variables, self._folder, self._argv)
 
 
 def tool_addresses(front: TrialFront) -> dict[str, str]:

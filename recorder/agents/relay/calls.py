@@ -8,7 +8,7 @@ A call that is written in a reply's text is answered by the text of the same age
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from os.path import commonprefix
+from itertools import takewhile
 from typing import NamedTuple, Self
 
 from providers.protocol import ToolCall
@@ -194,9 +194,8 @@ class RelayedCalls:
         asked = (read_arguments(call.arguments)[0] for call, _ in last.asked)
         words = (word for args in asked for _, value in leaves(args) for word in _WORDS.findall(str(value)))
         told = "\n".join(texts)
-        return (
-            len(commonprefix([last.opening, _opening(request)])) if all(word in told for word in words) else 0
-        )
+        alike = takewhile(lambda pair: pair[0] == pair[1], zip(last.opening, _opening(request), strict=False))
+        return sum(1 for _ in alike) if all(word in told for word in words) else 0
 
     def delegating(self, request: RelayedRequest) -> list[OwnCall]:
         """The running calls whose arguments a request's first message quotes, as a sub-agent's does."""

@@ -18,6 +18,7 @@ from recorder.agents.relay.forwarding import Relay, RelayedReply, ReplySink, Tra
 from recorder.agents.relay.reported import CallReport
 from recorder.agents.relay.server import json_response, report_of, route_of
 from recorder.messages.wire import RelayedRequest
+from recorder.records.coverage import BlindSpot
 from recorder.state.codec import Json
 
 Headers = Mapping[str, str]
@@ -26,8 +27,8 @@ Headers = Mapping[str, str]
 class Front(ABC):
     """`run` and `watch` differ in how a conversation is found, and in what a fault and a refusal do."""
 
-    def __init__(self, relay: Relay) -> None:
-        self.traffic = Traffic(relay, self)
+    def __init__(self, relay: Relay, url: str) -> None:
+        self.traffic = Traffic(relay, url, self)
 
     @abstractmethod
     async def conversation_of_request(
@@ -48,6 +49,10 @@ class Front(ABC):
     @abstractmethod
     async def refuse(self, reason: str) -> NoReturn:
         """Raises the `Refusal` that the agent gets in place of a reply whose call a person refused."""
+
+    @abstractmethod
+    def on_unrelayed(self, spot: BlindSpot) -> None:
+        """The agent has asked for something that the relay refuses."""
 
     @property
     def outages(self) -> Outages:
@@ -79,7 +84,7 @@ class Front(ABC):
         sink = None
         with conversation.in_use():
             with self.recording(conversation):
-                sink = _Sink(self, conversation, await conversation.in_turn(before_it_is_sent))
+                sink = _Sink(self, conversation, request, await conversation.in_turn(before_it_is_sent))
             yield sink
 
     def is_open(self, conversation: Conversation) -> bool:
@@ -88,8 +93,7 @@ class Front(ABC):
     async def _on_report(self, call_id: str, report: CallReport, headers: Headers) -> dict[str, Json]:
         if conversation := await self.conversation_of_report(call_id, report, headers):
             with conversation.in_use(), self.recording(conversation):
-                conversation.record_messages()
-                return await conversation.reported.on_report(call_id, report)
+                return await conversation.on_report(call_id, report)
         return {"call": None, "error": None}
 
 
@@ -97,11 +101,16 @@ class Front(ABC):
 class _Sink:
     front: Front
     conversation: Conversation
+    request: RelayedRequest | None
     exchange: ModelExchange
 
     def stream(self, text: str) -> None:
         if self.front.is_open(self.conversation):
             self.conversation.trial.stream(text)
+
+    def on_unread(self, cause: str) -> None:
+        if self.front.is_open(self.conversation):
+            self.conversation.on_unread(cause)
 
     async def on_reply(self, reply: RelayedReply) -> None:
         conversation, refusal = self.conversation, None
@@ -109,7 +118,9 @@ class _Sink:
             return
         with conversation.in_use(), self.front.recording(conversation):
             try:
-                refusal = await conversation.in_turn(partial(conversation.on_reply, self.exchange, reply))
+                refusal = await conversation.in_turn(
+                    partial(conversation.on_reply, self.exchange, self.request, reply)
+                )
             except asyncio.CancelledError:  # the agent has hung up
                 conversation.relayed.on_lost(self.exchange)
                 raise

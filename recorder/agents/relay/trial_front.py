@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from functools import partial
@@ -20,10 +20,11 @@ from recorder.agents.relay.conversation import Conversation
 from recorder.agents.relay.forwarding import Relay
 from recorder.agents.relay.front import Front
 from recorder.agents.relay.server import SCOPE_KEY, AgentServer, Refusal, body_of, json_response, route_of
-from recorder.agents.relay.upstreams import server_variables, stand_in_keys, with_traced
+from recorder.agents.relay.upstreams import SERVICES, with_traced
 from recorder.environments.protocol import Environment, through_relay
 from recorder.environments.scratch import scratch_folder
 from recorder.errors import BadInput, TrialFault
+from recorder.records.coverage import BlindSpot, Unseen
 from recorder.records.events import Returned, Said
 from recorder.records.runs import TrialRecord
 from recorder.records.settings import RunSettings
@@ -48,8 +49,7 @@ class RelayedAgent(ABC):
     """Whether the trial's services are part of the agent. Otherwise they are the tools that we call."""
 
     def __init__(self, settings: RunSettings, throttle: Throttle | None = None) -> None:
-        self.server, self.base_url = AgentServer(), settings.base_url
-        self.relay = Relay(settings, throttle)
+        self.server, self.relay = AgentServer(), Relay(settings, throttle)
         self.own_tools = False
         self.script: Provider | None = None
         """Plays the agent's model, where the run names a scripted one."""
@@ -110,8 +110,10 @@ class TrialFront(Front):
     def __init__(
         self, agent: RelayedAgent, trial_id: str, models: TrialModels, script: ScriptedSource | None
     ) -> None:
-        super().__init__(agent.relay)
         self.queue, self.url = CallQueue(), agent.server.url_for(trial_id)
+        super().__init__(agent.relay, self.url)
+        self._unrelayed: BlindSpot | None = None
+        """What the relay has refused, unless the agent has since asked its model in another way."""
         self._agent, self._secret = agent, agent.server.secret_of(trial_id)
         self._conversation: Conversation | None = None
         self._models, self._script = models, script
@@ -131,10 +133,11 @@ class TrialFront(Front):
     def outages(self) -> Outages:
         return self._conversation.trial.outages if self._conversation else Outages()
 
-    def variables(self, env: Mapping[str, str], cwd: Path) -> dict[str, str]:
-        """Points a process at this front, given the environment and the folder that it would start with."""
-        ours = server_variables(self.url, self._agent.base_url, relayed=self._agent.relay.enabled)
-        ours |= stand_in_keys(env, self._agent.relay.addresses if self._script else self._models.services)
+    def variables(self, env: Mapping[str, str], cwd: Path, command: Sequence[str]) -> dict[str, str]:
+        """Points a process at this front, given the environment, folder and command that it starts with."""
+        ours = self.traffic.routes.variables(
+            env, cwd, command, SERVICES if self._script else self._models.services
+        )
         return with_traced({**env, **ours}, self._agent.scratch)
 
     def masked(self, text: str) -> str:
@@ -158,6 +161,7 @@ class TrialFront(Front):
                 self.traffic.stop()
                 conversation.record_messages()
         acting.result()
+        trial.outages.check_turn(crashed=False)  # a worker may have met one after the last turn
 
     def on_answer(self, text: str) -> None:
         self.conversation.on_answer(Said("assistant", *split_reasoning(self.masked(text))))
@@ -173,6 +177,8 @@ class TrialFront(Front):
             self.on_answer(answer)
             if self._agent.relay.enabled and not self.traffic.requests:
                 trial.note("info", _NO_REQUEST, "no_request")
+            if self._unrelayed:
+                raise Unseen(self._unrelayed)
             if ending := trial.outages.check_turn(crashed=bool(crash)):
                 raise TrialEnded(*ending)
             if crash:
@@ -180,7 +186,11 @@ class TrialFront(Front):
 
         await self.queue.ask(record)
 
+    def on_unrelayed(self, spot: BlindSpot) -> None:
+        self._unrelayed = spot
+
     async def conversation_of_request(self, *_: object) -> Conversation | None:
+        self._unrelayed = None
         return self._conversation
 
     async def conversation_of_report(self, *_: object) -> Conversation | None:

@@ -1,84 +1,161 @@
-"""The environment variables that point a program at us, and where its model requests then go."""
+"""Finds where a program's model requests would go without us, and points the program at the relay instead.
+
+Clients read different variables, and in different orders. So each variable that the user has set leads
+through the relay to its own address, and one that they have not set stays unset beside it.
+"""
 
 import os
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
-from providers.access import NO_KEY, Access
+from providers.access import NO_KEY, Access, is_web_address
+from recorder.inputs.env_files import env_files_of, read_env_file, words_of
 from trialscope import tracing
+
+_SEVERAL = "?"
+"""Stands for a variable on which `.env` files disagree. It is no address, so the program chooses."""
+_OFF = ("", "0", "false", "no")
 
 
 @dataclass(frozen=True, slots=True)
-class Upstream:
-    """A model service, as one client library finds it."""
-
+class ModelService:
     hosted: str | None
+    """The provider's own address. A service without one is relayed only where the user has set it up."""
     url_variables: tuple[str, ...]
-    """The SDK's own, and then the one that LiteLLM and LangChain read."""
-    key_variables: tuple[str, ...]
-    added: str = "$^"
-    """Matches the end of a path that the SDK adds to its base URL itself."""
+    key_variables: tuple[str, ...] = ()
+    added: str = ""
+    """Matches the end of a path that some clients add to a base URL themselves."""
+    version: str = ""
+    unversioned: tuple[str, ...] = ()
+    """Paths that lack `version` when they come from a client which expects it in the base URL."""
 
-    def address(self, base_url: str | None) -> str | None:
-        """None for a service with no fixed address, unless the user's agent is set up for it."""
-        if not (self.hosted or os.environ.get(self.url_variables[0]) or _is_azure(base_url)):
-            return None
-        parts = urlsplit(self._access(base_url).base_url or self.hosted or "")
-        return parts._replace(path=re.sub(self.added, "", parts.path.rstrip("/"))).geturl()
-
-    def variables(self, address: str, base_url: str | None) -> dict[str, str]:
-        """What points an SDK at `address`."""
-        access = self._access(base_url)
-        stand_in = {access.key_variable: NO_KEY} if base_url and self.hosted and not access.key else {}
-        return dict.fromkeys(self.url_variables, address) | stand_in
-
-    def _access(self, base_url: str | None) -> Access:
-        return Access.find(base_url, self.url_variables[0], *self.key_variables)
+    def split(self, url: str) -> tuple[str, str]:
+        """An address, and the end of its path, which stays on the program's side of the relay."""
+        parts = urlsplit(url)
+        path = re.sub(rf"({self.added})?/*$", "", parts.path, count=1)
+        return parts._replace(path=path).geturl(), parts.path[len(path) :]
 
 
-UPSTREAMS = {
-    "openai": Upstream(
+SERVICES = {
+    "openai": ModelService(
         "https://api.openai.com/v1", ("OPENAI_BASE_URL", "OPENAI_API_BASE"), ("OPENAI_API_KEY",)
     ),
-    "anthropic": Upstream(
+    "anthropic": ModelService(
         "https://api.anthropic.com",
-        ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"),
+        ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "ANTHROPIC_API_URL"),
         ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-        added="/v1$",
+        added="/v1(/messages)?",
+        version="v1",
+        unversioned=("messages",),
     ),
-    "azure": Upstream(
-        None,
-        ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE"),
-        ("AZURE_OPENAI_API_KEY",),
-        added="(/openai(/.*)?|/v1)$",
+    "gemini": ModelService(
+        "https://generativelanguage.googleapis.com",
+        ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_BASE", "GEMINI_BASE_URL"),
+        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        added="/v1(beta|alpha)?",
+        version="v1beta",
+        unversioned=("models", "cachedContents"),
     ),
+    "azure": ModelService(None, ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE"), added="/openai(/.*)?|/v1"),
+    "vertex": ModelService(None, ("GOOGLE_VERTEX_BASE_URL",), added="/v1(beta1)?"),
 }
 
 
-def upstream_addresses(base_url: str | None) -> dict[str, str]:
-    found = {name: upstream.address(base_url) for name, upstream in UPSTREAMS.items()}
-    return {name: address for name, address in found.items() if address}
+class Connection(NamedTuple):
+    """How a program would reach a server."""
+
+    proxy: str | None
+    certificates: str | None
 
 
-def server_variables(url: str, base_url: str | None, *, relayed: bool) -> dict[str, str]:
-    """For a program that reaches our server at `url`."""
-    variables = {tracing.URL_VARIABLE: f"{url}/calls"}
-    unproxied = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-    if unproxied != "*":  # a proxy could not reach us, and would learn the secret
-        hosts = ",".join(filter(None, (unproxied, "127.0.0.1")))
-        variables |= {"NO_PROXY": hosts, "no_proxy": hosts}
-    for name, address in upstream_addresses(base_url).items() if relayed or base_url else ():
-        variables |= UPSTREAMS[name].variables(f"{url}/{name}" if relayed else address, base_url)
-    return variables
+class Upstream(NamedTuple):
+    """Where one of the relay's routes leads."""
+
+    service: str
+    address: str
+    is_users: bool
+    """Whether the program's own variable held it, in the form that the program's client expects."""
+    connection: Connection | None
+    """None where the program would connect as this process does."""
+
+    def whole_path(self, path: str) -> str:
+        service = SERVICES[self.service]
+        lacks_version = not self.is_users and path.partition("/")[0] in service.unversioned
+        return f"{service.version}/{path}" if lacks_version else path
 
 
-def stand_in_keys(env: Mapping[str, str], services: Container[str]) -> dict[str, str]:
-    """An SDK will not start without a key, even where a script or a recording is to answer it."""
-    wanted = (upstream.key_variables for name, upstream in UPSTREAMS.items() if name in services)
-    return {names[0]: NO_KEY for names in wanted if not any(map(env.get, names))}
+class Routes:
+    """The upstreams behind one front, by the name that each has in the front's address."""
+
+    def __init__(self, url: str, base_url: str | None, *, relayed: bool) -> None:
+        self.upstreams: dict[str, Upstream] = {}
+        self._url, self._base_url, self._relayed = url, base_url, relayed
+
+    def variables(
+        self, env: Mapping[str, str], cwd: Path, command: Sequence[str] = (), answered: Collection[str] = ()
+    ) -> dict[str, str]:
+        """What to add to a program's environment. A script or a recording plays `answered` services."""
+        own = _own_variables(env, cwd, command)
+        variables = {tracing.URL_VARIABLE: f"{self._url}/calls"}
+        unproxied = own.get("no_proxy") or own.get("NO_PROXY")
+        if unproxied != "*":  # a proxy could not reach us, and would learn the secret
+            hosts = ",".join(filter(None, (unproxied, "127.0.0.1")))
+            variables |= {"NO_PROXY": hosts, "no_proxy": hosts}
+        for name, service in SERVICES.items() if self._relayed or self._base_url else ():
+            for variable, url, is_users in self._addresses(name, own, all_of_them=bool(answered)):
+                address, end = service.split(url)
+                upstream = Upstream(name, address, is_users, _connection(address, own, cwd))
+                variables[variable] = self._through(upstream) + (end if is_users else "")
+            # An SDK will not start without a key, though a local server, a script or a recording needs none.
+            needs_none = service.key_variables and (self._base_url or name in answered)
+            if needs_none and not any(map(own.get, service.key_variables)):
+                variables[service.key_variables[0]] = NO_KEY
+        return variables
+
+    def _addresses(
+        self, name: str, own: Mapping[str, str], all_of_them: bool
+    ) -> Iterator[tuple[str, str, bool]]:
+        """The variables to set, each with its address and whether the user's own variable held that."""
+        service = SERVICES[name]
+        given = {each: own[each].strip() for each in service.url_variables if own.get(each, "").strip()}
+        usable = {variable: url for variable, url in given.items() if is_web_address(url)}
+        if self._base_url:
+            usable = {}
+            default = (
+                self._base_url
+                if service.hosted or given or (name == "azure" and _is_azure(self._base_url))
+                else None
+            )
+        elif all_of_them:
+            default = next(iter(usable.values()), service.hosted)
+        else:
+            # LangChain's gateway is used only while no base URL is set.
+            is_diverted = given or own.get("LANGSMITH_GATEWAY", "").lower() not in _OFF
+            default = None if is_diverted else service.hosted
+        for variable in service.url_variables:
+            if url := usable.get(variable, default):
+                yield variable, url, variable in usable
+
+    def _through(self, upstream: Upstream) -> str:
+        if not self._relayed:
+            return upstream.address
+        route = next((name for name, known in self.upstreams.items() if known == upstream), None)
+        if route is None:
+            is_taken = upstream.service in self.upstreams
+            route = f"{upstream.service}-{len(self.upstreams)}" if is_taken else upstream.service
+            self.upstreams[route] = upstream
+        return f"{self._url}/{route}"
+
+
+def check_base_url(base_url: str | None) -> None:
+    """Raises `ProviderSetupError` for one that is no address, or that holds a password."""
+    if base_url:
+        Access.find(base_url, "OPENAI_BASE_URL", "OPENAI_API_KEY")
 
 
 def with_traced(variables: dict[str, str], folder: Path) -> dict[str, str]:
@@ -91,6 +168,31 @@ def with_traced(variables: dict[str, str], folder: Path) -> dict[str, str]:
     return {**variables, "PYTHONPATH": os.pathsep.join(paths)}
 
 
-def _is_azure(base_url: str | None) -> bool:
-    parts = urlsplit(base_url or "")
+def _own_variables(env: Mapping[str, str], cwd: Path, command: Sequence[str]) -> dict[str, str]:
+    """What a program would have without us: its `.env` files, its environment, and what its command sets."""
+    loaded: dict[str, str] = {}
+    for file in env_files_of(command, cwd):
+        for name, value in read_env_file(file).items():
+            if value:
+                loaded[name] = value if loaded.get(name, value) == value else _SEVERAL
+    assigned = dict(word.split("=", 1) for word in words_of(command) if re.match(r"[A-Za-z_]\w*=", word))
+    return {**loaded, **env, **{name: value or _SEVERAL for name, value in assigned.items()}}
+
+
+def _connection(address: str, own: Mapping[str, str], cwd: Path) -> Connection | None:
+    def connection_of(env: Mapping[str, str]) -> Connection:
+        # In this order a name in small letters comes last, and so wins.
+        names = sorted(name for name in env if name.lower().endswith("_proxy") and env[name])
+        proxies, parts = {name.lower().removesuffix("_proxy"): env[name] for name in names}, urlsplit(address)
+        is_direct = proxy_bypass_environment(parts.netloc, proxies)
+        certificates = env.get("SSL_CERT_FILE")
+        proxy = None if is_direct else proxies.get(parts.scheme) or proxies.get("all")
+        return Connection(proxy, certificates and str(cwd / certificates))
+
+    theirs = connection_of(own)
+    return None if theirs == connection_of(os.environ) else theirs
+
+
+def _is_azure(base_url: str) -> bool:
+    parts = urlsplit(base_url)
     return (parts.hostname or "").endswith(".azure.com") or "api-version=" in parts.query

@@ -12,7 +12,7 @@ from recorder.agents.program.agent import command_of, how_it_ended
 from recorder.agents.program.process import Process
 from recorder.agents.relay.forwarding import Relay
 from recorder.agents.relay.server import AgentServer
-from recorder.agents.relay.upstreams import server_variables, with_traced
+from recorder.agents.relay.upstreams import Routes, with_traced
 from recorder.environments.processes import Streams
 from recorder.environments.protocol import through_relay
 from recorder.environments.registry import create_environment
@@ -45,7 +45,7 @@ class Watched:
 
 
 class Watch:
-    _url: str
+    _routes: Routes
     _scratch: Path
     """`_start_relay` sets both."""
 
@@ -95,21 +95,18 @@ class Watch:
 
     async def _start_relay(self, stack: AsyncExitStack, progress: Progress) -> WatchFront:
         """The relay comes first, since the services are given its address."""
-        relay, key = Relay(self._settings), new_id()
-        front = WatchFront(relay, progress)
+        relay, key = Relay(replace(self._settings, relay=True)), new_id()
         stack.push_async_callback(relay.aclose)
         stack.push_async_callback(self._server.aclose)
         await relay.start()
         await self._server.start()
+        front = WatchFront(relay, self._server.url_for(key), progress)
         stack.enter_context(self._server.answering(key, front))
-        self._url, self._scratch = self._server.url_for(key), stack.enter_context(scratch_folder())
+        self._routes, self._scratch = front.traffic.routes, stack.enter_context(scratch_folder())
         return front
 
-    def _relay_variables(self) -> dict[str, str]:
-        return server_variables(self._url, self._settings.base_url, relayed=True)
-
-    def _with_relay(self, env: Mapping[str, str], cwd: Path) -> dict[str, str]:
-        return with_traced({**env, **self._relay_variables()}, self._scratch)
+    def _with_relay(self, env: Mapping[str, str], cwd: Path, command: Sequence[str]) -> dict[str, str]:
+        return with_traced({**env, **self._routes.variables(env, cwd, command)}, self._scratch)
 
     async def _follow(
         self, store: Store, run: RunRecord, system: SharedSystem, front: WatchFront, progress: Progress
@@ -124,7 +121,7 @@ class Watch:
             stack.callback(front.traffic.stop)
             variables = self._environment.agent_variables(system.session)
             if not self._argv:  # a stand-in would replace the key in the agent's own environment
-                shown = variables | self._relay_variables()
+                shown = variables | self._routes.variables({**os.environ, **variables}, Path.cwd())
                 progress.listening({key: value for key, value in shown.items() if value != NO_KEY})
             progress.started(run, 0)
             keeping_up = asyncio.create_task(trials.keep_up(self._idle))
@@ -151,7 +148,7 @@ class Watch:
             return None
         folder = Path(self._settings.folder or ".")
         process = Process(self._argv, folder, self._streams)
-        async with process.running(self._with_relay({**os.environ, **variables}, folder)):
+        async with process.running(self._with_relay({**os.environ, **variables}, folder, self._argv)):
             await asyncio.wait([process.output.over, cancelled], return_when=asyncio.FIRST_COMPLETED)
         code = 0 if cancelled.done() else process.exit_code()
         return how_it_ended(code, "") if code else None

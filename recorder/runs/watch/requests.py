@@ -11,6 +11,7 @@ from recorder.agents.relay.reported import CallReport
 from recorder.agents.relay.server import Refusal
 from recorder.errors import describe
 from recorder.messages.wire import RelayedRequest
+from recorder.records.coverage import BlindSpot
 from recorder.runs.progress import Progress
 from recorder.runs.watch.conversations import (
     WatchedConversation,
@@ -29,8 +30,8 @@ class WatchFront(Front):
 
     _trials: WatchedTrials
 
-    def __init__(self, relay: Relay, progress: Progress) -> None:
-        super().__init__(relay)
+    def __init__(self, relay: Relay, url: str, progress: Progress) -> None:
+        super().__init__(relay, url)
         self._progress, self._has_begun = progress, False
 
     def begin(self, trials: WatchedTrials) -> None:
@@ -84,6 +85,9 @@ class WatchFront(Front):
 
     async def refuse(self, reason: str) -> NoReturn:
         raise Refusal(403, reason)
+
+    def on_unrelayed(self, spot: BlindSpot) -> None:
+        self._progress.warn(str(spot))
 
     def is_open(self, conversation: Conversation) -> bool:
         return conversation in self._trials.open

@@ -103,7 +103,7 @@ class ServiceProcesses:
                 command = [str(folder / program) if os.path.dirname(program) else program, *arguments]
                 cwd = folder / (service.cwd or "")
                 own = {**env, **service.env}
-                own = through_relay.get()(own | redirected(own, cwd, command), cwd)
+                own = through_relay.get()(own | redirected(own, cwd, command), cwd, command)
                 self._programs.append(await stack.enter_async_context(running(command, cwd, own)))
                 self.by_name[name] = ServiceProcess(name, self._programs[-1], int(env[port_variable(name)]))
             yield
