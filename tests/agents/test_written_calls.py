@@ -22,11 +22,11 @@ PYTHON = "".join(
     )
 )
 LOOP = """
-import re
 def converse(system, act, **options):
     chat = Chat(system=system, **options)
     while chat.ask() == [] and (result := act(chat.text)) is not None:
-        chat.messages += [{"role": "assistant", "content": chat.text}, {"role": "user", "content": f"Observation: {result}"}]
+        chat.messages.append({"role": "assistant", "content": chat.text})
+        chat.messages.append({"role": "user", "content": f"Observation: {result}"})
     print("Done.")
 def run_code(code):
     exec(code.partition("<code>")[2], {**TOOLS, "final_answer": str})
@@ -60,7 +60,7 @@ def as_json(tool, **args):
         'Action:\n```json\n{"action": "send_mail", "action_input": {"text": "Hi {you}"}}\n```',
         '[[ ## next_tool_name ## ]]\nsend_mail\n\n[[ ## next_tool_args ## ]]\n{"text": "Hi {you}"}',
         '{"next_thought": "{", "next_tool_name": "send_mail", "next_tool_args": {"text": "Hi {you}"}}',
-        'A { first. <tool_call>{"name": "send_mail", "arguments": "{\\"text\\": \\"Hi {you}\\"}"}</tool_call>',
+        '{ <tool_call>{"name": "send_mail", "arguments": "{\\"text\\": \\"Hi {you}\\"}"}</tool_call>',
     ],
 )
 def test_the_usual_ways_to_write_a_call(text):
