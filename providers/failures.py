@@ -16,6 +16,8 @@ _LONGEST_QUOTE = 400
 class Blame(Enum):
     OUTAGE = auto()
     """The server's. The request may be sent again, and the trial is never scored."""
+    BARRED = auto()
+    """The server will not serve this account, as its words alone show. The trial is never scored."""
     KEY = auto()
     MODEL = auto()
     CREDIT = auto()
@@ -186,7 +188,7 @@ def _by_status_and_wording(failure: Failure, words: str) -> Blame:
     if status == 402 or _NO_CREDIT.search(words):
         return Blame.CREDIT
     if _ACCOUNT_CLOSED.search(words):
-        return Blame.ACCOUNT
+        return Blame.BARRED
     if status in _TRANSIENT_STATUSES:
         return Blame.OUTAGE
     # llama.cpp and Ollama report these two with a 500.

@@ -155,8 +155,8 @@ class Outages:
             and (not crashed or fault is Blame.MODEL)
         ):
             return fault
-        # An account may be barred from one kind of request alone, so other trials are still tried.
-        if fault in (Blame.OUTAGE, Blame.ACCOUNT) or (exchange.aside and fault in ADVICE):
+        # Other trials may never make a request of this kind, so a fault in its setup does not stop the run.
+        if fault in (Blame.OUTAGE, Blame.BARRED) or (exchange.aside and fault in ADVICE):
             raise ProviderError(context + _trouble(exchange))
         if fault in ADVICE:
             change = "; lower max_tokens in the agent" if fault is Blame.OUTPUT_LIMIT else ""

@@ -63,7 +63,10 @@ class Desk:
 class LenientServer(ModelServer):
     """Like many compatible servers, it takes repeated ids and histories that were cut anywhere."""
 
-    other_api = "openai"
+    @property
+    def other_api(self):
+        """A list answers any path, such as Gemini's or that of embeddings."""
+        return None if callable(self._script) else "openai"
 
     def outcome(self, asked):
         if self._keep:

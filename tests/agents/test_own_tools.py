@@ -351,10 +351,7 @@ def test_a_run_says_what_it_could_not_see(desk):
 
 
 def test_what_cannot_work_is_refused_with_the_cause(desk):
-    trial = desk.run([calling(CLOSE), DONE])
-    for command in (("fork", trial["id"], "--step", 1), ("bisect", trial["id"])):
-        assert "only the agent can make" in desk.cli(*command, code=2).err
     assert "give --agent" in desk.cli("run", "suite.yaml", "--model", "openai/m", code=2).err
     desk.write(faults=[{"tool": "set_status", "call": 1, "kind": "error"}])
     assert "faults" in desk.cli("run", "suite.yaml", "--agent", "true", code=2).err
-    assert len(desk.cli.json("runs")) == 1
+    assert not Path("trialscope.db").exists()

@@ -37,6 +37,7 @@ ANSWERS = [
     (400, error(VLLM), "stops"),
     (400, error(OLDER_VLLM.format(4500, 500)), "stops"),
     (400, error(OLDER_VLLM.format(9000, 5000)), "truncated"),
+    (400, error("This organization has been disabled."), "error"),
     (429, coded("ramp_limit_exceeded"), "error"),
     (503, coded("cmek_context_unavailable"), "error"),
     (429, error("Too many tokens: maximum context length per minute", "rate_limit_exceeded"), "error"),
