@@ -26,7 +26,7 @@ from providers.outages import Exchange, Outages
 from providers.protocol import Reply, Throttle, ToolCall
 from providers.usage import priced
 from recorder.agents.relay.server import Refusal, body_of
-from recorder.agents.relay.upstreams import Connection, Routes, Upstream, check_base_url
+from recorder.agents.relay.upstreams import NetworkSettings, Routes, Upstream, check_base_url
 from recorder.inputs import secrets
 from recorder.limits import MIB
 from recorder.messages.entries import Result
@@ -113,7 +113,7 @@ class Relay:
     def __init__(self, settings: RunSettings, throttle: Throttle | None = None) -> None:
         check_base_url(settings.base_url)
         self.enabled, self.base_url, self.throttle = settings.relay, settings.base_url, throttle
-        self._clients: dict[Connection | None, httpx2.AsyncClient] = {None: _client_for(None)}
+        self._clients: dict[NetworkSettings | None, httpx2.AsyncClient] = {None: _client_for(None)}
         self._prices = settings.model_settings().prices
 
     async def send(self, sent: httpx2.Request, route: str) -> httpx2.Response:
@@ -321,7 +321,7 @@ class _HeldReply:
         await self._send({"type": "http.response.body", "body": body, "more_body": not last})
 
 
-def _client_for(connection: Connection | None) -> httpx2.AsyncClient:
+def _client_for(connection: NetworkSettings | None) -> httpx2.AsyncClient:
     """Connects through the program's own proxy and trusts its own certificates, where they are not ours."""
     timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)  # the program has its own timeout
     limits = httpx2.Limits(max_connections=None)

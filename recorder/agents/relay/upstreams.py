@@ -66,7 +66,7 @@ SERVICES = {
 }
 
 
-class Connection(NamedTuple):
+class NetworkSettings(NamedTuple):
     """How a program would reach a server."""
 
     proxy: str | None
@@ -80,7 +80,7 @@ class Upstream(NamedTuple):
     address: str
     is_users: bool
     """Whether the program's own variable held it, in the form that the program's client expects."""
-    connection: Connection | None
+    connection: NetworkSettings | None
     """None where the program would connect as this process does."""
 
     def whole_path(self, path: str) -> str:
@@ -179,15 +179,15 @@ def _own_variables(env: Mapping[str, str], cwd: Path, command: Sequence[str]) ->
     return {**loaded, **env, **{name: value or _SEVERAL for name, value in assigned.items()}}
 
 
-def _connection(address: str, own: Mapping[str, str], cwd: Path) -> Connection | None:
-    def connection_of(env: Mapping[str, str]) -> Connection:
+def _connection(address: str, own: Mapping[str, str], cwd: Path) -> NetworkSettings | None:
+    def connection_of(env: Mapping[str, str]) -> NetworkSettings:
         # In this order a name in small letters comes last, and so wins.
         names = sorted(name for name in env if name.lower().endswith("_proxy") and env[name])
         proxies, parts = {name.lower().removesuffix("_proxy"): env[name] for name in names}, urlsplit(address)
         is_direct = proxy_bypass_environment(parts.netloc, proxies)
         certificates = env.get("SSL_CERT_FILE")
         proxy = None if is_direct else proxies.get(parts.scheme) or proxies.get("all")
-        return Connection(proxy, certificates and str(cwd / certificates))
+        return NetworkSettings(proxy, certificates and str(cwd / certificates))
 
     theirs = connection_of(own)
     return None if theirs == connection_of(os.environ) else theirs
