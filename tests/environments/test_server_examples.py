@@ -1,4 +1,4 @@
-"""The recipes of docs/environments/http.md and mcp.md, through the command line."""
+"""The recipes of docs/environments/servers.md, through the command line."""
 
 import os
 import shutil
