@@ -114,7 +114,7 @@ class CompareScreen(BaseScreen):
 
         return [
             line("run", [each.name for each in columns], "bold"),
-            line("model", [each.model for each in columns], "muted"),
+            line("model", [each.shown_model for each in columns], "muted"),
             *([line("replay of", replays, "warn bold")] if any(replays) else []),
             *(line(name, cells, "accent bold" if name == "pass@1" else "") for name, *cells in self._figures),
         ]

@@ -38,30 +38,17 @@ def fork_settings(run: RunRecord, suite: Path | None = None, **given: Any) -> Ru
     if given.get("model") and given.get("agent") and not given["model"].startswith("scripted/"):
         raise BadInput("give either --model or --agent; only a scripted model goes with an agent")
     newcomer = "model" in given or "agent" in given
-    if (
-        "agent" not in given
-        and own.get("agent")
-        and str(given.get("model")).startswith("scripted/")
-        and has_own_tools(RunSettings(str(file)))
-    ):
-        # The script plays the model of the run's own agent, whose command is relative to the run's folder.
-        script = Path(given["model"].removeprefix("scripted/"))
-        model = (
-            f"scripted/{script.absolute()}"
-            if script.is_file() and own.get("folder") != str(Path.cwd())
-            else given["model"]
-        )
-        own, given, newcomer = (
-            {**own, "model": model},
-            {**given, "model": model, "agent": own["agent"]},
-            False,
-        )
+    if own.get("agent") and "agent" not in given and has_own_tools(RunSettings(str(file))):
+        # The run's own agent goes on in any case, and only who plays its model can change.
+        own, newcomer = {**own, "model": _model_of_own_agent(own, given)}, False
+        given = {name: value for name, value in given.items() if name != "model"}
     if not newcomer and not (own.get("model") or own.get("agent")):
         raise BadInput(f"the run {run.name!r} has no agent of its own here, so give --model or --agent")
     same_agent = not newcomer or all(given.get(name) == own.get(name) for name in ("model", "agent"))
     names = [*_OF_THE_TRIAL, *(_OF_THE_AGENT if same_agent else ())]
     for role, url in _SUPPORTING.items():
         names += (role, url) if given.get(role) in (None, own.get(role)) else ()
+    names += ["suite_agent"] if same_agent and "agent" not in given else []
     taken = {name: own[name] for name in names if name in own}
     folder = str(Path.cwd()) if newcomer else own.get("folder")
     for role in _SUPPORTING:  # a script's path is relative to the folder in which it was named
@@ -69,3 +56,18 @@ def fork_settings(run: RunRecord, suite: Path | None = None, **given: Any) -> Ru
             if home and str(home) != folder and (chosen.get(role) or "").startswith("scripted/"):
                 chosen[role] = f"scripted/{Path(home) / chosen[role].removeprefix('scripted/')}"
     return RunSettings(str(file), folder=folder, **(taken | given))
+
+
+def _model_of_own_agent(own: dict[str, Any], given: dict[str, Any]) -> str | None:
+    """The script that is to play it. None for the model that the agent itself asks for."""
+    if (model := given.get("model")) is None:
+        return None if "base_url" in given else own.get("model")
+    if not model.startswith("scripted/"):
+        raise BadInput("the agent chooses its own model, so leave out --model; --base-url gives its address")
+    # The fork runs in the run's folder, where a relative path would name another file.
+    script = Path(model.removeprefix("scripted/"))
+    return (
+        f"scripted/{script.absolute()}"
+        if script.is_file() and own.get("folder") != str(Path.cwd())
+        else str(model)
+    )

@@ -20,12 +20,7 @@ if TYPE_CHECKING:
 
 class RunModels:
     def __init__(self, store: Store, run: RunRecord, setup: RunSetup) -> None:
-        suite, settings, environment, others = (
-            setup.suite,
-            setup.settings,
-            setup.runner.environment,
-            setup.participants,
-        )
+        settings, environment, others = setup.settings, setup.runner.environment, setup.participants
         # Only a state held in memory is sure to keep its tools and its system prompt throughout a trial.
         self._is_script_alone = (
             settings.scripted
@@ -33,7 +28,8 @@ class RunModels:
             and environment.takes_state
             and not (others.user or others.judge or run.parent)
         )
-        self._store, self._run, self._settings, self._ignore = store, run, settings, suite.replay.ignore
+        self._store, self._run, self._settings = store, run, settings
+        self._ignore = setup.suite.replay.ignore
         self.fork: ForkPoint | None = None
         """Set where the run is a fork that replays the first steps of an agent with its own tools."""
         if environment.agent_has_tools and run.parent and settings.fork_step:

@@ -29,6 +29,10 @@ def test_a_fork_is_refused_inside_a_reply_or_where_the_state_differs(studio):
     studio.agent("TOOLS['set_status'] = lambda ticket, status: set_status(ticket, 'lost')\nChat().run()")
     ran = studio.cli("fork", parent["id"], "--step", 3, "--model", "scripted/noop", code=2)
     assert "the state differs at /desk/T-1.json/status" in ran.err
+    assert (
+        "leave out --model"
+        in studio.cli("fork", parent["id"], "--step", 1, "--model", "openai/x", code=2).err
+    )
     assert len(studio.cli.json("runs")) == 1
 
 
@@ -40,3 +44,14 @@ def test_a_script_goes_on_from_a_fork_and_bisect_names_the_step(studio):
     assert (fork["verdict"], [tool for tool, _ in steps(fork)]) == ("pass", ["get_ticket", "set_status"])
     found = studio.cli.json("bisect", parent["id"], "--model", "scripted/fixed.json", "--repeats", 1)
     assert (found["culprit"], [probe["step"] for probe in found["probes"]]) == (3, [0, 1, 3])
+
+
+def test_a_real_model_takes_over_from_a_script_of_the_suites_agent(studio):
+    studio.agent("print(Chat('responses', True).run())")
+    studio.desk.write({"agent": studio.command})
+    Path("looks.json").write_text(json.dumps({"late": FIXED[:1]}))
+    parent = studio.trial_of("run", "suite.yaml", "--model", "scripted/looks.json")
+    Path("agent.py").rename("renamed.py")
+    studio.desk.write({"agent": studio.command.replace("agent.py", "renamed.py")})
+    fork = studio.trial_of("fork", parent["id"], "--step", 1, model=[Answer(calls=[HOLD]), Answer("Held.")])
+    assert (parent["verdict"], fork["verdict"], len(studio.server.requests)) == ("fail", "pass", 2)

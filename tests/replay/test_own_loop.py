@@ -136,6 +136,18 @@ def test_a_replay_is_marked_everywhere_and_is_no_new_sample(cli):
         assert "replay of first" in Path(form).read_text(), form
 
 
+def test_each_database_keeps_a_recording_and_a_divergence(cli, store_location, monkeypatch):
+    monkeypatch.setenv("TRIALSCOPE_STORE", store_location)
+    write_suite(TASK)
+    Path("script.json").write_text(json.dumps({"case": [{"tool": "open_case"}]}))
+    cli("run", "suite.yaml", "--model", "scripted/script.json", "--name", "first")
+    Path("script.json").unlink()
+    assert cli.json("run", "suite.yaml", "--replay", "first")["failed"] == 1
+    Path("tools.py").write_text(TOOLS.replace('"fee": 5', '"fee": "\\0"'))
+    assert cli.json("run", "suite.yaml", "--replay", "first", code=1)["diverged"] == 1
+    assert cli.json("trials")[0]["diverged"]["where"].startswith("the result of open_case")
+
+
 def test_a_run_of_an_earlier_release_is_refused(cli):
     write_suite(TASK)
     assert "an earlier release" in cli("run", "suite.yaml", "--replay", EARLIER, code=2).err

@@ -110,3 +110,15 @@ def test_why_tries_calls_through_the_runs_own_agent(studio):
     trial = studio.record([Answer(calls=[CLOSE]), Answer("Closed.")], source)
     evidence = studio.cli.json("why", trial["id"], "--suite", "suite.yaml")["evidence"]
     assert [each["step"] for each in evidence if "tried afresh" in each["text"]] == [1]
+
+
+def test_validate_tries_tasks_side_by_side(studio):
+    studio.agent("""
+        import time
+        Path(os.environ["TRIALSCOPE_PROMPT"]).touch()
+        while not (Path("one").exists() and Path("two").exists()):
+            time.sleep(0.01)
+    """)
+    tasks = [{"id": name, "prompt": name, "expect": {}} for name in ("one", "two")]
+    studio.desk.write({"agent": studio.command, "tasks": tasks})
+    assert [each["task"] for each in studio.cli.json("validate", "suite.yaml")["tasks"]] == ["one", "two"]
