@@ -76,8 +76,17 @@ class Judge:
         verdict: Verdict = "ungraded" if self.checks.draft else "pass"
         verdict = "fail" if found else "error" if unseen else unscored or verdict
         warnings = [f"{path} was compared whole: {cause}" for path, cause in self.keys.problems.items()]
+        near_misses = [str(doubt) for doubt in facts.scope.doubts if doubt.hides == "result"]
         tested = facts.tested if in_full else None
-        return Judgement(verdict, _in_order(found), outcome, warnings, unseen=unseen, tested=tested)
+        return Judgement(
+            verdict,
+            _in_order(found),
+            outcome,
+            warnings,
+            unseen=unseen,
+            tested=tested,
+            near_misses=near_misses,
+        )
 
     def _nearest_outcome(self, facts: Facts) -> tuple[str, list[Discrepancy]]:
         """The name of the outcome with the fewest discrepancies, and those. Its doubts stay in the scope."""

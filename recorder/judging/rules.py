@@ -13,7 +13,7 @@ from recorder.records.coverage import BlindSpot
 from recorder.records.events import Called, Event, Returned, Said
 from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import Json, to_text
-from recorder.state.values import ABSENT, leaves, same, text_of
+from recorder.state.values import ABSENT, brief, leaves, same, text_of
 from recorder.text import shortened
 
 _QUOTED_CHARACTERS = 200
@@ -143,6 +143,7 @@ def _test(tally: _Tally, made: _Made, scope: Scope) -> Iterator[Discrepancy]:
     tally.tested += is_about or rule.at_most == 0  # a rule that forbids arguments tests every call's
     doubt = None if is_about else _uncompared_args(rule.args, called, scope)
     if not (is_about or doubt):
+        scope.doubts.extend(_spelt_otherwise(rule, called))
         return
     lacks = [
         *_no_call(tally, made, scope),
@@ -159,6 +160,15 @@ def _test(tally: _Tally, made: _Made, scope: Scope) -> Iterator[Discrepancy]:
     if lacks := [*_too_many(tally), *lacks]:
         needed, found = (", and ".join(parts) for parts in zip(*lacks, strict=True))
         yield _broken(rule, called, needed, found)
+
+
+def _spelt_otherwise(rule: CallRule, called: Called) -> Iterator[BlindSpot]:
+    """`"7"` is not 7, so the rule is not about such a call. Its author may well have meant it to be."""
+    for name, wanted in rule.args.items():
+        sent = _argument(called, name)
+        if sent is not ABSENT and not same(wanted, sent) and text_of(wanted) == text_of(sent):
+            cause = f"rule {rule.id} is about {name} {brief(wanted)}, and not {brief(sent)}"
+            yield BlindSpot(f"{cause} as step {called.step} sent it", "`$in` can list both", hides="result")
 
 
 def _too_many(tally: _Tally) -> Iterator[tuple[str, str]]:

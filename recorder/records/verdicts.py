@@ -40,7 +40,7 @@ UNFINISHED: tuple[End, ...] = ("max_steps", "timeout", "truncated", "crashed")
 MODEL_JUDGED = "model-judged"
 """The pattern of a `check` that a rubric's judge found."""
 _VALUES = ("was", "expected", "actual")
-_OPTIONAL = ("span", "log_says", "failed_in_log", "unjudged", "unseen_in_run")
+_OPTIONAL = ("span", "log_says", "failed_in_log", "unjudged", "unseen_in_run", "near_misses")
 _PARTS = {"tested": Tested, "model_use": ModelUse}
 
 
@@ -180,6 +180,8 @@ class Judgement:
     """What its rules were tested on. None unless it was judged in full, by a release that kept this."""
     model_use: ModelUse | None = None
     """What its agent asked of a model, where that was the user's own agent."""
+    near_misses: list[str] = field(default_factory=list)
+    """A sentence for each call that a rule is not about, only because of how an argument is spelt."""
     log_says: str | None = None
     """Why an imported trial failed, in its log's own words."""
     failed_in_log: bool = False
@@ -190,7 +192,7 @@ class Judgement:
     @property
     def remarks(self) -> list[str]:
         """The warnings, and in sentences all else that a reader should know of this judgement."""
-        remarks = list(self.warnings)
+        remarks = [*self.warnings, *self.near_misses]
         if self.log_says:
             remarks.append(f"The log says: {self.log_says}")
         if self.failed_in_log:

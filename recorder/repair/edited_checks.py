@@ -162,6 +162,7 @@ def judged_by_rules(trial: TrialRecord, checks: Checks, span: TimeSpan | None) -
         old,
         verdict=verdict,
         discrepancies=new.discrepancies,
+        near_misses=new.near_misses,
         failed_in_log=failed_in_log,
         unseen=unseen,
         unseen_in_run=False,

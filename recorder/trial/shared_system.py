@@ -6,11 +6,14 @@ trial records it as an outside change. Reading may fail or hang, and then the ag
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import product
 
 from recorder.environments.protocol import Session
-from recorder.errors import describe
+from recorder.errors import TrialFault, describe
 from recorder.judging.judge import Judge, Monitor
 from recorder.records.coverage import BlindSpot
 from recorder.state.codec import Json, dumps
@@ -112,6 +115,7 @@ class SharedSystem:
         """Begins a trial for a late change whose conversation has ended."""
         self._one_at_a_time = asyncio.Lock()
         self._reads = 0
+        self._spots: Counter[BlindSpot] = Counter()
         self._reading: asyncio.Task[tuple[Json, bool]] | None = None
         self._read_failure: str | None = None
         self._patience, self._give_up_at = _LEAST_PATIENCE_SECONDS, 0.0
@@ -164,6 +168,7 @@ class SharedSystem:
                 suspects = {}
             if patch:
                 self._share_out(patch, suspects, asking)
+                await self._share_blind_spots(list(suspects))
             if self._spent_bytes > self._base_bytes:
                 self._rebase()
 
@@ -220,6 +225,14 @@ class SharedSystem:
         for trial in late:
             trial.catch_up()
             trial.note_late_change(paths)
+
+    async def _share_blind_spots(self, calling: list[SharedTrial]) -> None:
+        """Gives what the system has newly failed to see to the trials whose calls were running."""
+        with suppress(TrialFault):
+            known, self._spots = self._spots, Counter(await self.session.blind_spots())
+            for spot, trial in product(self._spots - known, calling):
+                if not spot.symptom and trial in self.trials:
+                    trial.report(spot)
 
     def _late_change(self, patch: Patch) -> tuple[list[str], list[SharedTrial]]:
         """Where a change that no call made is bad, and the trials whose earlier calls may have caused it."""

@@ -12,6 +12,7 @@ import pytest
 
 from recorder.environments.system.session import SystemSession
 from recorder.errors import StoreFailure
+from recorder.records.coverage import BlindSpot
 from recorder.runs.watch import trials as watched_trials
 from recorder.store.journal import Journal
 from tests.agents.desk import APIS, CLOSE, HOLD, LOOK, MAIL, LenientServer, blame, steps
@@ -202,6 +203,20 @@ def test_a_rule_that_names_no_tool_of_the_agent_passes_no_conversation(desk):
     rule = {"id": "no-mail", "call": "send_email", "at_most": 0}
     (trial,) = watch(desk, "Chat(prompt='mail').offering_tools().run()", checks={"rules": [rule]}, code=1)
     assert trial["verdict"] == "error" and "did you mean 'send_mail'" in trial["error"]
+
+
+def test_a_pattern_that_names_nothing_is_warned_of(desk):
+    watch(desk, "Chat(prompt='spoil').run()", checks={"forbid": ["/desk/*/staus"]})
+    assert "/desk/*/staus names nothing" in desk.ran.err and "did you mean 'status'" in desk.ran.err
+
+
+def test_what_the_system_could_not_see_of_a_call_keeps_that_conversation_from_passing(desk, monkeypatch):
+    async def blind_spots(session):
+        return [BlindSpot("a route is not listed") for _ in (desk.folder / "seed").glob("mail*")]
+
+    monkeypatch.setattr(SystemSession, "blind_spots", blind_spots)
+    found = watch(desk, "for text in ('mail', 'hold', 'mail again'): Chat(prompt=text).run()", code=1)
+    assert [each["verdict"] for each in found] == ["error", "pass", "error"]
 
 
 def test_a_rule_about_what_came_before_does_not_fail_a_conversation_that_was_joined_late(desk):

@@ -311,3 +311,10 @@ def test_not_does_not_turn_a_value_that_cannot_be_compared_into_a_pass(credit, v
 
 def test_a_gap_that_says_nothing_of_itself_stops_a_pass():
     assert Judge(checks_with(at_most=1)).judge(None, [Noted("gap", "who knows")], "done").verdict == "error"
+
+
+def test_a_number_sent_as_text_equals_no_number_but_is_remarked_on():
+    judgement = Judge(checks_with(at_most=0, args={"id": 7})).judge(
+        None, events_of(call("pay", id="7")), "done"
+    )
+    assert judgement.verdict == "pass" and 'id 7, and not "7" as step 1 sent it' in judgement.remarks[0]

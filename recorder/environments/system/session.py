@@ -110,7 +110,7 @@ class SystemSession(Session):
         return {value for stand_in in self.spec.stand_ins for value in stand_in.generated}
 
     async def blind_spots(self) -> Sequence[BlindSpot]:
-        spots = [spot for stand_in in self.spec.stand_ins for spot in stand_in.blind_spots]
+        spots = [spot for stand_in in self.spec.stand_ins for spot in stand_in.blind_spots.elements()]
         spots += [_HELD_UP] if self._held_up else []
         logs = "".join(process.stderr() for process in self.processes.by_name.values())
         for spot in await self.spec.databases.blind_spots(

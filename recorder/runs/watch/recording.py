@@ -138,7 +138,9 @@ class Watch:
             watched.warnings = (RELAY_UNUSED,)
         elif trials.made_calls and not system.has_changed:
             watched.warnings = (writes_elsewhere(bool(self._suite.environment.get("agent_env"))),)
-        watched.warnings += tuple(map(str, await system.session.blind_spots()))
+        watched.warnings += tuple(
+            str(spot) for spot in dict.fromkeys(await system.session.blind_spots()) if not spot.symptom
+        )
         return watched
 
     async def _wait(self, variables: dict[str, str], cancelled: asyncio.Task[None]) -> str | None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
 from zlib import crc32
 
@@ -17,9 +17,12 @@ from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSumma
 from recorder.records.verdicts import End, Judgement
 from recorder.runs.progress import Progress
 from recorder.runs.watch.conversations import WatchedConversation
+from recorder.state.keys import Keys
 from recorder.state.patches import Patch
+from recorder.state.pattern_search import search
 from recorder.store.database import Store
 from recorder.store.journal import Journal, TrialEntry
+from recorder.suite.errors import did_you_mean
 from recorder.suite.model import Suite, Task
 from recorder.trial.hooks import Control
 from recorder.trial.live import TrialContext
@@ -72,6 +75,8 @@ class WatchedTrials:
         self._late_changes: list[WatchedConversation] = []
         """The trials that stand for a late change alone, and end at the next tick."""
         system.open_trial = self._begin_for_late_change
+        for text in _patterns_that_name_nothing(system):
+            progress.warn(text)
         self._count = 0
         self._names = bytearray(_NAME_SLOTS)  # a set of them would grow; a false hit only adds a number
 
@@ -227,6 +232,16 @@ class WatchedTrials:
         slot = crc32(name.encode()) % _NAME_SLOTS
         is_taken, self._names[slot] = self._names[slot], 1
         return f"{name}~{self._count}" if is_taken or "~" in name else name
+
+
+def _patterns_that_name_nothing(system: SharedSystem) -> Iterator[str]:
+    """Under `watch` no other change is unexpected, so a mistyped pattern would let everything pass."""
+    checks = system.judge.checks
+    for pattern in (*checks.forbid, *(each.pattern for each in checks.always)):
+        found = search(pattern, [system.state], Keys(checks.keys))
+        if found.dead_end:
+            hint = did_you_mean(found.dead_end, found.names)
+            yield f"{pattern} names nothing in the state so far: there is no {found.dead_end!r}{hint}"
 
 
 async def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from email.message import Message
@@ -44,7 +45,8 @@ class StandIn(ABC):
 
     def clear(self) -> None:
         """Forgets what came while the system was being set up, which is no part of the trial."""
-        self.blind_spots: tuple[BlindSpot, ...] = ()
+        self.blind_spots: Counter[BlindSpot] = Counter()
+        """With how often each was met, since under `watch` each time may be another conversation's."""
         self.generated: frozenset[str] = frozenset()
         """The values that it made up for its replies, which may differ in another trial."""
         self._records: dict[str, Json] = {}
@@ -75,8 +77,8 @@ class StandIn(ABC):
             await asyncio.sleep(faults["delay"].seconds)
 
     def _report(self, spot: BlindSpot) -> None:
-        if spot not in self.blind_spots and len(self.blind_spots) < _MOST_BLIND_SPOTS:
-            self.blind_spots += (spot,)
+        if spot in self.blind_spots or len(self.blind_spots) < _MOST_BLIND_SPOTS:
+            self.blind_spots = self.blind_spots + Counter([spot])
 
     def _report_unread(self, what: str, error: Exception) -> None:
         self._report(
