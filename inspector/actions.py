@@ -130,8 +130,8 @@ MOVES: list[BindingType] = [
     Binding("up,k", "move(-1)"),
     Binding("right,l", "sideways(1)"),
     Binding("left,h", "sideways(-1)"),
-    Binding("pagedown,ctrl+d", "page(1)"),
-    Binding("pageup,ctrl+u", "page(-1)"),
+    Binding("pagedown", "page(1)"),
+    Binding("pageup", "page(-1)"),
     Binding("home,g", "edge(-1)"),
     Binding("end,G", "edge(1)"),
 ]

@@ -77,8 +77,12 @@ def reference_lines(reader: TrialReader, width: int) -> Iterator[Line]:
     if reference is None:
         yield from prose("No state was kept, and the task has no reference calls.", width)
         return
-    yield from prose("No state was kept. The calls that write, beside the reference's (c shows all):", width)
-    pairs = [pair for pair in align(calls_of(reader.trial), reference) if pair.writes]
+    yield from prose("The writes that went through, beside the reference's (c shows all calls):", width)
+    pairs = [
+        pair
+        for pair in align(calls_of(reader.trial), reference)
+        if pair.writes and not (pair.left and pair.left.failed)
+    ]
     yield from (pair_row(pair, width) for pair in pairs)
     if not pairs:
         yield from prose("Neither made any.", width, "")

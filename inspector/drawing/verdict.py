@@ -75,10 +75,10 @@ def verdict_lines(reviewed: ReviewedTrial, calls: Sequence[CallGroup], width: in
         yield from prose(f"{which}: {trial.judgement.outcome}", width)
     if summary.verdict == "pass":
         yield from _why_it_passed(reviewed.reader, width)
+    elif compact and summary.verdict == "fail" and trial.history is None:
+        yield from reference_lines(reviewed.reader, width)
     elif not calls and summary.verdict == "fail":
         yield from prose("The trial failed.", width, "")
-    if compact and summary.verdict == "fail" and trial.history is None:
-        yield from reference_lines(reviewed.reader, width)
     if summary.verdict == "fail":
         yield from _divergence_lines(summary, width)
     if reviewed.suspicion:

@@ -27,7 +27,10 @@ class FailureGroups(RowList[Group]):
         groups = [*(each for each in disputes if each.trials), *live_run.groups]
         self._columns = GroupColumns.fitting(groups)
         self.empty = self._why_empty()
-        self.show_keeping(groups, lambda group: group.cause)
+        if self.index or self.has_focus or self._with_disputes:
+            self.show_keeping(groups, lambda group: group.cause)
+        else:  # nobody has chosen a row, so the list stays at its top as groups arrive
+            self.show(groups, 0)
         left = counted(len(self.undecided()), "decision") + " left" if self.undecided() else ""
         title = f"Failures by {'why' if live_run.by_why else 'path'}" + (
             ", filtered" if live_run.query else ""

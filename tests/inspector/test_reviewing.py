@@ -149,7 +149,7 @@ async def test_the_filter_follows_each_letter_and_escape_puts_the_last_one_back(
         await user.types("/", "task:reassign")
         await user.sees("Filter: 4 trials", "reassign ✓ ✗ ✓ ✓", gone=["late-parcel"])
         await user.types(" prty:user")
-        await user.sees("prty", "party", "Filter: 4 trials")
+        await user.sees("prty: is an unknown filter key")
         await user.types("escape")
         await user.sees("late-parcel", "Dropped the filter task:reassign prty:user")
 
