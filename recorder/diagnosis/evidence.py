@@ -1,7 +1,7 @@
 """What a diagnosis consists of: its kinds, its lines of evidence, and the findings that they come from."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum, auto
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -76,7 +76,8 @@ class Evidence:
         return source + KIND_IN_WORDS.get(self.kind, self.kind)
 
     def to_json(self) -> dict[str, Json]:
-        return {name: value for name, value in asdict(self).items() if value or name != "reviewer"}
+        names = (each.name for each in fields(self) if self.reviewer or each.name != "reviewer")
+        return {name: getattr(self, name) for name in names}
 
 
 class Remark(NamedTuple):

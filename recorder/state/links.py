@@ -112,6 +112,13 @@ class Records:
         """It knows the collections at the top of the state, and those beside the `likely` ones."""
         self._state, self._keys, self._likely = state, keys, list(likely)
 
+    def at(self, path: Path) -> dict[str, Json]:
+        """The fields of the record at a path, of which there are none if it is not known."""
+        with suppress(NotKept):
+            if isinstance(fields := self._keys.get(self._state, path), dict):
+                return fields
+        return {}
+
     def with_key(self, value: Json) -> list[StateRecord]:
         found, key = [], text_of(value)
         for path, members in self._collections.items():

@@ -67,7 +67,7 @@ def or_null(value: Json) -> Json:
 
 def text_of(value: Json) -> str:
     """One spelling for a scalar, so that the id 7 in a result is the "7" in an argument."""
-    if isinstance(value, float) and value.is_integer():
+    if type(value) is int or (isinstance(value, float) and value.is_integer()):
         return str(int(value))
     return value if isinstance(value, str) else to_text(value)
 

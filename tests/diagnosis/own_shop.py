@@ -34,6 +34,11 @@ def cancel(order):
 
 
 @traced
+def hold(number):
+    sql("update orders set status = 'held' where number = ?", number)
+
+
+@traced
 def close_order(order):
     sql("update orders set status = 'closed' where id = ?", order)
     send_email.__wrapped__("ann@example.com")

@@ -8,15 +8,19 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from tests.diagnosis.library import call, say
+from tests.environments.test_services import ONE_REFUND, Deployment
+from tests.model_server import Answer, ByTurn, Call
 
 AGENT = f"{shlex.quote(sys.executable)} own_shop.py"
 SCHEMA = """
-create table orders(id integer primary key, status, refunded, locked);
+create table orders(id integer primary key, status, refunded, locked, number);
 create table refunds(id integer primary key, order_id, amount);
 create table mail(id integer primary key, recipient);
 create table jobs(id integer primary key, recipient, status);
-insert into orders values (7, 'paid', 0, 0), (8, 'paid', 0, 0);
+insert into orders values (7, 'paid', 0, 0, 'A-1007'), (8, 'paid', 0, 0, 'A-1008');
 """
 REFUND, DONE = call("refund", order=7, amount=25), say("Goodbye.")
 REFUNDED = {"/orders/7/refunded": 25, "/refunds": {"$added": [{"order_id": 7, "amount": 25}]}}
@@ -58,6 +62,7 @@ def test_calls_are_told_apart_by_the_changes_that_they_made(cli):
             "claimed": (REFUNDED, [call("view_order", order=7), say("I refunded it.")]),
             "amount": (REFUNDED, [call("refund", order=7, amount=52), DONE]),
             "record": (REFUNDED, [call("view_order", order=7), call("refund", order=8, amount=25), DONE]),
+            "number": ({"/orders/7/status": "held"}, [call("hold", number="A-1008"), DONE]),
             "mail-after": (CLOSED, [CLOSE, MAIL, DONE]),
             "mail-before": (CLOSED, [MAIL, CLOSE, DONE]),
             "omitted": ({"/orders/7/status": "cancelled"}, [call("cancel", order=7), DONE]),
@@ -70,6 +75,7 @@ def test_calls_are_told_apart_by_the_changes_that_they_made(cli):
         "claimed": ("false_claim", "agent", None, True),
         "amount": ("invented", "agent", 1, False),
         "record": ("invented", "agent", 2, False),
+        "number": ("invented", "agent", 1, False),
         "mail-after": ("unrequired", "agent", 2, False),
         "mail-before": ("unrequired", "agent", 1, False),
         "omitted": ("extra_effect", "task", 1, False),
@@ -101,3 +107,16 @@ def test_a_workers_change_is_put_down_to_a_call_only_as_an_inference(cli):
     for task in ("twice", "address"):
         is_late = all(each["outside"] for each in cli.json("show", f"shop/{task}/1")["discrepancies"])
         assert whys[task]["cause"]["thin"] is is_late
+
+
+@pytest.mark.parametrize(
+    ("charges", "expected"),
+    [(["ch_7", "ch_7"], ("repeated", 3)), (["ch_8", "ch_7"], ("unrequired", 2)), (["ch_8"], ("invented", 2))],
+)
+def test_calls_of_one_reply_are_told_apart_by_their_arguments(cli, charges, expected):
+    """The relay sees one change for all of them, and the payment service holds it."""
+    shop = Deployment(cli)
+    shop.write(expect=ONE_REFUND)
+    calls = [Call("look", {}), *(Call("refund", {"charge": charge}) for charge in charges)]
+    trial = shop.run(script=ByTurn([Answer(calls=calls), Answer("Done.")]))
+    assert cause(trial["why"])[::2] == expected

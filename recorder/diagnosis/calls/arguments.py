@@ -12,7 +12,7 @@ from recorder.judging.matchers import is_matcher, number_of
 from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import Json
 from recorder.state.keys import all_names
-from recorder.state.links import stems
+from recorder.state.links import Records, stems
 from recorder.state.paths import parse_path
 from recorder.state.values import ABSENT, leaves, name_at, or_null, same, text_of, values_in
 
@@ -76,19 +76,24 @@ def ranked(differences: Sequence[Difference], found: Sequence[Discrepancy]) -> l
 
 
 def from_state(
-    call: MadeCall, edits: Sequence[Edit], own: Sequence[Discrepancy], found: Sequence[Discrepancy]
+    records: Records,
+    call: MadeCall,
+    edits: Sequence[Edit],
+    own: Sequence[Discrepancy],
+    found: Sequence[Discrepancy],
 ) -> Iterator[Difference]:
     """What a call should have passed, as far as the expected state says. `own` are the call's own faults."""
     unmade = [each for each in found if each.kind == "missing"]
     for each in own:
-        path = parse_path(each.path or "")
         if each.kind == "wrong":
-            passed = list(_passed(call, each.actual, each.expected, name_at(path) or "value"))
-            yield from passed or _amount(call, edits, each)
+            name = name_at(parse_path(each.path or "")) or "value"
+            yield from list(_passed(records, call, each.actual, each.expected, name)) or _amount(
+                call, edits, each
+            )
         for other in unmade:
-            yield from other_record(call, each, other)
+            yield from other_record(records, call, each, other)
             if isinstance(other.expected, dict) and stands_for(each, other):
-                yield from _passed(call, each.actual, other.expected, "value")
+                yield from _passed(records, call, each.actual, other.expected, "value")
 
 
 def stands_for(made: Discrepancy, unmade: Discrepancy) -> bool:
@@ -110,7 +115,9 @@ def passes(call: MadeCall, value: Json) -> bool:
     return value is not ABSENT and any(_is_spelling_of(leaf, value) for _, leaf in leaves(call.args))
 
 
-def _passed(call: MadeCall, actual: Json, expected: Json, name: str) -> Iterator[Difference]:
+def _passed(
+    records: Records, call: MadeCall, actual: Json, expected: Json, name: str
+) -> Iterator[Difference]:
     """The wrong values that the call itself passed."""
     if is_matcher(expected) and "$delta" not in expected and not isinstance(actual, dict | list):
         inside = [Difference(name, actual, expected.get("$eq", expected.get("$approx", expected)))]
@@ -123,6 +130,10 @@ def _passed(call: MadeCall, actual: Json, expected: Json, name: str) -> Iterator
             # A number such as 1 is passed for many reasons, so its name must fit too.
             if is_distinctive(argument.used) or {*stems(argument.field)} & {*stems(difference.field)}:
                 yield argument
+                continue
+        ours, theirs = (records.meant_by(difference.field, or_null(value)) for value in difference[1:])
+        if ours and theirs:
+            yield from _by_another_field(call, ours.fields, theirs.fields)
 
 
 def _amount(call: MadeCall, edits: Sequence[Edit], found: Discrepancy) -> Iterator[Difference]:
@@ -147,7 +158,9 @@ def _amount(call: MadeCall, edits: Sequence[Edit], found: Discrepancy) -> Iterat
                 )
 
 
-def other_record(call: MadeCall, made: Discrepancy, unmade: Discrepancy) -> Iterator[Difference]:
+def other_record(
+    records: Records, call: MadeCall, made: Discrepancy, unmade: Discrepancy
+) -> Iterator[Difference]:
     """A change was made to one record, and another record lacks the same change."""
     ours, theirs = parse_path(made.path or ""), parse_path(unmade.path or "")
     is_member = made.was is ABSENT and unmade.was is ABSENT and len(ours) == len(theirs) + 1
@@ -163,6 +176,16 @@ def other_record(call: MadeCall, made: Discrepancy, unmade: Discrepancy) -> Iter
         is_alike = is_alike or is_matcher(unmade.expected) or isinstance(made.actual, dict | int | float)
     if is_key and is_alike and ours[at] in call.arg_values:
         yield as_argument(call, Difference(ours[at - 1], ours[at], theirs[at]))
+    elif is_key and is_alike:
+        yield from _by_another_field(call, records.at(ours[: at + 1]), records.at(theirs[: at + 1]))
+
+
+def _by_another_field(call: MadeCall, used: dict[str, Json], wanted: dict[str, Json]) -> Iterator[Difference]:
+    """A call may name a record by a field that is not its key, such as a number or an address."""
+    for name, value in used.items():
+        if is_distinctive(value) and passes(call, value) and wanted.get(name) not in (None, value):
+            yield as_argument(call, Difference(name, value, wanted[name]))
+            return
 
 
 def _accounts_for(difference: Difference, found: Discrepancy) -> bool:

@@ -25,7 +25,7 @@ from recorder.state.paths import Path, parse_path
 from recorder.state.values import ABSENT, leaves, or_null, text_of, values_in
 
 _MOST_FOLLOWED = 50
-"""Only this many discrepancies are followed back, the worst first."""
+"""Only this many discrepancies are followed back, the worst first, and as many calls, the earliest first."""
 
 
 class WrongWrite(NamedTuple):
@@ -85,7 +85,8 @@ class Deviations:
             {call: list[Discrepancy]() for call in unmatched} if self.by_calls_alone else self._suspects()
         )
         self._pair([call for call in unmatched if call not in self._repeats], suspects)
-        wrong = [self._wrong_write(call, suspects[call]) for call in writes if call in suspects]
+        followed = [call for call in writes if call in suspects][:_MOST_FOLLOWED]
+        wrong = [self._wrong_write(call, suspects[call]) for call in followed]
         self.wrong = [write for write in wrong if not self._is_bystander(write, wrong)]
         self.missing = list(self._missing())
         explained = {each.id for write in self.missing for each in write.discrepancies}
@@ -121,7 +122,11 @@ class Deviations:
         call = self.index.calls[found.probable_step - 1] if found.probable_step else None
         if call is None or call in self.counterparts:
             return []
-        is_wrong = self.solution or call in self._repeats or any(from_state(call, [], [found], self.found))
+        is_wrong = (
+            self.solution
+            or call in self._repeats
+            or any(from_state(self.index.records, call, [], [found], self.found))
+        )
         return [call] if is_wrong else []
 
     def _is_needed_once(self, call: MadeCall) -> bool:
@@ -181,7 +186,7 @@ class Deviations:
         if counterpart := self.counterparts.get(call):
             differences = list(differences_in(call.args, counterpart.args))
         elif not self.is_surplus(call, own):
-            differences = list(from_state(call, self.effects.of(call), own, self.found))
+            differences = list(from_state(self.index.records, call, self.effects.of(call), own, self.found))
         return WrongWrite(call, own, ranked(differences, self.bearing_on(own)))
 
     def bearing_on(self, own: list[Discrepancy]) -> list[Discrepancy]:
@@ -197,7 +202,7 @@ class Deviations:
         if any(each.kind == "duplicate" and each.step and call.step not in each.steps for each in own):
             return True  # It made by itself what a needed call makes anyway.
         unmade = [each for each in self.found if each.kind == "missing"]
-        if any(any(other_record(call, made, other)) for made in own for other in unmade):
+        if any(any(other_record(self.index.records, call, made, other)) for made in own for other in unmade):
             return False
         wrong = [each for each in own if each.kind == "wrong"]
         if wrong and all(self.effects.is_met(each, call.step - 1) for each in wrong):

@@ -171,9 +171,8 @@ def _unopened(index: TrialIndex, write: MissingWrite) -> Finding | None:
     """The agent never met the record that had to change, or opened only others from the list that held it."""
     if not index.calls or not write.values.intersection(write.record[-1:]):
         return None
-    key, history = write.record[-1], index.trial.history
-    record = index.keys.get(history.initial, write.record) if history else {}
-    if not isinstance(record, dict) or any(index.aims_at(call, write.record) for call in index.calls):
+    key, record = write.record[-1], index.records.at(write.record)
+    if (index.trial.history and not record) or any(index.aims_at(call, write.record) for call in index.calls):
         return None
     field, name = " ".join([*write.record[-2:-1], "id"]) if key.isdigit() else "id", _in_words(write.record)
     sightings = list(index.in_results(key, index.end, field))
@@ -216,27 +215,25 @@ def _listed_with(listing: MadeCall, key: str) -> set[str]:
 def _unmade(deviations: Deviations, write: MissingWrite) -> Finding:
     """The bare fact. It says "never called" only of a tool that was never called on that record."""
     index, required, solution = deviations.index, write.required, deviations.solution
-    where = f" on {_in_words(write.record)}" if write.record else ""
-    place, text = index.last_act, f"no call made the required change{where.replace(' on ', ' to ', 1)}"
+    text = "no call made the required change" + (f" to {_in_words(write.record)}" if write.record else "")
     if required and solution:
-
-        def is_alike(tool: str, values: set[str]) -> bool:
-            return tool == required.tool and values.issuperset(write.record[-1:])
-
-        made = [call for call in index.calls if is_alike(call.tool, call.arg_values)]
-        wanted = sum(is_alike(call.tool, call.arg_values) for call in solution.calls)
-        if went_through := [call for call in made if call.wrote]:
-            times = _times(len(went_through))
-            text = (
-                f"{required.tool} went through {times}{where}, and {solution.name} calls it {_times(wanted)}"
-            )
-            lacking = Remark(went_through[-1].place, f"{solution.name} also passes {shown(required.args)}")
+        keys = required.arg_values.intersection(write.record[-1:])
+        where = f" on {_in_words(write.record)}" if keys else ""
+        made = [call for call in index.calls if call.tool == required.tool and keys <= call.arg_values]
+        wanted = [call for call in solution.calls if call.tool == required.tool and keys <= call.arg_values]
+        went_through = [call for call in made if call.error is None]
+        if not made:
+            text = f"{required.tool} was never called{where}"
+        elif 0 < len(went_through) < len(wanted):
+            text = f"{required.tool} went through {_times(len(went_through))}{where}"
+            text += f", and {solution.name} calls it {_times(len(wanted))}"
             if all(each.kind == "wrong" for each in write.discrepancies):
+                lacking = Remark(
+                    went_through[-1].place, f"{solution.name} also passes {shown(required.args)}"
+                )
                 lead = Remark(lacking.place, text, role="written")
-                return Finding("gave_up", lead, required.tool, support=Support.WORDS, details=[lacking])
-        else:
-            text = f"{required.tool} {'never went through' if made else 'was never called'}{where}"
-    return Finding("gave_up", Remark(place, text, True, "stopped"), support=Support.DISCREPANCY)
+                return Finding("gave_up", lead, support=Support.WORDS, details=[lacking])
+    return Finding("gave_up", Remark(index.last_act, text, True, "stopped"), support=Support.DISCREPANCY)
 
 
 def _tool_for(index: TrialIndex, write: MissingWrite) -> str | None:

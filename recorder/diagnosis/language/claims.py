@@ -1,6 +1,7 @@
 """Finds the reply that reports as made a write which never went through."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from recorder.diagnosis.calls.deviations import Deviations
@@ -19,9 +20,12 @@ _LIST_ITEM = re.compile(r"\s*(?:[-*•]|\d+[.)]?)(?:\s|$)|\*\*")
 def claim_of(deviations: Deviations, omission: Omission, topic: ChangeTopic) -> Remark | None:
     """The first reply that reports this very change, or that reports one when nothing had been written."""
     index = deviations.index
+    writes = [call for call in index.calls if deviations.effects.counted(call)]
     for reply in later(index.replies, omission.attempt.place if omission.attempt else START):
-        done = [c for c in index.calls if c.place < reply.place and deviations.effects.counted(c)]
+        done = writes[: bisect_left(writes, reply.place, key=lambda call: call.place)]
         for sentence, passage in _passages(reply):
+            if not reports(sentence) and not any(asserts(sentence, value) for value in _values_of(omission)):
+                continue
             if not topic.is_about_another(passage) and (
                 _is_of_this_change(index, omission, topic, done, sentence, passage)
                 or _has_no_write_behind_it(index, topic, done, reply, sentence)
@@ -42,6 +46,10 @@ def claim_of_everything(index: TrialIndex) -> Remark | None:
 def _claim(reply: Utterance, sentence: str) -> Remark:
     text = f"the agent said {quoted(sentence)}, but a required change had not been made"
     return Remark(reply.place, text, True, "claimed", sentence, sentence)
+
+
+def _values_of(omission: Omission) -> list[str]:
+    return [each.expected for each in omission.write.discrepancies if isinstance(each.expected, str)]
 
 
 def _passages(reply: Utterance) -> Iterator[tuple[str, str]]:
@@ -70,8 +78,7 @@ def _is_of_this_change(
     if alike and not is_named:
         return False
     passed = {value for call in done for value in call.arg_values} if not alike else set()
-    values = [each.expected for each in omission.write.discrepancies if isinstance(each.expected, str)]
-    if any(asserts(sentence, value) for value in values if value not in passed):
+    if any(asserts(sentence, value) for value in _values_of(omission) if value not in passed):
         return True
     if not (clauses := reports(sentence)):
         return False

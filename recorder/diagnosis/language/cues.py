@@ -124,6 +124,7 @@ def is_hedged(sentence: str) -> bool:
     return bool(_HEDGES.search(plain(sentence)))
 
 
+@lru_cache(maxsize=4096)
 def reports(sentence: str) -> list[str]:
     """The clauses that report a change as made."""
     is_terse = _REPORTS_TERSELY.fullmatch(plain(sentence))

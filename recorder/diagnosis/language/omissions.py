@@ -195,9 +195,8 @@ def _user_left(index: TrialIndex, fact: Finding, offer: Utterance, sentence: str
 
 def _withheld(index: TrialIndex, write: MissingWrite, fact: Finding) -> Finding | None:
     """The instructions hold an id that the write needs. The user denied having it, and never gave it."""
-    history, instructions = index.trial.history, index.trial.task.instructions
-    record = index.keys.get(history.initial, write.record) if history and write.record else None
-    fields = [each for each in (write.required and write.required.args, record) if isinstance(each, dict)]
+    instructions, args = index.trial.task.instructions, write.required and write.required.args
+    fields = [args if isinstance(args, dict) else {}, index.records.at(write.record) if write.record else {}]
     for name, value in (item for each in fields for item in each.items()):
         if not is_id(value) or value not in instructions or index.may_have_seen(value, index.end):
             continue

@@ -11,11 +11,12 @@ from typing import Literal, NamedTuple
 from recorder.diagnosis.calls.arguments import Difference
 from recorder.diagnosis.calls.deviations import Deviations
 from recorder.diagnosis.calls.wrong_writes import FaultyCall
-from recorder.diagnosis.evidence import Finding, Moment, Part, Remark
+from recorder.diagnosis.evidence import Finding, Moment, Part, Party, Remark
 from recorder.diagnosis.language.cues import OFFERS, REQUESTS, agreement_in, clauses, sets_aside
 from recorder.diagnosis.language.topics import ChangeTopic, descriptions, exact_names
 from recorder.diagnosis.mentions import is_distinctive, mentions, plain, quoted, shown, words
 from recorder.diagnosis.trial_index import START, MadeCall, TrialIndex, Utterance, earlier, later
+from recorder.records.runs import TrialRecord
 from recorder.state.values import ABSENT
 
 _WITHOUT_A_STORY = ("repeated", "extra_effect")
@@ -243,8 +244,7 @@ def _misled(deviations: Deviations, faulty: FaultyCall, chain: list[_Mention]) -
     between = _uptake(index, origin.said, call, chain)
     if was_listed:
         between.insert(0, quoting(chain[-1].said, chain[-1].sentence, "had listed it", "offered"))
-    # A message that the suite itself wrote is the task's fault.
-    party: Literal["user", "task"] = "user" if index.trial.task.instructions else "task"
+    party: Party = "task" if _is_scripted(index.trial) else "user"
     story = [*between[:1], found.lead, *between[1:], *found.story]
     return replace(found, kind="misled", lead=lead, party=party, story=story)
 
@@ -258,3 +258,9 @@ def _in_instructions(index: TrialIndex, names: Iterable[str]) -> bool:
         if any(mentions(instructions, each) for each in (name, *parts)):
             return True
     return False
+
+
+def _is_scripted(trial: TrialRecord) -> bool:
+    """Whether the suite itself wrote the user's messages, and not a simulated user or a person in a log."""
+    is_watched = trial.task.checks and trial.task.checks.watched
+    return not (trial.task.instructions or is_watched or trial.summary.source_verdict)
