@@ -10,6 +10,7 @@ from recorder.errors import TrialFault
 from recorder.records.events import Said
 from recorder.records.runs import TrialRecord
 from recorder.state.codec import Json, to_text
+from recorder.text import shortened
 
 _KINDS = "\n".join(f"{kind}: {meaning}" for kind, meaning in KIND_IN_WORDS.items())
 _BRIEF = f"""You find the root cause of an AI agent's failed attempt at a task: the earliest mistake \
@@ -79,7 +80,7 @@ def _question(index: TrialIndex, diagnosis: Diagnosis) -> dict[str, Json]:
 
 def _cut(value: Json) -> Json:
     text = value if isinstance(value, str) else to_text(value)
-    return value if len(text) <= _LONGEST_PART else f"{text[:_LONGEST_PART]}… (cut)"
+    return value if len(text) <= _LONGEST_PART else shortened(text, _LONGEST_PART, count_rest=True)
 
 
 def _read(text: str, index: TrialIndex) -> Evidence:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from recorder.diagnosis.calls.arguments import Difference, differences_in, passes, shows_in
 from recorder.diagnosis.calls.deviations import Deviations, WrongWrite
-from recorder.diagnosis.evidence import Finding, Part, Remark, Support
+from recorder.diagnosis.evidence import Finding, Part, Party, Remark, Support
 from recorder.diagnosis.mentions import is_distinctive, quoted, shown
 from recorder.diagnosis.trial_index import MadeCall, Sighting, TrialIndex
 from recorder.judging.matchers import is_matcher
@@ -195,39 +195,40 @@ def _add_failure(found: Finding, attempt: MadeCall, write: MadeCall) -> None:
 
 
 def _without_argument(deviations: Deviations, write: WrongWrite) -> FaultyCall:
+    """A wrong call for which no one argument can be blamed."""
     call, own = write.call, write.discrepancies
     is_surplus = deviations.is_surplus(call, own)
     needed = [] if is_surplus else deviations.effects.needed(call)
-    kind, support = "unrequired", Support.CALL
+
+    def faulty(kind: str, text: str, party: Party = "agent", support: Support = Support.CALL) -> FaultyCall:
+        lead = Remark(call.place, text, role="written")
+        return FaultyCall(Finding(kind, lead, call.tool, party, support), call)
+
     if any(each.kind == "forbidden" for each in own):
-        kind, text = "broke_rule", f"{in_full(call)} made a forbidden change"
-    elif other := _tool_in_its_place(deviations, call):
-        kind, text = "wrong_choice", f"the agent called {in_full(call)}, where {other}"
-    elif not is_surplus and (wrong := [each for each in own if each.kind == "wrong"]):
-        kind, text = "wrong_value", f"{in_full(call)} left a wrong value at {wrong[0].path}"
+        return faulty("broke_rule", f"{in_full(call)} made a forbidden change")
+    if other := _tool_in_its_place(deviations, call):
+        return faulty("wrong_choice", f"the agent called {in_full(call)}, where {other}")
+    if not is_surplus and (wrong := [each for each in own if each.kind == "wrong"]):
         # A total that a needed call wrote last is also wrong when another call is missing or wrong.
         has_rival = deviations.missing or len(deviations.wrong) > 1
         support = Support.CONSEQUENCE if needed and has_rival else Support.CALL
-    elif needed:
+        return faulty(
+            "wrong_value", f"{in_full(call)} left a wrong value at {wrong[0].path}", support=support
+        )
+    if needed:
         required = f"made the required change to {format_path(needed[0].path)}"
-        text = f"{in_full(call)} {required}, but {effect_of(own[0])}"
-        by_argument = any(passes(call, each.actual) for each in own)
-        lead = Remark(call.place, text, role="written")
-        return FaultyCall(Finding("extra_effect", lead, call.tool, "agent" if by_argument else "task"), call)
-    elif deviations.solution and deviations.by_calls_alone:
+        party: Party = "agent" if any(passes(call, each.actual) for each in own) else "task"
+        return faulty("extra_effect", f"{in_full(call)} {required}, but {effect_of(own[0])}", party)
+    if not is_surplus and _may_stand_in(deviations, write):
+        return faulty("wrong_value", f"{in_full(call)} made another change than the one that is missing")
+    text = f"the task does not call for {in_full(call)}"
+    if deviations.solution and deviations.by_calls_alone:
         text = f"{in_full(call)} is not among the calls of {deviations.solution.name}"
-    elif not is_surplus and _may_stand_in(deviations, write):
-        kind, text = "wrong_value", f"{in_full(call)} made another change than the one that is missing"
-    else:
-        attempt = next((each for each in _failed_attempts(deviations.index, call)), call)
-        lead = Remark(call.place, f"the task does not call for {in_full(call)}", role="written")
-        found = Finding(kind, lead, call.tool)
-        if attempt is not call:
-            found.story.append(Remark(attempt.place, f"{in_full(attempt)} had been tried, and failed"))
-        return FaultyCall(found, attempt)
-    return FaultyCall(
-        Finding(kind, Remark(call.place, text, role="written"), call.tool, support=support), call
-    )
+    surplus = faulty("unrequired", text)
+    for attempt in islice(_failed_attempts(deviations.index, call), 1):
+        surplus.finding.story.append(Remark(attempt.place, f"{in_full(attempt)} had been tried, and failed"))
+        return surplus._replace(call=attempt)
+    return surplus
 
 
 def _may_pass_on(deviations: Deviations, write: WrongWrite) -> bool:

@@ -70,8 +70,7 @@ def _false_claim(index: TrialIndex, fact: Finding, claim: Remark, attempt: MadeC
 def _never_tried(index: TrialIndex, fact: Finding, topic: ChangeTopic) -> Finding:
     if fact.support is Support.WORDS:  # The calls already show where it went astray.
         refusal = _first_refusal(later(index.agent_turns, fact.lead.place))
-        said = next((each for each in index.replies if each.place == fact.lead.place), None)
-        lead = _with_words(fact.lead, said, None) if said else fact.lead
+        lead = _with_its_reply(index, fact.lead)
         lines = [quoting(*refusal, "then said", "refused")] if refusal else _request_for(index, topic, lead)
         return replace(fact, lead=lead, story=[*lines, *fact.story])
     offers = list(_standing_offers(index, topic))
@@ -89,6 +88,7 @@ def _never_tried(index: TrialIndex, fact: Finding, topic: ChangeTopic) -> Findin
         return _moved(fact, lead, [*_request_for(index, topic, lead), *ending], Support.WORDS)
     if not offers and (claim := claim_of_everything(index)):
         return _false_claim(index, fact, claim, None)
+    fact = replace(fact, lead=_with_its_reply(index, fact.lead))
     for reply, sentence in offers[-1:]:
         story = [quoting(reply, sentence, "had offered it", "offered"), *answered(index, reply, index.end)]
         return replace(fact, story=story)
@@ -110,6 +110,11 @@ def _with_words(fact: Remark, reply: Utterance, sentence: str | None) -> Remark:
     quote = sentence or reply.text
     text = f"{fact.text}; the agent said {quoted(quote)}"
     return fact._replace(place=reply.place, text=text, value=sentence, quote=quote)
+
+
+def _with_its_reply(index: TrialIndex, fact: Remark) -> Remark:
+    reply = next((each for each in index.replies if each.place == fact.place), None)
+    return _with_words(fact, reply, None) if reply else fact
 
 
 def _informed(index: TrialIndex, topic: ChangeTopic) -> list[Utterance]:

@@ -149,7 +149,7 @@ def _mentions_before(index: TrialIndex, call: MadeCall, difference: Difference) 
     loose = [
         set() if value is ABSENT else descriptions(index, field, value, call) for value in (used, wanted)
     ]
-    if wanted is ABSENT:  # With nothing to set it against, only a proper name tells a record from the rest.
+    if not loose[1]:  # With nothing to set it against, only a proper name tells a record from the rest.
         loose[0] = {name for name in loose[0] if name.istitle()}
     levels = [(exact[0] - exact[1], exact[1] - exact[0]), (loose[0] - loose[1], loose[1] - loose[0])]
     chain = []
@@ -198,6 +198,8 @@ def _story_of_value(
             origin = chain[-1]  # The choice was made from this list.
     what = f"{difference.field} {shown(difference.used)}"
     how, role = _WAYS_TO_NAME[origin.said.by_user, origin.side == "both"]
+    if origin.name not in exact_names(index, difference.field, difference.used):
+        what = f"{shown(origin.name)}, which fits {what}"
     lines = [quoting(origin.said, origin.sentence, f"{how} {what}", role)._replace(value=origin.name)]
     return lines + _uptake(index, origin.said, call, chain)
 
