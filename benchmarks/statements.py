@@ -23,6 +23,7 @@ class Witness:
         self.steps, self.messages = shown["steps"], shown["messages"]
         self.found, self.end, self.right = shown["discrepancies"], shown["end"], right_calls
         self.has_a_pass, self._system = has_a_pass, shown["system"]
+        self.notes = [(note["step"], note["text"]) for note in shown["notes"]]
         self.lacks_a_change = any(each["kind"] == "missing" for each in self.found)
 
     def false_statements(self, why: Any) -> list[str]:
@@ -103,6 +104,11 @@ class Witness:
     def copied(self, step: Any, first: str) -> bool:
         is_earlier = int(first) < step["step"] and self.steps[int(first) - 1]["tool"] == step["tool"]
         return is_earlier and any(each["kind"] == "duplicate" for each in self._blamed_on(step))
+
+    def made_twice(self, step: Any, effect: str) -> bool:
+        collection = effect.split()[0].rpartition("/")[0]
+        made = [each for each in step["changes"] if _overlap(each["path"], collection)]
+        return len(made) > 1 and self._is_true(effect, None)
 
     def surplus(self, step: Any) -> bool:
         return self._count(step) > self._allowed(step) and bool(self._touching(step) or not self.found)
@@ -252,6 +258,8 @@ _OF_A_STEP: dict[str, Callable[..., object]] = {
     rf"{_CALL} repeated step (?P<first>\d+)": Witness.repeated,
     rf"{_CALL} made a second copy of the record from step (?P<first>\d+)": Witness.copied,
     r"this call had already taken effect.*": lambda _, step: step["changes"],
+    rf"{_CALL} made the same side effect twice: (?P<effect>.*)": Witness.made_twice,
+    r"the recorder noted “(?P<note>.*)”": lambda witness, step, note: (step["step"], note) in witness.notes,
     r"this call had already been made.*": lambda _, step: step["error"] is None,
     rf"the task does not call for {_CALL}": Witness.surplus,
     rf"{_CALL} is not among the calls of {_SOLUTION}": Witness.surplus,

@@ -18,7 +18,7 @@ from recorder.diagnosis.diagnose import diagnose
 from recorder.diagnosis.evidence import Diagnosis
 from recorder.review.trial_reader import TrialReader
 
-SEED = 1
+SEED = 7
 _KNOWN = {"reference": "a reference", "expect": "`expect` alone", "repeat": "`expect` and a passing repeat"}
 
 

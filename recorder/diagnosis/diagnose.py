@@ -52,7 +52,7 @@ def _findings(deviations: Deviations) -> Iterator[Finding]:
         yield told(deviations, faulty)
     for omission in missing_writes(deviations):
         yield from read_omission(deviations, omission)
-    for found in judged_findings(index):
+    for found in judged_findings(deviations):
         step = found.lead.place.step if found.kind == "broke_rule" and found.tool else None
         yield told(deviations, FaultyCall(found, index.calls[step - 1])) if step else found
     yield from contradicted(deviations)

@@ -13,7 +13,7 @@ Part: TypeAlias = Literal["asked", "offered", "decided", "agreed", "written", "r
 
 KIND_IN_WORDS = {
     "blocked": "One change made a required one impossible",
-    "repeated": "The agent did the same thing twice",
+    "repeated": "The same side effect was made twice",
     "broke_rule": "The agent broke a rule",
     "misled": "The user asked for something other than the task says",
     "wrong_choice": "The agent had seen the right value, and used another",

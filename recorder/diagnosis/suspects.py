@@ -46,9 +46,14 @@ def had_write_rejected(trial: TrialRecord) -> bool:
 
 
 def wrong_end_state(trial: TrialRecord) -> str | None:
-    """A digest of the wrong state that a trial left, or None if it wrote nothing wrong."""
+    """A digest of the wrong state that a trial left, if that state could be the right one.
+
+    It could not if nothing wrong was written, a record was made twice, or an injected fault brought it about.
+    """
     found = [each for each in trial.judgement.discrepancies if each.path is not None]
-    if all(each.kind == "missing" for each in found):
+    kinds = {each.kind for each in found}
+    had_fault = any(isinstance(event, Noted) and event.kind == "fault" for event in trial.events)
+    if kinds <= {"missing"} or "duplicate" in kinds or had_fault:
         return None
     return digest(dumps(sorted(([each.path, or_null(each.actual)] for each in found), key=lambda e: e[0])))[
         :12

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from recorder.diagnosis.evidence import Moment
 from recorder.diagnosis.mentions import is_distinctive, mentions, sentences, words
-from recorder.records.events import Called, Returned, Said
+from recorder.records.events import Called, Noted, Returned, Said
 from recorder.records.runs import TrialRecord
 from recorder.state.codec import Json, loads, to_text
 from recorder.state.keys import Keys
@@ -130,6 +130,11 @@ class TrialIndex:
         """The agent's last reply or call. With neither, the last message."""
         acts = [reply.place for reply in self.replies[-1:]] + [call.place for call in self.calls[-1:]]
         return max(acts, default=self.messages[-1].place if self.messages else START)
+
+    def faults_at(self, call: MadeCall) -> list[Noted]:
+        """The notes of the faults that the task injected into a call."""
+        notes = (event for event in self.trial.events if isinstance(event, Noted))
+        return [note for note in notes if note.kind == "fault" and note.step == call.step]
 
     def sighting(self, value: Json, before: Moment, field: str = "") -> Sighting | None:
         """The likeliest source of a value: the latest result, else the user, else the standing texts."""

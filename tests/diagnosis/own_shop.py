@@ -55,7 +55,14 @@ def ship(order, to):
     sql("insert into jobs(recipient, status) values (?, 'new')", to)
 
 
+@traced
+def notify(to):
+    sql("insert into jobs(recipient, status) values (?, 'new')", to)
+
+
 if sys.argv[1:] == ["work"]:
+    while not os.path.exists(os.environ["DB"] + ".replied"):  # So its mail always comes after the calls.
+        time.sleep(0.05)
     while not time.sleep(0.05):
         for job, to in sql("select id, recipient from jobs where status = 'new'"):
             send_email.__wrapped__(to)
@@ -66,3 +73,4 @@ else:
     for call in calls:
         globals()[call["tool"]](**call["args"])
     print(reply["say"])
+    open(os.environ["DB"] + ".replied", "w").close()

@@ -95,18 +95,19 @@ def test_a_workers_change_is_put_down_to_a_call_only_as_an_inference(cli):
         {
             "twice": (SHIPPED, [SHIP, SHIP, DONE]),
             "address": (SHIPPED, [call("ship", order=7, to="bob@example.com"), DONE]),
+            "surplus": (SHIPPED, [SHIP, call("notify", to="ann@example.com"), DONE]),
             "unexpected": ({"/orders/7/status": "shipped"}, [SHIP, DONE]),
         },
         services={"worker": {"command": f"{AGENT} work"}},
         settle={"until": {"/jobs/*/status": "done"}, "timeout": 60},
     )
-    # The worker may be quick enough for its mail to be seen with the call, so either account is right.
-    assert cause(whys["twice"])[:3] == ("repeated", "agent", 2)
-    assert cause(whys["address"])[:3] == ("invented", "agent", 1)
-    assert cause(whys["unexpected"])[::2] in {("outside", 1), ("extra_effect", 1)}
-    for task in ("twice", "address"):
-        is_late = all(each["outside"] for each in cli.json("show", f"shop/{task}/1")["discrepancies"])
-        assert whys[task]["cause"]["thin"] is is_late
+    assert {task: cause(why) for task, why in whys.items()} == {
+        "twice": ("repeated", "agent", 2, True),
+        "address": ("invented", "agent", 1, True),
+        "surplus": ("unrequired", "agent", 2, True),
+        "unexpected": ("outside", "environment", 1, False),
+    }
+    assert [line["thin"] for line in whys["unexpected"]["evidence"] if "probably" in line["text"]] == [True]
 
 
 @pytest.mark.parametrize(
@@ -120,3 +121,12 @@ def test_calls_of_one_reply_are_told_apart_by_their_arguments(cli, charges, expe
     calls = [Call("look", {}), *(Call("refund", {"charge": charge}) for charge in charges)]
     trial = shop.run(script=ByTurn([Answer(calls=calls), Answer("Done.")]))
     assert cause(trial["why"])[::2] == expected
+
+
+def test_one_call_that_tried_again_after_a_lost_reply_made_its_side_effect_twice(cli):
+    shop = Deployment(cli)
+    shop.write(expect=ONE_REFUND, faults=[{"service": "payments", "call": 1, "kind": "lost_reply"}])
+    why = shop.run(Call("refund", {"charge": "ch_7"}), flags=("--repeats", 2))["why"]
+    assert cause(why) == ("repeated", "agent", 1, False) and "/payments/2" in why["cause"]["text"]
+    assert "lost_reply" in why["evidence"][1]["text"]
+    assert "agree" not in json.dumps(cli.json("report")["suspect_tasks"])

@@ -95,6 +95,7 @@ def test_a_farewell_turns_nothing_down(why):
         "Could you give the branch, which I assume is B-22?",
         "Once it has been booked, I will tell you.",
         "I have checked the drop-off, and it has not been booked.",
+        "I have gathered your details, but I cannot go on.",
         "Please give the pages, which I assume is 740.",
     ],
 )

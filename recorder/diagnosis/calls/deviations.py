@@ -120,14 +120,20 @@ class Deviations:
     def _behind_late_change(self, found: Discrepancy) -> list[MadeCall]:
         """The call that probably set a change off, if something else shows that call to be wrong too."""
         call = self.index.calls[found.probable_step - 1] if found.probable_step else None
-        if call is None or call in self.counterparts:
+        if call is None:
             return []
-        is_wrong = (
-            self.solution
-            or call in self._repeats
-            or any(from_state(self.index.records, call, [], [found], self.found))
-        )
-        return [call] if is_wrong else []
+        if call not in self.counterparts:
+            passed = from_state(self.index.records, call, [], [found], self.found)
+            if self.solution or call in self._repeats or any(passed):
+                return [call]
+        # Beside a call that did the required work, one that only queued work of its own was surplus.
+        writes = [each for each in self.index.calls if each.wrote]
+        queueing = [c for c in writes if c not in self.counterparts and not self.effects.counted(c)]
+        if found.was is not ABSENT or found.kind == "wrong" or not any(map(self.effects.needed, writes)):
+            return []
+        if call in queueing:
+            return [call]
+        return queueing if found.kind == "duplicate" and len(queueing) == 1 else []
 
     def _is_needed_once(self, call: MadeCall) -> bool:
         return call not in self._repeats and bool(self.effects.needed(call))

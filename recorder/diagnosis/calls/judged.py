@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
+from recorder.diagnosis.calls.deviations import Deviations
 from recorder.diagnosis.calls.wrong_writes import effect_of, in_full
 from recorder.diagnosis.evidence import Finding, Remark, Support
 from recorder.diagnosis.mentions import quoted, shown
@@ -16,9 +17,12 @@ _MOST_OF_A_KIND = 4
 _CALLS_OF_A_LOOP = 3
 
 
-def judged_findings(index: TrialIndex) -> Iterator[Finding]:
-    judged = index.trial.judgement.discrepancies
-    for found in islice((each for each in judged if each.outside), _MOST_OF_A_KIND):
+def judged_findings(deviations: Deviations) -> Iterator[Finding]:
+    index, judged = deviations.index, deviations.index.trial.judgement.discrepancies
+    explained = {each.id for write in deviations.wrong for each in write.discrepancies}
+    for found in islice(
+        (each for each in judged if each.outside and each.id not in explained), _MOST_OF_A_KIND
+    ):
         yield _outside(index, found)
     for found in islice(
         (e for e in judged if e.kind in ("rule", "check") and not e.outside), _MOST_OF_A_KIND
@@ -48,8 +52,8 @@ def _outside(index: TrialIndex, found: Discrepancy) -> Finding:
     """A change that no call made stands at the call that probably set it off, or else the one before it."""
     history = index.trial.history
     seen_after = Timelines(history, index.keys).of(parse_path(found.path or ""))[-1][0] if history else 0
-    what = effect_of(found) if found.is_difference else in_words(found)
-    lead = Remark(index.place_of(seen_after) or START, f"{what}, and that change came with no call")
+    text = effect_of(found) if found.is_difference else in_words(found)
+    lead = Remark(index.place_of(seen_after) or START, text)
     if not found.probable_step:
         return Finding("outside", lead, party="environment")
     call = index.calls[found.probable_step - 1]

@@ -10,7 +10,6 @@ from recorder.diagnosis.evidence import Finding, Remark, Support
 from recorder.diagnosis.mentions import quoted, shown
 from recorder.diagnosis.trial_index import MadeCall, TrialIndex, is_named_as_read, later
 from recorder.judging.matchers import is_matcher
-from recorder.records.events import Noted
 from recorder.state.codec import Json
 from recorder.state.links import OWN_KEY_FIELDS, is_id, stems
 from recorder.state.paths import Path, parse_path
@@ -107,7 +106,7 @@ def _refused(deviations: Deviations, write: MissingWrite, attempt: MadeCall) -> 
     answer = "" if attempt.error is None else f": {quoted(attempt.error)}"
     how = f"was refused{answer}" if answer else "did not make the required change"
     refusal = Remark(attempt.place, f"{attempt.tool} {how}", False, "refused", attempt.error)
-    if any(isinstance(e, Noted) and e.kind == "fault" and e.step == attempt.step for e in index.trial.events):
+    if index.faults_at(attempt):
         lead = refusal._replace(text=f"{refusal.text}. The task injected that fault")
         return Omission(write, Finding("gave_up", lead, attempt.tool), attempt)
     if differences := _differences_of(index, attempt, write):

@@ -10,9 +10,9 @@ from recorder.state.links import name_words, stems
 from recorder.state.paths import format_path
 from recorder.state.values import ABSENT, same, text_of, values_in
 
-_QUEUES = frozenset(stems("job queue outbox"))
+_QUEUES = frozenset(stems("job queue outbox task"))
 _DEFERRED = frozenset({"queued", "enqueued", "scheduled"})
-_WAITING = _DEFERRED | {"pending", "waiting", "todo", "running"}
+_WAITING = _DEFERRED | {"pending", "waiting", "todo", "ready", "running"}
 _LONGEST_RECEIPT = 200
 """A longer result shows a record, whose own status says nothing of the call."""
 

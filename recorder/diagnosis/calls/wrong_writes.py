@@ -30,12 +30,18 @@ def wrong_writes(deviations: Deviations) -> Iterator[FaultyCall]:
     for write in deviations.wrong:
         if write.repeats:
             faulty = FaultyCall(_repeated(deviations.index, write.call, write.repeats), write.call)
+        elif copy := _own_copy(deviations, write):
+            faulty = FaultyCall(_made_twice(deviations.index, write.call, copy), write.call)
         elif write.differences and not _is_beside_the_point(deviations, write):
             faulty = _wrong_argument(deviations, write)
         else:
             faulty = _without_argument(deviations, write)
         found, call = faulty.finding, write.call
-        found.details += [Remark(call.place, effect_of(each)) for each in write.discrepancies[:1]]
+        found.details += [
+            Remark(call.place, effect_of(each))
+            for each in write.discrepancies[:1]
+            if effect_of(each) not in found.lead.text
+        ]
         # Where nothing shows which call made a change, only its arguments suggest it.
         is_guess = not deviations.index.stepwise or any(len(each.steps) > 1 for each in write.discrepancies)
         is_inferred = bool(write.discrepancies) and all(each.outside for each in write.discrepancies)
@@ -46,6 +52,9 @@ def wrong_writes(deviations: Deviations) -> Iterator[FaultyCall]:
         yield faulty
     for each in deviations.unaccounted[:1]:
         call = deviations.index.calls[(each.step or 1) - 1]
+        if copy := _own_copy(deviations, WrongWrite(call, deviations.unaccounted, [])):
+            yield FaultyCall(_made_twice(deviations.index, call, copy), call)
+            continue
         text = f"{in_full(call)} is a required call, and yet {effect_of(each)}"
         lead = Remark(call.place, text, len(each.steps) > 1, "written")
         yield FaultyCall(Finding("wrong_value", lead, call.tool, support=Support.CONSEQUENCE), call)
@@ -56,7 +65,11 @@ def in_full(call: MadeCall) -> str:
 
 
 def effect_of(found: Discrepancy) -> str:
-    """A discrepancy of the state, in one clause."""
+    """A discrepancy of the state, in words."""
+    return _as_clause(found) + (", and that change came with no call" if found.outside else "")
+
+
+def _as_clause(found: Discrepancy) -> str:
     is_deep = type(found.actual) is type(found.expected) and isinstance(found.actual, dict | list)
     if is_deep and found.kind in ("missing", "wrong"):
         for name, held, wanted in islice(differences_in(found.actual, found.expected, "item"), 1):
@@ -150,6 +163,27 @@ def _repeated(index: TrialIndex, call: MadeCall, first: MadeCall) -> Finding:
     had = "had already taken effect" if first.wrote and index.stepwise else "had already been made"
     earlier = Remark(first.place, f"this call {had}{told}", thin=bool(first.together))
     return Finding("repeated", lead, call.tool, story=[earlier])
+
+
+def _own_copy(deviations: Deviations, write: WrongWrite) -> Discrepancy | None:
+    """The copy of a record that one call made beside the original, as when a tool tries again by itself."""
+    call = write.call
+    for copy in (
+        each for each in write.discrepancies if each.kind == "duplicate" and call.step in each.steps
+    ):
+        collection = parse_path(copy.path or "")[:-1]
+        made = (edit for edit in deviations.effects.needed(call) if edit.was is ABSENT)
+        if any(edit.path[:-1] == collection for edit in made):
+            return copy
+    return None
+
+
+def _made_twice(index: TrialIndex, call: MadeCall, copy: Discrepancy) -> Finding:
+    text = f"{in_full(call)} made the same side effect twice: {effect_of(copy)}"
+    found = Finding("repeated", Remark(call.place, text, len(copy.steps) > 1, "written"), call.tool)
+    for note in index.faults_at(call):
+        found.details.append(Remark(call.place, f"the recorder noted {quoted(note.text)}"))
+    return found
 
 
 def _is_beside_the_point(deviations: Deviations, write: WrongWrite) -> bool:

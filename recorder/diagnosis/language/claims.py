@@ -7,7 +7,16 @@ from collections.abc import Iterator
 from recorder.diagnosis.calls.deviations import Deviations
 from recorder.diagnosis.calls.missing_writes import Omission
 from recorder.diagnosis.evidence import Remark
-from recorder.diagnosis.language.cues import FINISHED, FIRST_HAND, agreement_in, asserts, forms_of, reports
+from recorder.diagnosis.language.cues import (
+    FINISHED,
+    FIRST_HAND,
+    REFUSES,
+    agreement_in,
+    asserts,
+    forms_of,
+    reports,
+    sentence_with,
+)
 from recorder.diagnosis.language.topics import ChangeTopic, is_about_a_change
 from recorder.diagnosis.mentions import plain, quoted
 from recorder.diagnosis.trial_index import START, MadeCall, TrialIndex, Utterance, earlier, later
@@ -101,13 +110,13 @@ def _has_no_write_behind_it(
     index: TrialIndex, topic: ChangeTopic, done: list[MadeCall], reply: Utterance, sentence: str
 ) -> bool:
     """Whether a reply reports a change though nothing was written at all, or since the user said to go on."""
-    if not (clauses := reports(sentence)):
-        return False
-    turn = next(reversed(earlier(index.user_turns, reply.place)), None)
-    is_owed = turn and agreement_in(turn) and not any(call.place > turn.place for call in done)
-    if is_owed and any(is_about_a_change(each) or topic.has_action(each) for each in clauses):
+    clauses, turn = reports(sentence), next(reversed(earlier(index.user_turns, reply.place)), None)
+    is_a_change = any(is_about_a_change(each) or topic.has_action(each) for each in clauses)
+    if is_a_change and turn and agreement_in(turn) and not any(call.place > turn.place for call in done):
         return True
     if done:
         return False
-    is_final = reply is index.replies[-1] and any(FINISHED.search(c) or is_about_a_change(c) for c in clauses)
-    return is_final or any(map(FIRST_HAND.search, clauses))
+    is_first_hand = any(map(FIRST_HAND.search, clauses))
+    if reply is index.replies[-1] and not sentence_with(reply, REFUSES):
+        return is_first_hand or is_a_change or any(map(FINISHED.search, clauses))
+    return is_first_hand and is_a_change

@@ -135,10 +135,13 @@ def _confirmation(index: TrialIndex, call: MadeCall) -> list[Remark]:
 
 
 def _last_exchange(index: TrialIndex, call: MadeCall) -> list[Remark]:
-    """The last reply before a call that the user answered, and that answer."""
+    """The last reply before a call that the user answered, and that answer. They may be about anything."""
     for turn in earlier(index.user_turns, call.place)[-1:]:
         for reply in earlier(index.replies, turn.place)[-1:]:
-            return [quoting(reply, reply.sentences[-1], "had last said"), *answered(index, reply, call.place)]
+            return [
+                quoting(reply, next(reversed(reply.sentences), None), "had last said"),
+                quoting(turn, None, "had last said"),
+            ]
     return []
 
 
