@@ -48,13 +48,14 @@ def _omission(deviations: Deviations, write: MissingWrite) -> Omission:
 def _attempt_at(deviations: Deviations, write: MissingWrite) -> MadeCall | None:
     """The last call that tried to make it and came to nothing, or else the last that missed its record."""
     index, required = deviations.index, write.required
+    tool = _tool_for(index, write)
     idle = [
         call
         for call in index.calls
         if call.may_write
         and call not in deviations.counterparts
         and not deviations.effects.counted(call)
-        and (call.tool == required.tool if required else call.error or call.tool == _tool_for(index, write))
+        and (call.tool == tool or (not required and (call.error or _other_value(index, call, write))))
         and not _was_put_right(deviations, call)
     ]
     for call in reversed(idle):
@@ -101,6 +102,21 @@ def _other_key(index: TrialIndex, attempt: MadeCall, write: MissingWrite) -> Dif
     return None
 
 
+def _other_value(index: TrialIndex, attempt: MadeCall, write: MissingWrite) -> Difference | None:
+    """The argument that names another record of the kind that a field was expected to name."""
+    passed = attempt.args if isinstance(attempt.args, dict) else {}
+    if not write.record or not index.aims_at(attempt, write.record):
+        return None
+    for wanted in (each.expected for each in write.discrepancies if isinstance(each.expected, str)):
+        kinds = {each.collection for each in index.records.with_key(wanted) if not wanted.isdigit()}
+        for name, used in passed.items() if wanted not in attempt.arg_values else ():
+            if used != write.record[-1] and any(
+                each.collection in kinds for each in index.records.with_key(used)
+            ):
+                return Difference(name, used, wanted)
+    return None
+
+
 def _refused(deviations: Deviations, write: MissingWrite, attempt: MadeCall) -> Omission:
     index, required = deviations.index, write.required
     answer = "" if attempt.error is None else f": {quoted(attempt.error)}"
@@ -136,7 +152,7 @@ def _differences_of(index: TrialIndex, attempt: MadeCall, write: MissingWrite) -
     """With no required call, an argument is wrong if a field of the same name is expected to differ."""
     if write.required:
         return list(differences_in(attempt.args, write.required.args))
-    if key := _other_key(index, attempt, write):
+    if key := _other_key(index, attempt, write) or _other_value(index, attempt, write):
         return [key]
     expected: dict[str, Json] = {}
     for each in write.discrepancies:
