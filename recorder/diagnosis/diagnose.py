@@ -102,12 +102,13 @@ def _story_of(found: Finding) -> list[Remark]:
 
 
 def _explained(findings: Sequence[Finding]) -> list[ExplainedMistake]:
-    """Each finding's lines. A place's story is told once, and so is each detail."""
+    """Each finding's lines, of which none is given twice. Only the cause's story is told in full."""
     mistakes, said = [], set[tuple[int, str]]()
     for found in findings:
-        story = _story_of(found)[: None if found is findings[0] else _STORY_LINES]
-        lines = []
-        for each in [*sorted([found.lead, *story], key=lambda each: each.place), *found.details]:
+        story, lines = _story_of(found), []
+        in_order = sorted([found.lead, *story[:_STORY_LINES]], key=lambda each: each.place)
+        rest = story[_STORY_LINES:] if found is findings[0] else []
+        for each in [*in_order, *rest, *found.details]:
             if (key := (each.place.position, each.text)) not in said:
                 said.add(key)
                 lines.append(found.line(each))
