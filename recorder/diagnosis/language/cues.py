@@ -66,7 +66,7 @@ _AGREES = re.compile(
     r"\b(?:yes|yeah|yep|go ahead|proceed|i confirm|sounds (?:good|great|fine)|go with|works for me|that works"
     r"|let's|please do|do it|i agree|i accept)\b|^\W*(?:ok|okay|sure|fine)\W*(?:please|thanks|then)?\W*$"
 )
-_TURNS_DOWN = re.compile(r"^\W*no\b|(?:\bnot|n't) (?:\w+ ){0,2}(?:proceed|go ahead)")
+_TURNS_DOWN = re.compile(r"^\W*(?:no|yes,? but)\b|(?:\bnot|n't) (?:\w+ ){0,2}(?:proceed|go ahead)")
 _PARTICIPLE = r"(?:\w+(?<!e)ed|sent|made|set|put|paid|done|given|taken|written|sold|bought|held|split)"
 _REPORTS = re.compile(
     rf"\b(?:(?:has|have) (?:\w+ )?been (?:\w+ )?{_PARTICIPLE}|(?:i|we)(?:'ve| have)? (?:\w+ )?{_PARTICIPLE}"

@@ -205,14 +205,20 @@ def _withheld(index: TrialIndex, write: MissingWrite, fact: Finding) -> Finding 
     for name, value in (item for each in fields for item in each.items()):
         if not is_id(value) or value not in instructions or index.may_have_seen(value, index.end):
             continue
-        for turn in index.user_turns:
-            for sentence in turn.sentences:
-                denial = DENIES.search(plain(sentence))
-                if denial and mentions(plain(sentence)[denial.end() :], name):
-                    text = (
-                        f"the user said {quoted(sentence)}, but its instructions give {name} {shown(value)}"
-                    )
-                    lead = Remark(turn.place, text, True, "refused", sentence, sentence)
-                    story = [*answered(index, turn, index.end), fact.lead]
-                    return replace(_moved(fact, lead, story, Support.WORDS), kind="withheld", party="user")
+        for turn, sentence in _denials_of(index, name):
+            text = f"the user said {quoted(sentence)}, but its instructions give {name} {shown(value)}"
+            lead = Remark(turn.place, text, True, "refused", sentence, sentence)
+            story = [*answered(index, turn, index.end), fact.lead]
+            return replace(_moved(fact, lead, story, Support.WORDS), kind="withheld", party="user")
     return None
+
+
+def _denials_of(index: TrialIndex, name: str) -> Iterator[tuple[Utterance, str]]:
+    """Where the user denied having something: by its name, or as "that" just after being asked for it."""
+    for turn in index.user_turns:
+        was_asked = any(mentions(reply.text, name) for reply in earlier(index.replies, turn.place)[-1:])
+        for sentence in turn.sentences:
+            if denial := DENIES.search(plain(sentence)):
+                rest = plain(sentence)[denial.end() :]
+                if mentions(rest, name) or (was_asked and rest.startswith((" that", " those", " it "))):
+                    yield turn, sentence

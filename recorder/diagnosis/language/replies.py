@@ -67,7 +67,9 @@ def _other_number(index: TrialIndex, required: str) -> Finding | None:
     ]
     if not candidates:
         return None
-    _, _, number, reply, sentence = min(candidates, key=lambda each: each[:2])
+    # What was said before any call is general, and seldom the answer.
+    informed = [each for each in candidates if index.calls and each[1] > index.calls[0].place]
+    _, _, number, reply, sentence = min(informed or candidates, key=lambda each: each[:2])
     return _reported(index, reply, sentence, number, wanted)
 
 
