@@ -19,7 +19,7 @@ def env_files(folder: Path) -> list[Path]:
 
 
 def env_files_of(command: Sequence[str], cwd: Path) -> list[Path]:
-    """Those that a program may load: from its working folder, that of its script or package, or by name."""
+    """The `.env` files that a program may load: from its working folder, its script's, or by name."""
     found = env_files(cwd.resolve())
     for word in filter(None, (word.rpartition("=")[2] for word in words_of(command))):
         module = word.partition(":")[0].replace(".", "/").strip("/")

@@ -30,7 +30,7 @@ def need(record: Json, name: str, kind: type[T]) -> T:
 
 
 def get(record: Json, name: str, kind: type[T]) -> T | None:
-    """None where the field is null or absent. `name` may be a dotted route. `float` takes any number."""
+    """A field, or None if it is null or absent. `name` may be a dotted route. `float` takes any number."""
     if (
         type(record) is dict
         and "." not in name
@@ -76,7 +76,7 @@ def identifier(record: Json, name: str) -> str:
 
 
 def moment(written: str) -> str:
-    """As the store keeps times. One without a zone is taken as UTC."""
+    """A time as the store keeps it. One without a zone is taken as UTC."""
     try:
         parsed = datetime.fromisoformat(written)
         return parsed.replace(tzinfo=parsed.tzinfo or UTC).astimezone(UTC).isoformat(timespec="microseconds")

@@ -152,7 +152,7 @@ def has_fields(expected: Json, record: Json, scope: Scope, was: Json = ABSENT) -
 
 
 def uncompared(expected: Json, actual: Json, scope: Scope) -> str | None:
-    """For a value that does not meet an expectation: why, if it is only that it could not be compared.
+    """Why a value does not meet an expectation, if the reason is only that it could not be compared.
 
     Null and an absent value are known to meet no matcher. `"$500"` may well be more than 100.
     """

@@ -45,7 +45,7 @@ class TimeSpan(NamedTuple):
 
 
 def span_of(started: str | None, seconds: float | None) -> TimeSpan | None:
-    """From what is stored with a trial. None where a log did not say."""
+    """A trial's span, from its stored start and length. None where a log did not say."""
     start = moment_of(started)
     if start is None or seconds is None:
         return None

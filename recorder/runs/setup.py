@@ -67,7 +67,7 @@ async def set_up_run(
 async def open_runner(
     suite: Suite, agent: str | None = None, run: RunRecord | None = None
 ) -> AsyncIterator[TrialRunner]:
-    """For trying calls outside a run. An agent with its own tools makes them, with a script as its model.
+    """A runner for trying calls outside a run. An agent with its own tools gets a script as its model.
 
     That agent is the command `agent`, or else the one that `run` was recorded with here, or else the suite's.
     """

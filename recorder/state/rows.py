@@ -102,7 +102,7 @@ class Baseline:
 
 
 class _Writes:
-    """Only appended to. Each version of a table sees the first so many, after those of the parent."""
+    """The log of a table's writes. Each version sees the first so many, after those of the parent."""
 
     __slots__ = ("keys", "parent", "places", "rows")
 
@@ -240,7 +240,7 @@ class Rows(Versioned):
         return found[::-1]
 
     def _items(self) -> Iterator[tuple[str, Json]]:
-        """In the order that a dict would have after the same writes."""
+        """The rows, in the order that a dict would have after the same writes."""
         deleted: set[str] = set()
         newer: dict[str, Json] = {}
         for writes, count in self._lineage():
@@ -271,12 +271,12 @@ class _Values(ValuesView[Json]):
 
 
 def baseline_of(value: Json) -> Baseline | None:
-    """None for anything but a database's table."""
+    """The rows that a table began with, or None for a value that is no database's table."""
     return value.base if isinstance(value, Rows) and isinstance(value.base, Baseline) else None
 
 
 def differing_keys(first: Rows, *others: Mapping[str, Json]) -> list[str] | None:
-    """Where versions of one table may differ: rows of `first` in key order, then new ones. Else None."""
+    """The keys at which versions of one table may differ, old rows first. None for other values."""
     keys: dict[str, None] = {}
     for other in others:
         if not (isinstance(other, Rows) and first.shares_base(other)):

@@ -39,7 +39,7 @@ class Pages:
         self._searches = 0
 
     def add(self, keys: Sequence[str], columns: Sequence[Sequence[Json]]) -> int:
-        """Returns about how many bytes these rows would take as JSON."""
+        """Add a page of rows. Returns about how many bytes they would take as JSON."""
         parts = dumps(keys), dumps(columns)
         self.pages.append([_packed(part) for part in parts])
         return sum(map(len, parts)) + len(keys) * (len(dumps(self.columns)) + 1)
@@ -90,7 +90,7 @@ def tables_in(state: Json) -> dict[Path, Rows]:
 
 
 def stored_form(state: Json) -> tuple[Json, Patch]:
-    """As plain JSON: the part that tasks share, and the rows that are this state's own."""
+    """A state as plain JSON: the part that tasks share, and the rows that are this state's own."""
     tables = tables_in(state)
     if not tables and not (type(state) is dict and _TABLES in state):
         return state, []
@@ -185,7 +185,7 @@ def kept_part(state: Json) -> tuple[Json, str | None]:
 
 
 def abridged(value: Json) -> Json:
-    """To be quoted in a discrepancy: a table that is large, or is not kept, stands as `{"$count": N}`."""
+    """A value to quote in a discrepancy. A table that is large, or not kept, is `{"$count": N}`."""
 
     def quoted(rows: Rows) -> Json:
         return (
@@ -238,7 +238,7 @@ def _replaced(state: Json, tables: dict[Path, Rows], change: Callable[[Rows], Js
 
 
 def _paths_in(value: Json, expected: Json = ABSENT) -> Iterator[tuple[Path, Json]]:
-    """Each with what is expected there, if it is the key of a mapping."""
+    """The paths that some checks name, each with what is expected there if it is a mapping's key."""
     if isinstance(value, str) and value.startswith("/"):
         with suppress(ValueError):
             yield parse_path(value), expected

@@ -48,7 +48,7 @@ def cell_error(file: Path, line: int, column: str, cause: str) -> BadInput:
 
 
 def read_dataset(file: Path, needed: Collection[str], types: Mapping[str, ColumnType]) -> list[DatasetRow]:
-    """Each row has a cell for each of the `needed` columns, under that name whatever the header's case."""
+    """The rows of a file, each with a cell for every `needed` column, whatever the header's case."""
     text, needed = read_text(file, SUITE_BYTES), list(dict.fromkeys([*needed, *types]))
     match file.suffix.lower():
         case ".csv" | ".tsv":
@@ -151,7 +151,7 @@ def _csv_record(cells: list[str], names: list[str], separator: str, file: Path, 
 
 
 def _column_names(written: list[str], needed: Collection[str], file: Path, line: int) -> list[str]:
-    """As the suite spells them."""
+    """The header's column names, spelt as the suite spells them."""
     names = [name.strip() for name in written]
     spelling = {name.casefold(): name for name in needed if name not in names}
     names = [name if name in needed else spelling.get(name.casefold(), name) for name in names]

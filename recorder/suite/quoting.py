@@ -41,7 +41,7 @@ def in_url(cell: Cell, before: str) -> str:
 
 
 def in_code(cell: Cell, before: str) -> str:
-    """In a file's name, or in a script that a command is given, where we cannot know how to quote."""
+    """A cell for a file's name or a command's script, where we cannot know how to quote it."""
     if not _PLAIN_WORD.fullmatch(in_text(cell, before)):
         cause = "stands in a script or a file's name, so it must be one plain word"
         raise ValueError(f"{cause}, not {shown(cell.text or None)}; give a command its own argument for it")

@@ -219,7 +219,7 @@ class _Filler:
         return []
 
     def _command(self, template: str, at: Place) -> Json:
-        """It is cut into words first, so a cell stays within one. A word with spaces is a script."""
+        """A command with its cells filled in, each within one word. A word with spaces is a script."""
         if at[-1] != "command":
             is_script = at[-1] == 0 or any(map(str.isspace, _PLACEHOLDER.sub("", template)))
             return self._text(template, "step" if is_script else "text", at)

@@ -269,7 +269,8 @@ class LiveTrial:
         except Unseen:
             raise
         except TrialFault as fault:
-            raise Unseen(BlindSpot(str(fault), resumable=True)) from None
+            # A state in our own memory cannot be down for a while, so another attempt would meet the same.
+            raise Unseen(BlindSpot(str(fault), resumable=not self._session.self_contained)) from None
         if patch:
             self._bounds.patch(patch)
         return patch

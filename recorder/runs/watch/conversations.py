@@ -38,7 +38,7 @@ class _Past(NamedTuple):
 
 
 class WatchedConversation(Conversation):
-    """It has no task, so the user's words and the agent's answers are taken from the traffic."""
+    """A watched conversation, whose user's words and agent's answers are taken from the traffic."""
 
     knows_turns = False
 

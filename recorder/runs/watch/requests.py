@@ -26,7 +26,7 @@ _REPORTS_ALONE = "reported-calls"
 
 
 class WatchFront(Front):
-    """It keeps no outages: a conversation is judged by what it did, not by how it ended."""
+    """The relay's front under `watch`. It keeps no outages, since how a conversation ended is not judged."""
 
     _trials: WatchedTrials
 
