@@ -18,7 +18,7 @@ from urllib.parse import parse_qsl, unquote
 
 from sqlalchemy import URL
 
-from recorder.inputs.env_files import env_files, read_env_file
+from recorder.inputs.env_files import env_files_of, read_env_file
 
 _SQLITE_FILE = re.compile(
     r"""(?ix)
@@ -49,7 +49,9 @@ class Redirect(NamedTuple):
     copy: str
     """The name of the copy on the original's server, or the path of its file."""
 
-    def variables(self, given: Mapping[str, str], folders: Sequence[Path]) -> dict[str, str]:
+    def variables(
+        self, given: Mapping[str, str], folders: Sequence[Path], command: Sequence[str] = ()
+    ) -> dict[str, str]:
         """What to add to the `given` variables of a program that runs in one of these folders.
 
         A variable of a `.env` file is set as well, since a loader leaves alone one that is set already.
@@ -57,7 +59,7 @@ class Redirect(NamedTuple):
         if not self.original.database:
             return {}
         found, taken = self._changed(given, folders), set(given)
-        nearby = [file for folder in folders for file in env_files(folder)]
+        nearby = [file for folder in folders for file in env_files_of(command, folder)]
         below = [file for folder in folders for file in sorted(folder.glob("*/.env")) if file.is_file()]
         for file in dict.fromkeys([*nearby, *below]):
             loaded = read_env_file(file)

@@ -112,6 +112,12 @@ class Session(ABC):
         """The state that a correct trial leaves, where the system knows it. It replaces the reference's."""
         return None
 
+    def redirected(
+        self, env: Mapping[str, str], cwd: Path | None = None, command: Sequence[str] = ()
+    ) -> dict[str, str]:
+        """New values for those of a program's variables that would lead it past the trial's own system."""
+        return {}
+
     def column_types(self) -> dict[str, str]:
         """The types of the state's values, as `state/columns.py` describes them. Ask after `observe`."""
         return {}

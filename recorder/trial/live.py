@@ -74,7 +74,7 @@ class LiveTrial:
         self.inherited = 0
         """How many of the first events were taken over from the trial that this one was forked from."""
         self.deadline: asyncio.Timeout | None = None
-        self.agent_variables = partial(context.agent_variables, session)
+        self.agent_variables, self.redirected = partial(context.agent_variables, session), session.redirected
         self._session, self._max_steps = session, context.max_steps
         self.speak_to, self.generated_values = session.speak_to, session.generated_values
         faults = self.task.faults if context.with_faults else ()

@@ -1,6 +1,10 @@
 """Every spelling of the original database leads to the copy, and nothing else is touched."""
 
+import contextlib
+import shlex
 import socket
+import sqlite3
+import sys
 
 import pytest
 from psycopg.conninfo import conninfo_to_dict
@@ -115,3 +119,21 @@ def test_a_variable_of_an_env_file_is_set_unless_it_is_set_already(sqlite, tmp_p
     (tmp_path / "backend" / ".env").write_text("INNER=../app.db\nKEY=../app.db\n")
     found = sqlite.variables({"SET": "other.db"}, [tmp_path])
     assert found == {"URL": "sqlite:////trial/app.db", "INNER": "/trial/app.db"}
+
+
+def test_an_agent_finds_the_copy_through_the_env_file_beside_its_script(cli, tmp_path):
+    with contextlib.closing(sqlite3.connect("app.db")) as db:
+        db.executescript("CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1)")
+    (folder := tmp_path / "src" / "shop").mkdir(parents=True)
+    (folder / ".env").write_text("SHOP_DB=./app.db\n")
+    (folder / "agent.py").write_text(
+        "import dotenv, os, sqlite3\ndotenv.load_dotenv()\n"
+        "sqlite3.connect(os.environ['SHOP_DB'], isolation_level=None).execute('DELETE FROM t')"
+    )
+    (tmp_path / "suite.yaml").write_text(
+        "environment: {kind: observed, database: 'sqlite:///app.db'}\n"
+        "tasks: [{id: t, prompt: Go., expect: {/t/1: {$absent: true}}}]"
+    )
+    before = (tmp_path / "app.db").read_bytes()
+    report = cli.json("run", "suite.yaml", "--agent", shlex.join([sys.executable, "src/shop/agent.py"]))
+    assert report["passed"] == 1 and (tmp_path / "app.db").read_bytes() == before

@@ -52,9 +52,10 @@ class ProgramAgent(RelayedAgent):
         messages = messages_so_far(trial.events)
         messages_file.parent.mkdir()
         messages_file.write_text(json.dumps(messages), "ascii")
+        given = {**os.environ, **trial.agent_variables()}
         variables = {
-            **os.environ,
-            **trial.agent_variables(),
+            **given,
+            **trial.redirected(given, self._folder.absolute(), self._argv),
             "TRIALSCOPE_TRIAL": trial.id,
             "TRIALSCOPE_PROMPT": _fit_for_a_variable(newest_prompt(messages)),
             "TRIALSCOPE_SYSTEM": _fit_for_a_variable(trial.system),

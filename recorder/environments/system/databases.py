@@ -69,12 +69,10 @@ class TrialDatabases:
     ) -> dict[str, str]:
         """What to add to a program's variables, so that each that leads to an original leads to its copy."""
         cwd = cwd or Path.cwd()
-        # A loader looks for `.env` beside the script that calls it, too.
-        beside_scripts = [(cwd / word).parent for word in command[1:] if os.path.isfile(cwd / word)]
-        folders = list(dict.fromkeys([cwd, *beside_scripts, self._suite_file.parent.absolute()]))
+        folders = list(dict.fromkeys([cwd, self._suite_file.parent.absolute()]))
         found: dict[str, str] = {}
         for _, copy in self._copies:
-            found |= copy.redirect.variables(env, folders)
+            found |= copy.redirect.variables(env, folders, command)
             if self._stack and (services := copy.redirect.service_file(env)):
                 file = self._stack.enter_context(scratch_folder()) / "pg_service.conf"
                 file.write_text(services)

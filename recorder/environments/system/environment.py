@@ -263,5 +263,4 @@ class ObservedEnvironment(SystemEnvironment):
 
 def _leading_to_copies(variables: dict[str, str], session: Session) -> dict[str, str]:
     """Adds a new value for each variable, ours or inherited, that leads to an original database."""
-    assert isinstance(session, SystemSession)
-    return variables | session.spec.databases.redirected({**os.environ, **variables})
+    return variables | session.redirected({**os.environ, **variables})

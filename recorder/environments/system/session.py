@@ -88,6 +88,11 @@ class SystemSession(Session):
             raise FaultAfterRead(str(fault), state) from None
         return state
 
+    def redirected(
+        self, env: Mapping[str, str], cwd: Path | None = None, command: Sequence[str] = ()
+    ) -> dict[str, str]:
+        return self.spec.databases.redirected(env, cwd, command)
+
     def column_types(self) -> dict[str, str]:
         by_source = self.spec.databases.column_types() | self.spec.observer.column_types()
         return {
