@@ -13,7 +13,7 @@ from recorder.inputs import secrets
 from recorder.judging.times import TimeSpan
 from recorder.replay import times
 from recorder.replay.changed_records import ChangedRecord, counterparts
-from recorder.replay.tokens import MASK, TOKEN, Token, are_random, cores, differing_places
+from recorder.replay.tokens import MASK, RESULT_FIELDS, TOKEN, Token, are_random, cores, differing_places
 from recorder.state.links import is_key_field, looks_like_key, name_words, stems
 
 _Naming: TypeAlias = Literal["surely", "perhaps", "unnamed", "otherwise"]
@@ -21,8 +21,6 @@ _Naming: TypeAlias = Literal["surely", "perhaps", "unnamed", "otherwise"]
 _NUMBER = re.compile(r"-?[\d.]+")
 _NUMBERED = re.compile(r"(\D*)(\d{1,18})(\D*)")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_RESULT_FIELDS = ("content", "output", "text", "result")
-"""The fields of a request that hold a tool's whole result, and so say nothing of what it is."""
 _DISTINCTIVE = 8
 """A token of this length does not occur inside another by chance."""
 _LARGE_NUMBER, _RANDOM_NUMBER, _SHORT_CODE = 3, 6, 6
@@ -96,12 +94,12 @@ class GeneratedValues:
                 known.append(pair)
 
     def rewritten(
-        self, text: str, holder: str, tools: Sequence[str], is_still_used: Callable[[str], bool]
+        self, text: str, holder: str, tools: Sequence[str], read_as: Callable[[str], Sequence[Token]]
     ) -> str:
         """A text of a recorded reply, with the present values.
 
-        `tools` are those that the reply calls. `is_still_used` says whether the model has read a
-        recorded value in this trial too, where it must then mean something else.
+        `tools` are those that the reply calls. `read_as` gives the places where the model has read a
+        recorded value in this trial too, and where it must so mean something else.
         """
         text = self.in_present_places(text)
         if not any(old in text for old in self.pairs):
@@ -115,7 +113,9 @@ class GeneratedValues:
                 return _replaced(token.text, inner)
             if not (token.text.isdigit() or times.is_time(token.text)):
                 return pairs[0].new if len(pairs) == 1 else token.text
-            in_doubt = token.text not in swapped and is_still_used(token.text)
+            others = () if token.text in swapped else read_as(token.text)
+            # A key is not taken for an amount that happens to equal it.
+            in_doubt = any(not (token.is_named_as_key and each.is_named_otherwise) for each in others)
             return next(self._meant(token, pairs, tools, in_doubt), token.text)
 
         return TOKEN.sub(present, text)
@@ -133,7 +133,8 @@ class GeneratedValues:
             yield from (pair.new for naming, pair in named if naming == "surely")
             for naming, pair in named:
                 is_about_it = any(_speaks_of(tool, pair.collection) for tool in tools)
-                if naming == "perhaps" and is_about_it and stems(token.field) == ("id",):
+                is_plain_id = is_about_it and stems(token.field) == ("id",)
+                if naming == "perhaps" and (is_plain_id or _speaks_of(token.field, pair.collection)):
                     yield pair.new
             if not in_doubt and len(pairs) == 1:
                 naming = named[0][0]
@@ -151,7 +152,7 @@ class GeneratedValues:
                 )
             if _speaks_of(" ".join(name_words(name)[-1:]), pair.collection):
                 return "perhaps"
-            return "unnamed" if token.is_all and name in _RESULT_FIELDS else "otherwise"
+            return "unnamed" if token.is_all and name in RESULT_FIELDS else "otherwise"
         last = name_words(token.before)[-3:]
         marked = token.before.endswith("#") or is_key_field("_".join(last))
         subject = " ".join(last[-2:] if is_key_field("_".join(last)) else last[-1:])

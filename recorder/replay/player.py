@@ -17,6 +17,7 @@ from recorder.replay.deltas import identical, whole_requests
 from recorder.replay.generated import GeneratedValues, Trials, ValuePair
 from recorder.replay.matching import Comparer, divergence_at, messages_of, newest_part
 from recorder.replay.playback import Playback, PresentTrial
+from recorder.replay.tokens import Token, tokens_of
 from recorder.state.codec import Json, dumps, loads
 from recorder.state.keys import Keys
 from recorder.state.links import Records
@@ -30,6 +31,8 @@ _WRITTEN = ("text", "content", "refusal", "arguments", "partial_json", "delta", 
 _ARGUMENTS = ("input", "args", "arguments", "action", "actions", "operation")
 _SIGNED = ("reasoning_details", "thinking", "summary")
 """A model refuses its own reasoning if it comes back changed."""
+_MODELS_OWN = ("reasoning", "function_call")
+_NOT_TOLD = ("tools", "call_id", "tool_call_id", "tool_use_id", "follows")
 _NEAREST_OF, _MOST_DIFFERENCES = 8, 20
 
 
@@ -181,10 +184,10 @@ class Player:
         if reply.form in ("text", "base64") or not (self._values.pairs or self._values.places):
             return reply
         tools = [str(name) for route, name in leaves(reply.body) if route[-1:] == ("name",)]
-        is_still_used = cache(self._was_read)
+        read_as = cache(self._read_as)
 
         def rewrite(text: str, holder: str) -> str:
-            return self._values.rewritten(text, holder, tools, is_still_used)
+            return self._values.rewritten(text, holder, tools, read_as)
 
         return replace(reply, body=_rewritten(reply.body, rewrite))
 
@@ -228,8 +231,9 @@ class Player:
         with_bytes_changed(self.present.initial, keep)
         return parts
 
-    def _was_read(self, value: str) -> bool:
-        return any(_holds(text, value) for _, request in self._answered for text in _told(request))
+    def _read_as(self, value: str) -> list[Token]:
+        told = (each for _, request in self._answered for each in _told(request) if value in each[0])
+        return [token for text, holder in told for token in tokens_of(text, holder) if token.text == value]
 
 
 def _holds(text: str, value: str) -> bool:
@@ -246,20 +250,16 @@ def _holds_history(request: dict[str, Json]) -> bool:
     return not any(request.get(name) for name in ("previous_response_id", "conversation", "follows"))
 
 
-def _told(value: Json) -> Iterator[str]:
-    """All that the system prompt, the user and the tools told the model in a request."""
+def _told(value: Json, holder: str = "") -> Iterator[tuple[str, str]]:
+    """Each text that the system prompt, the user or a tool told the model, with the name of its field."""
     if isinstance(value, list):
-        yield from (text for item in value for text in _told(item))
+        yield from (text for item in value for text in _told(item, holder))
     elif not isinstance(value, dict):
-        yield text_of(value)
-    elif value.get("role") not in ("assistant", "model") and value.get("type") not in (
-        "reasoning",
-        "function_call",
-    ):
+        yield text_of(value), holder
+    elif value.get("role") not in ("assistant", "model") and value.get("type") not in _MODELS_OWN:
         for name, member in value.items():
-            yield from (
-                () if name == "tools" or name.endswith(("call_id", "use_id", "tokens")) else _told(member)
-            )
+            if name not in _NOT_TOLD:
+                yield from _told(member, name)
 
 
 def _rewritten(

@@ -11,6 +11,8 @@ from recorder.state.links import is_key_field, name_words
 MASK = r"\[key(?::[\w.]+)?\]|\$\{\w+\}"
 # An escape is a token of its own, since results are often JSON inside a text.
 TOKEN = re.compile(rf"\\u[0-9a-f]{{4}}|\\.|{MASK}|(?:{TIME}|-?\d+\.\d+)(?![\w-])|[\w-]+", re.ASCII)
+RESULT_FIELDS = ("content", "output", "text", "result")
+"""The fields of a request that hold a tool's whole result, and so say nothing of what it is."""
 
 _NEARBY = 60
 _FIELD = re.compile(r"([\w.-]+)[\\\"']*\s*[:=][\s\\\"'#\[]*(?:\d+[\\\"']*,[\s\\\"']*)*$")
@@ -50,6 +52,13 @@ class Token(NamedTuple):
     def is_named_as_key(self) -> bool:
         return is_key_field(self.field) or bool(
             {"token", "uuid", "reference"} & {*name_words(self.field)[-1:]}
+        )
+
+    @property
+    def is_named_otherwise(self) -> bool:
+        """Whether it has a name or a currency, and that is not a key's."""
+        return self.is_never_generated or (
+            self.field not in ("", *RESULT_FIELDS) and not self.is_named_as_key
         )
 
     @property

@@ -53,6 +53,11 @@ def actions():
     return [Answer(f"Thought: Next.\n{each}") for each in [*acts, "Answer: Done."]]
 
 
+def command_of(framework, option):
+    command = [python_with(AGENTS / f"{framework}.txt"), AGENTS / f"{framework}_agent.py", option]
+    return shlex.join(map(str, command))
+
+
 def run(cli, framework, option, *flags):
     with closing(sqlite3.connect("shop.db")) as db:
         db.execute("CREATE TABLE orders (id INTEGER PRIMARY KEY, status)")
@@ -71,8 +76,7 @@ def run(cli, framework, option, *flags):
         ],
     }
     Path("suite.yaml").write_text(json.dumps(suite))
-    command = [python_with(AGENTS / f"{framework}.txt"), AGENTS / f"{framework}_agent.py", option]
-    cli("run", "suite.yaml", "--agent", shlex.join(map(str, command)), *flags)
+    cli("run", "suite.yaml", "--agent", command_of(framework, option), *flags)
     trial = cli.json("show", "shop/t/1")
     assert [(step["tool"], step["args"]) for step in trial["steps"]] == CALLS, trial
     for step, result in zip(trial["steps"], ["paid", "refunded 1", "refunded 2"], strict=True):
@@ -96,6 +100,9 @@ def test_the_right_call_is_blamed(cli, framework, option, script):
     with LenientServer(script) as server:
         run(cli, framework, option, "--base-url", server.url)
     assert len(server.requests) == 4
+    if option == "stream":  # No other test replays Gemini's API.
+        report = cli.json("run", "suite.yaml", "--agent", command_of(framework, option), "--replay", "shop")
+        assert (report["failed"], report["diverged"], report["requests"]["replayed"]) == (1, 0, 4)
 
 
 @pytest.mark.parametrize("framework", ["adk", "smolagents", "dspy", "llama_index"])

@@ -178,12 +178,18 @@ REFUNDS = {"made": {"7": {"order": 7, "amount": 7}}, "making": {"9": {"order": 7
         ),
         ('{"id": 7}', "get_refund", '{"id": 9}'),
         ('{"id": 7}', "get_order", '{"id": 7}'),
+        ('{"refund": 7, "order": 7}', "confirm", '{"refund": 9, "order": 7}'),
         ("Refund #7 of $7 for order #7 takes 7 days.", "mail", "Refund #9 of $7 for order #7 takes 7 days."),
     ],
 )
 def test_a_small_number_is_rewritten_only_where_it_is_the_key(reply, tool, expected):
-    old, new = ({"id": key, "order": 7, "amount": 7} for key in (7, 9))
+    old, new = ({"id": key, "order_id": 7, "amount": 7} for key in (7, 9))
     assert answer(old, new, reply, tool, **REFUNDS) == expected
+
+
+def test_a_plain_id_follows_a_key_that_an_amount_happens_to_equal():
+    old, new = ({"id": key, "amount": 7} for key in (7, 9))
+    assert answer(old, new, json.dumps(old), "confirm", **REFUNDS) == json.dumps(new)
 
 
 @pytest.mark.parametrize("text", ["{}", "Created refund {}.", "Saved as {}", "R-000{}", "/api/refunds/{}"])

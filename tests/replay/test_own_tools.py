@@ -1,6 +1,8 @@
 """Replays of an agent program that runs its own tools."""
 
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -204,3 +206,33 @@ def test_text_that_the_suite_ignores_may_differ(studio):
     assert studio.replay()["verdict"] == "pass"
     studio.desk.write({"replay": {"ignore": ["("]}})
     assert "suite.yaml: line" in studio.cli("validate", "suite.yaml", code=2).err
+
+
+def test_a_databases_keys_and_times_are_followed_in_a_replay_and_a_fork(studio, monkeypatch):
+    with closing(sqlite3.connect("shop.db")) as db:
+        db.execute(
+            "CREATE TABLE refunds (id INTEGER PRIMARY KEY, amount, sent, at DEFAULT CURRENT_TIMESTAMP)"
+        )
+    environment = {"kind": "observed", "database": "sqlite:///shop.db"}
+    studio.desk.write(
+        {"environment": environment}, expect={"/refunds": {"$added": [{"amount": 7, "sent": 7}]}}
+    )
+    source = """
+        import sqlite3
+        db = sqlite3.connect(os.environ["TRIAL_DB_PATH"], isolation_level=None)
+        db.row_factory = lambda cursor, row: dict(zip((each[0] for each in cursor.description), row))
+        new = "INSERT INTO refunds (id, amount) VALUES (?, ?) RETURNING *"
+        TOOLS["refund"] = lambda amount: db.execute(new, [os.environ["NEXT"], amount]).fetchall()
+        sent = "UPDATE refunds SET sent = :amount WHERE id = :id"
+        TOOLS["send"] = lambda **args: db.execute(sent, args).rowcount
+        print(Chat("anthropic").run())
+    """
+    calls = Call("refund", {"amount": 7}), Call("send", {"id": 7, "amount": 7})
+    monkeypatch.setenv("NEXT", "7")
+    recorded = studio.record([*(Answer(calls=[call]) for call in calls), Answer("Sent.")], source)
+    monkeypatch.setenv("NEXT", "8")
+    for trial in (
+        studio.replay(),
+        studio.trial_of("fork", recorded["id"], "--step", 2, "--model", "scripted/noop"),
+    ):
+        assert (trial["verdict"], trial["steps"][1]["args"]) == ("pass", {"id": 8, "amount": 7})
