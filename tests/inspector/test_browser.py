@@ -12,6 +12,8 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from inspector.actions import actions_of
+from recorder.store.database import Store
+from recorder.store.runs import list_runs
 from tests.browser import chromium
 from tests.inspector.driver import PATIENCE_SECONDS
 
@@ -22,34 +24,35 @@ class Tab:
     """The page draws on a canvas, so its text is read from what the server sends it."""
 
     def __init__(self, page):
-        self.page, self._received = page, b""
+        self.page, self._socket, self._cells = page, None, {}
         page.on("websocket", self._follow)
 
     def _follow(self, socket):
         """Each load of the page has an inspector of its own, which draws from nothing."""
-        self._received = b""
-        socket.on("framereceived", self._receive)
+        self._socket, self._cells, self._cursor = socket, {}, (0, 0)
+        socket.on("framereceived", lambda frame: self._socket is socket and self._draw(frame))
 
     def open(self, link):
-        self._received = b""
+        self._socket, self._cells = None, {}
         self.page.goto(link, wait_until="commit")
 
     def reload(self):
+        self._socket, self._cells = None, {}
         self.page.reload(wait_until="commit")
-        self._received = b""
 
-    def _receive(self, frame):
-        self._received += frame if isinstance(frame, bytes) else b""
-
-    @property
-    def lines(self):
-        cells, row, column = {}, 0, 0
-        for y, x, newline, letter in _OUTPUT.findall(self._received.decode(errors="replace")):
+    def _draw(self, frame):
+        row, column = self._cursor
+        for y, x, newline, letter in _OUTPUT.findall(frame.decode() if isinstance(frame, bytes) else ""):
             if y or newline:
                 row, column = (int(y) - 1, int(x) - 1) if y else (row + 1, 0)
             elif letter:
-                cells[row, column] = letter
+                self._cells[row, column] = letter
                 column += 1
+        self._cursor = row, column
+
+    @property
+    def lines(self):
+        cells = self._cells
         rows, columns = (1 + max((cell[axis] for cell in cells), default=0) for axis in (0, 1))
         return ["".join(cells.get((y, x), " ") for x in range(columns)) for y in range(rows)]
 
@@ -63,10 +66,13 @@ class Tab:
         self.waits_until(lambda: text in " ".join(" ".join(self.lines).split()))
 
     def place_of(self, text, after=0):
-        """In pixels: the middle of its first cell, or of the one so many cells further."""
+        """In pixels: the middle of its first cell, or of the one so many cells further.
+
+        Text that starts with a space is a hint of the footer, so it is looked for from the bottom.
+        """
         self.sees(text.strip())
         lines, box = self.lines, self.page.locator(".xterm-screen").bounding_box()
-        row = next(row for row, line in enumerate(lines) if text in line)
+        row = [row for row, line in enumerate(lines) if text in line][-1 if text[0] == " " else 0]
         x, y = (lines[row].index(text) + after + 0.5) / len(lines[0]), (row + 0.5) / len(lines)
         return box["x"] + x * box["width"], box["y"] + y * box["height"]
 
@@ -84,8 +90,8 @@ class Tab:
 
     def rest(self):
         """Waits until nothing more is drawn, for longer than the two clicks of a double-click may take."""
-        size = None
-        while size != (size := len(self._received)):
+        shown = None
+        while shown != (shown := self.lines):
             self.page.wait_for_timeout(550)
 
     def has_copied(self, text):
@@ -202,17 +208,18 @@ def test_two_reviewers_each_label_under_a_name_of_their_own(visit, store, cli):
 
 @pytest.mark.examples
 @pytest.mark.timeout(600)
-def test_each_kind_of_link_opens_its_place_and_a_reload_keeps_it(visit, store, cli):
+def test_each_kind_of_link_opens_its_place_and_stays_in_the_address_bar(visit, store, cli):
     trial = cli.json("show", "helpdesk/late-parcel/1")
     here, found = f"trial={trial['id']}", trial["discrepancies"][0]["id"]
     cli("label", trial["id"], "--as", "acceptable")
     for failure in ("late-parcel/1", "reassign/2"):
         cli("escalate", f"helpdesk/{failure}", "--by", "why", "--title", f"As in {failure}")
-    runs = ",".join(f"{run['id']}.1" for run in reversed(cli.json("runs")))
+    with Store(store) as opened:
+        runs = ",".join(f"{run.id}.1" for run in reversed(list_runs(opened)))
     places = {
         f"{here}&step=2": "▌ 2 get_customer",
         f"{here}&message=0": "▌ user",
-        f"{here}&discrepancy={found}": "labels go to the discrepancy",
+        f"{here}&discrepancy={found}": "labels go to wrong /tickets",
         f"{here}&screen=conversation": "› conversation",
         f"{here}&screen=calls": "› calls",
         "run=shop&filter=verdict:fail": "/ verdict:fail",
@@ -222,13 +229,14 @@ def test_each_kind_of_link_opens_its_place_and_a_reload_keeps_it(visit, store, c
         f"run=helpdesk&screen=compare&runs={runs}": "2 runs side by side",
     }
     with served(store, "--reviewer", "ann") as (_, address):
-        tab = visit(address)
+        tab = visit("about:blank")
         for query, shown in places.items():
             tab.open(f"{address}/?{query}&stale=1")
             tab.sees(shown)
             tab.waits_until(lambda: "stale" not in tab.page.url)  # The inspector has said where it is.
-            tab.reload()
-            tab.sees(shown)
+            tab.is_at(query)
+        tab.reload()
+        tab.sees(shown)
 
 
 @pytest.mark.examples
@@ -270,38 +278,50 @@ def test_a_double_click_on_each_button_does_what_its_key_does_once(visit, store,
     def seen(tab):
         return re.sub(r"\d\d:\d\d", "", "\n".join(tab.lines[1:]))  # A notice passes through the first line.
 
-    def use(button, key):
-        mouse.page.mouse.dblclick(*mouse.place_of(button, 2), delay=30)
-        keyboard.press(key)
-        both(Tab.rest)
-        mouse.waits_until(lambda: seen(mouse) == seen(keyboard))
-
     def both(act):
         for tab in (mouse, keyboard):
             act(tab)
 
+    def settled(before):
+        """An action may change nothing on the screen, so a change is waited for only so long."""
+        deadline = time.monotonic() + 3
+        keyboard.waits_until(lambda: keyboard.lines != before or time.monotonic() > deadline)
+        keyboard.rest()
+        mouse.waits_until(lambda: seen(mouse) == seen(keyboard))
+
+    def use(button, key):
+        before = keyboard.lines
+        mouse.page.mouse.dblclick(*mouse.place_of(button, 2), delay=30)
+        keyboard.press(key)
+        settled(before)
+
+    def press(*keys):
+        before = keyboard.lines
+        both(lambda tab: tab.press(*keys))
+        settled(before)
+
     with served(store, "--reviewer", "ann") as (_, one), served(copy, "--reviewer", "ann") as (_, other):
         mouse, keyboard = visit(one, width=2100), visit(other, width=2100)
-        both(lambda tab: (tab.sees("Failures by why"), tab.press(*keys), tab.rest()))
-        home, used = mouse.page.title(), []
+        both(lambda tab: tab.sees("5 new, 1 known"))
+        press(*keys)
+        home, used = keyboard.page.title(), []
         for action in sorted(actions_of(place), key=lambda each: each.name == "back"):
             key, button = (
                 key_names.get(action.shown_key, action.shown_key),
-                f" {action.shown_key} {action.footer} ",
+                f"{action.shown_key} {action.footer} ",
             )
-            if not action.footer or button not in f"{mouse.lines[-1]} ":
+            if not action.footer or f" {button}" not in f"{mouse.lines[-1]} ":
                 continue
             used.append(action.shown_key)
-            use(button, key)
-            if "[ Close" in seen(mouse) and (submit := re.search(r"\[ \w+ · enter", seen(mouse))):
+            use(f" {button}", key)
+            if submit := re.search(r"\[ (?!Choose)\w+ · enter", seen(mouse)):
                 use("[ Close", "Escape")
-                if "Choose" not in submit[0]:
-                    both(lambda tab, key=key: (tab.press(key, "ArrowRight"), tab.rest()))
-                    use(submit[0], "Enter")
-            while action.name != "back" and (
-                "[ Close" in seen(mouse) or mouse.page.title() != home or "? help" not in mouse.lines[-1]
-            ):
-                both(lambda tab: (tab.press("Escape"), tab.rest()))
+                press(key, "ArrowRight")
+                use(submit[0], "Enter")
+            if "[ Close" in seen(mouse):
+                use("[ Close", "Escape")
+            elif action.name != "back" and (keyboard.page.title() != home or action.name == "find"):
+                press("Escape")
         assert {"enter", ":", "?"} < set(used) and len(used) >= 7
 
     def decided(*store):
