@@ -241,6 +241,7 @@ class Navigator:
             if reviewed:  # covers the run at once, or its preview would read the trial too
                 await (await self._open_trial(feed, reviewed)).restore(place)
             await mounted
+        self._app.screen.refresh(layout=True)  # Textual drops what a screen painted during the batch.
         screen.run_worker(self._follow(feed))
         screen.run_worker(screen.attempt(feed.diagnose()))
         moves = {
