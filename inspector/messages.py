@@ -9,7 +9,7 @@ if TYPE_CHECKING:  # the app loads this module before its first frame
     from textual.notifications import SeverityLevel
 
     from inspector.models.live_run import RunFeed
-    from recorder.judging.causes import Cause
+    from recorder.judging.symptoms import Signature
     from recorder.records.runs import RunRecord, TrialSummary
 
 
@@ -48,7 +48,7 @@ class OpenRuns(Navigate):
 class OpenTrial(Navigate):
     feed: "RunFeed"
     trial: str
-    symptom: "Cause | None" = None
+    symptom: "Signature | None" = None
     among: list[str] | None = None
     """The trials to go on to from this one, where those are not the whole grid."""
 
@@ -59,7 +59,7 @@ class VisitTrial(Navigate):
 
     run: "RunRecord"
     trial: str
-    symptom: "Cause | None" = None
+    symptom: "Signature | None" = None
     among: list[str] | None = None
 
 
@@ -79,7 +79,7 @@ class LeaveTrial(Navigate):
 @dataclass
 class OpenQueue(Navigate):
     feed: "RunFeed"
-    group: "Cause | None" = None
+    group: "Signature | None" = None
     trial: str | None = None
 
 

@@ -37,7 +37,7 @@ from inspector.screens.dialogs import Answers, Field, Form, Menu, Then
 from inspector.screens.run import RunScreen
 from inspector.widgets.failures import DISPUTES
 from recorder.errors import BadInput, NoStore, StoreFailure, TrialscopeError
-from recorder.judging.causes import Cause
+from recorder.judging.symptoms import Signature
 from recorder.records.runs import RunRecord
 from recorder.store.database import Store
 from recorder.store.runs import list_runs
@@ -220,7 +220,7 @@ class Navigator:
         self,
         feed: RunFeed,
         reviewed: ReviewedTrial,
-        symptom: Cause | None = None,
+        symptom: Signature | None = None,
         among: list[str] | None = None,
     ) -> "TrialScreen":
         from inspector.screens.trial import TrialScreen

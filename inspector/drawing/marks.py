@@ -1,7 +1,7 @@
 """The small marks that all screens share. Each has a shape of its own, so none rests on colour."""
 
 from inspector.drawing.lines import Line, Span, cut_in_middle, joined
-from recorder.judging.causes import Cause
+from recorder.judging.symptoms import Signature
 from recorder.records.labels import Label
 from recorder.records.runs import RunRecord, TrialSummary
 from recorder.records.verdicts import HANDED_OFF, OMISSIONS
@@ -101,7 +101,7 @@ def standing(trial: TrialSummary) -> Line:
     return [(f" {mark} {trial.verdict.upper()} ", f"{tone} badge"), (" ", ""), *joined(facts)]
 
 
-def symptom_spans(symptom: Cause, width: int = 200) -> Line:
+def symptom_spans(symptom: Signature, width: int = 200) -> Line:
     """Where room is short the pattern loses its start, since its end tells symptoms apart."""
     pattern, room = symptom.pattern or "", width - len(symptom.kind) - len(symptom.tool or "") - 2
     if len(pattern) > room and pattern.count("/") > 1:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from recorder.errors import BadInput
-from recorder.judging.causes import cause_of
+from recorder.judging.symptoms import symptom_of
 from recorder.records.labels import Label, LabelName, Party, ReviewEntry, current_labels, undoing, visible_to
 from recorder.records.runs import Ruled, RunRecord, TrialRecord, new_id, now
 from recorder.review.decisions import give_ruling, reviewer_name, set_cause, undo_ruling
@@ -190,7 +190,7 @@ class ReviewSession:
         judged, blanks = judgements_of(self.store, target.trials), []
         for trial in target.trials:
             found = judged[trial].discrepancies if trial in judged and not target.by_why else []
-            ids: list[str | None] = [each.id for each in found if cause_of(each) == target.cause]
+            ids: list[str | None] = [each.id for each in found if symptom_of(each) == target.cause]
             blanks += [Label(trial, None, self.reviewer, each) for each in ids or [None]]
         return blanks
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from inspector.models.review_session import ReviewSession
-from recorder.judging.causes import Cause
+from recorder.judging.symptoms import Signature
 from recorder.records.runs import RunRecord
 from recorder.review.queue import Group, Standing, queue_by_why, queue_of
 from recorder.review.selection import select_trials
@@ -26,7 +26,7 @@ class RunQueue:
     """None until they are asked for, since each failure must be read."""
     mine: set[str] | None = None
     """The trials that this reviewer has labelled, where only those count as reviewed."""
-    first_standing: dict[Cause, Standing] = field(default_factory=dict)
+    first_standing: dict[Signature, Standing] = field(default_factory=dict)
     """How each group stood when it was first seen. It orders them, so no row moves as it is escalated."""
 
     def read(self, review: ReviewSession, run: RunRecord, query: str, by_why: bool) -> "RunQueue":

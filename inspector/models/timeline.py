@@ -7,7 +7,7 @@ from inspector.models.matching import holds
 from inspector.models.review_session import Subject
 from inspector.models.reviewed_trial import ReviewedTrial
 from recorder.diagnosis.evidence import Evidence
-from recorder.judging.causes import Cause, cause_of
+from recorder.judging.symptoms import Signature, symptom_of
 from recorder.records.events import Called, ChangedOutside, Noted, Returned, Said
 from recorder.records.runs import Step, TrialRecord
 from recorder.records.verdicts import Discrepancy
@@ -71,11 +71,11 @@ def entries_of(trial: TrialRecord) -> Iterator[Entry]:
                 assert_never(event)
 
 
-def calls_in_view(reviewed: ReviewedTrial, symptom: Cause | None = None) -> list[CallGroup]:
+def calls_in_view(reviewed: ReviewedTrial, symptom: Signature | None = None) -> list[CallGroup]:
     """A trial's discrepancies under their calls. Those that have `symptom` lead, and so do their calls."""
 
     def lacks_it(listed: Listed) -> bool:
-        return cause_of(first_of(listed)) != symptom
+        return symptom_of(first_of(listed)) != symptom
 
     groups = by_call(
         reviewed.trial, reviewed.why.cause, sorted(reviewed.reader.summarised_discrepancies, key=lacks_it)
@@ -86,7 +86,7 @@ def calls_in_view(reviewed: ReviewedTrial, symptom: Cause | None = None) -> list
 class Cursor:
     """Opens on the call that the verdict lists first. With no call to blame, it opens on the cause."""
 
-    def __init__(self, reviewed: ReviewedTrial, symptom: Cause | None = None) -> None:
+    def __init__(self, reviewed: ReviewedTrial, symptom: Signature | None = None) -> None:
         """Discrepancies that have this `symptom` come first."""
         self.index = 0
         self.discrepancy: Discrepancy | None = None

@@ -22,7 +22,7 @@ from inspector.widgets.failures import DISPUTES, FailureGroups
 from inspector.widgets.pane import Pane, RowList
 from inspector.widgets.preview import Preview
 from recorder.errors import BadInput
-from recorder.judging.causes import Cause
+from recorder.judging.symptoms import Signature
 from recorder.records.runs import TrialSummary
 from recorder.review.queue import Group
 from recorder.text import counted
@@ -37,7 +37,7 @@ class QueueScreen(RunScreenBase):
     )
     BINDINGS = bindings_of(PLACE)
 
-    def __init__(self, feed: RunFeed, group: Cause | None = None, trial: str | None = None) -> None:
+    def __init__(self, feed: RunFeed, group: Signature | None = None, trial: str | None = None) -> None:
         """It opens on `group`, or on the group that holds `trial`, or else on the first to decide."""
         super().__init__(feed)
         self.groups = FailureGroups(self.live_run, with_disputes=True)
@@ -131,7 +131,7 @@ class QueueScreen(RunScreenBase):
             return None
         return group if self._acts_on_group() else replace(group, trials=[self.chosen_trial().id])
 
-    def _symptom(self) -> Cause | None:
+    def _symptom(self) -> Signature | None:
         return None if self.groups.item is None or self.groups.item.by_why else self.groups.item.cause
 
     def _go_to(self, row: int, trial: str | None = None) -> None:

@@ -30,7 +30,7 @@ from inspector.widgets.pane import Pane
 from inspector.widgets.trial_panes import TABS, TrialPanes
 from recorder.diagnosis.evidence import Evidence
 from recorder.errors import BadInput
-from recorder.judging.causes import Cause
+from recorder.judging.symptoms import Signature
 from recorder.records.runs import TrialSummary
 from recorder.records.verdicts import Discrepancy
 from recorder.state.codec import Json, to_text
@@ -56,7 +56,7 @@ class TrialScreen(RunScreenBase):
         self,
         feed: RunFeed,
         reviewed: ReviewedTrial,
-        symptom: Cause | None = None,
+        symptom: Signature | None = None,
         among: list[str] | None = None,
     ) -> None:
         """`among` are the trials to go on to, where those are not the whole grid."""

@@ -4,11 +4,11 @@ from inspector.drawing.lines import Line, spread
 from inspector.drawing.run import GroupColumns, group_row
 from inspector.models.live_run import LiveRun, awaits_ruling
 from inspector.widgets.pane import RowList
-from recorder.judging.causes import Cause
+from recorder.judging.symptoms import Signature
 from recorder.review.queue import Group
 from recorder.text import counted
 
-DISPUTES = Cause("disputes")
+DISPUTES = Signature("disputes")
 """Names the row of the trials that wait for a ruling, or have had one."""
 
 

@@ -8,7 +8,7 @@ from inspector.models.reviewed_trial import ReviewedTrial
 from inspector.models.timeline import calls_in_view
 from inspector.widgets.page import Page
 from recorder.errors import TrialscopeError
-from recorder.judging.causes import Cause
+from recorder.judging.symptoms import Signature
 from recorder.records.runs import TrialSummary
 
 
@@ -18,7 +18,7 @@ class Preview(Page):
         self._feed = feed
         self._aim: TrialSummary | None = None
         self._reviewed: ReviewedTrial | None = None
-        self._symptom: Cause | None = None
+        self._symptom: Signature | None = None
         self._stale = self._reading = False
         self.note = ""
         """A few words for the foot of the frame."""
@@ -27,7 +27,7 @@ class Preview(Page):
         self.app.screen_change_signal.subscribe(self, self._read_if_seen)
 
     def aim_at(
-        self, trial: TrialSummary | None, *, changed: bool = False, symptom: Cause | None = None
+        self, trial: TrialSummary | None, *, changed: bool = False, symptom: Signature | None = None
     ) -> None:
         """Shows this trial once it has been read. Discrepancies with the given symptom come first."""
         changed, self._symptom = changed or symptom != self._symptom, symptom

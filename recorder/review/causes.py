@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from recorder.errors import StoreFailure
-from recorder.judging.causes import Cause
+from recorder.judging.symptoms import Signature
 from recorder.records.labels import Party, in_force
 from recorder.records.runs import RunRecord
 from recorder.review.why import whys_in
@@ -28,7 +28,7 @@ _known: dict[tuple[str, str], dict[str, Json]] = {}
 
 
 class FailureCause(NamedTuple):
-    cause: Cause
+    cause: Signature
     """The kind and the tool. It has no pattern."""
     party: Party
 
@@ -51,7 +51,7 @@ def causes_in(store: Store, run: RunRecord) -> dict[str, FailureCause]:
                 cache_whys(store, run, _analysis_version(), found)
     _known[store.location, run.id] = found
     return {
-        trial: FailureCause(Cause(kind, None, tool), party)
+        trial: FailureCause(Signature(kind, None, tool), party)
         for of_task in found.values()
         for trial, (kind, tool, party) in of_task.items()
     }

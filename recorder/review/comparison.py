@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Literal, TypeAlias
 
 from recorder.errors import BadInput
-from recorder.judging.causes import Cause
+from recorder.judging.symptoms import Signature
 from recorder.records.runs import RunRecord
 from recorder.records.verdicts import RANKS
 from recorder.review.graded_run import ComparedRun, GradedRun
@@ -44,10 +44,10 @@ class TaskChange:
 
 
 @dataclass(frozen=True, slots=True)
-class CauseChange:
+class SymptomChange:
     """A kind of discrepancy, with the number of failed trials that have it in each run."""
 
-    cause: Cause
+    cause: Signature
     before: int
     after: int
 
@@ -64,7 +64,7 @@ class Comparison:
     before: ComparedRun
     after: ComparedRun
     tasks: list[TaskChange]
-    causes: list[CauseChange]
+    causes: list[SymptomChange]
     difference: float | None
     """The change in pass@1: after minus before."""
     interval: tuple[float, float] | None
@@ -138,7 +138,7 @@ def compare_graded(old: GradedRun, new: GradedRun, only: Collection[str] | None 
     tasks = [TaskChange(task, old.scores[task], new.scores[task]) for task in shared]
     differences = [_rate(each.after) - _rate(each.before) for each in tasks]
     was, now = old.causes(shared), new.causes(shared)
-    causes = [CauseChange(cause, was[cause], now[cause]) for cause in was | now]
+    causes = [SymptomChange(cause, was[cause], now[cause]) for cause in was | now]
     causes.sort(key=lambda each: (RANKS[each.cause.kind], -abs(each.after - each.before), str(each.cause)))
     return Comparison(
         old.figures(shared),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from recorder.errors import BadInput
-from recorder.judging.causes import Cause
+from recorder.judging.symptoms import Signature
 from recorder.records.escalations import RECORDER, EscalationEvent, EscalationState, EventName, Status
 from recorder.records.labels import Label, Severity, in_force
 from recorder.records.runs import RunRecord
@@ -47,7 +47,7 @@ class Changed(NamedTuple):
 class Problem(NamedTuple):
     """What an escalation is about: a cause if `by_why`, and otherwise a symptom."""
 
-    cause: Cause
+    cause: Signature
     by_why: bool = False
 
 

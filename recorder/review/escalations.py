@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from recorder.diagnosis.evidence import KIND_IN_WORDS
 from recorder.errors import BadInput
-from recorder.judging.causes import Cause
+from recorder.judging.symptoms import Signature
 from recorder.records.escalations import RECORDER, EscalationEvent, EventName, Status
 from recorder.records.labels import Severity
 from recorder.records.runs import RunRecord
@@ -15,7 +15,13 @@ from recorder.records.verdicts import MEANINGS
 from recorder.review.causes import causes_in
 from recorder.state.codec import Json, digest
 from recorder.store.database import Store
-from recorder.store.escalations import REPORTED, StoredEscalation, same_cause, stored_escalations, suite_names
+from recorder.store.escalations import (
+    REPORTED,
+    StoredEscalation,
+    same_symptom,
+    stored_escalations,
+    suite_names,
+)
 from recorder.store.runs import list_runs
 from recorder.store.totals import failed_trials, runs_of_trials, scored_counts
 
@@ -37,7 +43,7 @@ class Rate(NamedTuple):
 class Escalation:
     id: int
     suite: str
-    cause: Cause
+    cause: Signature
     title: str
     status: Status
     owner: str | None
@@ -67,7 +73,7 @@ class Escalation:
         } | history
 
 
-def cause_in_words(cause: Cause, by_why: bool = False) -> str:
+def cause_in_words(cause: Signature, by_why: bool = False) -> str:
     """The title of a group or an escalation that nobody has named."""
     if by_why:  # The tool leads, since a list cuts off the end and the same words go with many tools.
         return ": ".join(filter(None, [cause.tool, KIND_IN_WORDS.get(cause.kind, cause.kind)]))
@@ -192,7 +198,7 @@ def _members(store: Store, run: RunRecord, stored: Sequence[StoredEscalation]) -
             return sorted(
                 (trial, each.cause.pattern or "") for trial, home in homes.items() if home == run.id
             )
-        alike = (trials for symptom, trials in by_symptom.items() if same_cause(symptom, each.cause))
+        alike = (trials for symptom, trials in by_symptom.items() if same_symptom(symptom, each.cause))
         return ((trial.id, trial.task) for trials in alike for trial in trials)
 
     return {

@@ -8,7 +8,7 @@ from statistics import fmean
 from recorder.diagnosis.diagnose import diagnose
 from recorder.diagnosis.evidence import Evidence
 from recorder.errors import BadInput
-from recorder.judging.causes import Cause, causes_of
+from recorder.judging.symptoms import Signature, symptoms_of
 from recorder.records.checks import Checks
 from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
 from recorder.records.verdicts import Judgement
@@ -67,7 +67,7 @@ class GradedRun:
         self.tasks = dict.fromkeys(task_ids(store, run))
         self.tags = task_tags(store, run)
         self._attempts = list_trials(store, run, all_attempts=True)
-        self._causes: dict[str, Sequence[Cause]] = {}
+        self._causes: dict[str, Sequence[Signature]] = {}
         if self._earlier:
             judged = judgements_of(store, [trial.id for trial in self._attempts], run.grading)
             self._attempts = [
@@ -97,7 +97,7 @@ class GradedRun:
         seen = sum((self._verdicts[task] for task in tasks), Counter[str]())
         return Counter({verdict: count for verdict, count in seen.items() if verdict not in ("pass", "fail")})
 
-    def causes(self, tasks: Collection[str]) -> Counter[Cause]:
+    def causes(self, tasks: Collection[str]) -> Counter[Signature]:
         failed = (trial for trial, verdict in self._counted if verdict == "fail" and trial.task in tasks)
         return Counter(cause for trial in failed for cause in self._causes.get(trial.id, ()))
 
@@ -141,7 +141,7 @@ class GradedRun:
         )
 
     def _as_graded(self, trial: TrialSummary, judgement: Judgement) -> TrialSummary:
-        self._causes[trial.id] = causes_of(judgement, trial.end, ())
+        self._causes[trial.id] = symptoms_of(judgement, trial.end, ())
         if judgement.verdict == "fail" != trial.verdict:  # only its events say whether it was silent
             return load_trial(self._store, trial.id, self.run.grading).summary
         return trial._replace(

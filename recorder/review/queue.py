@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, get_args
 
-from recorder.judging.causes import Cause
+from recorder.judging.symptoms import Signature
 from recorder.records.labels import Party
 from recorder.records.runs import RunRecord
 from recorder.records.verdicts import HANDED_OFF, RANKS
@@ -23,7 +23,7 @@ Standing: TypeAlias = Literal["new", "known", "regressed"]
 
 @dataclass(slots=True)
 class Group:
-    cause: Cause
+    cause: Signature
     by_why: bool = False
     """Whether `cause` is the kind and tool of a diagnosis, and not those of a discrepancy."""
     trials: list[str] = field(default_factory=list)
@@ -64,7 +64,7 @@ class Group:
 
 def queue_of(store: Store, run: RunRecord, among: Collection[str] | None = None) -> list[Group]:
     """A group for each symptom, hand-offs and the worst first. `among` has the ids that a filter leaves."""
-    groups: dict[Cause, Group] = {}
+    groups: dict[Signature, Group] = {}
     for trial in _waiting(store, run, among):
         for symptom in trial.causes:
             (groups.get(symptom) or groups.setdefault(symptom, Group(symptom))).add(trial)
@@ -76,7 +76,7 @@ def queue_by_why(store: Store, run: RunRecord, among: Collection[str] | None = N
     """Each trial in one group, largest first. One with no cause, such as a hand-off, goes by symptom."""
     waiting = _waiting(store, run, among)
     causes = causes_in(store, run)
-    groups: dict[tuple[Cause, bool], Group] = {}
+    groups: dict[tuple[Signature, bool], Group] = {}
     for trial in waiting:
         blame = causes.get(trial.id)
         key = (blame.cause, True) if blame else (trial.causes[0], False)

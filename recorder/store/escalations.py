@@ -9,7 +9,7 @@ from functools import cached_property
 
 from sqlalchemy import Connection, select
 
-from recorder.judging.causes import Cause, cause_of
+from recorder.judging.symptoms import Signature, symptom_of
 from recorder.records.escalations import EscalationEvent, EscalationState, state_after
 from recorder.records.labels import Label, current_labels
 from recorder.state.codec import digest
@@ -18,7 +18,7 @@ from recorder.store.database import Store
 from recorder.store.packing import pack, unpack
 from recorder.store.reviews import later_than
 from recorder.store.tables import escalation_events, escalations, gradings, judgements, trials, undelivered
-from recorder.store.totals import parse_causes
+from recorder.store.totals import parse_symptoms
 from recorder.store.transcripts import read_judgement
 
 _ADVISORY_LOCK = 0x6573_6361
@@ -32,7 +32,7 @@ class StoredEscalation:
     id: int
     """Its number in this store. A colleague's store may give it another."""
     suite: str
-    cause: Cause
+    cause: Signature
     history: Sequence[EscalationEvent] = ()
     """Its events, oldest first."""
     by_why: bool = False
@@ -53,7 +53,7 @@ class EscalationWriter:
         self.escalations = {each.id: each for each in _read(connection)}
         self._events = {event.id: each.id for each in self.escalations.values() for event in each.history}
 
-    def find_or_add(self, run_id: str, cause: Cause, by_why: bool = False) -> StoredEscalation:
+    def find_or_add(self, run_id: str, cause: Signature, by_why: bool = False) -> StoredEscalation:
         """The escalation with this cause in the run's suite. A new one does not exist until it is opened."""
         return self._find_or_add(_suite_names(self._connection, run_id)[run_id], cause, by_why)
 
@@ -75,12 +75,12 @@ class EscalationWriter:
         number = known or self._find_or_add([copy.suite], copy.cause, copy.by_why).id
         return self._insert(number, copy.history)
 
-    def events_from(self, labels: Iterable[Label]) -> Iterator[tuple[Cause, EscalationEvent]]:
+    def events_from(self, labels: Iterable[Label]) -> Iterator[tuple[Signature, EscalationEvent]]:
         """One event for each decision, however many trials it labelled. Any store gives it the same id."""
         decisions = defaultdict(list)
         for label in current_labels(labels):
             if label.label == "escalate":
-                cause = cause_meant(self._connection, label.trial, label.discrepancy, label.step)
+                cause = _symptom_meant(self._connection, label.trial, label.discrepancy, label.step)
                 decisions[cause, label.reviewer, label.severity, label.note, label.at[:19]].append(label)
         for (cause, reviewer, severity, note, _), given in decisions.items():
             labelled = list(dict.fromkeys(label.trial for label in given))
@@ -98,7 +98,7 @@ class EscalationWriter:
                 )
         return added
 
-    def _find_or_add(self, suites: Sequence[str], cause: Cause, by_why: bool) -> StoredEscalation:
+    def _find_or_add(self, suites: Sequence[str], cause: Signature, by_why: bool) -> StoredEscalation:
         """One that was undone is used again only for exactly its cause, and then keeps its number."""
         own = (each for each in self.escalations.values() if each.suite in suites)
         found = with_cause((each for each in own if each.state.exists or each.cause == cause), cause, by_why)
@@ -140,16 +140,18 @@ def stored_escalations(
 
 
 def with_cause(
-    among: Iterable[StoredEscalation], cause: Cause, by_why: bool = False
+    among: Iterable[StoredEscalation], cause: Signature, by_why: bool = False
 ) -> list[StoredEscalation]:
     """The escalations that match a cause. One that has exactly this cause comes first."""
-    found = (each for each in among if each.by_why == by_why and same_cause(each.cause, cause))
+    found = (each for each in among if each.by_why == by_why and same_symptom(each.cause, cause))
     return sorted(found, key=lambda each: each.cause != cause)
 
 
-def symptom_meant(store: Store, trial: str, discrepancy: str | None = None, step: int | None = None) -> Cause:
+def symptom_meant(
+    store: Store, trial: str, discrepancy: str | None = None, step: int | None = None
+) -> Signature:
     with store.reading() as connection:
-        return cause_meant(connection, trial, discrepancy, step)
+        return _symptom_meant(connection, trial, discrepancy, step)
 
 
 def suite_names(store: Store) -> dict[str, list[str]]:
@@ -174,7 +176,11 @@ def _read(connection: Connection) -> list[StoredEscalation]:
         histories[number].append(EscalationEvent(**unpack(data)))
     return [
         StoredEscalation(
-            row.id, row.suite, Cause(*json.loads(row.cause)), _in_order(histories[row.id]), bool(row.by_why)
+            row.id,
+            row.suite,
+            Signature(*json.loads(row.cause)),
+            _in_order(histories[row.id]),
+            bool(row.by_why),
         )
         for row in connection.execute(select(escalations).order_by(escalations.c.id))
     ]
@@ -192,8 +198,8 @@ def _in_order(events: Iterable[EscalationEvent]) -> list[EscalationEvent]:
     return sorted(events, key=lambda event: (event.at, event.id))
 
 
-def same_cause(one: Cause, other: Cause) -> bool:
-    """Whether two causes are one, though their patterns may have been guessed differently."""
+def same_symptom(one: Signature, other: Signature) -> bool:
+    """Whether two symptoms are one, though their patterns may have been guessed differently."""
     if one == other:
         return True
     if (one.kind, one.tool) != (other.kind, other.tool) or one.kind in _WITHOUT_PATHS:
@@ -203,8 +209,10 @@ def same_cause(one: Cause, other: Cause) -> bool:
     return same_pattern(one.pattern, other.pattern)
 
 
-def cause_meant(connection: Connection, trial: str, discrepancy: str | None, step: int | None) -> Cause:
-    """That of the discrepancy, else of the worst one that the step made, else the trial's worst."""
+def _symptom_meant(
+    connection: Connection, trial: str, discrepancy: str | None, step: int | None
+) -> Signature:
+    """The symptom of the discrepancy, else of the worst that the step made, else the trial's worst."""
     task, listed = connection.execute(
         select(trials.c.task, trials.c.causes).where(trials.c.id == trial)
     ).one()
@@ -216,5 +224,5 @@ def cause_meant(connection: Connection, trial: str, discrepancy: str | None, ste
             judgement = read_judgement(connection, trial, number)
             for found in judgement.discrepancies if judgement else ():
                 if found.id == discrepancy if discrepancy else found.step == step:
-                    return cause_of(found)
-    return parse_causes(listed)[0] if listed else Cause(REPORTED, task)
+                    return symptom_of(found)
+    return parse_symptoms(listed)[0] if listed else Signature(REPORTED, task)

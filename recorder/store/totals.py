@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sqlalchemy import func, select
 
 from recorder.diagnosis.suspects import ScoredTrial
-from recorder.judging.causes import Cause
+from recorder.judging.symptoms import Signature
 from recorder.records.runs import RunRecord
 from recorder.store.database import Store
 from recorder.store.tables import runs, trials
@@ -53,7 +53,7 @@ class FailedTrial(NamedTuple):
 
     id: str
     task: str
-    causes: Sequence[Cause]
+    causes: Sequence[Signature]
     verdict: str
     ruling: str | None
     labelled: bool
@@ -122,7 +122,7 @@ def failed_trials(store: Store, run: RunRecord, kind: str | None = None) -> list
     )
     with store.reading() as connection:
         rows = sorted(connection.execute(query), key=lambda row: natural_key(row.task))
-    return [FailedTrial(trial, task, parse_causes(causes), *rest) for trial, task, causes, *rest in rows]
+    return [FailedTrial(trial, task, parse_symptoms(causes), *rest) for trial, task, causes, *rest in rows]
 
 
 def scored_trials(store: Store, run: RunRecord) -> list[ScoredTrial]:
@@ -169,5 +169,5 @@ def runs_of_trials(store: Store, trial_ids: Collection[str]) -> dict[str, str]:
 
 
 @lru_cache(maxsize=1024)
-def parse_causes(listed: str) -> tuple[Cause, ...]:
-    return tuple(Cause(*cause) for cause in json.loads(listed))
+def parse_symptoms(listed: str) -> tuple[Signature, ...]:
+    return tuple(Signature(*cause) for cause in json.loads(listed))

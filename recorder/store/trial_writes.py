@@ -10,7 +10,7 @@ from sqlalchemy.sql.dml import UpdateBase
 
 from recorder.diagnosis.suspects import had_write_rejected, wrong_end_state
 from recorder.inputs.secrets import masked_state
-from recorder.judging.causes import causes_of
+from recorder.judging.symptoms import symptoms_of
 from recorder.records.events import Called, Noted
 from recorder.records.labels import dispute_reasons
 from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
@@ -170,7 +170,7 @@ def _summary_row(trial: TrialRecord, revision: int) -> dict[str, Json]:
         "trial_id": trial.summary.id,
         "revision": revision,
         "disputed": bool(dispute_reasons(trial.judgement, trial.summary.source_verdict, (), ())),
-        "causes": _listed(tuple(causes_of(trial.judgement, trial.summary.end, trial.events))),
+        "causes": _listed(tuple(symptoms_of(trial.judgement, trial.summary.end, trial.events))),
         "tools": _listed(tools),
         "paths": _listed(
             tuple(found.path for found in trial.judgement.discrepancies if found.path is not None)

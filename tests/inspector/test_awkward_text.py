@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from inspector.actions import MOVES, actions_of
 from inspector.drawing.lines import cut_in_middle, plain
 from inspector.drawing.marks import symptom_spans
-from recorder.judging.causes import Cause
+from recorder.judging.symptoms import Signature
 from tests.inspector.driver import inspecting
 
 NASTY = "[b +[/x][@click=app.quit]go[/] \x1b]52;c;aGk=\x07\x1b[2J 漢字👩‍🚀\u202e\t\x00"
@@ -112,5 +112,5 @@ def test_a_long_name_keeps_its_end(name):
 
 
 def test_a_cut_pattern_keeps_a_name():
-    assert plain(symptom_spans(Cause("missing", "/users/*/cards/*"), 12)) == "missing …/cards/*"
-    assert plain(symptom_spans(Cause("missing", "/reservations/*"), 12)) == "missing /reservations/*"
+    assert plain(symptom_spans(Signature("missing", "/users/*/cards/*"), 12)) == "missing …/cards/*"
+    assert plain(symptom_spans(Signature("missing", "/reservations/*"), 12)) == "missing /reservations/*"

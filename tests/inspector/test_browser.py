@@ -56,10 +56,12 @@ class Tab:
         rows, columns = (1 + max((cell[axis] for cell in cells), default=0) for axis in (0, 1))
         return ["".join(cells.get((y, x), " ") for x in range(columns)) for y in range(rows)]
 
-    def waits_until(self, holds):
+    def waits_until(self, holds, *others):
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not holds():
-            assert time.monotonic() < deadline, "\n".join([self.page.url, *self.lines])
+            assert time.monotonic() < deadline, "\n".join(
+                line for tab in (self, *others) for line in (tab.page.url, *tab.lines)
+            )
             self.page.wait_for_timeout(100)
 
     def sees(self, text):
@@ -211,6 +213,7 @@ def test_two_reviewers_each_label_under_a_name_of_their_own(visit, store, cli):
 def test_each_kind_of_link_opens_its_place_and_stays_in_the_address_bar(visit, store, cli):
     trial = cli.json("show", "helpdesk/late-parcel/1")
     here, found = f"trial={trial['id']}", trial["discrepancies"][0]["id"]
+    other = cli.json("show", "helpdesk/merge-duplicates/2")["id"]
     cli("label", trial["id"], "--as", "acceptable")
     for failure in ("late-parcel/1", "reassign/2"):
         cli("escalate", f"helpdesk/{failure}", "--by", "why", "--title", f"As in {failure}")
@@ -223,7 +226,7 @@ def test_each_kind_of_link_opens_its_place_and_stays_in_the_address_bar(visit, s
         f"{here}&screen=conversation": "› conversation",
         f"{here}&screen=calls": "› calls",
         "run=shop&filter=verdict:fail": "/ verdict:fail",
-        "run=helpdesk&screen=queue&by=path": "Failures by path",
+        f"run=helpdesk&screen=queue&by=path&at={other}": "Failures by path",
         "run=helpdesk&screen=disputes": "▌1 ≠ disputed",
         "run=helpdesk&screen=escalations&escalation=2": "Escalation 2",
         f"run=helpdesk&screen=compare&runs={runs}": "2 runs side by side",
@@ -282,28 +285,30 @@ def test_a_double_click_on_each_button_does_what_its_key_does_once(visit, store,
         for tab in (mouse, keyboard):
             act(tab)
 
-    def settled(before):
-        """An action may change nothing on the screen, so a change is waited for only so long."""
-        deadline = time.monotonic() + 3
-        keyboard.waits_until(lambda: keyboard.lines != before or time.monotonic() > deadline)
+    @contextmanager
+    def settling():
+        """An action may change no text, as when the focus moves, so a change is waited for only so long."""
+        before = {tab: tab.lines for tab in (mouse, keyboard)}
+        yield
+        deadline = time.monotonic() + PATIENCE_SECONDS / 6
+        both(lambda tab: tab.waits_until(lambda: tab.lines != before[tab] or time.monotonic() > deadline))
         keyboard.rest()
-        mouse.waits_until(lambda: seen(mouse) == seen(keyboard))
+        mouse.waits_until(lambda: seen(mouse) == seen(keyboard), keyboard)
 
     def use(button, key):
-        before = keyboard.lines
-        mouse.page.mouse.dblclick(*mouse.place_of(button, 2), delay=30)
-        keyboard.press(key)
-        settled(before)
+        with settling():
+            mouse.page.mouse.dblclick(*mouse.place_of(button, 2), delay=30)
+            keyboard.press(key)
 
     def press(*keys):
-        before = keyboard.lines
-        both(lambda tab: tab.press(*keys))
-        settled(before)
+        with settling():
+            both(lambda tab: tab.press(*keys))
 
     with served(store, "--reviewer", "ann") as (_, one), served(copy, "--reviewer", "ann") as (_, other):
         mouse, keyboard = visit(one, width=2100), visit(other, width=2100)
         both(lambda tab: tab.sees("5 new, 1 known"))
-        press(*keys)
+        if keys:
+            press(*keys)
         home, used = keyboard.page.title(), []
         for action in sorted(actions_of(place), key=lambda each: each.name == "back"):
             key, button = (
@@ -316,8 +321,11 @@ def test_a_double_click_on_each_button_does_what_its_key_does_once(visit, store,
             use(f" {button}", key)
             if submit := re.search(r"\[ (?!Choose)\w+ · enter", seen(mouse)):
                 use("[ Close", "Escape")
-                press(key, "ArrowRight")
+                press(key)
+                if "←→ choose" in seen(mouse):
+                    press("ArrowRight")
                 use(submit[0], "Enter")
+                both(lambda tab: tab.waits_until(lambda: "Working" not in seen(tab)))
             if "[ Close" in seen(mouse):
                 use("[ Close", "Escape")
             elif action.name != "back" and (keyboard.page.title() != home or action.name == "find"):

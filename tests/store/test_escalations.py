@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from recorder.judging.causes import Cause
+from recorder.judging.symptoms import Signature
 from recorder.review.escalating import escalate
 from recorder.state.keys import Keys
 from recorder.state.links import pattern_of
-from recorder.store.escalations import same_cause
+from recorder.store.escalations import same_symptom
 from recorder.store.runs import find_run
 from tests.store.conftest import on_sqlite
 from tests.store.stockroom import count
@@ -85,24 +85,24 @@ def test_one_path_is_one_cause_whatever_stands_beside_it(key, siblings):
     states = [{"stock": {**others, key: {"size": 2, "colour": "blue"}}} for others in siblings]
 
     def cause(state, field):
-        return Cause("wrong", pattern_of(("stock", key, field), [state], Keys()), "count")
+        return Signature("wrong", pattern_of(("stock", key, field), [state], Keys()), "count")
 
-    assert same_cause(cause(states[0], "size"), cause(states[1], "size"))
-    assert not same_cause(cause(states[0], "size"), cause(states[1], "colour"))
+    assert same_symptom(cause(states[0], "size"), cause(states[1], "size"))
+    assert not same_symptom(cause(states[0], "size"), cause(states[1], "colour"))
 
 
 @pytest.mark.parametrize(
     ("one", "other"),
     [
-        (Cause("wrong", "/stock/*", "count"), Cause("wrong", "/stock/*", "move")),
-        (Cause("wrong", "/stock/*", "count"), Cause("unexpected", "/stock/*", "count")),
-        (Cause("wrong", "/stock/*", "count"), Cause("wrong", "/stock/*/size", "count")),
-        (Cause("wrong", "/table1/*"), Cause("wrong", "/table2/*")),
-        (Cause("rule", "/a/*/b"), Cause("rule", "/a/x/b")),
+        (Signature("wrong", "/stock/*", "count"), Signature("wrong", "/stock/*", "move")),
+        (Signature("wrong", "/stock/*", "count"), Signature("unexpected", "/stock/*", "count")),
+        (Signature("wrong", "/stock/*", "count"), Signature("wrong", "/stock/*/size", "count")),
+        (Signature("wrong", "/table1/*"), Signature("wrong", "/table2/*")),
+        (Signature("rule", "/a/*/b"), Signature("rule", "/a/x/b")),
     ],
 )
 def test_causes_that_stay_apart(one, other):
-    assert not same_cause(one, other)
+    assert not same_symptom(one, other)
 
 
 @on_sqlite

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from recorder.formats.exporters.markdown import code, code_block, document, prose, table
-from recorder.judging.causes import cause_of
+from recorder.judging.symptoms import symptom_of
 from recorder.records.events import Noted, Said, replies
 from recorder.records.labels import current_labels
 from recorder.records.runs import RunRecord, TrialRecord
@@ -17,7 +17,7 @@ from recorder.review.trial_reader import TrialReader
 from recorder.review.why import why_of
 from recorder.state.values import brief
 from recorder.store.database import Store
-from recorder.store.escalations import same_cause
+from recorder.store.escalations import same_symptom
 from recorder.store.reviews import label_history, ruling_history
 from recorder.store.trials import each_trial, list_trials
 from recorder.text import cleaned
@@ -100,7 +100,7 @@ def _example(store: Store, escalation: Escalation, rate: Rate) -> Iterator[str]:
     chosen = [
         each
         for each in trial.judgement.discrepancies
-        if escalation.by_why or same_cause(cause_of(each), escalation.cause)
+        if escalation.by_why or same_symptom(symptom_of(each), escalation.cause)
     ]
     chosen = [
         first_of(each) for group in by_call(trial, why_of(store, trial).cause, chosen) for each in group.found

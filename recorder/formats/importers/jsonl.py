@@ -14,8 +14,8 @@ from recorder.formats.ingest.collect import check_place
 from recorder.formats.ingest.staging import Batch
 from recorder.formats.reading.source import Source
 from recorder.inputs.fields import Malformed, conforming, get, items, moment, need
-from recorder.judging.causes import Cause
 from recorder.judging.judge import Judge
+from recorder.judging.symptoms import Signature
 from recorder.limits import TASK_ID_CHARACTERS
 from recorder.records.checks import Checks
 from recorder.records.escalations import EscalationEvent
@@ -210,7 +210,7 @@ def _recording(written: Json) -> Recording | None:
 
 def _escalation(record: Json) -> StoredEscalation:
     """Its history may name trials of other runs, which this export does not hold."""
-    cause = conforming(Cause(*(record[name] for name in Cause._fields)))
+    cause = conforming(Signature(*(record[name] for name in Signature._fields)))
     by_why = need({"by_why": False, **record}, "by_why", bool)
     if not by_why and cause.kind not in (*RANKS, REPORTED):
         raise Malformed(f"{cause.kind[:40]!r} is not a kind of failure")
