@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from recorder.records.events import Noted
+from recorder.records.events import Noted, Returned
 from recorder.records.runs import TrialRecord
 from recorder.state.codec import digest, dumps
 from recorder.state.values import or_null
@@ -30,6 +30,8 @@ class SuspectTask(NamedTuple):
 
 def had_write_rejected(trial: TrialRecord) -> bool:
     """Whether a write was refused, and none went through afterwards. An injected fault does not count."""
+    if all(event.error is None for event in trial.events if type(event) is Returned):
+        return False
     rejected: dict[str, int] = {}
     for step in trial.steps:
         if step.called.effect != "read" and step.returned:

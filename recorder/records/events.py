@@ -4,8 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import MISSING, asdict, dataclass, field, fields
 from operator import attrgetter
-from types import SimpleNamespace
-from typing import Any, Literal, TypeAlias, assert_never
+from typing import Any, Literal, TypeAlias, TypeVar, assert_never, dataclass_transform
 
 from providers.protocol import Message, ToolCall, Usage
 from recorder.records.coverage import BlindSpot
@@ -13,6 +12,7 @@ from recorder.records.earlier import typed_note
 from recorder.state.codec import Json, to_text
 from recorder.state.patches import Patch
 
+T = TypeVar("T")
 Effect: TypeAlias = Literal["read", "idempotent", "side_effect"]
 NoteKind: TypeAlias = Literal[
     "forbidden",
@@ -41,7 +41,13 @@ Topic: TypeAlias = Literal["no_request", "call_not_run"]
 """`no_request`: nothing passed the relay in a turn. `call_not_run`: a logged call never reached its tool."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def _read_only(kind: type[T]) -> type[T]:
+    """A dataclass that only the type checker freezes. One that is really frozen is thrice as slow to make."""
+    return dataclass(slots=True, unsafe_hash=True)(kind)
+
+
+@_read_only
 class Said:
     """A message from the user or the agent. The system prompt belongs to the task."""
 
@@ -63,7 +69,7 @@ class Said:
         return self.role == "assistant" and bool(self.text) and not self.relayed
 
 
-@dataclass(frozen=True, slots=True)
+@_read_only
 class Called:
     """The intent to make a call. With no `Returned` after it, it was in flight when the trial stopped."""
 
@@ -81,7 +87,7 @@ class Called:
     """The steps of earlier messages whose results came only after this was asked for, where a log says so."""
 
 
-@dataclass(frozen=True, slots=True)
+@_read_only
 class Returned:
     step: int
     result: Json = None
@@ -145,41 +151,49 @@ _TYPES: dict[str, type[Event]] = {
 }
 _LONGEST_ERROR_AS_RESULT = 300
 _TAGS = {kind: tag for tag, kind in _TYPES.items()}
-_USUALLY_SET = {
-    "role",
-    "text",
-    "calls",
-    "seconds",
-    "step",
-    "tool",
-    "args",
-    "call_id",
-    "result",
-    "patch",
-    "kind",
+_DEFAULTS = {
+    kind: [(item.name, [] if item.default_factory is not MISSING else item.default) for item in fields(kind)]
+    for kind in _TAGS
 }
-_Defaults: TypeAlias = list[tuple[str, Json]]
 
 
-def _defaults_of(kind: type[Event]) -> tuple[_Defaults, _Defaults, Callable[[Event], Json], Json]:
-    """Each field with its default; those that are usually set; a getter for the rest, and their defaults."""
-    every = [
-        (item.name, [] if item.default_factory is not MISSING else item.default) for item in fields(kind)
-    ]
-    usual = [each for each in every if each[0] in _USUALLY_SET]
-    get_rest = attrgetter(*(name for name, _ in every if name not in _USUALLY_SET))
-    return every, usual, get_rest, get_rest(SimpleNamespace(**dict(every)))
+def _are_unset(kind: type[Event], but: str) -> Callable[[Event], bool]:
+    """A quick test of whether all of an event's fields, but for those named, are at their defaults."""
+    names, defaults = zip(*(each for each in _DEFAULTS[kind] if each[0] not in but.split()), strict=True)
+    values_of = attrgetter(*names)
+    return lambda event: bool(values_of(event) == defaults)
 
 
-_DEFAULTS = {kind: _defaults_of(kind) for kind in _TAGS}
+_is_usual_call = _are_unset(Called, but="step tool args call_id")
+_is_usual_result = _are_unset(Returned, but="step result patch seconds")
 
 
 def event_to_json(event: Event) -> dict[str, Json]:
     """An event as JSON, without the fields that are at their defaults."""
+    if type(event) is Called and event.call_id and _is_usual_call(event):  # most events are one of these two
+        return {
+            "type": "called",
+            "step": event.step,
+            "tool": event.tool,
+            "args": event.args,
+            "call_id": event.call_id,
+        }
+    if (
+        type(event) is Returned
+        and event.patch
+        and None not in (event.result, event.seconds)
+        and _is_usual_result(event)
+    ):
+        return {
+            "type": "returned",
+            "step": event.step,
+            "result": event.result,
+            "patch": event.patch,
+            "seconds": event.seconds,
+        }
     kind = type(event)
     data: dict[str, Json] = {"type": _TAGS[kind]}
-    every, usual, get_rest, unset = _DEFAULTS[kind]
-    for name, default in usual if get_rest(event) == unset else every:
+    for name, default in _DEFAULTS[kind]:
         if (value := getattr(event, name)) != default:
             data[name] = value
     if isinstance(event, Said):

@@ -5,15 +5,19 @@ import re
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, make_url
+from sqlalchemy import URL, Boolean, Connection, Engine, LargeBinary, NullPool, create_engine, event, make_url
+from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import ArgumentError, OperationalError
+from sqlalchemy.sql.dml import UpdateBase
 
 from recorder.errors import NoStore, StoreError
+from recorder.state.codec import Json
 from recorder.store import schema
 from recorder.store.tables import VERSION_TABLE
 
@@ -170,3 +174,29 @@ class LockWaits:
         for driver in list(self._postgres_writers):
             with suppress(Exception):  # its write has just ended, or the server has gone
                 driver.cancel_safe(timeout=1)
+
+
+def execute_many(connection: Connection, statement: UpdateBase, rows: Sequence[dict[str, Json]]) -> None:
+    """Runs a statement for each row. SQLAlchemy takes longer over a row than SQLite takes to store it."""
+    if connection.dialect.name != "sqlite":
+        connection.execute(statement, rows)
+        return
+    sql, converters = _compiled_for_sqlite(statement, tuple(rows[0]))
+    for name, convert in converters:
+        for row in rows:
+            row[name] = convert(row[name])
+    connection.exec_driver_sql(sql, rows)
+
+
+@cache
+def _compiled_for_sqlite(
+    statement: UpdateBase, names: tuple[str, ...]
+) -> tuple[str, list[tuple[str, Callable[[Json], Json]]]]:
+    """A statement's SQL, and a converter for each parameter that the driver cannot take as it is."""
+    dialect = sqlite.dialect(paramstyle="named")
+    compiled = statement.compile(dialect=dialect, column_keys=list(names))
+    types = ((name, compiled.binds[name].type.dialect_impl(dialect)) for name in names)
+    converted = ((name, each) for name, each in types if not isinstance(each, Boolean | LargeBinary))
+    return str(compiled), [
+        (name, convert) for name, each in converted if (convert := each.bind_processor(dialect))
+    ]

@@ -18,7 +18,7 @@ from recorder.state.codec import Json, dumps
 from recorder.state.patches import Patch
 from recorder.store.database import Store
 from recorder.store.packing import serialised_transcript, storable
-from recorder.store.reviews import refresh_standing, reviewed_among
+from recorder.store.reviews import refresh_standing, reviewed_in
 from recorder.store.runs import add_tasks, next_revision
 from recorder.store.trial_writes import add_chunks, begin_trials, finish_trials, show_live_texts
 from recorder.trial.hooks import Log
@@ -210,8 +210,7 @@ class Journal:
         show_live_texts(connection, batch.texts)
         if batch.finished:
             finish_trials(connection, self._run, revision, batch.finished, batch.converted)
-            ids = [trial.summary.id for trial in batch.finished]
-            refresh_standing(connection, revision, reviewed_among(connection, ids))
+            refresh_standing(connection, revision, reviewed_in(connection, self._run.id, revision))
 
 
 class TrialEntry(Log):

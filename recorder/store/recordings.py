@@ -10,6 +10,7 @@ from recorder.records.recordings import Recording
 from recorder.records.runs import RunRecord, TrialRecord
 from recorder.replay.playback import Playback
 from recorder.store.database import Store
+from recorder.store.engines import execute_many
 from recorder.store.packing import pack, unpack
 from recorder.store.tables import playbacks, recordings, trials
 
@@ -47,7 +48,7 @@ def insert_recordings(connection: Connection, finished: Sequence[TrialRecord]) -
     if rows := [
         {"trial": t.summary.id, "data": pack(masked(t.recording.to_json()))} for t in finished if t.recording
     ]:
-        connection.execute(_INSERT_RECORDING, rows)
+        execute_many(connection, _INSERT_RECORDING, rows)
 
 
 def recording_of(store: Store, trial_id: str) -> Recording | None:

@@ -27,8 +27,10 @@ from recorder.store.transcripts import read_judgement
 
 Entry = TypeVar("Entry", Label, Ruling, Correction)
 REVIEW_TABLES: dict[type[ReviewEntry], Table] = {Label: labels, Ruling: rulings, Correction: corrections}
-_REVIEWED = select(trials.c.id).where(
-    trials.c.id.in_(bindparam("ids", expanding=True)), trials.c.labelled | trials.c.ruling.is_not(None)
+_REVIEWED = select(trials.c.id).where(trials.c.labelled | trials.c.ruling.is_not(None))
+_REVIEWED_AMONG = _REVIEWED.where(trials.c.id.in_(bindparam("ids", expanding=True)))
+_REVIEWED_IN = _REVIEWED.where(
+    trials.c.run_id == bindparam("run"), trials.c.revision == bindparam("revision")
 )
 
 
@@ -91,7 +93,12 @@ def merge_reviews(
 
 
 def reviewed_among(connection: Connection, trial_ids: Sequence[str]) -> Sequence[str]:
-    return connection.scalars(_REVIEWED, {"ids": trial_ids}).all()
+    return connection.scalars(_REVIEWED_AMONG, {"ids": trial_ids}).all()
+
+
+def reviewed_in(connection: Connection, run_id: str, revision: int) -> Sequence[str]:
+    """The trials that one revision of a run has changed, and that have a label or a ruling."""
+    return connection.scalars(_REVIEWED_IN, {"run": run_id, "revision": revision}).all()
 
 
 def refresh_standing(connection: Connection, revision: int, trial_ids: Iterable[str]) -> None:

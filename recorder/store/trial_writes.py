@@ -1,12 +1,10 @@
 """Writing trials, many to a statement. The caller holds the transaction."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, lru_cache
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
-from sqlalchemy import Boolean, Connection, LargeBinary, bindparam
-from sqlalchemy.dialects import sqlite
-from sqlalchemy.sql.dml import UpdateBase
+from sqlalchemy import Connection, bindparam
 
 from recorder.diagnosis.suspects import had_write_rejected, wrong_end_state
 from recorder.inputs.secrets import masked_state
@@ -16,6 +14,7 @@ from recorder.records.labels import dispute_reasons
 from recorder.records.runs import RunRecord, TrialRecord, TrialSummary
 from recorder.records.verdicts import Judgement
 from recorder.state.codec import Json
+from recorder.store.engines import execute_many
 from recorder.store.packing import pack, transcript_json
 from recorder.store.recordings import insert_recordings
 from recorder.store.search import index_trials
@@ -51,13 +50,13 @@ def begin_trials(connection: Connection, revision: int, summaries: Sequence[Tria
     if reruns:
         connection.execute(_SUPERSEDE, reruns)
     if summaries:
-        _execute_many(connection, _INSERT_TRIAL, [{**s._asdict(), "revision": revision} for s in summaries])
+        execute_many(connection, _INSERT_TRIAL, [{**s._asdict(), "revision": revision} for s in summaries])
 
 
 def add_chunks(connection: Connection, rows: Sequence[dict[str, Json]]) -> None:
     """Stores the newest events of running trials."""
     if rows:
-        _execute_many(connection, _INSERT_CHUNK, rows)
+        execute_many(connection, _INSERT_CHUNK, rows)
 
 
 def finish_trials(
@@ -75,8 +74,8 @@ def finish_trials(
         for trial in finished
     ]
     insert_recordings(connection, finished)
-    _execute_many(connection, _INSERT_TRANSCRIPT, packed)
-    _execute_many(connection, _DELETE_CHUNKS, [{"trial_id": trial.summary.id} for trial in finished])
+    execute_many(connection, _INSERT_TRANSCRIPT, packed)
+    execute_many(connection, _DELETE_CHUNKS, [{"trial_id": trial.summary.id} for trial in finished])
     if held := [{"trial_id": trial.summary.id} for trial in finished if _may_have_been_held(trial)]:
         connection.execute(_DELETE_APPROVALS, held)
     rejected = [{"write_rejected": had_write_rejected(trial)} for trial in finished]
@@ -110,11 +109,11 @@ def grade_trials(
         | {"verdict": trial.judgement.verdict, "data": pack(trial.judgement.to_json())}
         for trial in judged
     ]
-    _execute_many(connection, _INSERT_JUDGEMENT, rows)
+    execute_many(connection, _INSERT_JUDGEMENT, rows)
     summaries = [_summary_row(trial, revision) for trial in judged]
     for row, columns in zip(summaries, more, strict=False):
         row.update(columns)
-    _execute_many(connection, _UPDATE_TRIAL, summaries)
+    execute_many(connection, _UPDATE_TRIAL, summaries)
 
 
 def show_live_texts(connection: Connection, texts: dict[str, str]) -> None:
@@ -122,32 +121,6 @@ def show_live_texts(connection: Connection, texts: dict[str, str]) -> None:
         connection.execute(
             _UPDATE_TRIAL, [{"trial_id": key, "live_text": text} for key, text in texts.items()]
         )
-
-
-def _execute_many(connection: Connection, statement: UpdateBase, rows: Sequence[dict[str, Json]]) -> None:
-    """Runs a statement for each row. SQLAlchemy takes longer over a row than SQLite takes to store it."""
-    if connection.dialect.name != "sqlite":
-        connection.execute(statement, rows)
-        return
-    sql, converters = _compiled_for_sqlite(statement, tuple(rows[0]))
-    for name, convert in converters:
-        for row in rows:
-            row[name] = convert(row[name])
-    connection.exec_driver_sql(sql, rows)
-
-
-@cache
-def _compiled_for_sqlite(
-    statement: UpdateBase, names: tuple[str, ...]
-) -> tuple[str, list[tuple[str, Callable[[Json], Json]]]]:
-    """A statement's SQL, and a converter for each parameter that the driver cannot take as it is."""
-    dialect = sqlite.dialect(paramstyle="named")
-    compiled = statement.compile(dialect=dialect, column_keys=list(names))
-    types = ((name, compiled.binds[name].type.dialect_impl(dialect)) for name in names)
-    converted = ((name, each) for name, each in types if not isinstance(each, Boolean | LargeBinary))
-    return str(compiled), [
-        (name, convert) for name, each in converted if (convert := each.bind_processor(dialect))
-    ]
 
 
 def _may_have_been_held(trial: TrialRecord) -> bool:

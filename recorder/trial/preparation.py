@@ -1,7 +1,6 @@
 """Prepares each task once: its checks, its initial state, and the states that its references leave."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
 from dataclasses import dataclass, field, replace
@@ -108,7 +107,7 @@ class TaskPreparer:
         self.suite, self.environment = suite, environment
         self.storage, self.player = TaskStorage(), MovePlayer()
         self._prepared: dict[str, PreparedTask] = {}
-        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._being_prepared: dict[str, asyncio.Event] = {}
         self._first_initial: Json = None
 
     async def prepare(self, task: Task) -> PreparedTask:
@@ -124,17 +123,23 @@ class TaskPreparer:
         self, task: Task, stack: AsyncExitStack
     ) -> tuple[PreparedTask, Session | None]:
         """The prepared task, and the session opened for it if that is untouched, since opening is slow."""
-        async with self._locks[task.id]:
-            session = None
-            if task.id not in self._prepared:
-                record = await self.storage.stored(task.id)
-                if record is None:
-                    record, session = await self._record_of(task, stack)
-                    record = await self.storage.keep(record)
-                elif self._first_initial is None and task.is_plain:
-                    self._first_initial = record.initial
-                self._prepared[task.id] = PreparedTask(record)
-            return self._prepared[task.id], session
+        while being_prepared := self._being_prepared.get(task.id):
+            # Unlike a lock, this lets the waiting trials start together, and so share their commits.
+            await being_prepared.wait()
+        if task.id in self._prepared:
+            return self._prepared[task.id], None
+        self._being_prepared[task.id], session = asyncio.Event(), None
+        try:
+            record = await self.storage.stored(task.id)
+            if record is None:
+                record, session = await self._record_of(task, stack)
+                record = await self.storage.keep(record)
+            elif self._first_initial is None and task.is_plain:
+                self._first_initial = record.initial
+            self._prepared[task.id] = PreparedTask(record)
+        finally:
+            self._being_prepared.pop(task.id).set()
+        return self._prepared[task.id], session
 
     async def _record_of(self, task: Task, stack: AsyncExitStack) -> tuple[TaskRecord, Session | None]:
         checks = checks_of(self.suite, task)
