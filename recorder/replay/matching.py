@@ -59,7 +59,7 @@ class Comparer:
             return
         elif isinstance(recorded, dict) and isinstance(now, dict):
             renamed = self._renamed(recorded, now, pairs, route)
-            fields = {renamed.get(name, name): value for name, value in recorded.items()}
+            fields = {str(renamed.get(name, name)): value for name, value in recorded.items()}
             for name in fields | now:
                 yield from self.values(fields.get(name, ABSENT), now.get(name, ABSENT), pairs, (*route, name))
         elif isinstance(recorded, list) and isinstance(now, list):

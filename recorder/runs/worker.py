@@ -24,10 +24,11 @@ from recorder.store.journal import Journal
 from recorder.store.steering import as_owner
 from recorder.store.tasks import complete_task, get_task
 from recorder.store.trials import load_trial
+from recorder.suite.checks import checks_of
 from recorder.trial.hooks import RunStopped
 from recorder.trial.live import LiveTrial
 from recorder.trial.preparation import TaskStorage
-from recorder.trial.restore import first_steps
+from recorder.trial.restore import check_same_start, first_steps
 from recorder.trial.runner import TrialSpec
 
 
@@ -102,7 +103,8 @@ class Worker:
         trial.models.check()
         if self._kept:
             self._mark_fork(trial)
-        elif self._models.fork:
+        elif fork := self._models.fork:
+            check_same_start(trial.history.initial, fork.initial, checks_of(self._suite, trial.task))
             trial.models.on_takeover = partial(self._mark_fork, trial)
         await converse(trial, self._agent, self._user)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from recorder.environments.protocol import Environment
 from recorder.errors import BadInput
+from recorder.records.checks import Checks
 from recorder.records.events import Called, Event, Noted, Returned, Said
 from recorder.records.runs import Step, TrialRecord
 from recorder.state.codec import Json
@@ -52,6 +53,16 @@ def _without_unmade_calls(events: list[Event]) -> list[Event]:
     return events
 
 
+def check_same_start(initial: Json, recorded: Json, checks: Checks) -> None:
+    """Refuses a fork whose suite no longer starts from the state that the recorded trial did."""
+    try:
+        paths = changed_paths(initial, recorded, checks)
+    except NotKept:
+        paths = ["rows that were not kept"]
+    if paths:
+        raise BadInput(f"cannot fork: the suite's initial state now differs at {named(paths)}")
+
+
 async def restore(
     environment: Environment,
     context: TrialContext,
@@ -62,12 +73,7 @@ async def restore(
     """Bring a session to a stored trial's state, from a snapshot or by replaying its calls, and verify it."""
     assert kept.history is not None
     checks, settle, wanted = prepared.judge.checks, context.suite.settle, kept.history.final
-    try:
-        paths = changed_paths(prepared.record.initial, kept.history.initial, checks)
-    except NotKept:
-        paths = ["rows that were not kept"]
-    if paths:
-        raise BadInput(f"cannot fork: the suite's initial state now differs at {named(paths)}")
+    check_same_start(prepared.record.initial, kept.history.initial, checks)
     at_snapshot = environment.open_at(context.task, wanted)
     session = await stack.enter_async_context(at_snapshot or environment.open(context.task))
     observed, _ = await observe(session, settle, checks)

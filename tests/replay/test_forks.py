@@ -33,6 +33,9 @@ def test_a_fork_is_refused_inside_a_reply_or_where_the_state_differs(studio):
         "leave out --model"
         in studio.cli("fork", parent["id"], "--step", 1, "--model", "openai/x", code=2).err
     )
+    Path("seed/T-2.json").write_text('{"status": "new"}')
+    ran = studio.cli("fork", parent["id"], "--step", 1, "--model", "scripted/noop", code=2)
+    assert "initial state now differs at /desk/T-2.json/status" in ran.err
     assert len(studio.cli.json("runs")) == 1
 
 
