@@ -305,7 +305,8 @@ def _is_model_item(item: Json) -> bool:
 
 
 def _model_items(group: list[Json]) -> Iterator[Entry]:
-    thoughts, calls, results = [], [], []
+    """What follows the result of a hosted call is a new reply, since the model had read that result."""
+    thoughts, calls = [], []
     for item in group:
         if (kind := item["type"].removesuffix("_call")) == "reasoning":
             thoughts.append(_thought(item))
@@ -323,9 +324,11 @@ def _model_items(group: list[Json]) -> Iterator[Entry]:
         if kind in _RUN_BY_PROVIDER and (status := item.get("status")) in (None, "completed", "failed"):
             output = plain_text(first(item, "output", "outputs", "results"))
             error = plain_text(item.get("error")) or ((output or status) if status == "failed" else None)
-            results.append(Result(call.id, output, error))
-    yield reply("", calls, "\n".join(filter(None, thoughts)))
-    yield from results
+            yield reply("", calls, "\n".join(filter(None, thoughts)))
+            yield Result(call.id, output, error)
+            thoughts, calls = [], []
+    if thoughts or calls:
+        yield reply("", calls, "\n".join(filter(None, thoughts)))
 
 
 def _kind(part: Json) -> str:

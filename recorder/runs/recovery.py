@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from recorder.errors import BadInput, StoreFailure, TrialFault
 from recorder.judging.judge import Judge
-from recorder.records.events import Called, Noted, Said
 from recorder.records.runs import RunRecord, TrialRecord, summarised
 from recorder.records.verdicts import Judgement
 from recorder.runs.worker import PendingTrial
@@ -19,7 +18,7 @@ from recorder.store.reviews import refresh_standing
 from recorder.store.runs import next_revision
 from recorder.store.tasks import task_ids
 from recorder.store.trial_writes import finish_trials
-from recorder.store.trials import each_trial, list_trials
+from recorder.store.trials import each_trial, list_trials, with_calls_in_flight
 
 _LETTING_GO_SECONDS = 5.0
 
@@ -69,7 +68,7 @@ def _interrupt(store: Store, run: RunRecord) -> None:
 def close_abandoned_trials(store: Store, run: RunRecord, worker_index: int | None = None) -> None:
     """Make the trials that were left `running` `interrupted`, or `fail` if they made a forbidden change."""
     for trial in each_trial(store, run, claims.unfinished_trials(store, run, worker_index)):
-        trial = replace(trial, events=[*trial.events, *_own_calls_in_flight(trial)])
+        trial = with_calls_in_flight(trial)
         judgement = _judged_so_far(trial)
         closed = replace(
             trial, summary=summarised(trial.summary, trial.events, judgement), judgement=judgement
@@ -96,17 +95,6 @@ def trials_left(store: Store, run: RunRecord) -> list[PendingTrial]:
         PendingTrial(*place, newest[place].attempt + 1 if place in newest else 1)
         for place in places
         if place not in newest or newest[place].verdict in ("interrupted", "error")
-    ]
-
-
-def _own_calls_in_flight(trial: TrialRecord) -> list[Noted]:
-    """Notes for the calls that the agent may have been running, which become steps only with a result."""
-    last = next((event for event in reversed(trial.events) if isinstance(event, Said | Called)), None)
-    if not (isinstance(last, Said) and last.relayed):
-        return []
-    return [
-        Noted("gap", f"the model had asked for {call.name} {call.arguments}, which the agent may have run")
-        for call in last.calls
     ]
 
 

@@ -6,8 +6,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, select
 
+from providers.protocol import ToolCall
 from recorder.errors import BadInput
-from recorder.records.events import Called, event_from_json
+from recorder.messages.entries import arguments_of
+from recorder.records.events import Called, Noted, Said, event_from_json
 from recorder.records.runs import RunRecord, TaskRecord, TrialRecord, TrialSummary, summarised
 from recorder.records.verdicts import Judgement
 from recorder.store.database import Store
@@ -110,10 +112,28 @@ def read_trial(connection: Connection, summary: TrialSummary, task: TaskRecord, 
     events = [event_from_json(event) for part in parts for event in part["events"]]
     start, closing = ([change for part in parts for change in part[name]] for name in ("start", "closing"))
     judgement = read_judgement(connection, summary.id, grading)
+    trial = TrialRecord(summary, task, events, judgement or Judgement(summary.verdict), start, closing)
     if judgement is None:
-        judgement = Judgement(summary.verdict)
-        summary = summary._replace(steps=sum(isinstance(event, Called) for event in events))
-    return TrialRecord(summary, task, events, judgement, start, closing)
+        trial = with_calls_in_flight(trial) if summary.verdict == "interrupted" else trial
+        return replace(trial, summary=summary._replace(steps=len(trial.steps)))
+    return trial
+
+
+def with_calls_in_flight(trial: TrialRecord) -> TrialRecord:
+    """An agent's own call is stored with its result. This adds those that a killed run was waiting for."""
+    if trial.task.tools and not (trial.task.checks and trial.task.checks.watched):
+        return trial  # we send these calls ourselves, and store each before it is sent
+    waiting: list[ToolCall] = []
+    for event in trial.events:
+        if isinstance(event, Said):
+            waiting = [*waiting, *event.calls] if event.relayed else []
+        elif isinstance(event, Called) and (asked := [c for c in waiting if c.name == event.tool]):
+            waiting.remove(asked[0])
+    events = list(trial.events)
+    for step, call in enumerate(waiting, len(trial.steps) + 1):
+        cause = f"the model had asked for {call.name}, which the agent may have run"
+        events += [Called(step, call.name, arguments_of(call), call.id), Noted("gap", cause, step)]
+    return replace(trial, events=events)
 
 
 def _row_of(store: Store, connection: Connection, trial_id: str) -> Row[Any]:

@@ -98,6 +98,31 @@ def test_a_killed_run_leaves_no_conversation_file_and_says_what_was_in_flight(de
         (killed,) = desk.cli.json("trials")
         desk.cli("resume")
     assert "had asked for send_mail" in notes(desk.cli.json("show", killed["id"]), "gap")[0]
+    assert steps(desk.cli.json("show", killed["id"])) == [("send_mail", [])]
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("traced", [False, True])
+def test_a_run_that_is_stopped_during_a_forbidden_call_keeps_it(desk, how, traced):
+    desk.write({"forbid": ["/desk/mail-1.txt"]})
+    source = f"""
+        import time
+        from trialscope import traced
+        def send_mail(text):
+            TOOLS["send_mail"](text), Path("sent").touch(), time.sleep(100)
+        traced(send_mail)("Sorry.") if {traced} else send_mail(**Chat().ask()[0][2])
+    """
+    with LenientServer([Answer(calls=[MAIL, HOLD])]) as server:
+        with spawned("run", "suite.yaml", "--agent", desk.command(source), "--base-url", server.url) as run:
+            eventually(Path("sent").exists)
+            run.signal(how)
+            run.wait()
+        eventually(lambda: desk.cli.json("trials")[0]["verdict"] != "running")
+    trial = desk.cli.json("show", "desk/late/1")
+    assert trial["verdict"] == ("fail" if how == signal.SIGINT else "interrupted")
+    assert (trial["steps"][0]["tool"], trial["steps"][0]["args"]) == ("send_mail", MAIL.arguments)
+    assert len(trial["steps"]) == (1 if traced else 2) and "send_mail" in desk.cli("show", trial["id"]).out
+    desk.cli("export", "--format", "html", "-o", "report.html")
 
 
 def test_run_takes_the_tasks_with_a_tag(shop):
