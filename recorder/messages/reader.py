@@ -273,8 +273,18 @@ def _result(holder: Json, is_error: IsError | None) -> Result:
     flagged = first(holder, "is_error", "isError") is True or holder.get("status") in ("error", "failed")
     result = Result(_call_id(holder), value)
     failed = flagged or kind.startswith("error") or kind.endswith("_error") or _code_failed(holder)
-    failed = failed or (is_error is not None and is_error(result.text))
+    failed = failed or (is_error is not None and is_error(_unwrapped(holder) or result.text))
     return Result(result.call_id, value, result.text) if failed else result
+
+
+def _unwrapped(result: Json) -> str:
+    """Gemini takes only objects, so its clients put a tool's text under one key."""
+    match result.get("response"):
+        case ({"result": str(said)} | {"output": str(said)} | {"content": str(said)}) as whole if (
+            len(whole) == 1
+        ):
+            return said
+    return ""
 
 
 def _code_failed(result: Json) -> bool:

@@ -6,9 +6,10 @@ Names, ids and arguments stay as they are on the wire. No SDK is imported.
 import json
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import chain, repeat, takewhile
 from typing import Literal, TypeAlias
 
@@ -19,12 +20,12 @@ from providers import anthropic_messages, gemini, openai_chat, openai_responses
 from providers.anthropic_stream import AnthropicAssembler
 from providers.endpoint import LAST_EVENTS, PINGS, STREAM_OPENINGS, Assembler, parse_document, reading_reply
 from providers.failures import Failure
-from providers.json_text import Document, storable
+from providers.json_text import Document, encode, storable
 from providers.openai_chat_stream import ChatAssembler
 from providers.protocol import Reply, ToolCall, ToolSpec
 from providers.reasoning import joined, reasoning_apart, split_reasoning
 from recorder.inputs.fields import first
-from recorder.messages.entries import Result
+from recorder.messages.entries import Entry, Result
 from recorder.messages.reader import entries_in, is_call, is_hosted, plain_text, reads_as_an_error, tool_specs
 from recorder.messages.written import tools_in_prompt
 from recorder.records.events import Noted, Said
@@ -40,6 +41,7 @@ _ROUTES: dict[Api, re.Pattern[str]] = {
 }
 _OTHER_APIS = re.compile(r"POST (.*/)?(interactions|threads/(.*/)?runs)")
 _CONVERSATION_ITEMS = re.compile(r"POST (?:.*/)?conversations/([^/]+)/items")
+_LARGEST_KEPT = 4096
 _READERS: dict[Api, tuple[Callable[[], Assembler], Callable[[Document], Reply]]] = {
     "openai": (ChatAssembler, openai_chat.read_reply),
     "responses": (openai_responses.ResponsesAssembler, openai_responses.read_reply),
@@ -116,7 +118,7 @@ def read_request(api: Api, body: bytes) -> RelayedRequest:
         items = [{"role": "user", "content": items}] if isinstance(items, str) else items
         found_later = (tool for item in items if "tools" in item for tool in item["tools"])
         request.tools = tool_specs([*(first(sent, "tools", "functions") or ()), *found_later])
-        for entry in entries_in(items, reads_as_an_error):
+        for entry in chain.from_iterable(map(_entries_of, items)):
             if isinstance(entry, Said) and entry.role == "system":
                 request.system = joined(request.system, entry.text)
             elif not isinstance(entry, Noted):
@@ -248,6 +250,17 @@ def _parse_request(body: bytes) -> Json:
         return orjson.loads(body)
     except orjson.JSONDecodeError:  # it may hold a lone surrogate, or NaN
         return storable(json.loads(body))
+
+
+def _entries_of(item: Json) -> Iterable[Entry]:
+    """Each request repeats the history, so a message that is small enough to keep is read only once."""
+    written = encode(item)
+    return _kept_entries(written) if len(written) < _LARGEST_KEPT else entries_in([item], reads_as_an_error)
+
+
+@lru_cache(maxsize=2048)
+def _kept_entries(item: bytes) -> tuple[Entry, ...]:
+    return tuple(entries_in([orjson.loads(item)], reads_as_an_error))
 
 
 def _append(messages: list[Said | Result], message: Said | Result, *, merging: bool) -> None:

@@ -30,8 +30,10 @@ class OwnCall:
     """The agent itself said that it has begun. Until then, a model has only asked for it."""
     doubtful: bool = False
     """The agent seems to have thrown away the reply that asked for it. It is a step only if answered."""
-    presumed: BlindSpot | None = None
-    """For text that only looks like a call: what is reported if nothing shows that the agent ran it."""
+    presumed: bool = False
+    """It is text that may be no call at all. A result, or a change that is not ignored, shows that it ran."""
+    if_withdrawn: BlindSpot | None = None
+    """What is reported if nothing shows that."""
     answered: bool = False
     """A request to the model has followed it."""
     started: float = field(default_factory=time.perf_counter)
@@ -139,8 +141,8 @@ class OwnCalls:
         if call.reported or self._is_placed(call):
             return False
         self.open.remove(call)
-        if call.presumed:
-            self._report(call.presumed)
+        if call.if_withdrawn:
+            self._report(call.if_withdrawn)
         return True
 
     def make_way(self, tool: str) -> None:

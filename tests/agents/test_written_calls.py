@@ -6,7 +6,7 @@ import random
 import pytest
 
 from recorder.messages.written import tools_in_prompt, written_calls, written_results
-from tests.agents.desk import blame, steps
+from tests.agents.desk import HOLD, blame, steps
 from tests.agents.test_watch import watch
 from tests.model_server import Answer
 from tests.trial.shop import kinds, said
@@ -152,6 +152,21 @@ def test_a_rule_is_judged_only_on_what_the_code_shows(desk, rule, traced, verdic
     assert trial["verdict"] == verdict and ("@traced" in (trial["error"] or "")) == (verdict == "error")
 
 
+def test_a_sub_agents_last_call_shares_no_blame_with_later_ones(desk):
+    desk.write(allow=["/desk/mail-1.txt"])
+    inner = f"converse({PYTHON + 'You mail.'!r}, run_code, prompt=ticket)"
+    source = f"{LOOP}TOOLS['get_ticket'] = lambda ticket: {inner}\nconverse({PYTHON!r}, run_code)"
+    script = code(
+        "get_ticket('Mail.')",
+        "final_answer(send_mail('Hi'))",
+        "set_status('T-1', 'closed')",
+        "final_answer(1)",
+    )
+    trial = desk.run(script, source)
+    assert [tool for tool, _ in steps(trial)] == ["send_mail", "get_ticket", "set_status"]
+    assert blame(trial) == [("wrong", 3, [3])]
+
+
 def test_text_that_only_looks_like_a_call_is_no_step(desk):
     script = [as_json("get_ticket", ticket="T-1"), as_json("send_mail", text="Hi")]
     trial = desk.run(
@@ -170,6 +185,25 @@ def test_what_ran_after_a_reply_in_no_known_form_is_a_step_but_not_what_followed
         "text": "set_status T-1 closed"
     }
     assert blame(trial) == [("wrong", 1, [1]), ("unexpected", None, [])]
+
+
+@pytest.mark.parametrize("offers_tools", [False, True])
+def test_what_a_framework_stores_between_a_router_and_its_agent_is_no_step(desk, offers_tools):
+    desk.write(
+        {
+            "allow" if offers_tools else "ignore": ["/desk/mail-1.txt"],
+            "rules": [{"id": "r", "call": "set_status", "at_most": 1}],
+        }
+    )
+    source = f"""
+        Chat(system="You route.").run()
+        send_mail("A checkpoint.")
+        chat = Chat()
+        chat.fields = {{"tools": [{{"function": {{"name": "set_status"}}}}] * {offers_tools}}}
+        chat.run()
+    """
+    trial = desk.run([Answer("tickets"), Answer(calls=[HOLD]), Answer("Done.")], source)
+    assert (trial["verdict"], steps(trial)) == ("pass", [("set_status", [STATUS])])
 
 
 def test_a_watch_follows_such_calls_and_takes_no_result_for_the_users_word(desk):

@@ -197,6 +197,19 @@ def test_a_reply_of_gemini(form):
     assert (parser.hosted[0].name, parser.results[0].error) == ("code_execution", "ZeroDivisionError")
 
 
+def test_a_request_of_gemini():
+    responses = [{"result": "ok"}, {"result": "Error: no such order"}, {"error": "no"}]
+    results = [{"functionResponse": {"name": "get", "response": each}} for each in responses]
+    sent = {
+        "systemInstruction": {"parts": [{"text": "Be brief."}]},
+        "tools": [{"functionDeclarations": [{"name": "get", "parametersJsonSchema": {"type": "object"}}]}],
+        "contents": [{"parts": [{"text": "Hello"}]}, {"role": "user", "parts": results}],
+    }
+    request = read_request("gemini", json.dumps(sent))
+    assert (request.prompt, request.tools[0].parameters) == ("Be brief.\nHello", {"type": "object"})
+    assert [each.error is not None for each in request.messages[1:]] == [False, True, True]
+
+
 def test_a_background_response_has_no_reply_until_it_is_fetched():
     assert parsed("responses", {"id": "resp_1", "status": "queued", "output": []})[1] is None
     asked = [

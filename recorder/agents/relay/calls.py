@@ -146,7 +146,11 @@ class RelayedCalls:
             return None
         calls = [self._call(exchange, call) for call in asked]
         for call, each in zip(calls, written, strict=False):
-            call.unseen, call.presumed = list(each.unseen), each.presumed
+            call.unseen, call.presumed, call.if_withdrawn = (
+                list(each.unseen),
+                bool(each.presumed),
+                each.presumed,
+            )
         for call in calls if self._hosted else ():  # the provider's code is waiting for these
             call.parent = self._hosted[-1]
         exchange.wrote_calls = bool(written)
@@ -290,6 +294,11 @@ class RelayedCalls:
 
     def _finish(self, call: OwnCall, result: Result | None) -> None:
         call.answered = True
+        # A sub-agent may write a call beside its final answer, and then no request follows that call.
+        for inner in (each for each in self._exchanges if each.parent is call and each.wrote_calls):
+            for last in self._unanswered(inner):
+                if not (last.reported or (last.presumed and self._calls.withdraw(last))):
+                    self._calls.finish_unseen(last, "its sub-agent sent its model nothing more")
         if result is None:
             if not call.doubtful:
                 self._calls.finish_unseen(call, "the agent's next request did not hold it")

@@ -54,7 +54,7 @@ class Conversation:
         self._calls_are_seen |= bool(request and request.tools)
         if not self._own_tools:
             return ModelExchange.of(request or RelayedRequest())
-        if self._unparsed and request:
+        if self._unparsed and request and not self._calls_are_seen:
             await self._record_unparsed(self._unparsed, request)
         return await self.relayed.on_request(request, retried)
 
@@ -87,7 +87,7 @@ class Conversation:
             await self.trial.committed()  # so that after a crash a person can see what was in flight
         elif self.knows_turns and not (self._calls_are_seen or self.trial.own_calls.open):
             await self.trial.record_changes()
-            self._unparsed = self.trial.own_call(UNPARSED, {"text": said.text})
+            self._unparsed = replace(self.trial.own_call(UNPARSED, {"text": said.text}), presumed=True)
         return refusal
 
     async def on_report(self, call_id: str, report: CallReport) -> dict[str, Json]:
@@ -99,6 +99,10 @@ class Conversation:
         """Reports traffic that may hold a call and was not understood."""
         if self._own_tools:
             self.trial.report(BlindSpot(cause, TRACE_THEM, "calls"))
+
+    def on_prompt(self) -> None:
+        """The user has spoken, so what follows is not the doing of an earlier reply."""
+        self._unparsed = None
 
     def on_answer(self, answer: Said) -> None:
         """Records what the agent told its user. If the model wrote it, it keeps its reasoning and usage."""

@@ -96,6 +96,7 @@ class RelayedAgent(ABC):
     async def take_turn(self, trial: LiveTrial) -> None:
         front = self._fronts[trial.id]
         await front.queue.ask(trial.checkpoint)
+        front.conversation.on_prompt()
         await self.answer(trial, front)
 
     async def aclose(self) -> None:
