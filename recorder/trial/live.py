@@ -201,7 +201,9 @@ class LiveTrial:
         suspects, self.own_calls.last_read = self.own_calls.suspects(at_a_report), time.perf_counter()
         patch = await self._changes(settle=bool(suspects))
         only_reads = bool(suspects) and all(call.effect == "read" for call in suspects)
-        if patch and only_reads and self._state.had_work_pending():
+        only_presumed = bool(suspects) and all(call.presumed for call in suspects)
+        is_unproven = patch and only_presumed and not self._state.changed()
+        if is_unproven or (patch and only_reads and self._state.had_work_pending()):
             suspects = []
         elif patch and only_reads and (paths := self._state.changed()):
             suspects[-1].notes.append(("read_wrote", _read_wrote(suspects[-1].tool, paths)))

@@ -101,15 +101,18 @@ class Routes:
     ) -> dict[str, str]:
         """What to add to a program's environment. A script or a recording plays `answered` services."""
         own = _own_variables(env, cwd, command)
+        network = _network_variables(own)
+        is_like_ours = network == _network_variables(os.environ)
         variables = {tracing.URL_VARIABLE: f"{self._url}/calls"}
-        unproxied = own.get("no_proxy") or own.get("NO_PROXY")
+        unproxied = network.get("no")
         if unproxied != "*":  # a proxy could not reach us, and would learn the secret
             hosts = ",".join(filter(None, (unproxied, "127.0.0.1")))
             variables |= {"NO_PROXY": hosts, "no_proxy": hosts}
         for name, service in SERVICES.items() if self._relayed or self._base_url else ():
             for variable, url, is_users in self._addresses(name, own, all_of_them=bool(answered)):
                 address, end = service.split(url)
-                upstream = Upstream(name, address, is_users, _connection(address, own, cwd))
+                connection = None if is_like_ours else _network_settings(address, network, cwd)
+                upstream = Upstream(name, address, is_users, connection)
                 variables[variable] = self._through(upstream) + (end if is_users else "")
             # An SDK will not start without a key, though a local server, a script or a recording needs none.
             needs_none = service.key_variables and (self._base_url or name in answered)
@@ -179,18 +182,17 @@ def _own_variables(env: Mapping[str, str], cwd: Path, command: Sequence[str]) ->
     return {**loaded, **env, **{name: value or _SEVERAL for name, value in assigned.items()}}
 
 
-def _connection(address: str, own: Mapping[str, str], cwd: Path) -> NetworkSettings | None:
-    def connection_of(env: Mapping[str, str]) -> NetworkSettings:
-        # In this order a name in small letters comes last, and so wins.
-        names = sorted(name for name in env if name.lower().endswith("_proxy") and env[name])
-        proxies, parts = {name.lower().removesuffix("_proxy"): env[name] for name in names}, urlsplit(address)
-        is_direct = proxy_bypass_environment(parts.netloc, proxies)
-        certificates = env.get("SSL_CERT_FILE")
-        proxy = None if is_direct else proxies.get(parts.scheme) or proxies.get("all")
-        return NetworkSettings(proxy, certificates and str(cwd / certificates))
+def _network_variables(env: Mapping[str, str]) -> dict[str, str]:
+    """In this order a name in small letters comes last, and so wins."""
+    names = sorted(name for name in env if name.lower().endswith("_proxy") or name == "SSL_CERT_FILE")
+    return {name.lower().removesuffix("_proxy"): env[name] for name in names if env[name]}
 
-    theirs = connection_of(own)
-    return None if theirs == connection_of(os.environ) else theirs
+
+def _network_settings(address: str, network: dict[str, str], cwd: Path) -> NetworkSettings:
+    parts, certificates = urlsplit(address), network.get("ssl_cert_file")
+    is_direct = proxy_bypass_environment(parts.netloc, network)
+    proxy = None if is_direct else network.get(parts.scheme) or network.get("all")
+    return NetworkSettings(proxy, certificates and str(cwd / certificates))
 
 
 def _is_azure(base_url: str) -> bool:
