@@ -1,7 +1,6 @@
 """Uses the inspector as a person does: by its keys, and by reading the screen."""
 
 import asyncio
-import os
 import sys
 import time
 from contextlib import asynccontextmanager, redirect_stderr, redirect_stdout
@@ -12,7 +11,7 @@ from textual.keys import _character_to_key
 from inspector.app import Inspector
 from inspector.launching import ViewOptions
 
-PATIENCE_SECONDS = int(os.environ.get("PATIENCE_SECONDS", 60))
+PATIENCE_SECONDS = 60
 KEY_NAMES = {"enter", "escape", "tab", "space", "up", "down", "left", "right"}
 
 
