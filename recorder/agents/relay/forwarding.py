@@ -4,18 +4,15 @@ While it holds a request, or a reply that asks for calls, the program waits. Tha
 """
 
 import asyncio
-import codecs
 import contextlib
-import ssl
 import time
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
-import anyio
 import httpx2
 from starlette.requests import Request
 from starlette.types import Send
@@ -23,10 +20,10 @@ from starlette.types import Send
 from providers.failures import Failure, Unreadable
 from providers.json_text import well_formed
 from providers.outages import Exchange, Outages
-from providers.protocol import Reply, Throttle, ToolCall
-from providers.usage import priced
+from providers.protocol import ToolCall
+from recorder.agents.relay.client import Relay, headers_sent_back, onward
 from recorder.agents.relay.server import Refusal, body_of
-from recorder.agents.relay.upstreams import NetworkSettings, Routes, Upstream, check_base_url
+from recorder.agents.relay.upstreams import Routes
 from recorder.inputs import secrets
 from recorder.limits import MIB
 from recorder.messages.entries import Result
@@ -42,21 +39,14 @@ from recorder.messages.wire import (
 )
 from recorder.records.coverage import BlindSpot
 from recorder.records.events import Said
-from recorder.records.settings import RunSettings
 from recorder.replay.replies import REPLAYED
 from recorder.state.codec import parse
 
-SESSION_HEADER = "x-trialscope-session"
-_OF_ONE_HOP = {b"connection", b"keep-alive", b"transfer-encoding", b"content-length", b"upgrade", b"te"}
-_NOT_SENT_ON = _OF_ONE_HOP | {b"host", b"accept-encoding", b"expect", SESSION_HEADER.encode()}
-_NOT_SENT_BACK = _OF_ONE_HOP | {b"content-encoding"}
 _LARGEST_REQUEST = 256 * MIB
 """This is well past what a model service takes, so that the service is the one to refuse."""
-_CONNECT_SECONDS = 10.0
 _SHOW_SECONDS = 0.1
 _MOST_WAITING = 1000
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
-_CONNECTION = "trialscope.connection"
 _WEBSOCKET = BlindSpot(
     "the agent asked for a websocket connection to its model, which the relay does not pass on",
     "turn off its SDK's websocket mode, so that it sends its requests over HTTP",
@@ -107,36 +97,6 @@ class RelayListener(Protocol):
         """The program has asked for something that the relay refuses."""
 
 
-class Relay:
-    """What all trials of a run share. As a source of replies, it asks the real service."""
-
-    def __init__(self, settings: RunSettings, throttle: Throttle | None = None) -> None:
-        check_base_url(settings.base_url)
-        self.enabled, self.base_url, self.throttle = settings.relay, settings.base_url, throttle
-        self._clients: dict[NetworkSettings | None, httpx2.AsyncClient] = {None: _client_for(None)}
-        self._prices = settings.model_settings().prices
-
-    async def send(self, sent: httpx2.Request, route: str) -> httpx2.Response:
-        if (connection := sent.extensions.get(_CONNECTION)) not in self._clients:
-            self._clients[connection] = _client_for(connection)
-        return await self._clients[connection].send(sent, stream=True)
-
-    async def start(self) -> None:
-        """Loads what the first request would load, on a trial's clock."""
-        await anyio.sleep(0)
-        codecs.lookup("idna")
-
-    def said(self, reply: Reply, seconds: float) -> Said:
-        message, usage = reply.message, priced(reply.usage, self._prices)
-        text, reasoning = well_formed(message.text), well_formed(message.reasoning)
-        calls = tuple(ToolCall(*map(well_formed, (c.id, c.name, c.arguments))) for c in message.calls)
-        return Said("assistant", text, reasoning, calls, None, usage, round(seconds, 3), relayed=True)
-
-    async def aclose(self) -> None:
-        for client in self._clients.values():
-            await client.aclose()
-
-
 class _Awaited(NamedTuple):
     api: Api
     sink: ReplySink
@@ -171,7 +131,7 @@ class Traffic:
             )  # some clients then use HTTP
         method, path = request.method, upstream.whole_path(path)
         sent, api = (
-            _onward(upstream, path, request, await body_of(request, _LARGEST_REQUEST)),
+            onward(upstream, path, request, await body_of(request, _LARGEST_REQUEST)),
             api_of(method, path),
         )
         pass_on = partial(self._pass_on, sent, f"{upstream.service}/{path}", request, send)
@@ -313,45 +273,12 @@ class _HeldReply:
     async def release(self, last: bool = False) -> None:
         if not self.begun:
             self.begun = True
-            headers = [pair for pair in self._response.headers.raw if pair[0].lower() not in _NOT_SENT_BACK]
+            headers = headers_sent_back(self._response)
             await self._send(
                 {"type": "http.response.start", "status": self._response.status_code, "headers": headers}
             )
         body, self._held = bytes(self._held), bytearray()
         await self._send({"type": "http.response.body", "body": body, "more_body": not last})
-
-
-def _client_for(connection: NetworkSettings | None) -> httpx2.AsyncClient:
-    """Connects through the program's own proxy and trusts its own certificates, where they are not ours."""
-    timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)  # the program has its own timeout
-    limits = httpx2.Limits(max_connections=None)
-    if connection is None:
-        return httpx2.AsyncClient(timeout=timeout, limits=limits)
-    try:
-        verify = (
-            ssl.create_default_context(cafile=connection.certificates) if connection.certificates else True
-        )
-        transport = httpx2.AsyncHTTPTransport(verify, proxy=connection.proxy, limits=limits)
-    except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
-        raise httpx2.ConnectError(f"the agent's proxy or SSL_CERT_FILE cannot be used: {error}") from None
-    return httpx2.AsyncClient(timeout=timeout, transport=transport)
-
-
-def _onward(upstream: Upstream, path: str, request: Request, body: bytes) -> httpx2.Request:
-    url = _onward_url(upstream.address, path, request.scope["query_string"])
-    headers = [(key, value) for key, value in request.headers.raw if key not in _NOT_SENT_ON]
-    # A client's `build_request` would add the cookies of other trials' replies.
-    extensions = {_CONNECTION: upstream.connection}
-    return httpx2.Request(request.method, url, headers=headers, content=body, extensions=extensions)
-
-
-@lru_cache(maxsize=16)
-def _onward_url(address: str, path: str, query: bytes) -> httpx2.URL:
-    """The program's own query wins over that of the address."""
-    url, given = httpx2.URL(address), httpx2.QueryParams(query)
-    ours = str(httpx2.QueryParams([pair for pair in url.params.multi_items() if pair[0] not in given]))
-    whole = b"&".join(filter(None, (ours.encode(), query)))
-    return url.copy_with(path=f"{url.path.rstrip('/')}/{path}", query=whole or None)
 
 
 def _read(api: Api, sent: httpx2.Request) -> RelayedRequest | None:

@@ -13,8 +13,9 @@ from starlette.types import Receive, Scope, Send
 
 from providers.outages import Outages
 from recorder.agents.relay.calls import ModelExchange
+from recorder.agents.relay.client import Relay
 from recorder.agents.relay.conversation import Conversation
-from recorder.agents.relay.forwarding import Relay, RelayedReply, ReplySink, Traffic
+from recorder.agents.relay.forwarding import RelayedReply, ReplySink, Traffic
 from recorder.agents.relay.reported import CallReport
 from recorder.agents.relay.server import json_response, report_of, route_of
 from recorder.messages.wire import RelayedRequest

@@ -16,8 +16,8 @@ from providers.outages import Outages
 from providers.protocol import Provider, Throttle
 from providers.reasoning import split_reasoning
 from recorder.agents.call_queue import CallQueue, TurnOver
+from recorder.agents.relay.client import Relay
 from recorder.agents.relay.conversation import Conversation
-from recorder.agents.relay.forwarding import Relay
 from recorder.agents.relay.front import Front
 from recorder.agents.relay.server import SCOPE_KEY, AgentServer, Refusal, body_of, json_response, route_of
 from recorder.agents.relay.upstreams import SERVICES, with_traced

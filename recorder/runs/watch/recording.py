@@ -10,7 +10,7 @@ from pathlib import Path
 from providers.access import NO_KEY
 from recorder.agents.program.agent import command_of, how_it_ended
 from recorder.agents.program.process import Process
-from recorder.agents.relay.forwarding import Relay
+from recorder.agents.relay.client import Relay
 from recorder.agents.relay.server import AgentServer
 from recorder.agents.relay.upstreams import Routes, with_traced
 from recorder.environments.processes import Streams

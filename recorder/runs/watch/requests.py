@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
+from recorder.agents.relay.client import SESSION_HEADER, Relay
 from recorder.agents.relay.conversation import Conversation
-from recorder.agents.relay.forwarding import SESSION_HEADER, Relay
 from recorder.agents.relay.front import Front, Headers, is_retry
 from recorder.agents.relay.reported import CallReport
 from recorder.agents.relay.server import Refusal
