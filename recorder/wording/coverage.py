@@ -24,7 +24,9 @@ def tested_checks(trial: TrialRecord) -> list[TestedCheck]:
 
 def _tested_checks(trial: TrialRecord) -> Iterator[tuple[str, str]]:
     checks, tested, history = trial.task.checks, trial.judgement.tested, trial.history
-    if checks is None or tested is None:
+    unseen = () if trial.judgement.unseen_in_run else trial.judgement.unseen
+    is_cut_short = trial.summary.end == "error" or any(spot.hides != "calls" for spot in unseen)
+    if checks is None or tested is None or is_cut_short:
         return
     said = counted(len(replies(trial.events)), "reply", "replies")
     outcome = next((each for each in checks.outcomes if each.name == trial.judgement.outcome), None)
