@@ -290,14 +290,14 @@ def test_a_double_click_on_each_button_does_what_its_key_does_once(visit, store,
         """An action may change no text, as when the focus moves, so a change is waited for only so long."""
         before = {tab: tab.lines for tab in (mouse, keyboard)}
         yield
-        deadline = time.monotonic() + PATIENCE_SECONDS / 6
+        deadline = time.monotonic() + PATIENCE_SECONDS / 12
         both(lambda tab: tab.waits_until(lambda: tab.lines != before[tab] or time.monotonic() > deadline))
         keyboard.rest()
         mouse.waits_until(lambda: seen(mouse) == seen(keyboard), keyboard)
 
     def use(button, key):
         with settling():
-            mouse.page.mouse.dblclick(*mouse.place_of(button, 2), delay=30)
+            mouse.page.mouse.dblclick(*mouse.place_of(button, 2))
             keyboard.press(key)
 
     def press(*keys):
@@ -319,7 +319,7 @@ def test_a_double_click_on_each_button_does_what_its_key_does_once(visit, store,
                 continue
             used.append(action.shown_key)
             use(f" {button}", key)
-            if submit := re.search(r"\[ (?!Choose)\w+ · enter", seen(mouse)):
+            if submit := re.search(r"\[ (?!Choose|All)[\w ]+ · enter", seen(mouse)):
                 use("[ Close", "Escape")
                 press(key)
                 if "←→ choose" in seen(mouse):
