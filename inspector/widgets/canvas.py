@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from itertools import islice, zip_longest
+from time import monotonic
 from typing import ClassVar, NamedTuple
 
 from rich.segment import Segment
@@ -51,6 +52,12 @@ class Canvas(Widget):
 
     def double_clicked(self, event: events.Click) -> None:
         """Both clicks were on this view."""
+
+    def focus_on_click(self) -> bool:
+        """Labels follow the focus, so a double-click must not focus what its first click uncovered."""
+        last = Canvas._last_press
+        soon = last is not None and monotonic() - last.time <= self.app.CLICK_CHAIN_TIME_THRESHOLD
+        return not (last and soon and last.spot == self.app.mouse_position) and super().focus_on_click()
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         last, press = Canvas._last_press, _Press(event.screen_offset, event.time, id(self))

@@ -215,3 +215,19 @@ async def test_a_link_leads_back_to_the_same_place(store, keys, shown):
             await user.sees("Copied")
             before, link = link, dict(parse_qsl(urlsplit(user.app.clipboard).query))
     assert link == before
+
+
+async def test_the_second_click_on_a_dialogs_button_does_not_focus_the_pane_under_it(store):
+    async with inspecting(store, size=(200, 40)) as user:
+        await user.types("enter")
+        await user.sees("Timeline")
+        focused = user.app.focused
+        await user.types("L")
+        await user.sees("[ Close")
+        row = next(row for row, line in enumerate(user.lines) if "[ Close" in line)
+        spot = user.lines[row].index("[ Close"), row
+        await user.pilot.click(offset=spot)
+        await user.sees(gone=["[ Close"])
+        user.app.CLICK_CHAIN_TIME_THRESHOLD = 60  # However slow the machine, this is the second click.
+        await user.pilot.click(offset=spot)
+        assert user.app.focused is focused
