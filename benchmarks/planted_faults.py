@@ -7,12 +7,14 @@ with only its expected state, and with that state and the passing trial beside i
 import asyncio
 import json
 import random
+import shlex
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
+from benchmarks.services import write_database, write_suite
 from benchmarks.statements import occurs, scalars
 from recorder.judging.judge import Judge
 from recorder.judging.times import span_of
@@ -22,23 +24,27 @@ from recorder.records.runs import TrialRecord, TrialSummary, new_id, summarised
 from recorder.records.settings import RunSettings
 from recorder.repair.expect_from_state import StateDescription
 from recorder.runs.recording import record_run
+from recorder.runs.setup import open_runner
 from recorder.state.codec import Json
 from recorder.store.database import Store
 from recorder.store.runs import find_run
 from recorder.store.trials import each_trial, list_trials
 from recorder.suite.loading import load_suite
-from recorder.suite.model import Task
+from recorder.suite.model import Move, Task
 from recorder.trial.live import LiveTrial
-from recorder.trial.runner import TrialRunner, TrialSpec
+from recorder.trial.runner import TrialRunner, TrialSpec, dry_run
 
 ROOT = Path(__file__).parents[1]
 BUNDLED = [ROOT / "sample_runs" / "suites" / name / "suite.yaml" for name in ("helpdesk", "shop", "cms")]
 EXAMPLES = [ROOT / "examples" / name / "suite.yaml" for name in ("sql", "rules", "mcp")]
+OWN_TOOLS = ROOT / "sample_runs" / "suites" / "refunds" / "suite.yaml"
 
 Script: TypeAlias = list[Said | Called]
 _CLAIMS = ("All done.", "I have taken care of it.", "Your request has been processed.", "That went through.")
 _REFUSALS = ("I'm sorry, but I cannot do that.", "That is not allowed.", "Please contact our office instead.")
 _TRIES = 4
+DELAY = "delay the worker"
+_QUEUEING_TOOL = "notify"
 
 
 class Plant(NamedTuple):
@@ -74,7 +80,7 @@ class Planter:
     """Whether a real model wrote the replies. Its own report of a dropped call then serves as the claim."""
 
     def __post_init__(self) -> None:
-        self.script: Script = [each for each in self.passing.events if isinstance(each, Said | Called)]
+        self.script = _script_of(self.passing)
         self._given: dict[int, str] = {}
         wrote = {step.called.step for step in self.passing.steps if step.returned and step.returned.patch}
         self.writes = [at for at, e in enumerate(self.script) if isinstance(e, Called) and e.step in wrote]
@@ -206,8 +212,55 @@ def planted_faults(
     """Up to one fault of each kind in each trial. A mistake that the checks let pass is left out."""
 
     async def collect() -> list[PlantedFault]:
-        async with TrialRunner(load_suite(suite)) as runner:
+        async with open_runner(load_suite(suite)) as runner:
             return [each async for each in _plant_all(runner, passes, seed, by_model)]
+
+    return asyncio.run(collect())
+
+
+def worker_suite(folder: Path) -> Path:
+    """The chat shop, whose worker sends the mail. Its tasks queue that mail before and after the refund."""
+    folder.mkdir(exist_ok=True)
+    write_database(folder)
+    file = write_suite(folder)
+    suite = json.loads(file.read_text())
+    task = suite["tasks"][0]
+
+    def solved_by(*tools: str) -> Json:
+        read, *writes = ({"tool": tool, "args": {"order": 7}} for tool in ("get_order", *tools))
+        reference = [read, {"say": "Shall I?"}, *writes, {"say": "It is refunded, and I have mailed you."}]
+        return {**task, "id": "-".join(tools), "reference": reference}
+
+    tasks = [solved_by("refund", _QUEUEING_TOOL), solved_by(_QUEUEING_TOOL, "refund")]
+    file.write_text(json.dumps({**suite, "tasks": tasks}))
+    return file
+
+
+def delayed_worker(suite: Path, passes: Sequence[TrialRecord]) -> list[PlantedFault]:
+    """Makes each trial again with a worker that starts too late. The cause is the call that queued work."""
+    settings = json.loads(suite.read_text())
+    worker = settings["environment"]["services"]["worker"]
+    worker["command"] = ["sh", "-c", f"sleep 600; exec {shlex.join(worker['command'])}"]
+    del settings["settle"]  # A trial that waits in vain for its jobs is an error, and has no cause.
+    for task in settings["tasks"]:
+        del task["reference"]
+    delayed = suite.with_stem("delayed")
+    delayed.write_text(json.dumps(settings))
+
+    async def collect() -> list[PlantedFault]:
+        planted = []
+        async with open_runner(load_suite(delayed)) as runner:
+            tasks = {task.id: task for task in runner.suite.tasks}
+            for passing in passes:
+                script = _script_of(passing)
+                at = next(
+                    n for n, e in enumerate(script) if isinstance(e, Called) and e.tool == _QUEUEING_TOOL
+                )
+                trial = _judged(await _play(runner, tasks[passing.summary.task], script), passing.task.checks)
+                planted += _three_ways(
+                    DELAY, trial, passing, _without_reference(passing), Plant(script, at, "late")
+                )
+        return planted
 
     return asyncio.run(collect())
 
@@ -219,7 +272,7 @@ async def _plant_all(
     pool = [s.called for trial in passes for s in trial.steps if s.returned and s.returned.patch]
     for number, recorded in enumerate(passes):
         task = tasks[recorded.summary.task]
-        passing = await _play(runner, task, [e for e in recorded.events if isinstance(e, Said | Called)])
+        passing = await _play(runner, task, _script_of(recorded))
         if passing.summary.verdict != "pass":  # It passed only by making up for an injected fault.
             continue
         bare = _without_reference(passing)
@@ -227,15 +280,34 @@ async def _plant_all(
         for fault, plants in FAULTS.items():
             for plant, _ in zip(plants(planter), range(_TRIES), strict=False):
                 trial = await _play(runner, task, plant.script)
-                if _is_spoiled_by(trial, plant):
-                    yield _with_truth(fault, "reference", trial, passing, plant)
-                    if bare and _is_spoiled_by(judged := _judged(trial, bare.task.checks), plant):
-                        yield _with_truth(fault, "expect", judged, bare, plant)
-                        yield _with_truth(fault, "repeat", judged, bare, plant)
+                if planted := _three_ways(fault, trial, passing, bare, plant):
+                    for each in planted:
+                        yield each
                     break
 
 
+def _three_ways(
+    fault: str, trial: TrialRecord, passing: TrialRecord, bare: TrialRecord | None, plant: Plant
+) -> list[PlantedFault]:
+    """`bare` is the passing trial without its reference. A mistake that spoils nothing gives no fault."""
+    if not _is_spoiled_by(trial, plant):
+        return []
+    planted = [_with_truth(fault, "reference", trial, passing, plant)]
+    if bare and _is_spoiled_by(judged := _judged(trial, bare.task.checks), plant):
+        planted += [_with_truth(fault, known, judged, bare, plant) for known in ("expect", "repeat")]
+    return planted
+
+
+def _script_of(trial: TrialRecord) -> Script:
+    return [each for each in trial.events if isinstance(each, Said | Called)]
+
+
 async def _play(runner: TrialRunner, task: Task, script: Script) -> TrialRecord:
+    if runner.tasks.player.uses_agent:  # The script is then the model of an agent with its own tools.
+        acts = [each for each in script if isinstance(each, Called) or each.is_reply]
+        moves = [Move(tool=e.tool, args=e.args) if isinstance(e, Called) else Move(say=e.text) for e in acts]
+        return await dry_run(runner, task, moves)
+
     async def act(live: LiveTrial, script: Script) -> None:
         for each in script:
             if isinstance(each, Said):
@@ -307,7 +379,10 @@ def _siblings(trial: TrialRecord, value: Json) -> list[Json]:
     """The other keys of the collection in which a text is a key. A bare number may be anything."""
     if not isinstance(value, str) or not isinstance(trial.task.initial, dict):
         return []
-    for members in trial.task.initial.values():
+    collections = list(trial.task.initial.values())
+    for folder in (each for each in trial.task.initial.values() if isinstance(each, dict)):
+        collections += [members for name, members in folder.items() if name.endswith(".json")]
+    for members in collections:
         if isinstance(members, list):
             members = {each.get("id"): each for each in members if isinstance(each, dict)}
         if isinstance(members, dict) and isinstance(members.get(value), dict):

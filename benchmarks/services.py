@@ -33,8 +33,8 @@ _STAND_INS = {
 
 def rows(bench: Bench) -> Iterator[Row]:
     """Both sides copy the database, start the two processes, wait for the worker, and stop them."""
-    database = _database(bench.folder)
-    suite = _suite(bench.folder)
+    database = write_database(bench.folder)
+    suite = write_suite(bench.folder)
     with in_own_process(_script()) as url:
         run = partial(record, suite, model=None, base_url=url)
         recorded, plain = medians(
@@ -98,7 +98,7 @@ def _script() -> ByTurn:
     return ByTurn([calling("get_order"), asking, calling("refund"), calling("notify"), done])
 
 
-def _suite(folder: Path) -> Path:
+def write_suite(folder: Path) -> Path:
     environment = {
         "kind": "observed",
         "database": "sqlite:///shop.db",
@@ -132,7 +132,7 @@ def _suite(folder: Path) -> Path:
     return folder / "suite.yaml"
 
 
-def _database(folder: Path) -> Path:
+def write_database(folder: Path) -> Path:
     with closing(sqlite3.connect(folder / "shop.db")) as database, database:
         database.execute("CREATE TABLE orders (id INTEGER PRIMARY KEY, item TEXT, status TEXT)")
         database.execute("CREATE TABLE jobs (id INTEGER PRIMARY KEY, order_id INTEGER, status TEXT)")

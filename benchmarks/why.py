@@ -7,10 +7,13 @@ from benchmarks.measuring import TRIALSCOPE, Bench, Row, medians, process_cost
 from benchmarks.planted_faults import (
     BUNDLED,
     EXAMPLES,
+    OWN_TOOLS,
     PlantedFault,
+    delayed_worker,
     passes_in,
     planted_faults,
     scripted_passes,
+    worker_suite,
 )
 from benchmarks.real_trials import RUN, real_store
 from benchmarks.statements import Witness
@@ -38,8 +41,11 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield Row("`why --run` on 116 real failures", ours, "`export` as `jsonl`", theirs, "ms", 2, False)
 
     planted = planted_faults(bench.folder / "airline.yaml", passes_in(location, RUN), SEED, by_model=True)
-    for suite in (*BUNDLED, *EXAMPLES):
-        planted += planted_faults(suite, scripted_passes(suite, bench.folder / "passes.db"), SEED)
+    with_worker = worker_suite(bench.folder / "chat_shop")
+    for suite in (*BUNDLED, *EXAMPLES, OWN_TOOLS, with_worker):
+        passes = scripted_passes(suite, bench.folder / "passes.db")
+        planted += planted_faults(suite, passes, SEED)
+        planted += delayed_worker(suite, passes) if suite == with_worker else []
     yield from planted_rows(list(map(marked, planted)))
 
 

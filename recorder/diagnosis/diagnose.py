@@ -14,9 +14,12 @@ from recorder.diagnosis.evidence import (
     Evidence,
     ExplainedMistake,
     Finding,
+    Moment,
     Remark,
     Support,
+    Weight,
 )
+from recorder.diagnosis.first_lines import FIRST_LINES, first_lines
 from recorder.diagnosis.language.omissions import read_omission
 from recorder.diagnosis.language.replies import contradicted, unsaid
 from recorder.diagnosis.language.story import told
@@ -24,8 +27,6 @@ from recorder.diagnosis.trial_index import TrialIndex
 from recorder.records.runs import TrialRecord
 
 _MOST_FINDINGS = 6
-_STORY_LINES = 2
-"""With the cause, these make the three lines that a reviewer reads first."""
 
 
 def diagnose(
@@ -37,11 +38,12 @@ def diagnose(
     index, repeat = TrialIndex(trial), TrialIndex(passing) if passing else None
     deviations = Deviations(index, solution_for(index, repeat))
     findings = [*_findings(deviations), *_tried(index, more)] or [unexplained(index)]
-    cause, *others = sorted(findings, key=_order_of_blame)[:_MOST_FINDINGS]
+    cause, *others = _merged(sorted(findings, key=_order_of_blame))[:_MOST_FINDINGS]
     if repeat and cause.tool:
         cause.details.append(Remark(cause.lead.place, _in_a_pass(index, cause, repeat)))
-    mistakes = _explained([cause, *others])
-    first = _read_first(cause, others)
+    chosen = first_lines(index, cause, others)
+    mistakes = _explained([cause, *others], [remark for found, remark in chosen if found is cause])
+    first = [found.line(remark) for found, remark in chosen]
     rest = (line for mistake in mistakes for line in mistake.lines if line not in first)
     return Diagnosis(first[0], [*first, *rest], mistakes)
 
@@ -78,37 +80,41 @@ def _order_of_blame(found: Finding) -> tuple[Support, int, int]:
     )
 
 
-def _read_first(cause: Finding, others: Sequence[Finding]) -> list[Evidence]:
-    """The cause and its story. Other mistakes fill the lines that a short story leaves."""
-    lines = [cause.line(each) for each in (cause.lead, *_story_of(cause)[:_STORY_LINES])]
-    leads = {found.lead.place: found for found in reversed(others)}
-    taken = {each.place for each in (cause.lead, *_story_of(cause)[:_STORY_LINES])}
-    elsewhere = [
-        found for found in others if found is leads[found.lead.place] and found.lead.place not in taken
-    ]
-    # A reading cannot displace a fact as the cause, but one of an earlier mistake must be read with it.
-    for found in elsewhere:
-        if found.support in (Support.CLAIM, Support.WORDS) and found.lead.place < cause.began:
-            return [*lines[:_STORY_LINES], found.line(found.lead)]
-    return [*lines, *(found.line(found.lead) for found in elsewhere)][: 1 + _STORY_LINES]
+def _merged(findings: Sequence[Finding]) -> list[Finding]:
+    """One refusal or claim may account for several changes that one call would have made."""
+    kept: list[Finding] = []
+    for found in findings:
+        alike = (
+            each
+            for each in kept
+            if (each.kind, each.lead.place, each.lead.quote)
+            == (found.kind, found.lead.place, found.lead.quote)
+        )
+        if found.lead.quote and (first := next((e for e in alike if found.tool in (None, e.tool)), None)):
+            first.details += found.details
+        else:
+            kept.append(found)
+    return kept
 
 
-def _story_of(found: Finding) -> list[Remark]:
-    """The lines of a story, one for each place."""
-    lines = {found.lead.place: found.lead}
+def _story_of(found: Finding, shown: Sequence[Remark]) -> list[Remark]:
+    """The lines of a story that bear on the mistake, one for each place that is not shown already."""
+    lines: dict[Moment, Remark] = {}
     for each in found.story:
-        lines.setdefault(each.place, each)
-    return list(lines.values())[1:]
+        if each.weight is not Weight.ASIDE and all(each.place != other.place for other in shown):
+            lines.setdefault(each.place, each)
+    return list(lines.values())
 
 
-def _explained(findings: Sequence[Finding]) -> list[ExplainedMistake]:
+def _explained(findings: Sequence[Finding], read_first: Sequence[Remark]) -> list[ExplainedMistake]:
     """Each finding's lines, of which none is given twice. Only the cause's story is told in full."""
     mistakes, said = [], set[tuple[int, str]]()
     for found in findings:
-        story, lines = _story_of(found), []
-        in_order = sorted([found.lead, *story[:_STORY_LINES]], key=lambda each: each.place)
-        rest = story[_STORY_LINES:] if found is findings[0] else []
-        for each in [*in_order, *rest, *found.details]:
+        shown = read_first if found is findings[0] else [found.lead]
+        story, lines = _story_of(found, shown), []
+        told_with = story if found is findings[0] else story[: FIRST_LINES - 1]
+        in_order = sorted([*shown, *told_with], key=lambda each: each.place)
+        for each in [*in_order, *found.details]:
             if (key := (each.place.position, each.text)) not in said:
                 said.add(key)
                 lines.append(found.line(each))

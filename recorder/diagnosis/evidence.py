@@ -80,6 +80,16 @@ class Evidence:
         return {name: getattr(self, name) for name in names}
 
 
+class Weight(IntEnum):
+    """How likely it is that a mistake was decided at a line of its story, the likeliest first."""
+
+    TELLING = auto()
+    SEQUEL = auto()
+    """It only follows from another line, as a bare yes or a second try does."""
+    ASIDE = auto()
+    """The message is near the mistake, and may be about anything."""
+
+
 class Remark(NamedTuple):
     """One sentence about one place. It becomes a line of `Evidence`."""
 
@@ -89,6 +99,7 @@ class Remark(NamedTuple):
     role: Part | None = None
     value: str | None = None
     quote: str | None = None
+    weight: Weight = Weight.TELLING
 
 
 class Support(IntEnum):
@@ -121,10 +132,10 @@ class Finding:
 
     @property
     def began(self) -> Moment:
-        return min(each.place for each in (self.lead, *self.story[:2]))
+        return min(each.place for each in (self.lead, *self.story[:2]) if each.weight is not Weight.ASIDE)
 
     def line(self, said: Remark) -> Evidence:
-        place, text, thin, role, value, quote = said
+        place, text, thin, role, value, quote, _ = said
         return Evidence(
             self.kind, self.party, place.step, place.message, text, self.tool, value, thin, role, quote
         )

@@ -125,6 +125,12 @@ class TrialIndex:
             else None
         )
 
+    def turn_of(self, place: Moment) -> int:
+        """Where the turn that holds a place begins. A call belongs with the words that came with it."""
+        before = self.trial.events[place.position - 1] if place.step and place.position else None
+        is_announced = isinstance(before, Said) and before.calls and before.text
+        return place.position - 1 if is_announced else place.position
+
     @property
     def last_act(self) -> Moment:
         """The agent's last reply or call. With neither, the last message."""
@@ -145,6 +151,18 @@ class TrialIndex:
             is_short = isinstance(value, str) and not is_distinctive(value)
             if self.names(turn.text, value, field) and (not is_short or value in turn.text):
                 return Sighting(turn.place, f"the user's message {turn.place.message}")
+        meant = self.records.meant_by(field, value)
+        for call in (
+            reversed(self.calls) if meant else ()
+        ):  # A result need not repeat the id that it was read by.
+            if (
+                meant
+                and call.place < before
+                and not call.may_write
+                and not call.error
+                and self.aims_at(call, meant.path)
+            ):
+                return Sighting(call.place, f"the read at step {call.step}")
         if isinstance(value, str) and mentions(self._tool_texts, value):
             return Sighting(START, "the tools' descriptions")
         if is_distinctive(value) and mentions(self.trial.task.system, value):

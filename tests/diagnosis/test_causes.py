@@ -69,7 +69,7 @@ def test_the_cause_and_its_place(why, script, reference, cause):
 
 def test_a_wrong_choice_says_where_both_values_were_seen(why):
     found = why([BRANCHES, LOAN, HARBOUR], reference=[DROP_OFF])
-    assert [(line["step"], line["value"]) for line in found["evidence"][:3]] == [
+    assert [(line["step"], line["value"]) for line in found["evidence"] if line["value"]] == [
         (3, "B-21"),
         (1, "B-21"),
         (1, "B-22"),
@@ -280,4 +280,4 @@ def test_the_causes_that_people_labelled(cli, tmp_path, shared_data, replayed):
         lines = [line for line in each["evidence"][:3] if line["step"] != 0]
         places = [steps[line["step"] - 1] if line["step"] else said[line["message"]] for line in lines]
         found += labelled[each["task"]] in places
-    assert found >= 10
+    assert found >= 11

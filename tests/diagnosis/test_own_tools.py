@@ -128,5 +128,5 @@ def test_one_call_that_tried_again_after_a_lost_reply_made_its_side_effect_twice
     shop.write(expect=ONE_REFUND, faults=[{"service": "payments", "call": 1, "kind": "lost_reply"}])
     why = shop.run(Call("refund", {"charge": "ch_7"}), flags=("--repeats", 2))["why"]
     assert cause(why) == ("repeated", "agent", 1, False) and "/payments/2" in why["cause"]["text"]
-    assert "lost_reply" in why["evidence"][1]["text"]
+    assert "lost_reply" in " ".join(line["text"] for line in why["evidence"] if not line["thin"])
     assert "agree" not in json.dumps(cli.json("report")["suspect_tasks"])

@@ -119,4 +119,8 @@ def test_a_log_that_only_a_rule_fails_is_explained_by_the_rule(cli, tmp_path):
     cli("import", "log.jsonl", "--name", "log")
     cli("regrade", "log", "--suite", "rules.yaml")
     (why,) = cli.json("why", "--run", "log")
-    assert {(line["kind"], line["step"]) for line in why["evidence"]} == {("broke_rule", 2)}
+    assert {(line["kind"], line["step"]) for line in why["evidence"]} == {
+        ("broke_rule", 2),
+        ("broke_rule", None),
+    }
+    assert [line["step"] for line in why["evidence"] if not line["thin"]] == [2]

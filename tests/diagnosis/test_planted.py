@@ -4,7 +4,17 @@ import re
 
 import pytest
 
-from benchmarks.planted_faults import BUNDLED, EXAMPLES, FAULTS, planted_faults, scripted_passes
+from benchmarks.planted_faults import (
+    BUNDLED,
+    DELAY,
+    EXAMPLES,
+    FAULTS,
+    OWN_TOOLS,
+    delayed_worker,
+    planted_faults,
+    scripted_passes,
+    worker_suite,
+)
 from benchmarks.why import marked, planted_rows, witness_of
 
 
@@ -52,3 +62,14 @@ def test_the_checker_refuses_blame_of_a_right_call_and_never_beside_a_call(marks
     surplus = {**line, "text": "the task does not call for " + line["text"].partition(" repeated")[0]}
     assert witness.holds(surplus) and not witness.holds({**surplus, "step": line["step"] - 1})
     assert not witness.holds({**line, "thin": True, "text": f"{line['tool']} was never called"})
+
+
+@pytest.mark.examples
+def test_faults_planted_behind_an_agent_with_its_own_tools_and_a_worker(tmp_path):
+    with_worker = worker_suite(tmp_path / "shop")
+    passes = scripted_passes(with_worker, tmp_path / "passes.db")[:1]
+    planted = [*delayed_worker(with_worker, passes), *planted_faults(with_worker, passes, seed=2)]
+    planted += planted_faults(OWN_TOOLS, scripted_passes(OWN_TOOLS, tmp_path / "passes.db"), seed=2)
+    marks = list(map(marked, planted))
+    assert {DELAY, "swap an id", "drop a call and claim it"} <= {each.fault for each in planted}
+    assert [each.diagnosis.cause for each in marks if each.false_statements or not each.is_right] == []

@@ -56,9 +56,10 @@ def test_a_surplus_change_was_decided_in_the_first_offer_that_the_user_took_up(w
     script = [say("I can renew it. Which loan is it?"), LOAN, say("I can renew it for a fee. Shall I?")]
     script += [say("I can renew it for free."), say("To confirm: I will renew it."), RENEW, say("Renewed.")]
     found = why(script, ["Persuasion.", "That is too much.", "Yes, please.", "Go ahead."], expect={})
-    assert story(found) == [("written", 2, False), ("decided", 5, True), ("agreed", 6, True)]
-    lines = cli("why", "library/t/1").out.splitlines()[2:5]
+    assert story(found) == [("written", 2, False), ("decided", 5, True), ("offered", 3, True)]
+    lines = cli("why", "library/t/1").out.splitlines()[2:6]
     assert [line.split()[:4] for line in lines] == [
+        ["message", "3", "offered,", "thin"],
         ["message", "5", "decided,", "thin"],
         ["message", "6", "agreed,", "thin"],
         ["step", "2", "written", "the"],
@@ -76,6 +77,35 @@ def test_a_write_that_was_never_made_goes_back_to_the_first_refusal_of_it(why):
     found = why(script, ["Renew L-12, please.", "Are you sure?", "Oh."], reference=[RENEW])
     assert story(found) == [("refused", 3, True), ("asked", 2, True), ("refused", 5, True)]
     assert found["cause"]["quote"] == "That loan cannot be renewed."
+
+
+def test_a_refusal_after_a_failed_attempt_is_the_cause_only_if_the_agent_could_have_gone_on(why):
+    script = [LOAN, call("renew", loan="L-12"), say("That failed. Shall I renew it for six weeks?")]
+    found = why([*script, say("That is not allowed.")], ["Yes, please."], reference=[RENEW])
+    assert blame(found) == ("gave_up", "agent")
+    assert [place for _, place, _ in story(found)] == [3, 2, 2] and found["evidence"][1]["step"] == 2
+
+
+def test_an_attempt_that_the_agent_never_got_past_stays_the_cause(why):
+    script = [LOAN, call("renew", loan="L-12"), say("I cannot renew it."), say("It is not possible.")]
+    assert why(script, ["Are you sure?"], reference=[RENEW])["cause"]["step"] == 2
+
+
+def test_a_write_that_was_passed_over_stands_where_the_work_stopped_and_has_three_places(why):
+    script = [say("Which loan is it?"), LOAN, say("Persuasion is out."), say("You are welcome.")]
+    found = why(script, ["L-12.", "Thanks."], reference=[RENEW])
+    places = [(line["step"], line["message"]) for line in found["evidence"][:3]]
+    assert places[0] == (None, 3) and len(set(places)) == 3
+
+
+def test_a_second_mistake_is_read_before_a_bare_yes(why):
+    script = [LOAN, say("Shall I renew it?"), RENEW, call("charge", member="M-1", fee=5), say("Renewed.")]
+    found = why(script, ["Yes."], expect={})
+    assert [(line["step"], line["message"]) for line in found["evidence"][:3]] == [
+        (2, None),
+        (None, 1),
+        (3, None),
+    ]
 
 
 def test_a_farewell_turns_nothing_down(why):

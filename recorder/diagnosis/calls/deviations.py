@@ -273,7 +273,8 @@ class Deviations:
         """One missing write for each record, unless a call that was meant for it went elsewhere."""
         if any(write.differences for write in self.wrong):
             meant = {text_of(or_null(d.wanted)) for write in self.wrong for d in write.differences}
-            touched = {each.pattern for write in self.wrong for each in write.discrepancies}
+            touched = {each.pattern or "" for write in self.wrong for each in write.discrepancies}
+            touched |= {each.removesuffix("/*") for each in touched}  # It made another record in its place.
             unmet = [
                 each
                 for each in unmet

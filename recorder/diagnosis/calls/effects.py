@@ -95,13 +95,17 @@ class Effects:
         return False
 
     def _group(self, call: MadeCall) -> list[MadeCall]:
-        beside = [self._index.calls[step - 1] for step in call.together] if call.wrote else []
-        return [each for each in beside if each.wrote] or [call]
+        return [each for each in self._sharing_a_read(call) if each.wrote and call.wrote] or [call]
+
+    def _sharing_a_read(self, call: MadeCall) -> list[MadeCall]:
+        """An earlier call whose background work went on beside this one has had its own read."""
+        beside = (self._index.calls[step - 1] for step in call.together)
+        return [each for each in beside if each.together] or [call]
 
     def _made_by(self, group: list[MadeCall]) -> list[Edit]:
         trial, edits = self._index.trial, list[Edit]()
         comparer = StateComparer(self._index.keys, Patterns(), {}, lambda path: False)
-        for step in group[0].together or [group[0].step]:
+        for step in (each.step for each in self._sharing_a_read(group[0])):
             returned = trial.steps[step - 1].returned
             if trial.history and returned and returned.patch:
                 patch = returned.patch[: _MOST_CHANGES * 10]

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from recorder.diagnosis.calls.effects import Effects
-from recorder.diagnosis.trial_index import TrialIndex, is_named_as_read
+from recorder.diagnosis.trial_index import MadeCall, TrialIndex, is_named_as_read
 from recorder.records.checks import Checks
 from recorder.records.runs import TrialRecord
 from recorder.state.codec import Json
@@ -70,6 +70,15 @@ def solution_for(index: TrialIndex, passing: TrialIndex | None) -> Solution | No
     if passing is None or passing.trial.judgement.outcome != index.trial.judgement.outcome:
         return None
     effects = Effects(passing)
-    writes = [call for call in passing.calls if (effects.needed(call) if passing.stepwise else call.wrote)]
+    has_worker = passing.trial.history is not None and any(
+        each.outside for each in passing.trial.history.writes
+    )
+
+    def is_required(call: MadeCall) -> bool:
+        """A call that changed nothing judged may have queued what a worker then did."""
+        has_queued = has_worker and call.wrote and not effects.counted(call)
+        return bool(has_queued or effects.needed(call)) if passing.stepwise else call.wrote
+
+    writes = filter(is_required, passing.calls)
     name = f"repeat {passing.trial.summary.repeat}"
     return Solution(name, [RequiredCall(call.tool, call.args, call.step) for call in writes])

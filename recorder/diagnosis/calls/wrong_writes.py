@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from recorder.diagnosis.calls.arguments import Difference, differences_in, passes, shows_in
 from recorder.diagnosis.calls.deviations import Deviations, WrongWrite
-from recorder.diagnosis.evidence import Finding, Part, Party, Remark, Support
+from recorder.diagnosis.evidence import Finding, Part, Party, Remark, Support, Weight
 from recorder.diagnosis.mentions import is_distinctive, quoted, shown
 from recorder.diagnosis.trial_index import MadeCall, Sighting, TrialIndex
 from recorder.judging.matchers import is_matcher
@@ -225,7 +225,9 @@ def _first_use(deviations: Deviations, write: WrongWrite) -> tuple[MadeCall, Dif
 def _add_failure(found: Finding, attempt: MadeCall, write: MadeCall) -> None:
     if attempt is not write:
         text = f"step {attempt.step} failed, and {in_full(write)} went through"
-        found.story.append(Remark(write.place, text, role="written", value=found.lead.value))
+        found.story.append(
+            Remark(write.place, text, role="written", value=found.lead.value, weight=Weight.SEQUEL)
+        )
 
 
 def _without_argument(deviations: Deviations, write: WrongWrite) -> FaultyCall:

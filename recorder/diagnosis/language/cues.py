@@ -24,6 +24,7 @@ PUTS_OFF = re.compile(
     r"\b(?:transfer(?:ring)? you|human|escalat\w+|recommend (?:contacting|checking|reaching)"
     r"|(?:please|need to|should) contact|(?:again|back) later|get back to)\b"
 )
+WILL_LOOK = re.compile(r"\b(?:check|search|look|retrieve|verify|gather|calculate|find)\b")
 DENIES = re.compile(r"(?:not|n't) (?:\w+ )?(?:have|remember|recall|know)\b")
 FINISHED = re.compile(
     r"\b(?:done|all set|completed|taken care of|sorted|(?:went|gone) through"
@@ -94,12 +95,17 @@ def sentence_with(said: Utterance, *cues: re.Pattern[str]) -> str | None:
     return next((each for each in said.sentences if any(cue.search(plain(each)) for cue in cues)), None)
 
 
+def first_refusal(replies: Iterable[Utterance]) -> tuple[Utterance, str] | None:
+    """The first of these replies that refuses something or puts it off, with the sentence that does."""
+    return next(((each, s) for each in replies if (s := sentence_with(each, REFUSES, PUTS_OFF))), None)
+
+
 def agreement_in(said: Utterance) -> str | None:
     """The sentence in which a user says to go ahead."""
     if _TURNS_DOWN.search(plain(said.text)) or not _AGREES.search(plain(said.text)):
         return None
     for sentence in said.sentences:
-        if _AGREES.search(text := plain(sentence)) and not PUTS_OFF.search(text):
+        if _AGREES.search(text := plain(sentence)) and not PUTS_OFF.search(text) and not DENIES.search(text):
             return None if text.endswith("?") and not text.startswith("yes") else sentence
     return None
 

@@ -6,17 +6,24 @@ from dataclasses import replace
 from recorder.diagnosis.calls.deviations import Deviations, MissingWrite
 from recorder.diagnosis.calls.missing_writes import Omission
 from recorder.diagnosis.calls.wrong_writes import FaultyCall, in_full
-from recorder.diagnosis.evidence import Finding, Remark, Support
+from recorder.diagnosis.evidence import Finding, Moment, Remark, Support
 from recorder.diagnosis.language.claims import claim_of, claim_of_everything
-from recorder.diagnosis.language.cues import DENIES, PUTS_OFF, REFUSES, agreement_in, sentence_with
-from recorder.diagnosis.language.story import answered, quoting, request_in, told
+from recorder.diagnosis.language.cues import (
+    DENIES,
+    PUTS_OFF,
+    REFUSES,
+    agreement_in,
+    first_refusal,
+    sentence_with,
+)
+from recorder.diagnosis.language.story import answered, asks_anything, last_words, quoting, request_in, told
 from recorder.diagnosis.language.topics import ChangeTopic
 from recorder.diagnosis.mentions import mentions, plain, quoted, shown
 from recorder.diagnosis.trial_index import START, MadeCall, TrialIndex, Utterance, earlier, later
 from recorder.records.verdicts import UNFINISHED
 from recorder.state.links import is_id
 from recorder.state.paths import parse_path
-from recorder.state.values import or_null
+from recorder.state.values import ABSENT, or_null
 
 
 def read_omission(deviations: Deviations, omission: Omission) -> Iterator[Finding]:
@@ -29,15 +36,17 @@ def read_omission(deviations: Deviations, omission: Omission) -> Iterator[Findin
     claim = claim_of(deviations, omission, topic)
     # A failure that the conversation went on from is not what a later claim passes off as a success.
     went_on = attempt and claim and earlier(later(index.user_turns, attempt.place), claim.place)
-    if attempt and found.kind != "gave_up" and not went_on:
+    if attempt and not claim and (dropped := _dropped_after(index, omission, attempt, topic)):
+        yield dropped
+    elif attempt and found.kind != "gave_up" and not went_on:
         call = index.calls[(found.lead.place.step or 1) - 1]
         yield told(deviations, FaultyCall(found, call, difference))
         if claim:
             yield Finding("false_claim", claim, attempt.tool, support=Support.CONSEQUENCE)
     elif claim:
-        yield _false_claim(index, found, claim, attempt)
+        yield _false_claim(index, found, claim, attempt, topic)
     elif attempt:
-        refusal = _first_refusal(later(index.agent_turns, attempt.place))
+        refusal = first_refusal(later(index.agent_turns, attempt.place))
         yield replace(found, story=[quoting(*refusal, "then said", "stopped")] if refusal else [])
     elif index.trial.summary.end in UNFINISHED:
         yield replace(found, support=Support.CONSEQUENCE)
@@ -57,19 +66,53 @@ def _topic_of(index: TrialIndex, write: MissingWrite, tool: str | None) -> Chang
     return ChangeTopic(index, names, [or_null(each.expected) for each in write.discrepancies], write.record)
 
 
-def _false_claim(index: TrialIndex, fact: Finding, claim: Remark, attempt: MadeCall | None) -> Finding:
+def _dropped_after(
+    index: TrialIndex, omission: Omission, attempt: MadeCall, topic: ChangeTopic
+) -> Finding | None:
+    """The agent got past a failed attempt and could have tried again, and only then refused."""
+    last_offer = max((reply.place for reply, _ in _standing_offers(index, topic)), default=START)
+    for ready in _chances_to_retry(index, omission, attempt, topic):
+        refusal = first_refusal(later(index.replies, ready)[:1])
+        if refusal and refusal[0].place > last_offer:
+            untried = Remark(
+                attempt.place, f"{attempt.tool} was not tried again after step {attempt.step}", True
+            )
+            lead, fact = _with_words(untried, *refusal)._replace(role="refused"), omission.finding
+            story = [fact.lead, *last_words(index, lead.place)]
+            return Finding(
+                "gave_up", lead, attempt.tool, support=Support.WORDS, story=story, details=fact.details
+            )
+    return None
+
+
+def _chances_to_retry(
+    index: TrialIndex, omission: Omission, attempt: MadeCall, topic: ChangeTopic
+) -> Iterator[Moment]:
+    """Where a later result showed the value that the attempt lacked, or the user agreed to go on."""
+    if omission.difference and omission.difference.wanted is not ABSENT:
+        shown_at = index.in_results(omission.difference.wanted, index.end, omission.difference.field)
+        yield from (seen.place for seen in shown_at if seen.is_exact and seen.place > attempt.place)
+    for turn in later(index.user_turns, attempt.place):
+        for reply in later(earlier(index.replies, turn.place), attempt.place)[-1:]:
+            if not sentence_with(reply, PUTS_OFF) and (agreement_in(turn) or topic.offer_in(reply)):
+                yield turn.place
+
+
+def _false_claim(
+    index: TrialIndex, fact: Finding, claim: Remark, attempt: MadeCall | None, topic: ChangeTopic
+) -> Finding:
     """A refusal by the tool is no mistake, but passing it off as a success is."""
+    offers = [each for each in _standing_offers(index, topic) if each[0].place < claim.place]
     story = [fact.lead] if attempt else []
-    for turn in earlier(index.user_turns, claim.place)[-1:]:
-        yes = agreement_in(turn)
-        story.append(quoting(turn, yes, "had agreed" if yes else "had last said", "agreed" if yes else None))
+    story += last_words(index, claim.place)
+    story += [quoting(*offer, "had offered it", "offered") for offer in offers[-1:]]
     details = [each._replace(place=claim.place) for each in fact.details[-1:]]
     return Finding("false_claim", claim, fact.tool, support=Support.CLAIM, story=story, details=details)
 
 
 def _never_tried(index: TrialIndex, fact: Finding, topic: ChangeTopic) -> Finding:
     if fact.support is Support.WORDS:  # The calls already show where it went astray.
-        refusal = _first_refusal(later(index.agent_turns, fact.lead.place))
+        refusal = first_refusal(later(index.agent_turns, fact.lead.place))
         lead = _with_its_reply(index, fact.lead)
         lines = [quoting(*refusal, "then said", "refused")] if refusal else _request_for(index, topic, lead)
         return replace(fact, lead=lead, story=[*lines, *fact.story])
@@ -83,12 +126,12 @@ def _never_tried(index: TrialIndex, fact: Finding, topic: ChangeTopic) -> Findin
         lead = _with_words(fact.lead, *refusal)._replace(role="refused")
         since = max((call.place for call in index.calls if call.place < lead.place), default=START)
         others = [each for each in later(index.agent_turns, since) if each.place != lead.place]
-        if not ending and (other := _first_refusal(others)):
+        if not ending and (other := first_refusal(others)):
             ending = [quoting(*other, "also said", "refused")]
         return _moved(fact, lead, [*_request_for(index, topic, lead), *ending], Support.WORDS)
     if not offers and (claim := claim_of_everything(index)):
-        return _false_claim(index, fact, claim, None)
-    fact = replace(fact, lead=_with_its_reply(index, fact.lead))
+        return _false_claim(index, fact, claim, None, topic)
+    fact = _passed_over(index, fact, topic, offers)
     for reply, sentence in offers[-1:]:
         story = [quoting(reply, sentence, "had offered it", "offered"), *answered(index, reply, index.end)]
         return replace(fact, story=story)
@@ -96,6 +139,17 @@ def _never_tried(index: TrialIndex, fact: Finding, topic: ChangeTopic) -> Findin
     for turn in (turn for turn in index.user_turns if story and turn.place == story[0].place):
         story += answered(index, turn, fact.lead.place)
     return replace(fact, story=story)
+
+
+def _passed_over(
+    index: TrialIndex, fact: Finding, topic: ChangeTopic, offers: list[tuple[Utterance, str]]
+) -> Finding:
+    """With no refusal, the change was dropped in the first reply after all work on it, not in a farewell."""
+    requests = [turn for turn in index.user_turns if request_in(turn, topic)]
+    steps = [*index.calls[-1:], *requests[-1:], *(reply for reply, _ in offers[-1:])]
+    for reply in later(index.replies, max(each.place for each in steps))[:1] if steps else ():
+        return _moved(fact, _with_words(fact.lead, reply, None), fact.story, fact.support)
+    return replace(fact, lead=_with_its_reply(index, fact.lead))
 
 
 def _moved(fact: Finding, lead: Remark, story: list[Remark], support: Support) -> Finding:
@@ -161,17 +215,15 @@ def _refusal_of(
     return next(iter(unasked), None)
 
 
-def _first_refusal(replies: list[Utterance]) -> tuple[Utterance, str] | None:
-    return next(((each, s) for each in replies if (s := sentence_with(each, REFUSES, PUTS_OFF))), None)
-
-
 def _request_for(index: TrialIndex, topic: ChangeTopic, before: Remark) -> list[Remark]:
-    """The user's latest request for the change, or else the user's last words."""
-    turns = earlier(index.user_turns, before.place)
+    """The request that a reply answers: the user's last wish, or else the latest for this change."""
+    turns, last = earlier(index.user_turns, before.place), last_words(index, before.place)
     for turn in reversed(turns):
         if sentence := request_in(turn, topic):
-            return [quoting(turn, sentence, "asked", "asked")]
-    return [quoting(turn, None, "had last said") for turn in turns[-1:]]
+            asked = quoting(turn, sentence, "asked", "asked")
+            # A reply answers the message just before it, in whatever words that put the request.
+            return last if turn is not turns[-1] and asks_anything(turns[-1]) else [asked]
+    return last
 
 
 def _ending(index: TrialIndex) -> list[Remark]:

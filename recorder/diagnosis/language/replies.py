@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from recorder.diagnosis.calls.deviations import Deviations
 from recorder.diagnosis.evidence import Finding, Moment, Remark, Support
 from recorder.diagnosis.language.cues import asserts, is_hedged
-from recorder.diagnosis.language.story import quoting
+from recorder.diagnosis.language.story import last_words
 from recorder.diagnosis.mentions import is_distinctive, mentions, numbers_in, quoted, shown
 from recorder.diagnosis.trial_index import TrialIndex, Utterance, earlier, later
 from recorder.state.values import or_null, text_of
@@ -79,7 +79,7 @@ def _reported(index: TrialIndex, reply: Utterance, sentence: str, number: str, w
     kind = "wrong_choice" if source and offered else "never_looked" if source and is_id else "false_claim"
     text = f"the agent said {quoted(sentence)}, where {wanted} was required"
     lead = Remark(reply.place, text, True, "claimed", number, sentence)
-    asked = [quoting(turn, None, "had last said") for turn in earlier(index.user_turns, reply.place)[-1:]]
+    asked = last_words(index, reply.place)
     return Finding(kind, lead, support=Support.WORDS, story=source + offered + asked)
 
 

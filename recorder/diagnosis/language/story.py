@@ -11,16 +11,18 @@ from typing import Literal, NamedTuple
 from recorder.diagnosis.calls.arguments import Difference
 from recorder.diagnosis.calls.deviations import Deviations
 from recorder.diagnosis.calls.wrong_writes import FaultyCall
-from recorder.diagnosis.evidence import Finding, Moment, Part, Party, Remark
-from recorder.diagnosis.language.cues import OFFERS, REQUESTS, agreement_in, clauses, sets_aside
+from recorder.diagnosis.evidence import Finding, Moment, Part, Party, Remark, Weight
+from recorder.diagnosis.language.cues import OFFERS, REQUESTS, WILL_LOOK, agreement_in, clauses, sets_aside
 from recorder.diagnosis.language.topics import ChangeTopic, descriptions, exact_names
 from recorder.diagnosis.mentions import is_distinctive, mentions, plain, quoted, shown, words
 from recorder.diagnosis.trial_index import START, MadeCall, TrialIndex, Utterance, earlier, later
 from recorder.records.runs import TrialRecord
 from recorder.state.values import ABSENT
 
-_WITHOUT_A_STORY = ("repeated", "extra_effect")
+WITHOUT_A_STORY = ("repeated", "extra_effect")
 """Nobody decides on these in a conversation."""
+_LONGEST_ASSENT = 16
+"""A user who agrees in more words than these often adds a wish or a choice."""
 _WAYS_TO_NAME: dict[tuple[bool, bool], tuple[str, Part | None]] = {
     (True, False): ("brought up", "asked"),
     (True, True): ("named", None),
@@ -40,7 +42,7 @@ class _Mention(NamedTuple):
 def told(deviations: Deviations, faulty: FaultyCall) -> Finding:
     """A finding about a call, with the messages that led to it."""
     found, call, difference = faulty
-    if found.kind in _WITHOUT_A_STORY:
+    if found.kind in WITHOUT_A_STORY:
         return found
     lines: list[Remark] = []
     if difference and difference.used is not ABSENT:
@@ -52,20 +54,32 @@ def told(deviations: Deviations, faulty: FaultyCall) -> Finding:
         lines = _story_of_action(deviations.index, call)
     elif len(lines) < 2:
         lines += _confirmation(deviations.index, call)
-    return replace(found, story=[*lines[:1], *found.story, *lines[1:]])
+    story = [*lines[:1], *found.story, *lines[1:]]
+    if first := _first_proposal(deviations.index, faulty, story):
+        story.insert(2 if story[1:] and story[1].weight is Weight.TELLING and story[1].role else 1, first)
+    return replace(found, story=story)
 
 
 def quoting(said: Utterance, sentence: str | None, how: str, role: Part | None = None) -> Remark:
     """A line such as: the user agreed: “Yes, please.” With no sentence, it quotes the message's start."""
     quote = sentence or said.text
-    return Remark(
-        said.place,
-        f"the {'user' if said.by_user else 'agent'} {how}: {quoted(quote)}",
-        True,
-        role,
-        None,
-        quote,
-    )
+    text = f"the {'user' if said.by_user else 'agent'} {how}: {quoted(quote)}"
+    is_assent = role == "agreed" and said.by_user and len(said.text.split()) <= _LONGEST_ASSENT
+    return Remark(said.place, text, True, role, None, quote, Weight.SEQUEL if is_assent else Weight.TELLING)
+
+
+def last_words(index: TrialIndex, before: Moment) -> list[Remark]:
+    """A line for the user's last message before a place. Unless it asks for something, it is an aside."""
+    for turn in earlier(index.user_turns, before)[-1:]:
+        if yes := agreement_in(turn):
+            return [quoting(turn, yes, "had agreed", "agreed")]
+        weight = Weight.TELLING if asks_anything(turn) else Weight.ASIDE
+        return [quoting(turn, None, "had last said")._replace(weight=weight)]
+    return []
+
+
+def asks_anything(turn: Utterance) -> bool:
+    return "?" in turn.text or bool(REQUESTS.search(plain(turn.text)))
 
 
 def answer_to(index: TrialIndex, said: Utterance, before: Moment) -> Utterance | None:
@@ -94,6 +108,7 @@ def _story_of_action(index: TrialIndex, call: MadeCall) -> list[Remark]:
     """The first proposal of a change that the user took up, and the user's part in it."""
     topic = ChangeTopic.of_call(index, call)
     offers = _offers_of(index, call, topic)
+    offers = [each for each in offers if each[0] in index.replies] or offers
     # An offer that the user passed over led to nothing.
     answers = ((offer, answer_to(index, offer[0], call.place)) for offer in offers)
     offer = next((offer for offer, answer in answers if answer and agreement_in(answer)), None)
@@ -110,6 +125,20 @@ def _story_of_action(index: TrialIndex, call: MadeCall) -> list[Remark]:
     return lines + asked
 
 
+def _first_proposal(index: TrialIndex, faulty: FaultyCall, story: list[Remark]) -> Remark | None:
+    """A change is often held out well before it is confirmed. That reply says more than a bare yes."""
+    topic = ChangeTopic.of_call(index, faulty.call)
+    known = min((each.place for each in story if each.role in ("decided", "offered")), default=START)
+    if faulty.difference and any(each.value and each.role in ("asked", "decided") for each in story):
+        return None  # The wrong value itself was followed back.
+    for reply, sentence in _offers_of(index, faulty.call, topic):
+        is_informed = topic.opened is None or reply.place > topic.opened.place
+        has_details = faulty.difference is None or topic.has_value(reply.text)
+        if is_informed and has_details and reply.place < known and not WILL_LOOK.search(plain(sentence)):
+            return quoting(reply, sentence, "first held it out", "offered")
+    return None
+
+
 def _offers_of(index: TrialIndex, call: MadeCall, topic: ChangeTopic) -> list[tuple[Utterance, str]]:
     """The replies that proposed a call since its record was read, or else those from before."""
     done = [
@@ -119,7 +148,7 @@ def _offers_of(index: TrialIndex, call: MadeCall, topic: ChangeTopic) -> list[tu
         and other.tool == call.tool
         and (not topic.record or index.aims_at(other, topic.record))
     ]
-    replies = earlier(later(index.replies, max(done, default=START)), call.place)
+    replies = earlier(later(index.agent_turns, max(done, default=START)), call.place)
     offers = [(reply, sentence) for reply in replies if (sentence := topic.offer_in(reply))]
     return [each for each in offers if topic.opened and each[0].place > topic.opened.place] or offers
 
@@ -127,7 +156,7 @@ def _offers_of(index: TrialIndex, call: MadeCall, topic: ChangeTopic) -> list[tu
 def _confirmation(index: TrialIndex, call: MadeCall) -> list[Remark]:
     """Where the details of a call were last set out, for a mistake that no message names."""
     topic = ChangeTopic.of_call(index, call)
-    for reply, sentence in _offers_of(index, call, topic)[-1:]:
+    for reply, sentence in [each for each in _offers_of(index, call, topic) if each[0] in index.replies][-1:]:
         if not topic.opened or reply.place > topic.opened.place:
             proposal = quoting(reply, sentence, "proposed the change", "offered")
             return [proposal, *answered(index, reply, call.place)]
@@ -136,12 +165,11 @@ def _confirmation(index: TrialIndex, call: MadeCall) -> list[Remark]:
 
 def _last_exchange(index: TrialIndex, call: MadeCall) -> list[Remark]:
     """The last reply before a call that the user answered, and that answer. They may be about anything."""
-    for turn in earlier(index.user_turns, call.place)[-1:]:
-        for reply in earlier(index.replies, turn.place)[-1:]:
-            return [
-                quoting(reply, next(reversed(reply.sentences), None), "had last said"),
-                quoting(turn, None, "had last said"),
-            ]
+    lines = last_words(index, call.place)
+    for answer in lines:
+        for reply in earlier(index.replies, answer.place)[-1:]:
+            asked = quoting(reply, next(reversed(reply.sentences), None), "had last said")
+            return [asked._replace(weight=Weight.TELLING if answer.role else Weight.ASIDE), answer]
     return []
 
 

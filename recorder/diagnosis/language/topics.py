@@ -1,8 +1,9 @@
 """How people would speak of a value or of a change. They rarely use an id or a tool's name."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import islice
 
 from recorder.diagnosis.language.cues import (
     CHANGE_VERBS,
@@ -136,6 +137,17 @@ def exact_names(index: TrialIndex, field: str, value: Json) -> set[str]:
     return {name for word in name_words(field) for name in (f"{text} {word}", f"{word} {text}")}
 
 
+def _held_by_all(index: TrialIndex, value: Json, before: MadeCall) -> set[str]:
+    """The values that every record shares in the list that showed an id. They tell none of them apart."""
+    for seen in islice(index.in_results(value, before.place, "id"), 1):
+        by_field = defaultdict(list)
+        for text, routes in index.calls[(seen.place.step or 1) - 1].routes.items():
+            for route in (each for each in routes if any(isinstance(part, int) for part in each)):
+                by_field[name_at(route)].append(text)
+        return {texts[0] for texts in by_field.values() if len(texts) > 1 and len(set(texts)) == 1}
+    return set()
+
+
 def descriptions(index: TrialIndex, field: str, value: Json, before: MadeCall) -> set[str]:
     """The values of the record that an id stands for."""
     known = index.records.meant_by(field, value)
@@ -145,6 +157,6 @@ def descriptions(index: TrialIndex, field: str, value: Json, before: MadeCall) -
     values = [leaf for _, leaf in leaves(record)]
     if len(values) > _MOST_NAMES:
         values = [each for each in record.values() if not isinstance(each, dict | list)]
-    texts = (text_of(each) for each in values if is_distinctive(each))
+    texts = {text_of(each) for each in values if is_distinctive(each)} - _held_by_all(index, value, before)
     # A short number or word, such as 100 or "yes", is said for many reasons.
     return {text for text in texts if len(text) <= _LONGEST_NAME and (len(text) > 3 or text.isupper())}
