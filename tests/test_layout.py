@@ -62,7 +62,14 @@ INNER_LAYERS = {
         "participants",
     ],
     "messages": ["entries", "reader", "written", "wire"],
-    "diagnosis": ["evidence mentions suspects", "trial_index", "calls opinion", "language", "diagnose"],
+    "diagnosis": [
+        "evidence mentions suspects",
+        "trial_index",
+        "calls opinion",
+        "language",
+        "first_lines",
+        "diagnose",
+    ],
     "databases": [
         "address catalog redirect scripts values",
         "state",

@@ -107,14 +107,14 @@ def _story_of(found: Finding, shown: Sequence[Remark]) -> list[Remark]:
 
 
 def _explained(findings: Sequence[Finding], read_first: Sequence[Remark]) -> list[ExplainedMistake]:
-    """Each finding's lines, of which none is given twice. Only the cause's story is told in full."""
+    """Each finding's lines, of which none is given twice. Its asides come last."""
     mistakes, said = [], set[tuple[int, str]]()
     for found in findings:
         shown = read_first if found is findings[0] else [found.lead]
         story, lines = _story_of(found, shown), []
         told_with = story if found is findings[0] else story[: FIRST_LINES - 1]
         in_order = sorted([*shown, *told_with], key=lambda each: each.place)
-        for each in [*in_order, *found.details]:
+        for each in sorted([*in_order, *found.details], key=lambda each: each.weight is Weight.ASIDE):
             if (key := (each.place.position, each.text)) not in said:
                 said.add(key)
                 lines.append(found.line(each))

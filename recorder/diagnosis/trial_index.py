@@ -151,17 +151,9 @@ class TrialIndex:
             is_short = isinstance(value, str) and not is_distinctive(value)
             if self.names(turn.text, value, field) and (not is_short or value in turn.text):
                 return Sighting(turn.place, f"the user's message {turn.place.message}")
-        meant = self.records.meant_by(field, value)
-        for call in (
-            reversed(self.calls) if meant else ()
-        ):  # A result need not repeat the id that it was read by.
-            if (
-                meant
-                and call.place < before
-                and not call.may_write
-                and not call.error
-                and self.aims_at(call, meant.path)
-            ):
+        for call in reversed(self.calls):  # A result need not repeat the id that it was read by.
+            is_a_read = call.place < before and not call.may_write and call.error is None and call.answer
+            if is_a_read and (field, value) in ((name_at(route), each) for route, each in leaves(call.args)):
                 return Sighting(call.place, f"the read at step {call.step}")
         if isinstance(value, str) and mentions(self._tool_texts, value):
             return Sighting(START, "the tools' descriptions")

@@ -123,4 +123,4 @@ def test_a_log_that_only_a_rule_fails_is_explained_by_the_rule(cli, tmp_path):
         ("broke_rule", 2),
         ("broke_rule", None),
     }
-    assert [line["step"] for line in why["evidence"] if not line["thin"]] == [2]
+    assert {line["step"] for line in why["evidence"] if not line["thin"]} == {2}

@@ -73,3 +73,7 @@ def test_faults_planted_behind_an_agent_with_its_own_tools_and_a_worker(tmp_path
     marks = list(map(marked, planted))
     assert {DELAY, "swap an id", "drop a call and claim it"} <= {each.fault for each in planted}
     assert [each.diagnosis.cause for each in marks if each.false_statements or not each.is_right] == []
+    swapped = next(
+        each for each in marks if each.planted.fault == "swap an id" and each.planted.known == "expect"
+    )
+    assert len(swapped.diagnosis.mistakes) == 1  # The mail that went elsewhere is no second mistake.

@@ -145,9 +145,9 @@ def _passed_over(
     index: TrialIndex, fact: Finding, topic: ChangeTopic, offers: list[tuple[Utterance, str]]
 ) -> Finding:
     """With no refusal, the change was dropped in the first reply after all work on it, not in a farewell."""
-    requests = [turn for turn in index.user_turns if request_in(turn, topic)]
-    steps = [*index.calls[-1:], *requests[-1:], *(reply for reply, _ in offers[-1:])]
-    for reply in later(index.replies, max(each.place for each in steps))[:1] if steps else ():
+    requests = [turn.place for turn in index.user_turns if request_in(turn, topic)]
+    work = [*requests, *(call.place for call in index.calls), *(reply.place for reply, _ in offers)]
+    for reply in later(index.replies, max(work))[:1] if work else ():
         return _moved(fact, _with_words(fact.lead, reply, None), fact.story, fact.support)
     return replace(fact, lead=_with_its_reply(index, fact.lead))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from recorder.diagnosis.evidence import Finding, Moment, Remark
+from recorder.diagnosis.evidence import Finding, Moment, Remark, Weight
 from recorder.diagnosis.language.cues import first_refusal, reports
 from recorder.diagnosis.language.story import WITHOUT_A_STORY, quoting
 from recorder.diagnosis.trial_index import TrialIndex, earlier, later
@@ -21,10 +21,12 @@ def turning_points(index: TrialIndex, cause: Finding) -> list[Remark]:
             lines.insert(0 if refusal[0].place < place else len(lines), quoting(*refusal, "also said"))
     for reply in later(index.replies, place)[:1] if place.step else ():
         lines.append(quoting(reply, next(filter(reports, reply.sentences), None), "then said"))
-    return lines
+    return [each._replace(weight=Weight.ASIDE) for each in lines]
 
 
 def surroundings(index: TrialIndex, place: Moment) -> Iterator[Remark]:
     """The messages before a place and then those after it, the nearest first."""
-    yield from (quoting(said, None, "had said") for said in reversed(earlier(index.conversation, place)))
-    yield from (quoting(said, None, "then said") for said in later(index.conversation, place))
+    before, after = earlier(index.conversation, place), later(index.conversation, place)
+    for said in (*reversed(before), *after):
+        how = "had said" if said.place < place else "then said"
+        yield quoting(said, None, how)._replace(weight=Weight.ASIDE)
