@@ -113,7 +113,8 @@ def _explained(findings: Sequence[Finding], read_first: Sequence[Remark]) -> lis
         shown = read_first if found is findings[0] else [found.lead]
         story, lines = _story_of(found, shown), []
         told_with = story if found is findings[0] else story[: FIRST_LINES - 1]
-        in_order = sorted([*shown, *told_with], key=lambda each: each.place)
+        narrated = [each for each in (*shown, *told_with) if each not in found.details]
+        in_order = sorted(narrated, key=lambda each: each.place)
         for each in sorted([*in_order, *found.details], key=lambda each: each.weight is Weight.ASIDE):
             if (key := (each.place.position, each.text)) not in said:
                 said.add(key)

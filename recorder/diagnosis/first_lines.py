@@ -44,7 +44,7 @@ def _candidates(
     facts = [each for each in cause.details if not each.thin]
     yield from ((cause, each) for each in (*before[:1], *cause.story, *before, *facts, *points))
     yield from ((found, found.lead) for found in others)
-    yield from ((cause, each) for each in chain(cause.details, surroundings(index, cause.lead.place)))
+    yield from ((cause, each) for each in chain(surroundings(index, cause.lead.place), cause.details))
 
 
 def _is_the_same_mistake(found: Finding, cause: Finding) -> bool:
