@@ -64,6 +64,7 @@ def test_a_failure_names_the_field_the_call_and_the_claim(shop):
         '    step 2: the task does not call for set_owner {"name": "lee"}',
         "    message 1: (thin) the agent then said: “All done!\\x1b[2J”",
         "    message 0: (thin) the user had said: “One lamp, please.”",
+        "    step 2: /owner was changed, which is not expected",
         '  step 1: create_order {"item": "lamp"} -> {"id": "O-1"}',
         '  step 2: set_owner {"name": "lee"} -> null',
         '  last reply: "All done!\\u001b[2J"',
