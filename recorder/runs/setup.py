@@ -96,6 +96,8 @@ def with_suite_agent(settings: RunSettings, suite: Suite) -> RunSettings:
     if (own := suite.agent) is None:
         if settings.suite_agent or not settings.model:
             raise BadInput("has no `agent`, so give either --model or --agent", suite.file)
+        if settings.relay:
+            raise BadInput("--relay is for --agent; the messages of a --model are always recorded")
         return settings
     name = own if isinstance(own, str) else own.service or re.sub(r"(?<=//)[^/]*@|\?.*", "", own.url or "")
     return replace(settings, agent=name, suite_agent=True)
