@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from configparser import ConfigParser
 from configparser import Error as ConfigError
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from ipaddress import ip_address
 from pathlib import Path
 from typing import NamedTuple
@@ -95,12 +95,7 @@ class Redirect(NamedTuple):
 
 def _with_file(value: str, to: Redirect, folders: Sequence[Path]) -> str | None:
     def is_original(*spellings: str) -> bool:
-        # Every variable is tried for each program, and `Path` would make that several times as slow.
-        for path in {os.path.join(at, os.path.expanduser(each)) for each in spellings for at in folders}:
-            with suppress(OSError, ValueError):
-                if os.path.samefile(path, str(to.original.database)):
-                    return True
-        return False
+        return any(_names_file(each, str(to.original.database), *map(str, folders)) for each in spellings)
 
     if not (found := _SQLITE_FILE.match(value)):
         return to.copy if is_original(value) else None
@@ -114,6 +109,16 @@ def _with_file(value: str, to: Redirect, folders: Sequence[Path]) -> str | None:
     if start.endswith("/") and is_original(f"/{path}"):
         return start + to.copy.lstrip("/") + value[found.end() :]
     return None
+
+
+@lru_cache(4096)
+def _names_file(spelling: str, file: str, *folders: str) -> bool:
+    """Every variable is tried for each program of each trial, and nearly all of them stay the same."""
+    for path in {os.path.join(folder, os.path.expanduser(spelling)) for folder in folders}:
+        with suppress(OSError, ValueError):
+            if os.path.samefile(path, file):
+                return True
+    return False
 
 
 class _Server:

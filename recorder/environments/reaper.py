@@ -4,12 +4,18 @@ Run as a script, with the number of a socket. The command comes over it and the 
 the other end closes, even because trialscope was killed, the program is stopped.
 """
 
+import _thread
 import marshal
 import os
-import signal
 import sys
-import threading
 import time
+
+# Every program waits for this one to start, and `signal` and `threading` would double that wait.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal
 
 GRACE_SECONDS = 1.0
 _PR_SET_CHILD_SUBREAPER = 36
@@ -33,7 +39,7 @@ def main() -> None:
         return
     os.closerange(0, 2)  # or nobody would see the program close them
     signal.signal(signal.SIGTERM, lambda *_: _stop(program, signal.SIGKILL))
-    threading.Thread(target=_stop_when_abandoned, args=(program, line), daemon=True).start()
+    _thread.start_new_thread(_stop_when_abandoned, (program, line))
     ended, status = os.wait()
     while ended != program:
         ended, status = os.wait()
@@ -92,3 +98,4 @@ def _children() -> list[int]:
 
 if __name__ == "__main__":
     main()
+    os._exit(0)  # There is nothing to flush, and the trial waits for this end too.

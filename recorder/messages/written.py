@@ -26,6 +26,7 @@ _ENDINGS = {"final_answer", "finish", "submit", "Final Answer"}
 _NAMES = ("name", "tool", "tool_name", "action", "next_tool_name")
 _ARGUMENTS = ("arguments", "args", "parameters", "input", "action_input", "tool_input", "next_tool_args")
 _NOT_PARSED = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+_LONGEST_PYTHON_OBJECT = 10_000
 _MOST_BRACES = 200
 
 # How smolagents, LlamaIndex and DSPy describe a tool in the prompt.
@@ -174,7 +175,7 @@ def _object_at(text: str, start: int) -> tuple[dict[str, Json] | None, int]:
         with suppress(*_NOT_PARSED):
             return json.JSONDecoder(strict=False).raw_decode(text, start)
         depth = 0
-        for brace in re.compile(r"[{}\n]").finditer(text, start):
+        for brace in re.compile(r"[{}\n]").finditer(text, start, start + _LONGEST_PYTHON_OBJECT):
             depth += 1 if brace[0] == "{" else -1
             if depth == 0 or brace[0] == "\n":
                 with suppress(*_NOT_PARSED):

@@ -144,6 +144,7 @@ async def test_each_change_to_the_catalogs_shows_at_its_own_place(url, tmp_path)
         assert "notes" not in state[SCHEMA]["grants"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(SEEDS))
 async def test_a_copy_ends_as_the_database_does_alone_and_differs_when_its_dump_does(
     url, tmp_path, dump, seed

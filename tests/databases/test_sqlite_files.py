@@ -107,6 +107,7 @@ def large(monkeypatch):
     monkeypatch.setenv("TRIALSCOPE_SQLITE_COMPARE_MIB", "0")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("ours", ["copy", "shared"])
 async def test_an_application_runs_as_it_does_alone_and_its_commits_are_the_state(tmp_path, ours, seed):

@@ -64,7 +64,7 @@ def test_the_checker_refuses_blame_of_a_right_call_and_never_beside_a_call(marks
     assert not witness.holds({**line, "thin": True, "text": f"{line['tool']} was never called"})
 
 
-@pytest.mark.examples
+@pytest.mark.slow
 def test_faults_planted_behind_an_agent_with_its_own_tools_and_a_worker(tmp_path):
     with_worker = worker_suite(tmp_path / "shop")
     passes = scripted_passes(with_worker, tmp_path / "passes.db")[:1]

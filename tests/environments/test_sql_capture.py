@@ -92,6 +92,7 @@ def listed(before, after):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("keep", ["all", "touched"])
 async def test_captured_changes_equal_the_difference_of_two_full_reads(

@@ -92,6 +92,7 @@ def import_and_read(cli, file, store):
         "export-1.jsonl",
     ],
 )
+@pytest.mark.slow
 def test_wrong_typed_fields(cli, name):
     for seed in range(ROUNDS):
         import_and_read(cli, with_odd_fields(name, seed), f"{seed}.db")

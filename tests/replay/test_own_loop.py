@@ -153,7 +153,7 @@ def test_a_run_of_an_earlier_release_is_refused(cli):
     assert "an earlier release" in cli("run", "suite.yaml", "--replay", EARLIER, code=2).err
 
 
-@pytest.mark.examples
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_the_manuals_job_replays_without_a_key_and_calls_the_model_only_with_one(cli):
     manual = (Path(__file__).parents[2] / "docs" / "comparing.md").read_text()

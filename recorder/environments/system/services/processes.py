@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 STARTS_AT_FULL_SPEED = 2 * (os.cpu_count() or 1)
 """Starting takes CPU. With more servers than this starting at once, each might miss its timeout."""
-_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.005
 _starting: set["ServiceProcess"] = set()
 
 
@@ -59,7 +59,7 @@ class ServiceProcess(RunningService):
                     async with asyncio.timeout(left * _slowdown()):
                         if not (obstacle := await self._port_closed() or (await ask() if ask else None)):
                             return
-                await others.check(wait=_POLL_SECONDS)
+                await others.check(wait=max(_POLL_SECONDS * len(_starting), (timeout - left) / 50))
                 left -= (time.monotonic() - began) / _slowdown()
         finally:
             _starting.remove(self)
