@@ -32,6 +32,11 @@ class User:
     def screen(self):
         return "\n".join(self.lines)
 
+    @property
+    def beneath(self):
+        """The screen that shows around a dialog."""
+        return "\n".join(strip.text for strip in self.app.screen_stack[-2]._compositor.render_strips())
+
     async def press(self, *keys):
         await self.pilot.press(*keys)
 

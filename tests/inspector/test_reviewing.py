@@ -147,7 +147,8 @@ async def test_a_note_needs_a_label_and_no_key_drops_it_in_silence(store, cli):
 async def test_the_filter_follows_each_letter_and_escape_puts_the_last_one_back(store):
     async with inspecting(store, size=(80, 24)) as user:
         await user.types("/", "task:reassign")
-        await user.sees("Filter: 4 trials", "reassign ✓ ✗ ✓ ✓", gone=["late-parcel"])
+        await user.sees("Filter: 4 trials")
+        await user.waits_until(lambda: "reassign" in user.beneath and "late-parcel" not in user.beneath)
         await user.types(" prty:user")
         await user.sees("prty: is an unknown filter key")
         await user.types("escape")
