@@ -1,5 +1,6 @@
 """Fixtures that tests of every part use."""
 
+import gc
 import os
 import signal
 from pathlib import Path
@@ -22,6 +23,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def pytest_collection_finish():
+    """All that was imported lives to the end, so the collector need not scan it again after each test."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 
 from recorder.cluster import connect, on_cluster
 from recorder.environments.python.environment import PythonEnvironment
@@ -16,6 +17,8 @@ from tests.ledger import PAY, WAIT, Ledger, attempts, call, until
 from tests.model_server import Answer, ByTurn, Call, Fault, ModelServer
 from tests.processes import spawned
 from tests.store.conftest import on_postgres, on_sqlite
+
+pytestmark = pytest.mark.slow
 
 
 def on(scheduler, **options):

@@ -18,6 +18,8 @@ from tests.model_server import Answer, ByTurn, Call, Flaky, ModelServer
 from tests.processes import spawned
 from tests.store.conftest import on_postgres, on_sqlite
 
+pytestmark = pytest.mark.slow
+
 
 def every_trial(store):
     run = find_run(store, "ledger")

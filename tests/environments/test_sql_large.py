@@ -7,6 +7,8 @@ import sqlite3
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 SCHEMA = """
 CREATE TABLE orders (id integer PRIMARY KEY, status text, note text);
 CREATE TABLE refunds (id integer PRIMARY KEY, order_id int);

@@ -18,6 +18,8 @@ from recorder.inputs.fields import conforming
 from tests.formats.desk import BAD, LOGS, lines, tau2_results, tau_trial, write
 from tests.formats.test_sessions import SESSIONS
 
+pytestmark = pytest.mark.slow
+
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "6"))
 ODD = [
     None,
@@ -92,7 +94,6 @@ def import_and_read(cli, file, store):
         "export-1.jsonl",
     ],
 )
-@pytest.mark.slow
 def test_wrong_typed_fields(cli, name):
     for seed in range(ROUNDS):
         import_and_read(cli, with_odd_fields(name, seed), f"{seed}.db")

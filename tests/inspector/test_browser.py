@@ -17,6 +17,8 @@ from recorder.store.runs import list_runs
 from tests.browser import chromium
 from tests.inspector.driver import PATIENCE_SECONDS
 
+pytestmark = pytest.mark.slow
+
 _OUTPUT = re.compile(r"\x1b\[(\d+);(\d+)H|\x1b\[[0-9;?$]*[a-zA-Z]|\x1b\].*?\x07|(\r?\n)|([^\x1b])", re.DOTALL)
 
 
@@ -208,7 +210,6 @@ def test_two_reviewers_each_label_under_a_name_of_their_own(visit, store, cli):
             assert refused.status == 404 and problem in refused.text()
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_each_kind_of_link_opens_its_place_and_stays_in_the_address_bar(visit, store, cli):
     trial = cli.json("show", "helpdesk/late-parcel/1")
@@ -242,7 +243,6 @@ def test_each_kind_of_link_opens_its_place_and_stays_in_the_address_bar(visit, s
         tab.sees(shown)
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(300)
 def test_back_and_forward_move_between_screens_and_each_tab_keeps_its_name(visit, store):
     with served(store, "--reviewer", "ann") as (_, address):
@@ -267,7 +267,6 @@ def test_back_and_forward_move_between_screens_and_each_tab_keeps_its_name(visit
         second.sees("9 failed bob")
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(
     ("place", "keys"), [("run", []), ("queue", ["Q"]), ("trial", ["Enter"]), ("escalations", ["I"])]

@@ -20,6 +20,8 @@ from recorder.store.trials import list_trials, load_trial
 from tests.store.stockroom import Stockroom
 from tests.store.test_causes import mixed_run
 
+pytestmark = pytest.mark.slow
+
 GATES = [Gates(max_regressed=0), Gates(max_regressed=1), Gates(fail_under=0.3), Gates(max_forbidden=3)]
 
 

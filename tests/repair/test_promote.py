@@ -17,6 +17,8 @@ from tests.model_server import Answer, ByTurn
 from tests.repair import club, shop_agent
 from tests.repair.scripts import script
 
+pytestmark = pytest.mark.slow
+
 RULES = """
 forbid: [/orders/*/status]
 rules: [{id: look-first, call: refund, after: {call: get_order, same: [order_id]}}]
